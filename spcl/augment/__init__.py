@@ -1,0 +1,1 @@
+"""Views of whole batches, with each image's own parameters."""

@@ -1,0 +1,1 @@
+"""Sources of images, their checks, and the packed arrays that every later stage reads."""

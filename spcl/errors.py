@@ -1,0 +1,15 @@
+"""Errors that a user can put right."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """Shown without a traceback. The message names the cause and the way out."""
+
+
+def suggest(word: str, valid: Iterable[str]) -> str:
+    """A sentence that names the valid choice nearest to `word`, or all of them if none is near."""
+    choices = list(valid)
+    nearest = get_close_matches(word.lower(), choices, n=1, cutoff=0.5)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."

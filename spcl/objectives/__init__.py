@@ -1,0 +1,1 @@
+"""Losses and prototypes, as pure functions."""

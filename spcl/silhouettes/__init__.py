@@ -1,0 +1,1 @@
+"""Ways to separate an object from its background."""

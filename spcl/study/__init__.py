@@ -1,0 +1,1 @@
+"""From settings to a graph of jobs. Nothing here imports torch, so planning is instant."""

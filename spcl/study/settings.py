@@ -1,0 +1,210 @@
+"""Every key that a user can set, with its type, range and meaning. Presets override these defaults."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from spcl.study.methods import check_method
+
+
+def _split(value: Any) -> Any:
+    """`[a,b]`, `a,b`, one value and a real list all mean a list."""
+    if isinstance(value, str):
+        return [item.strip("'\"") for item in re.split(r"[,\s]+", value.strip().strip("[]")) if item]
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _split_paths(value: Any) -> Any:
+    if isinstance(value, str):
+        return [item.strip() for item in value.strip().strip("[]").split(",") if item.strip()]
+    return value
+
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
+        raise ValueError("use letters, digits and . _ + - only, starting with a letter or digit")
+    return name
+
+
+Several = BeforeValidator(_split)
+Distinct = AfterValidator(lambda items: tuple(dict.fromkeys(items)))
+Ascending = AfterValidator(lambda items: tuple(sorted(set(items))))
+Some = Field(min_length=1)
+Count = Annotated[int, Field(ge=1)]
+Whole = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Pixels = Annotated[int, Field(ge=16, le=1024)]
+Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Dataset = Literal["shapes", "imagenette", "stl10", "imagenet100"]
+Evaluation = Literal["linear", "knn", "style", "smoothgrad", "ami"]
+Method = Annotated[str, AfterValidator(check_method)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    # The study
+    preset: Literal["demo", "quick", "paper"] = "demo"
+    """The recipe and grid that your keys are laid over. `quick` when `images` is given."""
+    study: Annotated[str, AfterValidator(_check_name)] | None = None
+    """Name of the folder under results/. Default: the preset's name."""
+    datasets: Annotated[tuple[Dataset, ...], Several, Distinct, Some] = ("shapes",)
+    """Built-in data sets."""
+    methods: Annotated[tuple[Method, ...], Several, Distinct, Some] = (
+        "random",
+        "moco",
+        "pcl",
+        "spcl",
+        "spcl+moco",
+    )
+    """moco, pcl, spcl, shapeproto, A+B for a hybrid, and the controls random, spcl-shuffled, spcl-box."""
+    epochs: Annotated[tuple[Annotated[int, Field(ge=1, le=100_000)], ...], Several, Ascending, Some] = (20,)
+    """Epoch budgets. Each is its own cosine run."""
+    seeds: Annotated[tuple[Annotated[int, Field(ge=0, lt=2**31)], ...], Several, Ascending, Some] = (0,)
+    """Two or more give intervals and verdicts."""
+    evaluations: Annotated[tuple[Evaluation, ...], Several, Distinct, Some] = (
+        "linear",
+        "knn",
+        "style",
+        "smoothgrad",
+    )
+    """What to measure in each cell."""
+    store: Location = Field(Path("store"), validate_default=True)
+    """Where work that all studies share is kept."""
+
+    # Data
+    images: Location | None = None
+    """Your own folder, in place of the preset's data sets."""
+    masks: Location | None = None
+    """Silhouettes for `images`, under the same relative paths."""
+    imagenet: Location | None = None
+    """Your ImageNet folder, for imagenet100."""
+    imagenet_classes: Location | None = None
+    """A text file with one WordNet id a line. Default: CMC's 100 classes."""
+    imagenet_split: Literal["paper", "standard"] = "paper"
+    """`paper` pools ImageNet's two splits and cuts them 7:3."""
+    imagenette: Location | None = None
+    """An Imagenette archive or unpacked folder that you have, in place of the download."""
+    stl10: Location | None = None
+    """An STL-10 archive or unpacked folder that you have, in place of the download."""
+    shapes_per_class: Annotated[int, Field(ge=4, le=100_000)] = 300
+    """Training images of each class in `shapes`."""
+    val_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    """Share of each class to hold out where spcl makes the split."""
+    tuning: bool = False
+    """Score on `val_fraction` of the training images, held out, and leave the validation images unread."""
+    skip_unreadable: bool = False
+    """Leave out and record files that do not decode, rather than stop."""
+    stored_size: Pixels = 288
+    """Side of the square that images are packed at."""
+
+    # Silhouettes and styles
+    silhouettes: Literal["tracer", "dinov2", "grabcut", "exact"] = "dinov2"
+    """Ignored where `masks` is given. `exact` is the outline that `shapes` was drawn with."""
+    tracer_weights: Location | None = None
+    """tracer_b7.pth, if you have it, in place of the download."""
+    styles: Location | None = None
+    """A folder of paintings, each of which makes a styled test set."""
+    paintings: Literal["famous", "generated"] = "famous"
+    """Without `styles`: three downloaded public-domain works, or three generated patterns."""
+    style_transfer: Literal["adain", "gram"] = "gram"
+    """How images are repainted."""
+    adain_weights: Location | None = None
+    """A folder with vgg_normalised.pth and decoder.pth, in place of the downloads."""
+    gram_features: Literal["imagenet", "untrained"] = "imagenet"
+    """The weights of the ResNet-18 whose features give `gram` its loss."""
+    gram_steps: Count = 300
+    """Steps to fit each of `gram`'s networks."""
+
+    # Pretraining
+    backbone: Literal["small", "resnet18", "resnet34", "resnet50"] = "resnet18"
+    """`small` is a ResNet with one block each at widths 16, 32, 64 and 128."""
+    embedding_size: Count = 256
+    """Output size of the projection head."""
+    image_size: Pixels = 224
+    """Side of the views that the network sees."""
+    centre_crop: Annotated[float, Field(gt=0, le=1)] = 0.875
+    """Share of the shorter side that unaugmented views keep."""
+    batch_size: Annotated[int, Field(ge=2)] = 128
+    """Images a step, over all GPUs."""
+    batch_norm_groups: Count = 8
+    """Parts of a batch that are normalised apart. Keys are shuffled among them."""
+    lr: Positive = 0.03
+    """Initial learning rate of the cosine schedule."""
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    """SGD's momentum."""
+    weight_decay: Annotated[float, Field(ge=0)] = 1e-4
+    """SGD's weight decay."""
+    key_momentum: Share = 0.999
+    """Momentum of the key encoder."""
+    temperature: Positive = 0.1
+    """τ of InfoNCE, and the mean concentration of the prototypes."""
+    queue_size: Count = 1024
+    """Negative keys."""
+    clusters: Annotated[tuple[Annotated[int, Field(ge=2)], ...], Several, Ascending, Some] = (
+        2000,
+        4000,
+        6000,
+    )
+    """K of each clustering."""
+    num_negative_prototypes: Count = 1024
+    """Prototypes to contrast with an image's own, capped at what exists."""
+    concentration_alpha: Positive = 10
+    """α, which keeps small clusters from getting too large a concentration."""
+    warmup_epochs: Whole = 20
+    """Epochs of InfoNCE alone at the start."""
+    switch_epoch: Count = 100
+    """Epochs after which a hybrid changes to its second method."""
+    crop_scale: Annotated[float, Field(gt=0, le=1)] = 0.2
+    """Least share of an image's area that a random crop keeps."""
+    jitter: Share = 0.4
+    """Strength of brightness, contrast and saturation jitter."""
+    hue_jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+    """Strength of hue jitter."""
+    jitter_probability: Share = 0.8
+    """Share of views whose colours are jittered."""
+    grey_probability: Share = 0.2
+    """Share of views turned grey."""
+    blur_probability: Share = 0.5
+    """Share of views blurred, with σ from 0.1 to 2 pixels."""
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    """Of training. `auto` is bf16 where the hardware has it, else fp16 on a GPU and fp32 on a CPU."""
+
+    # Evaluation
+    probe: Literal["sgd", "logistic"] = "sgd"
+    """`sgd` is the paper's protocol. `logistic` fits logistic regression on cached, standardised features."""
+    probe_epochs: Count = 20
+    """Epochs of the `sgd` probe. Its learning rate falls tenfold after 60% and 80% of them."""
+    probe_lr: Positive = 0.03
+    """Initial learning rate of the `sgd` probe."""
+    probe_batch_size: Count = 256
+    """Batch size of the `sgd` probe."""
+    knn_neighbours: Count = 20
+    """Neighbours that vote in `knn`."""
+    smoothgrad_count: Annotated[int, Field(ge=1, le=64)] = 4
+    """Held-out images to pick, by a fixed seed."""
+    smoothgrad_images: Annotated[tuple[str, ...], BeforeValidator(_split_paths), Distinct] = ()
+    """Held-out images to use instead, by their paths within the data set."""
+    smoothgrad_samples: Count = 50
+    """Noisy copies of each image."""
+    smoothgrad_noise: Share = 0.15
+    """σ of the noise, as a share of the input range."""
+
+    # The machine. None of these is part of a result's name.
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` takes a GPU if there is one."""
+    gpus: Annotated[int, Field(ge=0, le=64)] = 1
+    """GPUs for a training job. 0 asks a cluster for none. With device=cpu, the number of processes."""
+    threads: Annotated[int, Field(ge=1, le=1024)] = 8
+    """CPU threads a job."""
+    compile: Literal["auto", "true", "false"] = "auto"
+    """Whether to compile the training step. `auto` does on a GPU."""
+    checkpoint_seconds: Annotated[float, Field(ge=0)] = 180
+    """Time between saves of a running training job."""
+
+    def pick(self, *keys: str) -> dict[str, Any]:
+        """The values of `keys`, as JSON holds them."""
+        return self.model_dump(mode="json", include=set(keys))

@@ -1,0 +1,1 @@
+"""Ways to repaint held-out images in a painting's style."""

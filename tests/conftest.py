@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Tests run side by side, and bit-for-bit checks need the same thread count in every process.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real images and reference values, which are kept beside the repository and not in it."""
+    if not SHARED.is_dir():
+        pytest.skip("../shared, with its real images and reference values, is absent")
+    return SHARED
