@@ -200,7 +200,7 @@ class Settings(BaseModel):
     """GPUs for a training job. 0 asks a cluster for none. With device=cpu, the number of processes."""
     threads: Annotated[int, Field(ge=1, le=1024)] = 8
     """CPU threads a job."""
-    compile: Literal["auto", "true", "false"] = "auto"
+    compile: Literal["auto"] | bool = "auto"
     """Whether to compile the training step. `auto` does on a GPU."""
     checkpoint_seconds: Annotated[float, Field(ge=0)] = 180
     """Time between saves of a running training job."""

@@ -1,0 +1,67 @@
+"""Crops, drawn in each original's geometry and cut from its stored square.
+
+A box is (top, left, height, width) as shares of the image's sides, so it names the same region however
+the image is stretched. A negative width runs right to left: a horizontal flip.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+ASPECT_RANGE = (3 / 4, 4 / 3)
+ATTEMPTS = 10
+
+
+def draw_boxes(sizes: np.ndarray, least_area: float, rng: np.random.Generator) -> np.ndarray:
+    """Boxes (N, 4) for originals of `sizes` (N, 2), distributed as RandomResizedCrop's and flipped at p 0.5."""
+    count = len(sizes)
+    height, width = sizes.T.astype(np.float64)
+    # An image that no attempt fits keeps the largest central box of an allowed aspect.
+    extent = np.stack(
+        [np.minimum(height, np.round(width / ASPECT_RANGE[0])), np.minimum(width, np.round(height * ASPECT_RANGE[1]))],
+        axis=1,
+    )
+    placed = np.zeros(count, bool)
+    for _ in range(ATTEMPTS):
+        area = height * width * rng.uniform(least_area, 1, count)
+        aspect = np.exp(rng.uniform(*np.log(ASPECT_RANGE), count))
+        attempt = np.round(np.sqrt(np.stack([area / aspect, area * aspect], axis=1)))
+        fits = ~placed & ((attempt > 0) & (attempt <= sizes)).all(axis=1)
+        extent[fits] = attempt[fits]
+        placed |= fits
+    slack = sizes - extent
+    corner = np.where(placed[:, None], np.floor(rng.random((count, 2)) * (slack + 1)), slack // 2)
+    boxes = np.concatenate([corner / sizes, extent / sizes], axis=1)
+    flipped = rng.random(count) < 0.5
+    boxes[flipped, 1] += boxes[flipped, 3]
+    boxes[flipped, 3] *= -1
+    return boxes.astype(np.float32)
+
+
+def crop(pixels: Tensor, boxes: Tensor, size: int) -> Tensor:
+    """Cut `boxes` (B, 4) from `pixels` (B, C, H, W) as float32 (B, C, size, size), on the input's scale.
+
+    Antialiased bilinear resampling is separable, so a batch takes two matrix products.
+    """
+    batch, channels, height, width = pixels.shape
+    rows = _resampling_weights(boxes[:, 0], boxes[:, 2], height, size)  # (B, size, H)
+    columns = _resampling_weights(boxes[:, 1], boxes[:, 3], width, size)  # (B, size, W)
+    narrowed = pixels.float().reshape(batch, channels * height, width) @ columns.mT
+    return rows[:, None] @ narrowed.view(batch, channels, height, size)
+
+
+def centre_view(pixels: Tensor, sizes: Tensor, size: int, fraction: float) -> Tensor:
+    """The central square whose side is `fraction` of each original's shorter side. See `crop`."""
+    extent = fraction * sizes.amin(dim=1, keepdim=True) / sizes
+    return crop(pixels, torch.cat([(1 - extent) / 2, extent], dim=1), size)
+
+
+def _resampling_weights(start: Tensor, extent: Tensor, stored: int, size: int) -> Tensor:
+    start, extent = (start * stored)[:, None, None], (extent * stored)[:, None, None]
+    sources = torch.arange(stored, device=start.device) + 0.5
+    targets = start + extent * ((torch.arange(size, device=start.device) + 0.5) / size)[:, None]
+    sharpness = (size / extent.abs()).clamp(max=1)
+    # Pixels that only touch the box's edge lie outside it, as if it were cut out before resizing.
+    inside = (sources - (start + extent / 2)).abs() < extent.abs() / 2 + 0.499
+    weights = (sources * sharpness - targets * sharpness).abs_().neg_().add_(1).clamp_(min=0).mul_(inside)
+    return weights.div_(weights.sum(dim=2, keepdim=True))

@@ -1,0 +1,67 @@
+"""Batches of a pack, on the device: resident where it fits, else streamed from the memory map."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spcl.data.packed import Pack
+
+RESIDENT_SHARE = 0.5  # of a GPU's free memory; the rest is left for the networks
+BATCHES_AHEAD = 4
+UPLOAD_ROWS = 1024
+
+
+class Batches:
+    def __init__(self, pack: Pack, device: torch.device, resident: bool | None = None) -> None:
+        self.pack = pack
+        self.device = device
+        self.sizes = torch.from_numpy(pack.manifest.sizes).to(device)
+        if resident is None:
+            resident = device.type == "cuda" and pack.pixels.nbytes < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
+        self._resident = self._upload() if resident else None
+
+    def __len__(self) -> int:
+        return len(self.pack)
+
+    def fetch(self, batches: Sequence[np.ndarray]) -> Iterator[tuple[Tensor, Tensor]]:
+        """For each array of row numbers, those numbers and their uint8 pixels (B, C, S, S), on the device."""
+        if not len(batches):
+            return
+        on_device = torch.from_numpy(np.concatenate(batches)).to(self.device).split([len(rows) for rows in batches])
+        if self._resident is not None:
+            yield from ((rows, self._resident[rows]) for rows in on_device)
+        elif self.device.type == "cpu":  # a reading thread would only take turns with the network
+            yield from ((rows, self._read(rows.numpy())) for rows in on_device)
+        else:
+            yield from zip(on_device, self.stream(batches), strict=True)
+
+    def in_order(self, batch_size: int, rows: np.ndarray | None = None) -> Iterator[tuple[Tensor, Tensor]]:
+        rows = np.arange(len(self)) if rows is None else rows
+        return self.fetch([rows[start : start + batch_size] for start in range(0, len(rows), batch_size)])
+
+    def stream(self, batches: Sequence[np.ndarray]) -> Iterator[Tensor]:
+        """Read ahead on threads, so that the device does not wait for the disk."""
+        waiting: deque[Future[Tensor]] = deque()
+        with ThreadPoolExecutor(BATCHES_AHEAD) as readers:
+            for index in range(len(batches)):
+                for rows in batches[index + len(waiting) : index + BATCHES_AHEAD]:
+                    waiting.append(readers.submit(self._read, rows))
+                yield waiting.popleft().result().to(self.device, non_blocking=True)
+
+    def _read(self, rows: np.ndarray) -> Tensor:
+        pixels = torch.from_numpy(self.pack.pixels[rows])
+        if self.device.type == "cpu":
+            return pixels
+        with torch.cuda.device(self.device):  # a new thread would open a context on the first GPU
+            return pixels.pin_memory()
+
+    def _upload(self) -> Tensor:
+        pixels = torch.empty(self.pack.pixels.shape, dtype=torch.uint8, device=self.device)
+        for start in range(0, len(self), UPLOAD_ROWS):
+            rows = slice(start, start + UPLOAD_ROWS)
+            pixels[rows] = torch.from_numpy(np.array(self.pack.pixels[rows]))
+        return pixels

@@ -1,0 +1,47 @@
+"""Networks from images (B, 3, H, W) to pooled features (B, width)."""
+
+from collections import OrderedDict
+from itertools import pairwise
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+SMALL_WIDTHS = (16, 32, 64, 128)
+
+
+def build_backbone(name: str) -> tuple[nn.Module, int]:
+    """An untrained backbone and its width. A torchvision network keeps its key names."""
+    if name == "small":
+        return _small_resnet(), SMALL_WIDTHS[-1]
+    import torchvision  # takes seconds, which the small network's jobs need not spend
+
+    network = torchvision.models.get_model(name)
+    width = network.fc.in_features
+    network.fc = nn.Identity()
+    return network, width
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.first = _normalised_convolution(inputs, outputs, 3, stride)
+        self.second = _normalised_convolution(outputs, outputs, 3, 1)
+        self.shortcut = nn.Identity() if stride == 1 else _normalised_convolution(inputs, outputs, 1, stride)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return F.relu_(self.second(F.relu_(self.first(features))).add_(self.shortcut(features)))
+
+
+def _normalised_convolution(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs))
+
+
+def _small_resnet() -> nn.Sequential:
+    first = SMALL_WIDTHS[0]
+    layers: OrderedDict[str, nn.Module] = OrderedDict(
+        stem=_normalised_convolution(3, first, 3, 2), relu=nn.ReLU(inplace=True), layer1=ResidualBlock(first, first, 1)
+    )
+    for number, (inputs, outputs) in enumerate(pairwise(SMALL_WIDTHS), 2):
+        layers[f"layer{number}"] = ResidualBlock(inputs, outputs, 2)
+    layers.update(pool=nn.AdaptiveAvgPool2d(1), flatten=nn.Flatten())
+    return nn.Sequential(layers)

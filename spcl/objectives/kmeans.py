@@ -1,0 +1,68 @@
+"""k-means with the settings of PCL's code: faiss on a CPU, and the same algorithm in torch on a GPU."""
+
+import torch
+from torch import Tensor
+
+ITERATIONS = 20
+RESTARTS = 5
+MOST_POINTS_PER_CENTROID = 1000  # beyond this, centroids are fitted on a sample
+DISTANCES_AT_ONCE = 2**27
+SPLIT_NUDGE = 1 / 1024
+
+
+def kmeans(points: Tensor, count: int, seed: int) -> tuple[Tensor, Tensor]:
+    """Centroids (K, D) of `points` (N, D), and each point's nearest (N,), on the points' device."""
+    return (faiss_kmeans if points.device.type == "cpu" else torch_kmeans)(points, count, seed)
+
+
+def faiss_kmeans(points: Tensor, count: int, seed: int) -> tuple[Tensor, Tensor]:
+    import faiss  # a GPU machine may not have it
+
+    faiss.omp_set_num_threads(torch.get_num_threads())
+    model = faiss.Kmeans(
+        points.shape[1],
+        count,
+        niter=ITERATIONS,
+        nredo=RESTARTS,
+        seed=seed,
+        min_points_per_centroid=1,
+        max_points_per_centroid=MOST_POINTS_PER_CENTROID,
+    )
+    model.train(points.numpy())
+    centroids = torch.from_numpy(model.centroids)
+    return centroids, _nearest(points, centroids)[0]
+
+
+def torch_kmeans(points: Tensor, count: int, seed: int) -> tuple[Tensor, Tensor]:
+    """Lloyd's algorithm from random points, best of several starts, with no wait for the device."""
+    generator = torch.Generator(points.device).manual_seed(seed)
+    shuffled = torch.randperm(len(points), generator=generator, device=points.device)
+    sample = points[shuffled[: count * MOST_POINTS_PER_CENTROID]]
+    fits = [_fit(sample, count, generator) for _ in range(RESTARTS)]
+    errors = torch.stack([_nearest(sample, centroids)[1].sum() for centroids in fits])
+    centroids = torch.stack(fits)[errors.argmin()[None]][0]
+    return centroids, _nearest(points, centroids)[0]
+
+
+def _fit(points: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    def random_points() -> Tensor:
+        return torch.randperm(len(points), generator=generator, device=points.device)[:count]
+
+    centroids = points[random_points()]
+    ones = torch.ones(len(points), device=points.device)
+    nudge = SPLIT_NUDGE * (1 - 2 * (torch.arange(points.shape[1], device=points.device) % 2))
+    for _ in range(ITERATIONS):
+        nearest, _ = _nearest(points, centroids)
+        sizes = ones.new_zeros(count).index_add_(0, nearest, ones)[:, None]
+        centroids = torch.zeros_like(centroids).index_add_(0, nearest, points) / sizes.clamp(min=1)
+        # As in faiss, an empty cluster splits another, picked in proportion to its size.
+        centroids = torch.where(sizes > 0, centroids, centroids[nearest[random_points()]] * (1 + nudge))
+    return centroids
+
+
+def _nearest(points: Tensor, centroids: Tensor) -> tuple[Tensor, Tensor]:
+    """Each point's nearest centroid, and its squared distance less the point's own squared length."""
+    lengths = centroids.square().sum(dim=1)
+    parts = points.split(max(1, DISTANCES_AT_ONCE // len(centroids)))
+    best = [torch.addmm(lengths, part, centroids.T, alpha=-2).min(dim=1) for part in parts]
+    return torch.cat([found.indices for found in best]), torch.cat([found.values for found in best])

@@ -1,0 +1,45 @@
+"""Signs that training has collapsed, which a probe's accuracy can hide."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from spcl.objectives.prototypes import Prototypes
+
+NEAR_CHANCE = 0.9  # InfoNCE, as a share of ln(1 + queue)
+ALIKE = 0.9  # mean pairwise cosine
+RISE = 0.02  # of InfoNCE, as a share of chance
+EPOCHS_TO_SETTLE = 5
+
+
+def mean_cosine(embeddings: Tensor) -> float:
+    """Over all pairs of different rows of unit `embeddings` (N, D)."""
+    count = len(embeddings)
+    return (float(embeddings.sum(dim=0).square().sum()) - count) / max(count * (count - 1), 1)
+
+
+def describe_clusterings(embeddings: Tensor, clusterings: Sequence[Prototypes]) -> dict[str, float]:
+    sizes = torch.cat([prototypes.sizes for prototypes in clusterings])
+    concentrations = torch.cat([prototypes.concentrations for prototypes in clusterings])
+    return {
+        "clustered_cosine": mean_cosine(embeddings),
+        "concentration_min": float(concentrations.min()),
+        "concentration_max": float(concentrations.max()),
+        "empty_share": float((sizes == 0).float().mean()),
+        "singleton_share": float((sizes == 1).float().mean()),
+    }
+
+
+def has_collapsed(row: Mapping[str, Any], earlier: Sequence[Mapping[str, Any]], budget: int) -> bool:
+    """Whether an epoch's InfoNCE is near chance while its embeddings are all alike.
+
+    Every run starts that way, so it counts only once InfoNCE has risen again, or half the budget is spent.
+    The first epoch is no yardstick: its queue starts as random vectors, which are easy to tell apart.
+    """
+    chance = row["info_nce_chance"]
+    alike = max(row["key_cosine"], row.get("clustered_cosine", 0)) > ALIKE
+    risen = any(row["info_nce"] > before["info_nce"] + RISE * chance for before in earlier[1:])
+    late = row["epoch"] >= max(EPOCHS_TO_SETTLE, budget / 2)
+    return alike and row["info_nce"] > NEAR_CHANCE * chance and (risen or late)

@@ -1,0 +1,51 @@
+"""What a phase clusters. Each source gives one embedding for every pretraining image."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spcl.training.randomness import generator
+
+
+@dataclass(frozen=True)
+class PrototypeSource:
+    pack: str  # "images" or "masks"
+    prepare: Callable[[Tensor, Tensor], Tensor] | None = None  # redraws stored pixels, given the originals' sizes
+    donors: Callable[[int, int], np.ndarray] | None = None  # (images, seed) to the row that stands in for each
+
+
+def other_images(count: int, seed: int) -> np.ndarray:
+    """For each image another one, the same in every epoch: the next in a random ring."""
+    ring = generator(seed, "donors").permutation(count)
+    donors = np.empty(count, np.int64)
+    donors[ring] = np.roll(ring, 1)
+    return donors
+
+
+def squares(masks: Tensor, sizes: Tensor) -> Tensor:
+    """For `masks` (B, 1, S, S), 0 to 255, squares of the same area and centre in the originals' geometry.
+
+    The area is kept exactly: a square that would cross the frame moves inside it, and one that is wider
+    than the frame grows along it.
+    """
+    side = masks.shape[-1]
+    object_ = masks[:, 0].float() / 255
+    profiles = torch.stack([object_.mean(dim=2), object_.mean(dim=1)], dim=1)  # (B, 2, S), down and across
+    area = profiles[:, :1].mean(dim=2)  # (B, 1), as a share of the frame
+    edges = torch.arange(side, device=masks.device) / side
+    centre = (profiles * (edges + 0.5 / side)).mean(dim=2) / area.clamp(min=1e-9)  # (B, 2)
+    extent = ((area * sizes.prod(dim=1, keepdim=True)).sqrt() / sizes).clamp(max=1).maximum(area)
+    start = (centre - extent / 2).clamp(min=0).minimum(1 - extent)[..., None]
+    covered = ((start + extent[..., None]).minimum(edges + 1 / side) - start.maximum(edges)).clamp(min=0) * side
+    return 255 * covered[:, None, 0, :, None] * covered[:, None, 1, None, :]
+
+
+SOURCES = {
+    "photographs": PrototypeSource("images"),
+    "silhouettes": PrototypeSource("masks"),
+    "shuffled silhouettes": PrototypeSource("masks", donors=other_images),
+    "boxes": PrototypeSource("masks", prepare=squares),
+}
