@@ -1,0 +1,103 @@
+"""Find pictures that are the same, or the same but for size, compression or brightness.
+
+Thumbnails are hashed by random hyperplanes and sorted by the hash, several times over. Only neighbours in
+those orders are compared, so the time grows with N log N even when many images look alike.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from PIL import Image
+
+SIDE = 16
+LEAST_COLOUR_CORRELATION = 0.97
+LEAST_EDGE_CORRELATION = 0.9
+LEAST_GROUP_CORRELATION = 0.8  # between the edges of two groups' first members, for the groups to merge
+PLAIN_BELOW = 2.0  # grey levels, the root mean square of the edges
+HASH_BITS = 256
+MOST_DIFFERING_BITS = 64  # a correlation of 0.9 flips 37 on average, and none at all 128
+ORDERS = 24
+NEIGHBOURS = 8
+CHUNK = 4096
+
+
+def thumbnail(pixels: np.ndarray) -> np.ndarray:
+    return np.array(Image.fromarray(pixels).resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+
+
+def find_duplicates(digests: Sequence[str], thumbnails: np.ndarray) -> np.ndarray:
+    """(P, 2) pairs of rows, exact copies first. `digests` name the pixels; `thumbnails` is (N, 16, 16, 3).
+
+    Exact copies are each paired with the first of their kind, which stands for them in near pairs.
+    """
+    first: dict[str, int] = {}
+    exact = [(first[name], row) for row, name in enumerate(digests) if first.setdefault(name, row) != row]
+    distinct = np.array(list(first.values()), np.int64)
+    detailed = distinct[_in_chunks(lambda rows: _edges(thumbnails[rows]).std(1) >= PLAIN_BELOW, distinct)]
+    candidates = detailed[_candidates(thumbnails, detailed)]
+
+    def alike(pairs: np.ndarray) -> np.ndarray:
+        left, right = thumbnails[pairs[:, 0]], thumbnails[pairs[:, 1]]
+        same_edges = _correlation(_edges(left), _edges(right)) >= LEAST_EDGE_CORRELATION
+        return same_edges & (_correlation(_colours(left), _colours(right)) >= LEAST_COLOUR_CORRELATION)
+
+    near = candidates[_in_chunks(alike, candidates)]
+    return np.concatenate([np.array(exact, np.int64).reshape(-1, 2), near])
+
+
+def group_duplicates(pairs: np.ndarray, thumbnails: np.ndarray) -> np.ndarray:
+    """(N,) the first row of each image's group. A chain of small steps does not join unlike pictures."""
+    leaders = np.arange(len(thumbnails))
+
+    def leader(row: int) -> int:
+        while leaders[row] != row:
+            leaders[row] = leaders[leaders[row]]
+            row = int(leaders[row])
+        return row
+
+    for pair in pairs.tolist():
+        low, high = sorted(map(leader, pair))
+        if low != high and (
+            np.array_equal(thumbnails[low], thumbnails[high])
+            or _correlation(*_edges(thumbnails[[low, high]])) >= LEAST_GROUP_CORRELATION
+        ):
+            leaders[high] = low
+    return np.array([leader(row) for row in range(len(leaders))], np.int64)
+
+
+def _candidates(thumbnails: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """(P, 2) positions in `rows` whose hashes are close."""
+    random = np.random.RandomState(0)  # unlike the newer generators, promised never to change
+    planes = random.standard_normal((2 * SIDE * (SIDE - 1), HASH_BITS)).astype(np.float32)
+    bits = _in_chunks(lambda chunk: _edges(thumbnails[chunk]) @ planes > 0, rows)  # (N, HASH_BITS)
+    hashes = np.packbits(bits, axis=1).view(np.uint64)
+    found = []
+    for _ in range(ORDERS):
+        key = np.packbits(bits.take(random.permutation(HASH_BITS)[:32], axis=1), axis=1).view(">u4")[:, 0]
+        order = np.argsort(key, kind="stable")
+        ordered = hashes[order]
+        for step in range(1, NEIGHBOURS + 1):
+            close = np.bitwise_count(ordered[:-step] ^ ordered[step:]).sum(1) <= MOST_DIFFERING_BITS
+            left, right = order[:-step][close], order[step:][close]
+            found.append(np.minimum(left, right) * len(rows) + np.maximum(left, right))
+    return np.stack(np.divmod(np.unique(np.concatenate(found)), max(len(rows), 1)), axis=1)
+
+
+def _edges(thumbnails: np.ndarray) -> np.ndarray:
+    """Steps in grey level down and across, less their means, so that a smooth ramp counts as plain."""
+    grey = thumbnails.astype(np.float32) @ np.full(3, 1 / 3, np.float32)
+    steps = (np.diff(grey, axis=axis).reshape(len(grey), SIDE * (SIDE - 1)) for axis in (1, 2))
+    return np.concatenate([step - step.mean(1, keepdims=True) for step in steps], axis=1)
+
+
+def _colours(thumbnails: np.ndarray) -> np.ndarray:
+    values = thumbnails.reshape(len(thumbnails), SIDE * SIDE * 3).astype(np.float32)
+    return values - values.mean(1, keepdims=True)
+
+
+def _correlation(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return (left * right).sum(-1) / (np.linalg.norm(left, axis=-1) * np.linalg.norm(right, axis=-1) + 1e-6)
+
+
+def _in_chunks(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+    return np.concatenate([function(chunk) for chunk in np.array_split(rows, len(rows) // CHUNK + 1)])

@@ -1,0 +1,257 @@
+"""Decode a data set once to check it, put its images in order, and split them."""
+
+import hashlib
+import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spcl.data.decode import UPRIGHT, Unreadable
+from spcl.data.duplicates import SIDE, find_duplicates, group_duplicates, thumbnail
+from spcl.data.imagenet import list_imagenet
+from spcl.data.masks import decode_mask
+from spcl.data.originals import Files, Record, checksum, read_bytes
+from spcl.data.packed import UNLABELLED
+from spcl.data.parallel import map_in_order
+from spcl.data.splits import hold_out
+from spcl.data.stl10 import list_stl10
+from spcl.errors import UserError
+from spcl.study.folders import list_images
+from spcl.study.imagenet import survey_imagenet
+from spcl.study.layouts import Entry, Listing, list_folder, match_masks
+from spcl.study.surveys import survey_folder, survey_stl10
+
+MOST_LISTED = 50
+log = logging.getLogger(__name__)
+
+
+class Picture(NamedTuple):
+    record: Record
+    digest: str  # of the decoded pixels
+    thumbnail: np.ndarray
+    given_as_val: bool
+
+
+@dataclass(frozen=True)
+class Index:
+    classes: list[str]
+    train: list[Record]
+    val: list[Record]
+    skipped: list[str]
+    duplicates: list[tuple[str, str]]  # a training image and a held-out one
+
+
+def build_index(files: Files, settings: Mapping[str, Any], threads: int) -> Index:
+    """`settings` are those of the index job. Everything wrong with the data is raised as one error."""
+    listing = _list(files, settings)
+    pictures, unreadable = _inspect(files, listing, threads)
+    # By pixels, so that neither order nor split depends on how files are named or encoded.
+    pictures.sort(key=lambda picture: (picture.digest, picture.record.label, picture.record.path))
+    digests = [picture.digest for picture in pictures]
+    thumbnails = np.array([picture.thumbnail for picture in pictures], np.uint8).reshape(-1, SIDE, SIDE, 3)
+    train_rows, val_rows = _split(pictures, thumbnails, settings)
+    train, val = ([pictures[row].record for row in rows] for rows in (train_rows, val_rows))
+
+    problems: dict[str, list[str]] = {}
+    if not settings["skip_unreadable"]:
+        problems["Unreadable images. Replace or remove them, or set skip_unreadable=true"] = [
+            f"{path}: {reason}" for path, reason in unreadable.items()
+        ]
+    if "masks" in settings["fingerprints"]:
+        train, mask_problems = _attach_masks(files, listing, train, threads)
+        problems |= mask_problems
+    problems |= _check_counts(listing, train, val, settings["least_images"])
+    _check_unchanged(files, settings)
+    _raise_together(files, problems)
+
+    pairs = _across_splits(digests, thumbnails, train_rows, val_rows)
+    duplicates = sorted((pictures[left].record.path, pictures[right].record.path) for left, right in pairs)
+    index = Index(listing.classes, train, val, sorted(unreadable), duplicates)
+    _warn(index, listing.notes)
+    return index
+
+
+def describe_split(settings: Mapping[str, Any], labelled: bool) -> str:
+    if not labelled:
+        return "none: the images have no labels"
+    if not settings["hold_out"]:
+        return "the data set's own"
+    start = "both splits pooled" if settings["pooled"] else "from the training images"
+    shares = ", then ".join(f"{100 * fraction:.3g}%" for fraction in settings["hold_out"])
+    return f"{start}: {shares} of each class held out by a fixed seed"
+
+
+def _list(files: Files, settings: Mapping[str, Any]) -> Listing:
+    if files.layout == "imagenet":
+        listing = list_imagenet(files.images, settings["imagenet_classes"])
+    else:
+        listing = list_stl10(files.images) if files.layout == "stl10" else list_folder(files.images)
+    return listing if "val" in settings["fingerprints"] else replace(listing, val=[])
+
+
+def _inspect(files: Files, listing: Listing, threads: int) -> tuple[list[Picture], dict[str, str]]:
+    """The images that decode, and why each of the others does not."""
+    labels: dict[str | None, int] = {name: label for label, name in enumerate(listing.classes)}
+
+    def inspect(item: tuple[Entry, bool]) -> Picture | str:
+        entry, given_as_val = item
+        try:
+            data = read_bytes(files.images / entry.file, entry.offset, entry.length)
+            pixels, orientation = files.decode(data)
+        except (OSError, Unreadable) as error:
+            return _reason(error)
+        label = labels.get(entry.class_name, UNLABELLED)
+        height, width, _ = pixels.shape
+        record = Record(entry.path, label, *entry[2:], checksum(data), height, width, orientation)
+        digest = hashlib.sha256(f"{height} {width} ".encode())
+        digest.update(pixels.data)
+        return Picture(record, digest.hexdigest(), thumbnail(pixels), given_as_val)
+
+    items = [(entry, False) for entry in listing.train] + [(entry, True) for entry in listing.val]
+    results = list(map_in_order(inspect, items, threads, "Checking images"))
+    unreadable = {e.path: why for (e, _), why in zip(items, results, strict=True) if isinstance(why, str)}
+    return [result for result in results if isinstance(result, Picture)], unreadable
+
+
+def _reason(error: OSError | Unreadable) -> str:
+    return str(error.strerror if isinstance(error, OSError) else error)
+
+
+def _split(
+    pictures: Sequence[Picture], thumbnails: np.ndarray, settings: Mapping[str, Any]
+) -> tuple[list[int], list[int]]:
+    rows = list(range(len(pictures)))
+    if not settings["hold_out"]:
+        return [r for r in rows if not pictures[r].given_as_val], [
+            r for r in rows if pictures[r].given_as_val
+        ]
+    labels = [picture.record.label for picture in pictures]
+    digests = [picture.digest for picture in pictures]
+    groups = group_duplicates(find_duplicates(digests, thumbnails), thumbnails).tolist()
+    for seed, fraction in enumerate(settings["hold_out"]):
+        rows, held = hold_out(rows, labels, groups, digests, fraction, seed)
+    return rows, held
+
+
+def _across_splits(
+    digests: Sequence[str], thumbnails: np.ndarray, train: Sequence[int], val: Sequence[int]
+) -> set[tuple[int, int]]:
+    """Pairs of a training row and a held-out row. Of several identical training images, one is named."""
+    if not val:
+        return set()
+    in_train = {digests[row]: row for row in train}
+    in_val = defaultdict(list)
+    for row in val:
+        in_val[digests[row]].append(row)
+    alike = {(digests[left], digests[right]) for left, right in find_duplicates(digests, thumbnails).tolist()}
+    alike |= {(right, left) for left, right in alike}
+    return {(in_train[left], row) for left, right in alike if left in in_train for row in in_val[right]}
+
+
+def _attach_masks(
+    files: Files, listing: Listing, records: Sequence[Record], threads: int
+) -> tuple[list[Record], dict[str, list[str]]]:
+    folder = files.masks
+    assert folder
+    matches = match_masks([entry.path for entry in listing.train], list_images(folder))
+
+    def attach(record: Record) -> Record | str:
+        (mask,) = matches[record.path]
+        try:
+            data = read_bytes(folder / mask)
+            decode_mask(data, record.height, record.width, record.orientation)
+        except (OSError, Unreadable) as error:
+            return f"{mask}: {_reason(error)}"
+        return record._replace(mask=mask, mask_checksum=checksum(data))
+
+    matched = [record for record in records if len(matches[record.path]) == 1]
+    results = dict(zip(matched, map_in_order(attach, matched, threads, "Checking masks"), strict=True))
+    problems = {
+        f"Images with no mask. Add one to {folder}, under the image's relative path": [
+            record.path for record in records if not matches[record.path]
+        ],
+        "Images with more than one mask. Keep one": [
+            f"{record.path}: {', '.join(matches[record.path])}"
+            for record in records
+            if len(matches[record.path]) > 1
+        ],
+        "Masks that cannot be used. Replace them": [why for why in results.values() if isinstance(why, str)],
+    }
+    return [found if isinstance(found := results.get(r), Record) else r for r in records], problems
+
+
+def _check_counts(
+    listing: Listing, train: Sequence[Record], val: Sequence[Record], least_images: Mapping[str, int]
+) -> dict[str, list[str]]:
+    trained = {listing.classes[record.label] for record in train if record.label != UNLABELLED}
+    scored = {entry.class_name for entry in listing.val if entry.class_name}
+    too_few = [] if train else ["none is left to train on"]
+    if listing.classes and not val:
+        too_few.append("none can be held out, which takes a class with two different images")
+    return {
+        "Classes found only among the validation images. Add training images, or remove them": sorted(
+            scored - trained
+        ),
+        f"Settings that need more than the {len(train)} pretraining images. Lower them, or add images": [
+            f"{setting} needs {least}" for setting, least in least_images.items() if least > len(train)
+        ],
+        "Too few images. Add more": too_few,
+    }
+
+
+def _check_unchanged(files: Files, settings: Mapping[str, Any]) -> None:
+    """Results are filed under the fingerprints of the plan, so they must be what was just read."""
+    planned = {part: value for part, value in settings["fingerprints"].items() if value}
+    if not planned:
+        return  # downloaded or generated, and kept in the store
+    if files.layout == "imagenet":
+        survey = survey_imagenet(files.images, settings["imagenet_classes"])
+    elif files.layout == "stl10":
+        survey = survey_stl10(files.images, "val" in planned)
+    else:
+        survey = survey_folder(files.images, files.masks if "masks" in planned else None, "val" in planned)
+    for part, fingerprint in planned.items():
+        if survey.fingerprints.get(part) != fingerprint:
+            folder = files.masks if part == "masks" else files.images
+            raise UserError(f"Files in {folder} changed after this run was planned. Run again.")
+
+
+def _raise_together(files: Files, problems: Mapping[str, list[str]]) -> None:
+    lines = []
+    for heading, items in problems.items():
+        if items:
+            lines += [f"{heading}:", *(f"  {item}" for item in sorted(items)[:MOST_LISTED])]
+        if len(items) > MOST_LISTED:
+            lines.append(f"  and {len(items) - MOST_LISTED} more")
+    if lines:
+        raise UserError("\n".join([f"{files.images} cannot be used as it is.", *lines]))
+
+
+def _warn(index: Index, notes: Sequence[str]) -> None:
+    for note in notes:
+        log.warning(note)
+    if index.skipped:
+        log.warning("Skipped %d unreadable files, such as %s.", len(index.skipped), index.skipped[0])
+    if index.duplicates:
+        log.warning(
+            "%d held-out images have a copy or near copy among the training images, which inflates scores. "
+            "One pair is %s and %s.",
+            len({val for _, val in index.duplicates}),
+            *index.duplicates[0],
+        )
+    if unscored := sorted(set(range(len(index.classes))) - {record.label for record in index.val}):
+        log.warning("No held-out images of: %s.", ", ".join(index.classes[label] for label in unscored))
+    if unsure := [r.path for r in index.train if r.mask and _turn_keeps_shape(r)]:
+        log.warning(
+            "%d images, such as %s, have an EXIF rotation that keeps their shape. Their masks are taken to "
+            "match them as a viewer shows them.",
+            len(unsure),
+            unsure[0],
+        )
+
+
+def _turn_keeps_shape(record: Record) -> bool:
+    return record.orientation != UPRIGHT and (record.orientation <= 4 or record.height == record.width)

@@ -1,0 +1,135 @@
+"""Read a data set's own files, in the order that its index gives them."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+from spcl.data.decode import UPRIGHT, decode_image
+from spcl.data.masks import decode_mask
+from spcl.data.packed import Manifest
+from spcl.data.stl10 import decode_stl10
+from spcl.errors import UserError
+from spcl.files import check_format, read_json, write_json
+from spcl.study.jobs import Task
+from spcl.study.surveys import find_stl10
+
+FORMAT = 1
+
+
+class Record(NamedTuple):
+    """A row of the index."""
+
+    path: str
+    label: int
+    file: str
+    offset: int
+    length: int
+    checksum: str  # of the bytes
+    height: int
+    width: int
+    orientation: int
+    mask: str | None = None
+    mask_checksum: str | None = None
+
+
+@dataclass(frozen=True)
+class Files:
+    """Where a data set's files are today."""
+
+    layout: str
+    images: Path
+    masks: Path | None
+
+    @classmethod
+    def of(cls, task: Task, layout: str) -> "Files":
+        if made := task.inputs.get("source"):
+            generated = (made / "masks").is_dir()
+            images = made / ("images" if generated else "imagenette2" if layout == "folder" else "")
+            masks = made / "masks" if generated else None
+        else:
+            given = task.options["source"]
+            images, masks = Path(given["folder"]), Path(given["masks"]) if given["masks"] else None
+        return cls(layout, find_stl10(images) if layout == "stl10" else images, masks)
+
+    def decode(self, data: bytes) -> tuple[np.ndarray, int]:
+        return (decode_stl10(data), UPRIGHT) if self.layout == "stl10" else decode_image(data)
+
+
+def read_bytes(path: Path, offset: int = 0, length: int = -1) -> bytes:
+    with path.open("rb") as file:
+        file.seek(offset)
+        return file.read(length)
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def write_index(folder: Path, layout: str, classes: list[str], splits: Mapping[str, list[Record]]) -> None:
+    write_json(folder / "index.json", {"format": FORMAT, "layout": layout, "classes": classes, **splits})
+
+
+class Originals(Sequence[np.ndarray]):
+    """Full-size upright (H, W, 3) uint8 images, decoded when asked for."""
+
+    def __init__(self, files: Files, classes: list[str], records: list[Record]) -> None:
+        self.files, self.classes, self.records = files, classes, records
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    @overload
+    def __getitem__(self, row: int) -> np.ndarray: ...
+    @overload
+    def __getitem__(self, row: slice) -> "Originals": ...
+    def __getitem__(self, row: int | slice) -> Any:
+        if isinstance(row, slice):
+            return Originals(self.files, self.classes, self.records[row])
+        record = self.records[row]
+        data = _read_unchanged(self.files.images / record.file, record.checksum, record.offset, record.length)
+        return self.files.decode(data)[0]
+
+    def mask(self, row: int) -> np.ndarray:
+        """(H, W) uint8, aligned with image `row`."""
+        record = self.records[row]
+        assert self.files.masks and record.mask
+        data = _read_unchanged(self.files.masks / record.mask, record.mask_checksum)
+        return decode_mask(data, record.height, record.width, record.orientation)
+
+    def manifest(self) -> Manifest:
+        return Manifest(
+            self.classes,
+            [record.path for record in self.records],
+            np.array([record.label for record in self.records], np.int64),
+            np.array([(record.height, record.width) for record in self.records], np.int64),
+        )
+
+
+def _read_unchanged(path: Path, expected: str | None, offset: int = 0, length: int = -1) -> bytes:
+    try:
+        data = read_bytes(path, offset, length)
+    except OSError as error:
+        raise UserError(f"{path} can no longer be read ({error.strerror}). Run again.") from error
+    if checksum(data) != expected:
+        raise UserError(
+            f"{path} changed after this run was planned. Run again. If this message comes back, delete the "
+            "data set's entry under index_images in the store."
+        )
+    return data
+
+
+def open_originals(task: Task, split: str) -> Originals:
+    """The images of "train" or "val" in their pack's row order.
+
+    The task needs the index job as its input "index", and that job's own inputs and options.
+    """
+    path = task.inputs["index"] / "index.json"
+    index = read_json(path)
+    check_format(index["format"], FORMAT, path)
+    return Originals(
+        Files.of(task, index["layout"]), index["classes"], [Record(*row) for row in index[split]]
+    )

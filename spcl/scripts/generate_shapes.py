@@ -1,0 +1,26 @@
+"""Write the `shapes` data set as a folder of images and a folder of masks."""
+
+import numpy as np
+from PIL import Image
+
+from spcl.data.parallel import map_in_order
+from spcl.data.shapes import draw_shape
+from spcl.study.jobs import Task
+from spcl.study.sources import SHAPE_CLASSES
+
+SPLITS = ("train", "val")
+
+
+def run(task: Task) -> None:
+    def write(item: tuple[str, str, int]) -> None:
+        split, name, number = item
+        random = np.random.default_rng([SPLITS.index(split), SHAPE_CLASSES.index(name), number])
+        drawn = draw_shape(name, task.settings["size"], random)
+        for kind, pixels in zip(("images", "masks"), drawn, strict=True):
+            folder = task.out / kind / split / name
+            folder.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(folder / f"{number:05d}.png", compress_level=1)
+
+    counts = task.settings["per_class"]
+    items = [(split, name, n) for split in SPLITS for name in SHAPE_CLASSES for n in range(counts[split])]
+    list(map_in_order(write, items, task.options["threads"], "Drawing shapes"))

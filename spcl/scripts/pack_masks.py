@@ -1,0 +1,37 @@
+"""Pack the silhouettes of the pretraining images, from a folder of masks or from a model's shards."""
+
+import logging
+from collections.abc import Iterator
+
+import numpy as np
+
+from spcl.data.decode import resize
+from spcl.data.masks import count_degenerate
+from spcl.data.originals import open_originals
+from spcl.data.packed import read_pack, write_pack
+from spcl.data.parallel import map_in_order
+from spcl.study.jobs import Task
+
+log = logging.getLogger(__name__)
+
+
+def run(task: Task) -> dict[str, int]:
+    train = read_pack(task.inputs["train"])
+    size = train.pixels.shape[-1]
+    masks = _from_shards(task) if "silhouettes" in task.settings else _from_folder(task, size)
+    write_pack(task.out, train.manifest, (1, size, size), (mask[None] for mask in masks))
+    summary = count_degenerate(read_pack(task.out).pixels)
+    if summary["blank"] or summary["full"]:
+        log.warning("Of %(images)d silhouettes, %(blank)d are blank and %(full)d fill the image.", summary)
+    return summary
+
+
+def _from_shards(task: Task) -> Iterator[np.ndarray]:
+    for number in range(sum(role.startswith("shard") for role in task.inputs)):
+        yield from np.load(task.inputs[f"shard{number}"] / "masks.npy", mmap_mode="r")
+
+
+def _from_folder(task: Task, size: int) -> Iterator[np.ndarray]:
+    originals = open_originals(task, "train")
+    rows, threads = range(len(originals)), task.options["threads"]
+    return map_in_order(lambda row: resize(originals.mask(row), size, size), rows, threads, "Packing masks")

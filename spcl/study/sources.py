@@ -1,0 +1,245 @@
+"""Describe a data set, and plan the jobs that index and pack it."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, get_args
+
+from spcl.errors import UserError, suggest
+from spcl.study import imagenet
+from spcl.study.downloads import plan_download
+from spcl.study.folders import require_folder
+from spcl.study.jobs import Cost, Job
+from spcl.study.settings import Dataset, Settings
+from spcl.study.surveys import IMAGENETTE_COUNTS, Survey, survey_folder, survey_stl10
+
+SHAPE_CLASSES = ("arrow", "circle", "crescent", "cross", "heart", "square", "star", "triangle")
+IMAGENET_HELD_OUT = 0.3  # the paper's 7:3 split
+DOWNLOADED = {
+    "imagenette": Survey(*IMAGENETTE_COUNTS, complete=True),
+    "stl10": Survey(5000, 8000, 100_000, complete=True),
+}
+LEAST_THREADS = 4
+
+
+@dataclass(frozen=True)
+class Source:
+    """All that planning needs to know of a data set. A study saves it as JSON."""
+
+    name: str
+    kind: str  # a built-in data set's name, or "folder"
+    pretraining_images: int  # an estimate where the split is made later
+    val_images: int
+    labelled: bool
+    official: bool  # the whole public data set in the paper's form
+    has_masks: bool
+    available: bool  # False for imagenet100 without imagenet=
+    has_val: bool = True  # it comes with a split of its own
+    folder: str | None = None  # None if it is downloaded or generated
+    archive: str | None = None  # a copy of the download
+    masks: str | None = None
+    imagenet_classes: list[str] = field(default_factory=list)
+    fingerprints: dict[str, str] = field(default_factory=dict)  # of "train", "val" and "masks"
+    notes: list[str] = field(default_factory=list)  # how an unusual layout was read, for the user to see
+
+
+@dataclass(frozen=True)
+class DataJobs:
+    index: Job
+    train: Job
+    val: Job | None
+    masks: Job | None
+
+
+def describe_source(name: str | None, settings: Settings, remember: bool) -> Source:
+    """Look at a built-in data set, or at `settings.images` if `name` is None. Only `remember` writes."""
+    cache = settings.store / "digests"
+    with_val = not settings.tuning
+    if name is None:
+        assert settings.images
+        _check_own_folders(settings.images, settings)
+        survey = survey_folder(settings.images, settings.masks, with_val, cache, remember)
+        masks = str(settings.masks) if settings.masks else None
+        return _source("folder", survey, settings, folder=str(settings.images), masks=masks)
+    if name == "shapes":
+        counts = (len(SHAPE_CLASSES) * count for count in _shapes_per_class(settings).values())
+        return _source(name, Survey(next(counts), next(counts)), settings)
+    if name == "imagenet100":
+        return _describe_imagenet(settings)
+    if name not in DOWNLOADED:
+        raise UserError(f"There is no data set {name!r}. {suggest(name, get_args(Dataset))}")
+    local: Path | None = getattr(settings, name)
+    if local is None or local.is_file():
+        return _source(name, DOWNLOADED[name], settings, archive=str(local) if local else None)
+    require_folder(local, name)
+    if name == "stl10":
+        survey = survey_stl10(local, with_val, cache, remember)
+    else:
+        survey = survey_folder(local, None, with_val, cache, remember)
+    return _source(name, survey, settings, folder=str(local))
+
+
+def _check_own_folders(images: Path, settings: Settings) -> None:
+    require_folder(images, "images")
+    if settings.masks:
+        require_folder(settings.masks, "masks")
+    has_split = (images / "train").is_dir() and (images / "val").is_dir()  # other folders are then left out
+    for key, folder in (("masks", settings.masks), ("store", settings.store)):
+        if folder and not has_split and images.resolve() in folder.resolve().parents:
+            raise UserError(
+                f"{key}={folder} lies inside images={images}, where its files would be taken for "
+                "photographs. Move it out, or give the photographs a folder of their own."
+            )
+
+
+def _describe_imagenet(settings: Settings) -> Source:
+    classes = imagenet.read_class_list(settings.imagenet_classes or imagenet.CMC_CLASSES)
+    if settings.imagenet:
+        require_folder(settings.imagenet, "imagenet")
+        survey = imagenet.survey_imagenet(settings.imagenet, classes)
+    else:
+        counts = imagenet.TRAIN_PER_CLASS * len(classes), imagenet.VAL_PER_CLASS * len(classes)
+        survey = Survey(*counts, complete=True)
+    return _source(
+        "imagenet100",
+        survey,
+        settings,
+        as_published=settings.imagenet_split == "paper"
+        and classes == imagenet.read_class_list(imagenet.CMC_CLASSES),
+        folder=str(settings.imagenet) if settings.imagenet else None,
+        imagenet_classes=classes,
+    )
+
+
+def _source(kind: str, survey: Survey, settings: Settings, as_published: bool = True, **place: Any) -> Source:
+    split = _plan_split(kind, survey.train > 0, survey.val > 0, settings)
+    train, val = survey.train + (survey.val if split["pooled"] else 0), survey.val
+    for fraction in split["hold_out"]:
+        val = round(train * fraction)
+        train -= val
+    return Source(
+        name=_slug(Path(place["folder"])) if kind == "folder" else kind,
+        kind=kind,
+        pretraining_images=train + survey.unlabelled,
+        val_images=val,
+        labelled=survey.train > 0,
+        official=kind != "folder" and survey.complete and as_published and not settings.tuning,
+        has_masks=bool(place.get("masks")) or (kind == "shapes" and settings.silhouettes == "exact"),
+        available=kind != "imagenet100" or place["folder"] is not None,
+        has_val=survey.val > 0,
+        fingerprints=survey.fingerprints,
+        notes=survey.notes,
+        **place,
+    )
+
+
+def _slug(folder: Path) -> str:
+    name = folder.resolve().name if folder.name == ".." else folder.name
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
+    return re.sub(r"[^a-z0-9_]+", "-", plain)[:60].strip("-") or "images"
+
+
+def _shapes_per_class(settings: Settings) -> dict[str, int]:
+    return {"train": settings.shapes_per_class, "val": max(2, settings.shapes_per_class // 3)}
+
+
+def _plan_split(kind: str, labelled: bool, has_val: bool, settings: Settings) -> dict[str, Any]:
+    """`hold_out` lists shares to cut from the training images, one after another. The last cut is scored."""
+    pooled = kind == "imagenet100" and settings.imagenet_split == "paper"
+    hold_out = [IMAGENET_HELD_OUT] if pooled else []
+    if labelled and not has_val:
+        hold_out.append(settings.val_fraction)
+    if labelled and settings.tuning:
+        hold_out.append(settings.val_fraction)
+    return {"pooled": pooled, "hold_out": hold_out}
+
+
+def plan_data(
+    source: Source, settings: Settings, with_masks: bool, least_images: Mapping[str, int]
+) -> DataJobs:
+    """Reads none of the data. `least_images` maps a setting, as typed, to the pretraining images it needs."""
+    with_masks = with_masks and source.has_masks
+    split = _plan_split(source.kind, source.labelled, source.has_val, settings)
+    train_parts = ["train", "val"] if split["pooled"] else ["train"]
+    val_parts = train_parts if split["hold_out"] or not source.labelled else ["val"]
+    mask_parts = ["masks"] if with_masks else []
+    needs = _plan_origin(source, settings)
+    options = {"source": {"folder": source.folder, "masks": source.masks}}
+
+    def identify(parts: Sequence[str]) -> dict[str, Any]:
+        return {
+            "layout": {"stl10": "stl10", "imagenet100": "imagenet"}.get(source.kind, "folder"),
+            "fingerprints": {part: source.fingerprints.get(part) for part in parts},
+            **split,
+        }
+
+    index = Job(
+        "index_images",
+        source.name,
+        {
+            **identify(train_parts + val_parts + mask_parts),
+            "imagenet_classes": source.imagenet_classes,
+            "skip_unreadable": settings.skip_unreadable,
+            "least_images": dict(least_images),
+        },
+        needs,
+        options=options,
+        cost=_cost(source.pretraining_images + source.val_images, 300, settings.threads),
+    )
+
+    # The index is not part of a pack's key, so a change on one side of the split leaves the other alone.
+    # Nor is skip_unreadable: a pack holds the same rows whenever the index succeeds.
+    size = settings.stored_size
+
+    def pack(name: str, parts: Sequence[str], images: int) -> Job:
+        identity = {**identify(parts), "split": name, "stored_size": size}
+        cost = _cost(images, 3 * size**2, settings.threads)
+        return Job("pack_images", f"{source.name}-{name}", identity, needs, {"index": index}, options, cost)
+
+    train = pack("train", train_parts, source.pretraining_images)
+    val = pack("val", val_parts, source.val_images) if source.labelled else None
+    masks = Job(
+        "pack_masks",
+        f"{source.name}-masks",
+        {"masks": source.fingerprints.get("masks")},
+        {"train": train, **needs},
+        {"index": index},
+        options,
+        _cost(source.pretraining_images, size**2, settings.threads),
+    )
+    return DataJobs(index, train, val, masks if with_masks else None)
+
+
+def _plan_origin(source: Source, settings: Settings) -> dict[str, Job]:
+    """The job that makes the data set's files, if the user does not bring them."""
+    if source.kind == "shapes":
+        images = source.pretraining_images + source.val_images
+        recipe = {"per_class": _shapes_per_class(settings), "size": settings.stored_size}
+        cost = _cost(images, 3 * settings.stored_size**2 + 8000, settings.threads)
+        return {"source": Job("generate_shapes", source.name, recipe, cost=cost)}
+    if source.kind in DOWNLOADED and source.folder is None:
+        return {"source": plan_download(source.kind, Path(source.archive) if source.archive else None)}
+    return {}
+
+
+def _cost(images: int, bytes_an_image: int, threads: int) -> Cost:
+    return Cost(
+        threads=max(threads, LEAST_THREADS),
+        memory_mb=3000 + images // 100,
+        minutes=10 + images // 1500,
+        disk_mb=images * bytes_an_image / 1e6,
+    )
+
+
+def plan_silhouette_pack(train: Job, shards: Sequence[Job], identity: Mapping[str, Any]) -> Job:
+    """Join a model's masks into one pack. How the work was sharded is no part of its key."""
+    return Job(
+        "pack_masks",
+        f"{train.label.removesuffix('-train')}-silhouettes",
+        {"silhouettes": dict(identity)},
+        {"train": train},
+        {f"shard{number}": shard for number, shard in enumerate(shards)},
+        cost=Cost(minutes=train.cost.minutes, disk_mb=train.cost.disk_mb / 3),
+    )

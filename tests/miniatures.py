@@ -1,0 +1,155 @@
+"""Miniature data sets in the real layouts, from generated pixels, and a way to pack them without Snakemake.
+
+Each writer returns the folder to give to its setting: images=, imagenette=, stl10= or imagenet=.
+"""
+
+import importlib
+import io
+import tarfile
+from types import SimpleNamespace
+
+import numpy as np
+from PIL import Image
+from scipy.io import savemat
+
+from spcl.data.decode import resize
+from spcl.data.packed import read_pack
+from spcl.data.shapes import draw_shape
+from spcl.files import read_json, write_json
+from spcl.study.jobs import Task
+from spcl.study.settings import Settings
+from spcl.study.sources import SHAPE_CLASSES, describe_source, plan_data
+from spcl.study.surveys import IMAGENETTE_CLASSES
+
+STL10_CLASSES = ["airplane", "bird", "car", "cat", "deer", "dog", "horse", "monkey", "ship", "truck"]
+IMAGENET_CLASSES = ["n02869837", "n01749939", "n02488291"]  # unsorted, as CMC's list is
+IMAGENET_LAYOUTS = ("sorted", "devkit", "kaggle", "archives")
+
+
+def picture(label, seed, height=36, width=48):
+    """An image whose outline depends on `label`, and its mask of 0 and 255. No two seeds look alike."""
+    random = np.random.default_rng([label, *seed])
+    pixels, mask = draw_shape(SHAPE_CLASSES[label % len(SHAPE_CLASSES)], 48, random)
+    blotches = resize(random.integers(0, 256, (8, 8, 3), np.uint8), height, width)
+    pixels = resize(pixels, height, width) // 2 + blotches // 2
+    return pixels, np.where(resize(mask, height, width) > 127, 255, 0).astype(np.uint8)
+
+
+def save(pixels, path, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)).save(path, **options)
+
+
+def write_photos(folder, masks=None, classes=("cat", "dog", "owl"), train=8, val=3, suffix=".png"):
+    """train/ and val/ with that many images a class; with val=0, class folders alone."""
+    for part, (split, count) in enumerate([("train" if val else "", train), ("val", val)]):
+        for label, name in enumerate(classes):
+            for number in range(count):
+                pixels, mask = picture(label, (part, number))
+                save(pixels, folder / split / name / f"{number}{suffix}")
+                if masks:
+                    save(mask, masks / split / name / f"{number}.png")
+    return folder
+
+
+def write_imagenette(folder, train=4, val=2):
+    write_photos(folder / "imagenette2", classes=IMAGENETTE_CLASSES, train=train, val=val, suffix=".JPEG")
+    return folder / "imagenette2"
+
+
+def write_stl10(folder, train=30, test=20, unlabelled=20):
+    """Counts are totals. Image n of a part is `picture(n % 10, (part, n), 96, 96)`."""
+    root = folder / "stl10_binary"
+    root.mkdir(parents=True)
+    (root / "class_names.txt").write_text("\n".join(STL10_CLASSES) + "\n")
+    for part, (name, count) in enumerate([("train", train), ("test", test), ("unlabeled", unlabelled)]):
+        images = (picture(number % 10, (part, number), 96, 96)[0] for number in range(count))
+        planes = (image[:, :, channel].tobytes(order="F") for image in images for channel in range(3))
+        (root / f"{name}_X.bin").write_bytes(b"".join(planes))
+        if name != "unlabeled":
+            (root / f"{name}_y.bin").write_bytes(bytes(number % 10 + 1 for number in range(count)))
+    return root
+
+
+def write_imagenet(folder, layout="sorted", classes=IMAGENET_CLASSES, train=8, val=2):
+    """Also writes `folder / "classes.txt"` for imagenet_classes=, and one class that it does not list."""
+    wnids = [*classes, "n09999999"]
+    training = {
+        wnid: {f"{wnid}_{n}.JPEG": _jpeg(picture(label, (0, n))[0]) for n in range(train)}
+        for label, wnid in enumerate(wnids)
+    }
+    truth = {f"ILSVRC2012_val_{n + 1:08d}": n % len(wnids) for n in range(val * len(wnids))}
+    flat = {f"{name}.JPEG": _jpeg(picture(label, (1, n))[0]) for n, (name, label) in enumerate(truth.items())}
+
+    # The devkit's ids follow neither the sorted order nor the order of the list.
+    ids = [(label + 1) % len(wnids) + 1 for label in range(len(wnids))]
+    synsets = np.array(sorted(zip(ids, wnids, strict=True)), [("ILSVRC2012_ID", "O"), ("WNID", "O")])
+    savemat(meta := io.BytesIO(), {"synsets": synsets[:, None]})
+    lines = "".join(f"{ids[label]}\n" for label in truth.values())
+    devkit = {
+        "ILSVRC2012_devkit_t12/data/meta.mat": meta.getvalue(),
+        "ILSVRC2012_devkit_t12/data/ILSVRC2012_validation_ground_truth.txt": lines.encode(),
+    }
+
+    base = "ILSVRC/Data/CLS-LOC/" if layout == "kaggle" else ""
+    files = {f"{base}train/{w}/{name}": data for w in wnids for name, data in training[w].items()}
+    if layout == "sorted":
+        files |= {f"val/{wnids[label]}/{name}.JPEG": flat[f"{name}.JPEG"] for name, label in truth.items()}
+    elif layout == "archives":
+        files = {
+            "ILSVRC2012_img_train.tar": tar({f"{wnid}.tar": tar(training[wnid]) for wnid in wnids}),
+            "ILSVRC2012_img_val.tar": tar(dict(reversed(flat.items()))),
+            "ILSVRC2012_devkit_t12.tar.gz": tar(devkit, "w:gz"),
+        }
+    else:
+        rows = "".join(f"{name},{wnids[label]} 1 2 30 40 \n" for name, label in reversed(truth.items()))
+        files |= {f"{base}val/{name}": data for name, data in flat.items()}
+        files |= (
+            devkit
+            if layout == "devkit"
+            else {"LOC_val_solution.csv": f"ImageId,PredictionString\n{rows}".encode()}
+        )
+    for name, data in (files | {"classes.txt": "\n".join(classes).encode()}).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+    return folder
+
+
+def _jpeg(pixels):
+    Image.fromarray(pixels).save(buffer := io.BytesIO(), "JPEG", quality=90)
+    return buffer.getvalue()
+
+
+def tar(files, mode="w"):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode=mode) as archive:
+        for name, data in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return buffer.getvalue()
+
+
+def run_job(job, store, threads=1):
+    """Run a job after its inputs, unless `store` has it. Returns its folder, with summary.json in it."""
+    inputs = {role: run_job(other, store, threads) for role, other in job.inputs.items()}
+    out = store / job.stage / job.key
+    if not (out / "summary.json").exists():
+        out.mkdir(parents=True, exist_ok=True)
+        task = Task(job.settings, {**job.options, "threads": threads, "device": "cpu"}, inputs, out)
+        write_json(out / "summary.json", importlib.import_module(f"spcl.scripts.{job.stage}").run(task))
+    return out
+
+
+def plan(name=None, least_images=None, **keys):
+    settings = Settings(**{"stored_size": 16, **keys})
+    return plan_data(describe_source(name, settings, remember=False), settings, True, least_images or {})
+
+
+def pack(store, name=None, **keys):
+    """The packs `train`, `val` and `masks` of a data set, and its index's `summary`."""
+    jobs = plan(name, **keys)
+    packs = {role: getattr(jobs, role) for role in ("train", "val", "masks")}
+    return SimpleNamespace(
+        summary=read_json(run_job(jobs.index, store) / "summary.json"),
+        **{role: job and read_pack(run_job(job, store)) for role, job in packs.items()},
+    )
