@@ -1,0 +1,75 @@
+"""The frozen first half of a ResNet-18, whose features give `gram` its loss."""
+
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from spcl.errors import UserError
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+UNUSED_PREFIXES = ("layer3.", "layer4.", "fc.")
+
+
+class Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(outputs)
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
+        self.bn2 = nn.BatchNorm2d(outputs)
+        self.downsample: nn.Module = nn.Identity()
+        if stride > 1:
+            projection = nn.Conv2d(inputs, outputs, 1, stride, bias=False)
+            self.downsample = nn.Sequential(projection, nn.BatchNorm2d(outputs))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        change = self.bn2(self.conv2(self.bn1(self.conv1(maps)).relu()))
+        return (change + self.downsample(maps)).relu()
+
+
+class Features(nn.Module):
+    """Under timm's key names. Spelt out because importing timm takes longer than a small fit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False)
+        self.bn1 = nn.BatchNorm2d(64)
+        self.maxpool = nn.MaxPool2d(3, 2, 1)
+        self.layer1 = nn.Sequential(Block(64, 64), Block(64, 64))
+        self.layer2 = nn.Sequential(Block(64, 128, stride=2), Block(128, 128))
+        self.eval().requires_grad_(False)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        """Maps at 1/2, 1/4 and 1/8 of the size of `images`, which are (B, 3, H, W) in [0, 1]."""
+        mean, std = images.new_tensor([IMAGENET_MEAN, IMAGENET_STD]).view(2, 3, 1, 1)
+        stem = self.bn1(self.conv1((images - mean) / std)).relu()
+        first = self.layer1(self.maxpool(stem))
+        return [stem, first, self.layer2(first)]
+
+
+def untrained_features() -> Features:
+    """Random filters, always the same ones."""
+    features = Features()
+    generator = torch.Generator().manual_seed(0)
+    for module in features.modules():
+        if isinstance(module, nn.Conv2d):
+            nn.init.kaiming_normal_(module.weight, nonlinearity="relu", generator=generator)
+    return features
+
+
+def imagenet_features(path: Path) -> Features:
+    """From the safetensors file of a whole ResNet-18."""
+    features = Features()
+    try:
+        saved = load_file(path)
+        features.load_state_dict({key: saved[key] for key in saved if not key.startswith(UNUSED_PREFIXES)})
+    except (OSError, SafetensorError, RuntimeError) as error:
+        raise UserError(
+            f"{path} does not hold a ResNet-18 ({error}). Delete its folder to download it again, "
+            "or set gram_features=untrained."
+        ) from error
+    return features

@@ -1,0 +1,26 @@
+"""Photographs and paintings as the style networks see them: (B, 3, H, W) float32 in [0, 1]."""
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+
+from spcl.augment.crops import centre_view
+from spcl.data.packed import Pack
+
+
+def central_squares(pack: Pack, rows: np.ndarray, device: torch.device) -> Tensor:
+    """The largest central square of each original, in its true proportions, at the pack's size."""
+    pixels = torch.from_numpy(pack.pixels[rows]).to(device)
+    sizes = torch.from_numpy(pack.manifest.sizes[rows]).to(device)
+    return centre_view(pixels, sizes, size=pixels.shape[-1], fraction=1.0) / 255
+
+
+def square_painting(painting: np.ndarray, side: int) -> Image.Image:
+    """The largest central square of an (H, W, 3) uint8 painting, resized to `side`."""
+    return ImageOps.fit(Image.fromarray(painting), (side, side), Image.Resampling.LANCZOS)
+
+
+def painting_view(painting: np.ndarray, side: int, device: torch.device) -> Tensor:
+    pixels = torch.from_numpy(np.array(square_painting(painting, side))).to(device)
+    return pixels.permute(2, 0, 1)[None] / 255  # (1, 3, side, side)
