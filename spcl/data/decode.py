@@ -41,7 +41,9 @@ def open_image(data: bytes) -> tuple[Image.Image, int]:
         orientation = image.getexif().get(ExifTags.Base.Orientation)
     except UnidentifiedImageError as error:
         raise Unreadable("not in an image format that spcl reads" if data else "empty file") from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except MemoryError:
+        raise  # no fault of the file's, so it must never be skipped
+    except Exception as error:  # each of Pillow's decoders fails in its own way
         raise Unreadable(str(error)) from error
     return image, orientation if orientation in TURNS else UPRIGHT
 

@@ -204,8 +204,8 @@ def _check_counts(
 
 def _check_unchanged(files: Files, settings: Mapping[str, Any]) -> None:
     """Results are filed under the fingerprints of the plan, so they must be what was just read."""
-    planned = {part: value for part, value in settings["fingerprints"].items() if value}
-    if not planned:
+    planned = settings["fingerprints"]
+    if not any(planned.values()):
         return  # downloaded or generated, and kept in the store
     if files.layout == "imagenet":
         survey = survey_imagenet(files.images, settings["imagenet_classes"])

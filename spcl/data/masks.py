@@ -6,6 +6,8 @@ from PIL import Image
 from spcl.data.decode import DEEP_MODES, UPRIGHT, Unreadable, open_image, to_eight_bits, turn_upright
 
 HALF = 128
+GREY_WITHIN = 16  # lossy formats tint grey a little
+MOST_LABELS = 32  # more colours than this are shades, not labels
 
 
 def decode_mask(data: bytes, height: int, width: int, image_orientation: int) -> np.ndarray:
@@ -39,14 +41,19 @@ def _coverage(image: Image.Image) -> np.ndarray:
 
 
 def _from_colours(image: Image.Image) -> np.ndarray:
-    colours = np.asarray(image.convert("RGB"))
+    rgb = image.convert("RGB")
+    colours = np.asarray(rgb)
     brightest = colours.max(axis=2)
-    if (brightest == colours.min(axis=2)).all():
+    if (brightest - colours.min(axis=2)).max() <= GREY_WITHIN:
         return brightest
-    if image.mode == "P":  # labels, where the background is black or else the first colour
-        background = brightest == 0 if brightest.min() == 0 else np.asarray(image) == 0
+    has_black = brightest.min() == 0
+    if image.mode == "P" or (has_black and rgb.getcolors(MOST_LABELS)):
+        background = brightest == 0 if has_black else np.asarray(image) == 0
         return np.where(background, 0, 255).astype(np.uint8)
-    return (brightest * (255 / brightest.max())).astype(np.uint8)
+    level = brightest / brightest.max()
+    if (level < 0.1).mean() + (level > 0.9).mean() < 0.8 or (level > 0.5).all():
+        raise Unreadable("it has colours, but neither a black background nor transparency")
+    return (255 * level).astype(np.uint8)
 
 
 def count_degenerate(masks: np.ndarray) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """Describe a data set, and plan the jobs that index and pack it."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ from spcl.study import imagenet
 from spcl.study.downloads import plan_download
 from spcl.study.folders import require_folder
 from spcl.study.jobs import Cost, Job
+from spcl.study.layouts import TRAIN_NAMES, VAL_NAMES
 from spcl.study.settings import Dataset, Settings
 from spcl.study.surveys import IMAGENETTE_COUNTS, Survey, survey_folder, survey_stl10
 
@@ -64,8 +66,8 @@ def describe_source(name: str | None, settings: Settings, remember: bool) -> Sou
         masks = str(settings.masks) if settings.masks else None
         return _source("folder", survey, settings, folder=str(settings.images), masks=masks)
     if name == "shapes":
-        counts = (len(SHAPE_CLASSES) * count for count in _shapes_per_class(settings).values())
-        return _source(name, Survey(next(counts), next(counts)), settings)
+        train, val = (len(SHAPE_CLASSES) * count for count in _shapes_per_class(settings).values())
+        return _source(name, Survey(train, val), settings)
     if name == "imagenet100":
         return _describe_imagenet(settings)
     if name not in DOWNLOADED:
@@ -85,9 +87,11 @@ def _check_own_folders(images: Path, settings: Settings) -> None:
     require_folder(images, "images")
     if settings.masks:
         require_folder(settings.masks, "masks")
-    has_split = (images / "train").is_dir() and (images / "val").is_dir()  # other folders are then left out
+    names = next(os.walk(images), ("", [], []))[1]
+    trains, vals = ([name for name in names if name.lower() in known] for known in (TRAIN_NAMES, VAL_NAMES))
+    read = [images / name for name in trains + vals] if trains and vals else [images]
     for key, folder in (("masks", settings.masks), ("store", settings.store)):
-        if folder and not has_split and images.resolve() in folder.resolve().parents:
+        if folder and any(place.resolve() in folder.resolve().parents for place in read):
             raise UserError(
                 f"{key}={folder} lies inside images={images}, where its files would be taken for "
                 "photographs. Move it out, or give the photographs a folder of their own."
