@@ -1,0 +1,47 @@
+"""Running a network over photographs of any size."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from spcl.devices import autocast
+from spcl.errors import UserError
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+GPU_BATCH_SIZE = 16
+
+
+def prepare(image: np.ndarray, side: int, device: torch.device) -> Tensor:
+    """(H, W, 3) uint8 RGB to (1, 3, side, side): stretched bilinearly and ImageNet-normalised."""
+    pixels = torch.from_numpy(image.copy()).to(device).permute(2, 0, 1).contiguous()[None] / 255
+    pixels = F.interpolate(pixels, (side, side), mode="bilinear", antialias=True)
+    mean, std = pixels.new_tensor([IMAGENET_MEAN, IMAGENET_STD])[..., None, None]
+    return (pixels - mean) / std
+
+
+def predict(
+    network: nn.Module, images: Sequence[np.ndarray], side: int, device: torch.device
+) -> Iterator[Tensor]:
+    """Yield the network's output for each image, as float32 on the CPU. A GPU computes in half precision.
+
+    Kernels round differently at different batch sizes, which would make a mask depend on its shard. So every
+    batch has one size: a GPU's last is padded, and a CPU, which gains little from more, takes one image.
+    """
+    on_gpu = device.type == "cuda"
+    batch_size = GPU_BATCH_SIZE if on_gpu else 1
+    for start in range(0, len(images), batch_size):
+        inputs = [prepare(image, side, device) for image in images[start : start + batch_size]]
+        batch = torch.cat(inputs + inputs[-1:] * (batch_size - len(inputs)))
+        with torch.no_grad(), autocast(device, torch.float16 if on_gpu else torch.float32):
+            outputs = network(batch)[: len(inputs)].float().cpu()
+        # Cast to uint8, a NaN would pass for a blank mask.
+        if not outputs.isfinite().all():
+            raise UserError(
+                "The silhouette network gave values that are not finite: its weights are damaged, or half "
+                "precision overflowed. Fetch the weights again, or set device=cpu."
+            )
+        yield from outputs
