@@ -1,0 +1,76 @@
+"""Silhouettes for a folder of images, as PNG files that `masks=` and other programs can read."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from spcl.data.decode import read_image
+from spcl.data.masks import HALF
+from spcl.errors import UserError
+from spcl.files import replacing
+from spcl.progress import progress
+from spcl.silhouettes.backends import load_backend, stream_masks
+from spcl.study.folders import list_images
+
+
+def write_silhouettes(
+    source: Path, destination: Path, backend: str, weights: Path | None, device: torch.device
+) -> dict[str, int]:
+    """Write one PNG an image, at the same relative path and size. Returns counts: images, blank, full.
+
+    No file is replaced. One that already holds the right mask is kept, so a stopped run can be repeated.
+    """
+    targets = plan_targets(source, destination)
+    # Files that exist come first, so that a refusal comes before any writing.
+    images = sorted(targets, key=lambda image: not targets[image].exists())
+    masks = stream_masks(load_backend(backend, weights, device), map(read_image, images))
+    counts = {"images": len(images), "blank": 0, "full": 0}
+    for image, mask in zip(images, progress(masks, "silhouettes", len(images)), strict=True):
+        save_mask(mask, targets[image])
+        counts["blank"] += int(mask.max() < HALF)
+        counts["full"] += int(mask.min() >= HALF)
+    return counts
+
+
+def plan_targets(source: Path, destination: Path) -> dict[Path, Path]:
+    """Each image under `source`, and the path of its mask."""
+    if not source.is_dir():
+        raise UserError(f"{source} is not a folder. Name the folder that holds your images.")
+    if destination.exists() and not destination.is_dir():
+        raise UserError(f"{destination} is a file. Name a folder for the masks.")
+    targets = {source / name: destination / Path(name).with_suffix(".png") for name in list_images(source)}
+    if not targets:
+        raise UserError(f"{source} holds no images. Name the folder that does.")
+
+    owners: dict[str, Path] = {}
+    for image, target in targets.items():
+        if target.resolve().is_relative_to(source.resolve()):
+            raise UserError(
+                f"{target} lies inside {source}, where masks would overwrite images or be taken for them. "
+                "Choose a folder outside it."
+            )
+        owner = owners.setdefault(str(target).casefold(), image)  # some file systems ignore case
+        if owner != image:
+            raise UserError(f"{owner} and {image} would both get the mask {target}. Rename one of them.")
+    return targets
+
+
+def save_mask(mask: np.ndarray, target: Path) -> None:
+    if not target.exists():
+        with replacing(target) as scratch:
+            Image.fromarray(mask).save(scratch)
+    elif not holds(target, mask):
+        raise UserError(
+            f"{target} exists, and differs from the mask that would replace it. "
+            "Choose an empty folder, or move the old files away."
+        )
+
+
+def holds(file: Path, mask: np.ndarray) -> bool:
+    try:
+        with Image.open(file) as saved:
+            return np.array_equal(np.asarray(saved), mask)
+    except OSError:
+        return False
