@@ -1,5 +1,6 @@
 """Errors that a user can put right."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -13,3 +14,12 @@ def suggest(word: str, valid: Iterable[str]) -> str:
     choices = list(valid)
     nearest = get_close_matches(word.lower(), choices, n=1, cutoff=0.5)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."
+
+
+def describe_failure(error: UserError | OSError) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return (
+            f"The disk is full ({error.strerror}). Finished work is safe. Free some space (`spcl clean` lists "
+            "what no study uses) and run again to continue."
+        )
+    return str(error)

@@ -18,7 +18,10 @@ def draw_boxes(sizes: np.ndarray, least_area: float, rng: np.random.Generator) -
     height, width = sizes.T.astype(np.float64)
     # An image that no attempt fits keeps the largest central box of an allowed aspect.
     extent = np.stack(
-        [np.minimum(height, np.round(width / ASPECT_RANGE[0])), np.minimum(width, np.round(height * ASPECT_RANGE[1]))],
+        [
+            np.minimum(height, np.round(width / ASPECT_RANGE[0])),
+            np.minimum(width, np.round(height * ASPECT_RANGE[1])),
+        ],
         axis=1,
     )
     placed = np.zeros(count, bool)
@@ -46,7 +49,7 @@ def crop(pixels: Tensor, boxes: Tensor, size: int) -> Tensor:
     batch, channels, height, width = pixels.shape
     rows = _resampling_weights(boxes[:, 0], boxes[:, 2], height, size)  # (B, size, H)
     columns = _resampling_weights(boxes[:, 1], boxes[:, 3], width, size)  # (B, size, W)
-    narrowed = pixels.float().reshape(batch, channels * height, width) @ columns.mT
+    narrowed = pixels.float().reshape(batch, channels * height, width) @ columns.mT.contiguous()
     return rows[:, None] @ narrowed.view(batch, channels, height, size)
 
 

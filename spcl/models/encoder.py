@@ -20,7 +20,9 @@ class Encoder(nn.Module):
     def __init__(self, backbone: str, embedding_size: int, groups: int = 1, folded: bool = False) -> None:
         super().__init__()
         self.backbone, width = build_backbone(backbone)
-        self.head = nn.Sequential(nn.Linear(width, width), nn.ReLU(inplace=True), nn.Linear(width, embedding_size))
+        self.head = nn.Sequential(
+            nn.Linear(width, width), nn.ReLU(inplace=True), nn.Linear(width, embedding_size)
+        )
         self.passes = 1 if folded else groups
         for parent in list(self.backbone.modules()):
             for name, norm in parent.named_children():
@@ -43,13 +45,17 @@ class GroupedBatchNorm(nn.BatchNorm2d):
         self.groups = groups
         self.kept = (1 - momentum) ** groups
         self.shares: Tensor  # (G,) what each group adds to the running statistics
-        self.register_buffer("shares", momentum * (1 - momentum) ** torch.arange(groups).flip(0), persistent=False)
+        self.register_buffer(
+            "shares", momentum * (1 - momentum) ** torch.arange(groups).flip(0), persistent=False
+        )
 
     def forward(self, features: Tensor) -> Tensor:
         if not self.training:
             return super().forward(features)
         assert self.running_mean is not None and self.running_var is not None
-        grouped = features.permute(0, 2, 3, 1).reshape(self.groups, -1, self.num_features).float()  # (G, B/G·H·W, C)
+        grouped = (
+            features.permute(0, 2, 3, 1).reshape(self.groups, -1, self.num_features).float()
+        )  # (G, B/G·H·W, C)
         variance, mean = torch.var_mean(grouped, dim=1, keepdim=True, correction=0)  # (G, 1, C)
         with torch.no_grad():
             count, shares = grouped.shape[1], self.shares[:, None]

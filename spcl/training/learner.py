@@ -30,7 +30,9 @@ class Step(NamedTuple):
 
 
 class Learner(nn.Module):
-    def __init__(self, settings: Settings, seed: int, dtype: torch.dtype, processes: Processes, folded: bool) -> None:
+    def __init__(
+        self, settings: Settings, seed: int, dtype: torch.dtype, processes: Processes, folded: bool
+    ) -> None:
         super().__init__()
         self.settings, self.dtype, self.processes = settings, dtype, processes
         strengths = Strengths(**settings.pick(*Strengths.__annotations__))
@@ -40,11 +42,15 @@ class Learner(nn.Module):
             torch.manual_seed(derived_seed(seed, "weights"))
             groups = settings.batch_norm_groups // processes.count
             self.query_encoder = Encoder(settings.backbone, settings.embedding_size, groups, folded)
-            self.register_buffer("queue", F.normalize(torch.randn(settings.queue_size, settings.embedding_size)))
+            self.register_buffer(
+                "queue", F.normalize(torch.randn(settings.queue_size, settings.embedding_size))
+            )
         self.key_encoder = copy.deepcopy(self.query_encoder).requires_grad_(False)
         self._pairs = (list(self.key_encoder.parameters()), list(self.query_encoder.parameters()))
 
-    def forward(self, step: Step, clusterings: tuple[Prototypes, ...], with_info_nce: bool) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(
+        self, step: Step, clusterings: tuple[Prototypes, ...], with_info_nce: bool
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """The loss of equation 4; its terms, InfoNCE and then one for each clustering; and the keys (B, D)."""
         mine = self.processes.share(len(step.rows))
         with torch.no_grad():
@@ -57,7 +63,9 @@ class Learner(nn.Module):
         terms = [info_nce(queries, keys[mine], self.queue, self.settings.temperature)]
         for prototypes, ranks in zip(clusterings, step.ranks, strict=True):
             own = prototypes.assignments[step.rows[mine]]
-            contrasted = choose_contrasted(ranks, prototypes.sizes > 0, own, self.settings.num_negative_prototypes)
+            contrasted = choose_contrasted(
+                ranks, prototypes.sizes > 0, own, self.settings.num_negative_prototypes
+            )
             terms.append(proto_nce(queries, prototypes.vectors, prototypes.concentrations, own, contrasted))
         loss = terms[0] if with_info_nce else 0
         if clusterings:

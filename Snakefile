@@ -1,0 +1,32 @@
+"""spcl: data sets × methods × epoch budgets × seeds, from images to one report.
+
+    snakemake --cores all                          the demo
+    snakemake --cores all --config images=photos   your own images
+
+config.yaml lists the settings, and docs/design.md says how a study becomes these jobs.
+"""
+
+from snakemake.utils import min_version
+
+from spcl.study.workflow import Workflow
+
+min_version("9.27")
+spcl = Workflow(workflow)
+
+
+rule all:
+    input:
+        spcl.report,
+
+
+include: "workflow/rules/common.smk"
+include: "workflow/rules/data.smk"
+include: "workflow/rules/silhouettes.smk"
+include: "workflow/rules/styles.smk"
+include: "workflow/rules/pretraining.smk"
+include: "workflow/rules/evaluation.smk"
+include: "workflow/rules/report.smk"
+
+
+onsuccess:
+    spcl.finish()

@@ -1,0 +1,88 @@
+"""Linear classifiers on a frozen backbone."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from spcl.augment.crops import crop, draw_boxes
+from spcl.augment.views import normalise
+from spcl.data.batches import Batches
+from spcl.data.packed import Pack
+from spcl.devices import autocast
+from spcl.errors import UserError
+from spcl.evaluation.subject import Subject, labelled_rows
+from spcl.progress import progress
+from spcl.training.checkpoints import load_checkpoint, save_checkpoint
+from spcl.training.randomness import generator
+
+CLASSIFIER = "classifier.safetensors"
+CROP_SCALE = 0.08  # RandomResizedCrop's default, which PCL's probe uses
+MILESTONES = (0.6, 0.8)  # appendix E: epochs 60 and 80 of 100, and 12 and 16 of 20
+MOMENTUM = 0.9
+LOGISTIC_ITERATIONS = 1000
+
+
+def learning_rate(initial: float, epoch: int, epochs: int) -> float:
+    return initial * 0.1 ** sum(epoch >= max(1, round(share * epochs)) for share in MILESTONES)
+
+
+def fit_sgd(subject: Subject, train: Pack, epochs: int, lr: float, batch_size: int, seed: int) -> nn.Linear:
+    """The paper's protocol (appendix E): random crops and flips, no weight decay, and the last epoch counts."""
+    images, rows, device = Batches(train, subject.device), labelled_rows(train), subject.device
+    labels = torch.from_numpy(train.manifest.labels).to(device)
+    start = generator(seed, "probe weights").normal(0, 0.01, (len(train.manifest.classes), subject.width))
+    classifier = _linear(torch.from_numpy(start), torch.zeros(len(start))).to(device)
+    optimiser = torch.optim.SGD(classifier.parameters(), lr, MOMENTUM)
+    for epoch in progress(range(epochs), "probe epoch"):
+        optimiser.param_groups[0]["lr"] = learning_rate(lr, epoch, epochs)
+        rng = generator(seed, "probe batches", epoch)
+        order = rng.permutation(rows)
+        boxes = torch.from_numpy(draw_boxes(train.manifest.sizes[order], CROP_SCALE, rng)).to(device)
+        for (numbers, pixels), box in zip(
+            images.in_order(batch_size, order), boxes.split(batch_size), strict=True
+        ):
+            views = normalise(crop(pixels, box, subject.image_size).div_(255))
+            with torch.no_grad(), autocast(device, subject.dtype):
+                features = subject.backbone(views)
+            optimiser.zero_grad()
+            F.cross_entropy(classifier(features.float()), labels[numbers]).backward()
+            optimiser.step()
+    if not classifier.weight.isfinite().all():
+        raise UserError(f"The probe's weights stopped being finite. Lower probe_lr (now {lr}).")
+    return classifier.requires_grad_(False)
+
+
+def fit_logistic(features: Tensor, labels: np.ndarray, classes: int) -> nn.Linear:
+    """Logistic regression on standardised `features` (N, D), with the scaling folded into its weights."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.preprocessing import StandardScaler
+
+    scaler = StandardScaler()
+    model = LogisticRegression(max_iter=LOGISTIC_ITERATIONS).fit(
+        scaler.fit_transform(features.cpu().numpy()), labels
+    )
+    weights = model.coef_ / scaler.scale_
+    biases = model.intercept_ - weights @ scaler.mean_
+    if len(model.classes_) == 2:  # fitted as one score, for the second class
+        weights, biases = np.concatenate([-weights, weights]) / 2, np.concatenate([-biases, biases]) / 2
+    assert len(weights) == classes, "every class has training images"
+    return (
+        _linear(torch.from_numpy(weights), torch.from_numpy(biases)).to(features.device).requires_grad_(False)
+    )
+
+
+def save_classifier(folder: Path, classifier: nn.Linear) -> None:
+    save_checkpoint(folder / CLASSIFIER, classifier.state_dict(), {})
+
+
+def load_classifier(folder: Path, device: torch.device) -> nn.Linear:
+    return _linear(**load_checkpoint(folder / CLASSIFIER)[0]).to(device).requires_grad_(False)
+
+
+def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
+    layer = nn.Linear(weight.shape[1], len(weight))
+    layer.load_state_dict({"weight": weight, "bias": bias})
+    return layer

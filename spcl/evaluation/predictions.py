@@ -1,0 +1,27 @@
+"""One row an image. Every accuracy derives from these rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from spcl.data.packed import Manifest
+
+Row = dict[str, Any]
+
+
+def predict(scores: Tensor, manifest: Manifest) -> list[Row]:
+    """From `scores` (N, classes). `rank` is the true class's place among them, and ties go to the earlier class."""
+    order = scores.cpu().argsort(dim=1, descending=True, stable=True)
+    ranks = 1 + (order == torch.from_numpy(manifest.labels)[:, None]).int().argmax(dim=1)
+    columns = (manifest.paths, manifest.labels, order[:, 0].tolist(), ranks.tolist())
+    return [
+        {"path": path, "label": manifest.classes[label], "prediction": manifest.classes[best], "rank": rank}
+        for path, label, best, rank in zip(*columns, strict=True)
+    ]
+
+
+def accuracy(rows: Sequence[Row], tops: Sequence[int] = (1, 5)) -> dict[str, float]:
+    """In percent."""
+    return {f"top{top}": 100 * sum(row["rank"] <= top for row in rows) / len(rows) for top in tops}

@@ -1,0 +1,28 @@
+"""Fit a linear classifier on the labelled training images, and score it on the held-out ones."""
+
+from typing import Any
+
+from spcl.data.packed import read_pack
+from spcl.evaluation.linear import fit_logistic, fit_sgd, save_classifier
+from spcl.evaluation.predictions import accuracy, predict
+from spcl.evaluation.subject import labelled_rows, load_subject
+from spcl.files import write_csv
+from spcl.study.jobs import Task
+
+
+def run(task: Task) -> dict[str, Any]:
+    subject, settings = load_subject(task), task.settings
+    train, val = read_pack(task.inputs["train"]), read_pack(task.inputs["val"])
+    assert train.manifest.classes == val.manifest.classes
+    if settings["probe"] == "sgd":
+        schedule = (settings["probe_epochs"], settings["probe_lr"], settings["probe_batch_size"])
+        classifier = fit_sgd(subject, train, *schedule, settings["seed"])
+    else:
+        rows = labelled_rows(train)
+        classifier = fit_logistic(
+            subject.features(train, rows), train.manifest.labels[rows], len(train.manifest.classes)
+        )
+    save_classifier(task.out, classifier)
+    predictions = predict(classifier(subject.features(val)), val.manifest)
+    write_csv(task.out / "result.csv", predictions)
+    return subject.summary(accuracy(predictions), images=len(val))

@@ -1,0 +1,46 @@
+"""The paintings of a study's styled test sets."""
+
+import re
+import unicodedata
+from pathlib import Path
+from typing import NamedTuple
+
+from spcl.errors import UserError
+from spcl.study.downloads import catalogue
+from spcl.study.folders import digest_files, list_images, require_folder
+from spcl.study.settings import Settings
+
+GENERATED = ("mosaic", "stripes", "swirls")
+MOST_PAINTINGS = 100
+
+
+class Painting(NamedTuple):
+    name: str  # letters, digits and underscores, since it becomes part of a metric's name
+    identity: dict[str, str]
+    path: str | None = None
+
+
+def choose_paintings(settings: Settings) -> list[Painting]:
+    if settings.styles:
+        return _own_paintings(settings.styles)
+    if settings.paintings == "generated":
+        return [Painting(name, {"generated": name}) for name in GENERATED]
+    return [
+        Painting(Path(file).stem, {"download": file}) for file in sorted(catalogue()["paintings"]["files"])
+    ]
+
+
+def _own_paintings(folder: Path) -> list[Painting]:
+    require_folder(folder, "styles")
+    files = list_images(folder)
+    if not 1 <= len(files) <= MOST_PAINTINGS:
+        raise UserError(
+            f"styles={folder} holds {len(files)} images. Give 1 to {MOST_PAINTINGS}: each makes a test set."
+        )
+    paintings: dict[str, Painting] = {}
+    for file, content in digest_files(folder, files).items():
+        plain = unicodedata.normalize("NFKD", Path(file).stem).encode("ascii", "ignore").decode().lower()
+        name = re.sub(r"[^a-z0-9]+", "_", plain)[:40].strip("_") or "painting"
+        name += f"_{len(paintings) + 1}" * (name in paintings)
+        paintings[name] = Painting(name, {"digest": content}, str(folder / file))
+    return list(paintings.values())

@@ -1,0 +1,142 @@
+"""A preset with a user's keys laid over it: the study's grids, and a recipe for each data set."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from spcl.errors import UserError, suggest
+from spcl.study.keys import Keys, to_settings
+from spcl.study.methods import PHASES
+from spcl.study.paths import PRESETS
+from spcl.study.settings import Settings
+
+MOST_CELLS = 10_000
+OWN_IMAGES = "folder"  # the kind of data set that `images=` gives
+LEAST_STEPS_PER_EPOCH = 4
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a user asked for."""
+
+    keys: Keys
+
+    @cached_property
+    def preset(self) -> str:
+        return to_settings({"preset": "quick" if "images" in self.keys else "demo"} | self.keys).preset
+
+    @cached_property
+    def _file(self) -> dict[str, Any]:
+        return yaml.safe_load((PRESETS / f"{self.preset}.yaml").read_bytes())
+
+    @cached_property
+    def settings(self) -> Settings:
+        return self._over({})
+
+    @property
+    def study(self) -> str:
+        return self.settings.study or self.preset
+
+    def grids(self) -> list[tuple[list[str], Settings]]:
+        """The kinds of data set in each grid, and its methods, epochs, seeds and evaluations."""
+        grids = []
+        for grid in map(self._over, self._file.get("grids", [{}])):
+            built_in = list(grid.datasets) if "datasets" in self.keys or not grid.images else []
+            grids.append(([*built_in, *([OWN_IMAGES] if grid.images else [])], grid))
+        most = max(prod(map(len, (kinds, grid.methods, grid.epochs, grid.seeds))) for kinds, grid in grids)
+        if most > MOST_CELLS:
+            raise UserError(
+                f"This study has {most:,} cells, and the limit is {MOST_CELLS:,}. Split it into several."
+            )
+        return grids
+
+    def recipe(self, kind: str) -> Settings:
+        """Settings for one kind of data set. Stored images keep their proportion to a changed image_size."""
+        recipe = {key: value for key, value in self._recipe(kind).items() if key != "sized_for"}
+        settings = self._over(recipe)
+        if "stored_size" in self.keys:
+            return settings
+        own = to_settings(self._file["settings"] | recipe)
+        return settings.model_copy(
+            update={"stored_size": round(settings.image_size * own.stored_size / own.image_size)}
+        )
+
+    def scaled_values(self, kind: str, images: int) -> Keys:
+        """The preset's values that are too large for `images` pretraining images, made to fit. Never a user's."""
+        settings, sized_for = (
+            self.recipe(kind),
+            self._recipe(kind).get("sized_for", self._file.get("sized_for")),
+        )
+        share, groups = min(1, images / sized_for), settings.batch_norm_groups
+        clusters = {
+            min(max(round(count * share), 2 * rank), max(2, images // 2))
+            for rank, count in enumerate(settings.clusters, 1)
+        }
+        batch_size = min(settings.batch_size, max(2, images // LEAST_STEPS_PER_EPOCH))
+        if "batch_size" in self.keys:
+            batch_size = settings.batch_size
+        elif "batch_norm_groups" not in self.keys:
+            groups = min(groups, max(1, batch_size // 4))
+        fitted = {
+            "clusters": tuple(sorted(clusters)),
+            "batch_size": max(2, batch_size // groups) * groups,
+            "batch_norm_groups": groups,
+            "queue_size": min(settings.queue_size, max(2, images // 2)),
+        }
+        return {
+            key: value
+            for key, value in fitted.items()
+            if key not in self.keys and value != getattr(settings, key)
+        }
+
+    def _recipe(self, kind: str) -> Keys:
+        return self._file.get("recipes", {}).get(kind, {})
+
+    def _over(self, layer: Keys) -> Settings:
+        return to_settings(self._file["settings"] | layer | {"preset": self.preset} | self.keys)
+
+
+def check_paths(settings: Settings) -> None:
+    faults = []
+    for key, path in settings:
+        if isinstance(path, Path) and key != "store" and not path.exists():
+            missing = next(part for part in [*reversed(path.parents), path] if not part.exists())
+            beside = sorted(other.name for other in missing.parent.glob("[!.]*"))
+            nearest = suggest(missing.name, beside)
+            faults.append(
+                f"{key}={path} does not exist. {nearest if nearest.startswith('Did') else ''}".strip()
+            )
+    if settings.masks and not settings.images:
+        faults.append("masks= holds the silhouettes of your own images. Give images= too.")
+    if faults:
+        raise UserError("\n".join(faults))
+
+
+def check_recipe(settings: Settings, kind: str, method: str) -> None:
+    """Relations between keys."""
+    faults = []
+    batch_size, groups, gpus = settings.batch_size, settings.batch_norm_groups, max(1, settings.gpus)
+    if batch_size % groups or batch_size < 2 * groups:
+        faults.append(
+            f"batch_size={batch_size} must be a multiple of batch_norm_groups={groups}, and twice it or more."
+        )
+    if groups % gpus:
+        faults.append(
+            f"gpus={gpus} must divide batch_norm_groups={groups}, so that each GPU takes whole groups."
+        )
+    if settings.silhouettes == "exact" and kind != "shapes" and not (kind == OWN_IMAGES and settings.masks):
+        faults.append(
+            "silhouettes=exact is for datasets=shapes. Choose tracer, dinov2 or grabcut, or give masks=."
+        )
+    first, _, second = method.partition("+")
+    if second and PHASES[first].prototypes and settings.switch_epoch <= settings.warmup_epochs:
+        faults.append(
+            f"switch_epoch={settings.switch_epoch} must be above warmup_epochs={settings.warmup_epochs}, "
+            f"or {method} never trains its first method."
+        )
+    if faults:
+        raise UserError("\n".join(faults))

@@ -1,0 +1,143 @@
+"""Training one stretch of the tree, from its parent's state or from where a killed attempt left off."""
+
+import logging
+import shutil
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from spcl.data.batches import Batches
+from spcl.data.packed import read_pack
+from spcl.errors import UserError
+from spcl.files import replacing, write_csv
+from spcl.progress import progress
+from spcl.study.jobs import Task
+from spcl.study.settings import Settings
+from spcl.training.checkpoints import BACKBONE, STATE, save_checkpoint
+from spcl.training.learner import Learner
+from spcl.training.processes import Processes
+from spcl.training.trainer import Epoch, Trainer
+
+ASSIGNMENTS = "assignments"  # a folder with epoch<n>.npz, which holds an array k<K> for each clustering
+log = logging.getLogger(__name__)
+
+
+def settings_of(task: Task) -> Settings:
+    return Settings(
+        **{
+            key: value
+            for key, value in {**task.settings, **task.options}.items()
+            if key in Settings.model_fields
+        }
+    )
+
+
+def save_untrained(task: Task) -> dict[str, Any]:
+    """The control is the very network that training under this seed starts from."""
+    learner = Learner(settings_of(task), task.settings["seed"], torch.float32, Processes(), folded=False)
+    return _save_backbone(task, learner, [])
+
+
+def train_stretch(
+    task: Task, device: torch.device, processes: Processes, abandoned: Callable[[], bool] = lambda: False
+) -> dict[str, Any]:
+    settings, (phase, end) = settings_of(task), task.settings["history"][-1]
+    packs = {
+        name: Batches(read_pack(task.inputs[name]), device)
+        for name in ("images", "masks")
+        if name in task.inputs
+    }
+    trainer = Trainer(settings, task.settings["seed"], task.settings["budget"], packs, device, processes)
+    state = task.out / STATE
+    if state.exists():
+        trainer.load(state)
+        log.info(
+            "resuming in epoch %d, after step %d",
+            len(trainer.log) + 1,
+            trainer.epoch.steps_done if trainer.epoch else 0,
+        )
+    elif parent := task.inputs.get("parent"):
+        trainer.load(parent / STATE)
+        if processes.leads and (parent / ASSIGNMENTS).exists():
+            shutil.copytree(parent / ASSIGNMENTS, task.out / ASSIGNMENTS, dirs_exist_ok=True)
+
+    saved_at = time.monotonic()
+    with _noting_signals() as signalled:
+        while len(trainer.log) < end:
+            left = trainer.steps_per_epoch - (trainer.epoch.steps_done if trainer.epoch else 0)
+            for epoch in progress(trainer.run_epoch(phase), f"epoch {len(trainer.log) + 1}, step", left):
+                if epoch.steps_done == 0 and epoch.clusterings and processes.leads:
+                    _save_assignments(task.out, epoch)
+                due = time.monotonic() - saved_at >= settings.checkpoint_seconds
+                stop, due = processes.any(bool(signalled) or abandoned(), due)
+                if stop or due:
+                    trainer.save(state)
+                    saved_at = time.monotonic()
+                if stop:
+                    raise UserError(
+                        f"Stopped by a signal, and saved in epoch {epoch.row['epoch']}. Run again to continue."
+                    )
+            _log_epoch(trainer, end)
+        trainer.save(state)
+    if not processes.leads:
+        return {}
+    summary = _save_backbone(task, trainer.learner, trainer.log)
+    return summary | {"precision": str(trainer.dtype).removeprefix("torch."), "processes": processes.count}
+
+
+@contextmanager
+def _noting_signals() -> Iterator[list[int]]:
+    """A signal is only noted here, since the state can be saved between steps alone."""
+    received: list[int] = []
+    numbers = (signal.SIGTERM, signal.SIGINT)
+    before = [signal.signal(number, lambda number, _: received.append(number)) for number in numbers]
+    try:
+        yield received
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+
+
+def _save_assignments(folder: Path, epoch: Epoch) -> None:
+    arrays: dict[str, Any] = {
+        f"k{len(each.sizes)}": each.assignments.cpu().numpy().astype(np.min_scalar_type(len(each.sizes)))
+        for each in epoch.clusterings
+    }
+    with replacing(folder / ASSIGNMENTS / f"epoch{epoch.row['epoch']}.npz") as scratch:
+        np.savez(scratch, **arrays)
+
+
+def _log_epoch(trainer: Trainer, end: int) -> None:
+    row = trainer.log[-1]
+    terms = f"InfoNCE {row['info_nce']:.3f} (chance {row['info_nce_chance']:.2f})"
+    if "proto_nce" in row:
+        terms += f", ProtoNCE {row['proto_nce']:.3f}, cosine {row['clustered_cosine']:.2f}"
+    left = tqdm.format_interval((end - row["epoch"]) * row["seconds"])
+    log.info(
+        f"epoch {row['epoch']}/{trainer.budget}: {terms}, {row['images_per_second']:.0f} images/s, {left} left"
+    )
+    if row["collapsed"]:
+        log.warning(
+            "COLLAPSED: InfoNCE is near chance and the embeddings are alike. Try fewer clusters or a higher key_momentum."
+        )
+
+
+def _save_backbone(task: Task, learner: Learner, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """Its facts name the network alone, so equal weights give an equal file."""
+    weights = learner.query_encoder.backbone.state_dict()
+    save_checkpoint(task.out / BACKBONE, weights, {"backbone": learner.settings.backbone})
+    write_csv(task.out / "result.csv", rows, ["epoch"])
+    return {
+        "metrics": {
+            name: rows[-1][name] for name in ("loss", "info_nce", "proto_nce") if rows and name in rows[-1]
+        },
+        "collapsed": any(row["collapsed"] for row in rows),
+        "training_seconds": sum(row["seconds"] for row in rows),
+    }

@@ -1,0 +1,33 @@
+# The whole pipeline in a few minutes on two cores, on generated images, with nothing downloaded.
+settings:
+  datasets: shapes
+  methods: [random, moco, pcl, spcl, spcl+moco]
+  epochs: [3, 6]
+  silhouettes: grabcut
+  paintings: generated
+  gram_features: untrained
+  gram_steps: 150
+
+  backbone: small
+  embedding_size: 64
+  stored_size: 48
+  image_size: 32
+  batch_size: 64
+  batch_norm_groups: 2
+  lr: 0.06
+  key_momentum: 0.95
+  queue_size: 512
+  clusters: [8, 16, 32]
+  warmup_epochs: 1
+  switch_epoch: 4
+  crop_scale: 0.6
+  blur_probability: 0
+
+  probe: logistic
+  gpus: 0
+  threads: 1
+  compile: false
+sized_for: 2400
+recipes:
+  shapes:
+    silhouettes: exact
