@@ -21,14 +21,14 @@ _held: list[FileLock] = []  # until the process ends
 def claim_device(device: str, threads: int) -> torch.device:
     """Set torch's threads and return this job's device. Under `auto` that is a GPU if there is one."""
     torch.set_num_threads(threads)
-    _keep_freed_memory()
+    keep_freed_memory()
     if not uses_gpu(device):
         return torch.device("cpu")
     torch.cuda.set_device(claim_gpus(1)[0])
     return torch.device("cuda", torch.cuda.current_device())
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc hands each large tensor back to the system, and the next step pays for its pages again."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3

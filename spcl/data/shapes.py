@@ -10,15 +10,17 @@ SUPERSAMPLING = 4
 MOST_TURN = np.radians(15)
 MOST_SHIFT = 0.06  # of the image's side
 RADII = (0.36, 0.44)  # the same
+TONES = ((0.95, 0.75), (0.42, 0.26))  # the two brightnesses of a light pattern, and of a dark one
 
 
 def draw_shape(name: str, size: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """A (size, size, 3) uint8 picture and its (size, size) uint8 mask."""
     mask = _draw_outline(name, size, random)
-    object_hue, background_hue = random.random(2)
-    figure = _paint(size, _colour(object_hue, random, 0.95), _colour(object_hue + 0.08, random, 0.75), random)
-    ground = _paint(
-        size, _colour(background_hue, random, 0.42), _colour(background_hue + 0.08, random, 0.26), random
+    # One of the two is light and the other dark, so that the outline always shows, but either may be the object.
+    hues, tones = random.random(2), random.permutation(TONES)
+    figure, ground = (
+        _paint(size, _colour(hue, random, first), _colour(hue + 0.08, random, second), random)
+        for hue, (first, second) in zip(hues, tones, strict=True)
     )
     cover = mask[..., None] / 255
     return np.rint(255 * (cover * figure + (1 - cover) * ground)).astype(np.uint8), mask

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shutil
 import time
 import uuid
 from contextlib import suppress
@@ -53,8 +52,7 @@ def _make(entry: Entry, order: dict[str, Any], inputs: dict[str, Entry], threads
         raise UserError("spcl was upgraded while this job waited. Start the run again.")
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = str(threads)
-    if (entry.partial / RECORD).exists():  # killed in the instant before its rename
-        shutil.rmtree(entry.partial)
+    (entry.partial / RECORD).unlink(missing_ok=True)  # left by a kill in the instant before the rename
     entry.partial.mkdir(exist_ok=True)
     options = {"device": "cpu", **order["options"], "threads": threads}
     task = Task(

@@ -48,6 +48,19 @@ def job_name(job: Job) -> str:
     return f"{job.label}.{job.key[:8]}"
 
 
+def store_order(job: Job, store: Path, replaces: str | None = None) -> Order:
+    """All that a job needs to know. It makes its entry again if that still has the id that it `replaces`."""
+    return {
+        **{name: getattr(job, name) for name in ("stage", "key", "label", "settings", "options")},
+        "version": STAGE_VERSIONS[job.stage],
+        "store": str(store),
+        "inputs": {role: [other.stage, other.key] for role, other in job.inputs.items()},
+        "needs": list(job.needs),
+        "replaces": replaces,
+        "cost": asdict(job.cost),
+    }
+
+
 class Run:
     def __init__(self, request: Request, targets: Sequence[str], retrain: Sequence[str], real: bool) -> None:
         self.folder = RESULTS / request.study
@@ -122,20 +135,8 @@ class Run:
                 waits_for += [last_evaluation[encoder.key]] if encoder.key in last_evaluation else []
                 last_evaluation[encoder.key] = job
             replaced = self.state.record(job) if job.key in self.redo else None
-            order = {
-                **{"store": store, "stage": job.stage, "version": STAGE_VERSIONS[job.stage], "key": job.key},
-                **{
-                    "label": job.label,
-                    "settings": job.settings,
-                    "options": job.options,
-                    "cost": asdict(job.cost),
-                },
-                "inputs": {role: [other.stage, other.key] for role, other in job.inputs.items()},
-                "needs": list(job.needs),
-                "replaces": replaced and replaced["id"],
-                "waits_for": self._markers(waits_for),
-            }
-            yield (job.stage, job_name(job)), order
+            order = store_order(job, self.plan.store, replaced["id"] if replaced else None)
+            yield (job.stage, job_name(job)), order | {"waits_for": self._markers(waits_for)}
         for path in self.work.wanted_results:
             job = self.plan.results[path]
             order = {

@@ -67,12 +67,15 @@ class Entry:
             else:
                 flush_to_disk(path)
         write_json(self.partial / RECORD, {"format": FORMAT, **record, "stamp": _stamp(self.partial)})
-        replaced = self.folder.with_suffix(".replaced")
-        shutil.rmtree(replaced, ignore_errors=True)
-        if self.folder.exists():
-            self.folder.rename(replaced)
+        self.discard()
         self.partial.rename(self.folder)
-        shutil.rmtree(replaced, ignore_errors=True)
+
+    def discard(self) -> None:
+        """By a rename first, so that no one meets half an entry."""
+        discarded = self.folder.with_suffix(".discarded")
+        shutil.rmtree(discarded, ignore_errors=True)
+        if self.folder.exists():
+            shutil.rmtree(self.folder.rename(discarded))
 
 
 def read_record(folder: Path) -> Record:

@@ -30,9 +30,7 @@ class Step(NamedTuple):
 
 
 class Learner(nn.Module):
-    def __init__(
-        self, settings: Settings, seed: int, dtype: torch.dtype, processes: Processes, folded: bool
-    ) -> None:
+    def __init__(self, settings: Settings, seed: int, dtype: torch.dtype, processes: Processes) -> None:
         super().__init__()
         self.settings, self.dtype, self.processes = settings, dtype, processes
         strengths = Strengths(**settings.pick(*Strengths.__annotations__))
@@ -41,7 +39,7 @@ class Learner(nn.Module):
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(derived_seed(seed, "weights"))
             groups = settings.batch_norm_groups // processes.count
-            self.query_encoder = Encoder(settings.backbone, settings.embedding_size, groups, folded)
+            self.query_encoder = Encoder(settings.backbone, settings.embedding_size, groups)
             self.register_buffer(
                 "queue", F.normalize(torch.randn(settings.queue_size, settings.embedding_size))
             )

@@ -41,7 +41,7 @@ def settings_of(task: Task) -> Settings:
 
 def save_untrained(task: Task) -> dict[str, Any]:
     """The control is the very network that training under this seed starts from."""
-    learner = Learner(settings_of(task), task.settings["seed"], torch.float32, Processes(), folded=False)
+    learner = Learner(settings_of(task), task.settings["seed"], torch.float32, Processes())
     return _save_backbone(task, learner, [])
 
 

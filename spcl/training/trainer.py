@@ -27,6 +27,10 @@ from spcl.training.prototype_sources import SOURCES
 from spcl.training.randomness import derived_seed, generator
 
 
+def should_compile(settings: Settings, device: torch.device) -> bool:
+    return device.type == "cuda" if settings.compile == "auto" else settings.compile
+
+
 @dataclass
 class Epoch:
     """The epoch under way. Its prototypes are saved with it, since the encoder that made them moves on."""
@@ -47,12 +51,11 @@ class Trainer:
     processes: Processes = field(default_factory=Processes)
 
     def __post_init__(self) -> None:
-        settings, on_gpu = self.settings, self.device.type == "cuda"
+        settings = self.settings
         self.log: list[dict[str, Any]] = []  # a row for each finished epoch
         self.epoch: Epoch | None = None
         self.dtype = choose_dtype(settings.precision, self.device)
-        self.compiled = on_gpu if settings.compile == "auto" else settings.compile
-        self.learner = Learner(settings, self.seed, self.dtype, self.processes, folded=self.compiled)
+        self.learner = Learner(settings, self.seed, self.dtype, self.processes)
         self.learner.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.weights = dict(self.learner.query_encoder.named_parameters())
         self.optimiser = torch.optim.SGD(
@@ -66,12 +69,11 @@ class Trainer:
             self.optimiser.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
         self.forward: nn.Module = self.learner
-        if self.compiled:
+        if should_compile(settings, self.device):
             self.learner.compile(fullgraph=self.processes.count == 1, dynamic=False)
         if self.processes.count > 1:
             self.forward = DistributedDataParallel(self.learner, broadcast_buffers=False)
-        if on_gpu:
-            torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.benchmark = True
 
     @property
     def steps_per_epoch(self) -> int:

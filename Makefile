@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-slurm test-gpu format
+
+demo: $(VENV)/.installed
+	$(BIN)/snakemake --cores all --quiet rules
+	@echo "The report is at $(CURDIR)/results/demo/report.html"
+
+test: $(VENV)/.installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadgroup
+
+# Starts a one-node SLURM cluster of its own, so it needs root and Debian's slurm-wlm, munge and iproute2.
+test-slurm: $(VENV)/.installed-test
+	tests/slurm/with_cluster.sh $(BIN)/pytest -m slurm tests/slurm
+
+# Installs nothing: it runs on any Python that has torch, torchvision and the usual scientific packages.
+test-gpu:
+	$(PYTHON) -m benchmarks.gpu
+
+format: $(VENV)/.installed-test
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+# CarveKit is only the tests' oracle for TRACER, and its own dependencies include a web server.
+$(VENV)/.installed-test: $(VENV)/.installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test]'
+	$(BIN)/pip install --quiet --no-deps carvekit==4.1.2
+	touch $@

@@ -1,0 +1,218 @@
+# Settings for a study. Uncomment a key to lay it over the preset; --configfile and --config go over this file.
+# A list may be written [a, b], a,b or as one value. Relative paths start in the working folder.
+# The values shown are examples for paths, and otherwise what holds unless a preset in workflow/presets/
+# says different.
+
+### The study
+
+## The recipe and grid that your keys are laid over. `quick` when `images` is given (demo, quick, paper).
+# preset: demo
+
+## Name of the folder under results/. Default: the preset's name.
+# study: my-study
+
+## Built-in data sets (shapes, imagenette, stl10, imagenet100).
+# datasets: [shapes]
+
+## moco, pcl, spcl, shapeproto, A+B for a hybrid, and the controls random, spcl-shuffled, spcl-box.
+# methods: [random, moco, pcl, spcl, spcl+moco]
+
+## Epoch budgets. Each is its own cosine run.
+# epochs: [20]
+
+## Two or more give intervals and verdicts.
+# seeds: [0]
+
+## What to measure in each cell (linear, knn, style, smoothgrad, ami).
+# evaluations: [linear, knn, style, smoothgrad]
+
+## Where work that all studies share is kept.
+# store: store
+
+### Data
+
+## Your own folder, in place of the preset's data sets.
+# images: photos
+
+## Silhouettes for `images`, under the same relative paths.
+# masks: photo-masks
+
+## Your ImageNet folder, for imagenet100.
+# imagenet: /data/imagenet
+
+## A text file with one WordNet id a line. Default: CMC's 100 classes.
+# imagenet_classes: classes.txt
+
+## `paper` pools ImageNet's two splits and cuts them 7:3 (paper, standard).
+# imagenet_split: paper
+
+## An Imagenette archive or unpacked folder that you have, in place of the download.
+# imagenette: imagenette2.tgz
+
+## An STL-10 archive or unpacked folder that you have, in place of the download.
+# stl10: stl10_binary.tar.gz
+
+## Training images of each class in `shapes`.
+# shapes_per_class: 300
+
+## Share of each class to hold out where spcl makes the split.
+# val_fraction: 0.2
+
+## Score on `val_fraction` of the training images, held out, and leave the validation images unread.
+# tuning: false
+
+## Leave out and record files that do not decode, rather than stop.
+# skip_unreadable: false
+
+## Side of the square that images are packed at.
+# stored_size: 288
+
+### Silhouettes and styles
+
+## Ignored where `masks` is given. `exact` is the outline that `shapes` was drawn with (tracer, dinov2,
+## grabcut, exact).
+# silhouettes: dinov2
+
+## tracer_b7.pth, if you have it, in place of the download.
+# tracer_weights: tracer_b7.pth
+
+## A folder of paintings, each of which makes a styled test set.
+# styles: paintings
+
+## Without `styles`: three downloaded public-domain works, or three generated patterns (famous, generated).
+# paintings: famous
+
+## How images are repainted (adain, gram).
+# style_transfer: gram
+
+## A folder with vgg_normalised.pth and decoder.pth, in place of the downloads.
+# adain_weights: adain
+
+## The weights of the ResNet-18 whose features give `gram` its loss (imagenet, untrained).
+# gram_features: imagenet
+
+## Steps to fit each of `gram`'s networks.
+# gram_steps: 300
+
+### Pretraining
+
+## `small` is a ResNet with one block each at widths 16, 32, 64 and 128 (small, resnet18, resnet34,
+## resnet50).
+# backbone: resnet18
+
+## Output size of the projection head.
+# embedding_size: 256
+
+## Side of the views that the network sees.
+# image_size: 224
+
+## Share of the shorter side that unaugmented views keep.
+# centre_crop: 0.875
+
+## Images a step, over all GPUs.
+# batch_size: 128
+
+## Parts of a batch that are normalised apart. Keys are shuffled among them.
+# batch_norm_groups: 8
+
+## Initial learning rate of the cosine schedule.
+# lr: 0.03
+
+## SGD's momentum.
+# momentum: 0.9
+
+## SGD's weight decay.
+# weight_decay: 0.0001
+
+## Momentum of the key encoder.
+# key_momentum: 0.999
+
+## τ of InfoNCE, and the mean concentration of the prototypes.
+# temperature: 0.1
+
+## Negative keys.
+# queue_size: 1024
+
+## K of each clustering.
+# clusters: [2000, 4000, 6000]
+
+## Prototypes to contrast with an image's own, capped at what exists.
+# num_negative_prototypes: 1024
+
+## α, which keeps small clusters from getting too large a concentration.
+# concentration_alpha: 10.0
+
+## Epochs of InfoNCE alone at the start.
+# warmup_epochs: 20
+
+## Epochs after which a hybrid changes to its second method.
+# switch_epoch: 100
+
+## Least share of an image's area that a random crop keeps.
+# crop_scale: 0.2
+
+## Strength of brightness, contrast and saturation jitter.
+# jitter: 0.4
+
+## Strength of hue jitter.
+# hue_jitter: 0.1
+
+## Share of views whose colours are jittered.
+# jitter_probability: 0.8
+
+## Share of views turned grey.
+# grey_probability: 0.2
+
+## Share of views blurred, with σ from 0.1 to 2 pixels.
+# blur_probability: 0.5
+
+## Of training. `auto` is bf16 where the hardware has it, else fp16 on a GPU and fp32 on a CPU (auto, fp32,
+## bf16, fp16).
+# precision: auto
+
+### Evaluation
+
+## `sgd` is the paper's protocol. `logistic` fits logistic regression on cached, standardised features
+## (sgd, logistic).
+# probe: sgd
+
+## Epochs of the `sgd` probe. Its learning rate falls tenfold after 60% and 80% of them.
+# probe_epochs: 20
+
+## Initial learning rate of the `sgd` probe.
+# probe_lr: 0.03
+
+## Batch size of the `sgd` probe.
+# probe_batch_size: 256
+
+## Neighbours that vote in `knn`.
+# knn_neighbours: 20
+
+## Held-out images to pick, by a fixed seed.
+# smoothgrad_count: 4
+
+## Held-out images to use instead, by their paths within the data set.
+# smoothgrad_images: [val/cat/1.jpg, val/dog/7.jpg]
+
+## Noisy copies of each image.
+# smoothgrad_samples: 50
+
+## σ of the noise, as a share of the input range.
+# smoothgrad_noise: 0.15
+
+### The machine. Changing these never makes a result out of date
+
+## `auto` takes a GPU if there is one (auto, cpu, cuda).
+# device: auto
+
+## GPUs for a training job. 0 asks a cluster for none. With device=cpu, the number of processes.
+# gpus: 1
+
+## CPU threads a job.
+# threads: 8
+
+## Whether to compile the training step. `auto` does on a GPU.
+# compile: auto
+
+## Time between saves of a running training job.
+# checkpoint_seconds: 180.0

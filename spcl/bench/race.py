@@ -1,0 +1,179 @@
+"""Timing the contenders. Each has a process of its own, and they take turns, so that drift meets them all."""
+
+import logging
+import multiprocessing
+import os
+import resource
+import tempfile
+import time
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import torch
+
+from spcl.bench import contenders, files
+from spcl.bench.contenders import Course
+from spcl.data.packed import read_manifest
+from spcl.devices import choose_dtype, claim_device, keep_freed_memory, uses_gpu
+from spcl.errors import UserError, suggest
+from spcl.scripts.provenance import processor
+from spcl.study.keys import Keys
+from spcl.study.presets import OWN_IMAGES, Request, check_paths, check_recipe
+
+CONTENDERS = ("spcl", "spcl-moco", "bare", "torchvision", "lightly")
+DEFAULT_KEYS = {"preset": "paper", "image_size": 96}
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Lane:
+    speeds: list[float] = field(default_factory=list)  # images a second, in each timed epoch
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Race:
+    course: Course
+    packing_seconds: float
+    lanes: dict[str, Lane]
+
+    def speeds(self) -> dict[str, float]:
+        return {name: round(median(lane.speeds), 1) for name, lane in self.lanes.items()}
+
+    def describe(self) -> str:
+        settings, jpegs, first = self.course.settings, self.course.jpegs, next(iter(self.lanes.values()))
+        lines = [
+            f"{first.facts['device']}, {self.course.cores} cores, {first.facts['precision']}, torch {torch.__version__}",
+            f"{settings.backbone} at {settings.image_size} px, batch {settings.batch_size}, K = {list(settings.clusters)}",
+            f"{len(jpegs):,} images, checked and packed with their masks in {self.packing_seconds:.1f} s",
+            "",
+            f"{'':12}{'images/s':>10}{'slowest':>10}{'fastest':>10}{'peak MB':>10}{'GPU MB':>9}{'workers':>9}",
+        ]
+        for name, lane in self.lanes.items():
+            speeds = "".join(f"{pick(lane.speeds):10.1f}" for pick in (median, min, max))
+            memory = f"{lane.facts['peak_mb']:10.0f}{lane.facts['gpu_mb']:9.0f}"
+            lines.append(f"{name:12}{speeds}{memory}{lane.facts.get('workers', ''):>9}")
+        ending = f"Median of {len(first.speeds)} epochs, after warm-up. Peak memory leaves out a DataLoader's workers."
+        return "\n".join([*lines, "", ending])
+
+
+def run_race(keys: Keys, names: Sequence[str], images: int, short_side: int, repeats: int) -> Race:
+    """With `images=` and `masks=` among `keys`, on those files; otherwise on `images` generated ones."""
+    for name in names:
+        if name not in CONTENDERS:
+            raise UserError(f"There is no contender {name!r}. {suggest(name, CONTENDERS)}")
+    if "lightly" in names and not find_spec("lightly"):
+        raise UserError("lightly is not installed. Run `pip install lightly`, or leave it out.")
+    if not names:
+        names = [name for name in CONTENDERS if name != "lightly" or find_spec("lightly")]
+        if "lightly" not in names:
+            log.info("lightly is not installed, so it does not run")
+    keys = keys if "preset" in keys else DEFAULT_KEYS | keys
+    given = Request(keys).settings
+    check_paths(given)
+    if given.images and not given.masks:
+        raise UserError(
+            "S-PCL needs silhouettes, so give masks= with images=. `spcl silhouettes` makes them."
+        )
+    cores = given.threads if "threads" in keys else _available_cores()
+    with tempfile.TemporaryDirectory(prefix="spcl-bench-") as scratch, ExitStack() as stack:
+        if not given.images:
+            log.info("generating %d JPEG files", images)
+            folders = files.generate_jpegs(Path(scratch), images, short_side, cores)
+            keys = keys | dict(zip(("images", "masks"), map(str, folders), strict=True))
+        request = Request(keys | {"store": f"{scratch}/store"})
+        settings = request.recipe(OWN_IMAGES)
+        packs, packing_seconds = files.pack(settings, cores)
+        jpegs = [Path(keys["images"]) / path for path in read_manifest(packs["images"]).paths]
+        settings = settings.model_copy(update=request.scaled_values(OWN_IMAGES, len(jpegs)))
+        check_recipe(settings, OWN_IMAGES, "spcl")
+        if len(jpegs) < (least := max(settings.batch_size, *settings.clusters)):
+            raise UserError(
+                f"These settings need {least} images or more, and there are {len(jpegs)}. Raise --images."
+            )
+        race = Race(Course(settings, jpegs, packs, cores), packing_seconds, {name: Lane() for name in names})
+        device = claim_device(settings.device, cores) if uses_gpu(settings.device) else torch.device("cpu")
+        spawn = multiprocessing.get_context("spawn")
+        processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
+        for name, process in processes.items():
+            log.info("warming up %s", name)
+            race.lanes[name].facts = process.submit(_enter, name, race.course, device).result()
+        for repeat in range(repeats):
+            log.info("timing epoch %d of %d", repeat + 1, repeats)
+            for name, process in processes.items():
+                seconds, memory = process.submit(_time_entrant).result()
+                race.lanes[name].speeds.append(race.course.steps * settings.batch_size / seconds)
+                race.lanes[name].facts |= memory
+    return race
+
+
+def _available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+_entrant: tuple[contenders.TrainEpoch, torch.device]  # of this process
+
+
+def _enter(name: str, course: Course, device: torch.device) -> dict[str, Any]:
+    global _entrant
+    torch.set_num_threads(course.cores)
+    keep_freed_memory()
+    torch.backends.cudnn.benchmark = True
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    facts: dict[str, Any] = {
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else processor(),
+        "precision": str(choose_dtype(course.settings.precision, device)).removeprefix("torch."),
+    }
+    if name in ("torchvision", "lightly"):
+        from spcl.bench.peers import LightlyMoco, TorchvisionMoco
+
+        peer = (LightlyMoco if name == "lightly" else TorchvisionMoco)(course.settings, course.jpegs, device)
+        _entrant = (peer.train_epoch, device)
+        facts["workers"] = _fastest_workers(peer, course.cores, device)
+    elif name == "bare":
+        _entrant = (contenders.bare(course, device), device)
+    else:
+        _entrant = (contenders.ours("moco" if name == "spcl-moco" else "spcl", course, device), device)
+    _time_entrant()
+    return facts
+
+
+def _fastest_workers(peer: Any, cores: int, device: torch.device) -> int:
+    """Try each sensible split of the cores between a DataLoader's workers and the network, and keep the best."""
+    if device.type == "cuda":
+        splits = {(max(1, workers), 1) for workers in (cores // 2, cores - 1, cores)}
+    else:
+        splits = {(0, cores), (cores // 2, cores - cores // 2), (cores // 2, cores), (cores, cores)}
+
+    def time_split(split: tuple[int, int]) -> float:
+        peer.use_workers(split[0])
+        torch.set_num_threads(split[1])
+        iter(peer.loader)  # starting the workers is no part of an epoch
+        return _time_entrant()[0]
+
+    time_split(max(splits))  # the first epoch also compiles, and chooses kernels
+    best = min(sorted(splits), key=time_split)
+    peer.use_workers(best[0])
+    torch.set_num_threads(best[1])
+    return best[0]
+
+
+def _time_entrant() -> tuple[float, dict[str, float]]:
+    train_epoch, device = _entrant
+    started = time.perf_counter()
+    train_epoch()
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    seconds = time.perf_counter() - started
+    gpu_bytes = torch.cuda.max_memory_allocated(device) if device.type == "cuda" else 0
+    return seconds, {
+        "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000,
+        "gpu_mb": gpu_bytes / 1e6,
+    }

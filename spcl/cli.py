@@ -1,0 +1,174 @@
+"""The `spcl` command. Each subcommand imports what it needs, so that planning never waits for torch."""
+
+import json
+import logging
+import os
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spcl.errors import UserError, describe_failure
+
+app = typer.Typer(
+    help="Teach vision models to see shape, and measure whether they do.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+Pairs = Annotated[
+    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings; see config.yaml.")
+]
+Study = Annotated[str | None, typer.Argument(help="A folder under results/. Default: each of them.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def run(
+    context: typer.Context,
+    retrain: Annotated[
+        list[str] | None, typer.Option(metavar="CELL", help="Train and score a cell again.")
+    ] = None,
+) -> None:
+    """Run a study here: spcl run [TARGET]... [KEY=VALUE]... [Snakemake's flags]."""
+    from spcl.study.command import snakemake_command
+
+    command, environment = snakemake_command(context.args, retrain or [])
+    os.execve(command[0], command, os.environ | environment)
+
+
+@app.command()
+def plan(pairs: Pairs = None, as_json: AsJson = False) -> None:
+    """Show what a study would train, what is done, and the disk that it needs. Nothing is saved."""
+    from spcl.study.keys import parse_pairs
+    from spcl.study.overview import draw_tree, summarise
+    from spcl.study.plan import Plan
+    from spcl.study.targets import choose_request
+
+    planned = Plan.of_grids(choose_request(parse_pairs(pairs or []), []), remember=False)
+    summary = summarise(planned)
+    if as_json:
+        print(json.dumps(summary, indent=1))
+        return
+    print(*draw_tree(planned), "", *summary["notes"], sep="\n")
+    print(
+        "{cells:,} cells, {cells_done:,} done. {epochs_to_train:,} epochs to train and {epochs_done:,} done, "
+        "against {epochs_without_sharing:,} without sharing.\n"
+        "{jobs:,} jobs would add about {disk_gb:,} GB to the store.".format(**summary)
+    )
+
+
+@app.command()
+def status(study: Study = None) -> None:
+    """Show each cell as done, running, failed (with its log) or waiting."""
+    from spcl.study.memory import saved_plan
+    from spcl.study.overview import statuses
+
+    for name in _studies(study):
+        cells = list(statuses(saved_plan(name)))
+        width = max(len(cell.folder) for cell, _, _ in cells)
+        for cell, state, why in cells:
+            print(f"{state:8} results/{name}/{cell.folder:{width}}  {why}".rstrip())
+        counts = Counter(state for _, state, _ in cells)
+        print(f"{name}: {', '.join(f'{count} {state}' for state, count in counts.items())}")
+
+
+@app.command()
+def report(study: Study = None) -> None:
+    """Write a study's report from the results that it has so far, with its gaps marked."""
+    from spcl.report.results import StudyResults
+    from spcl.report.write import write_exhibit
+    from spcl.study.paths import RESULTS
+
+    for name in _studies(study):
+        write_exhibit(StudyResults(RESULTS / name), "report")
+        print((RESULTS / name / "report.html").absolute())
+
+
+@app.command()
+def clean(
+    pairs: Pairs = None, delete: Annotated[bool, typer.Option("--delete", help="Delete them.")] = False
+) -> None:
+    """List the store's entries that no study uses. Name another store with store=FOLDER."""
+    from spcl.study import cleaning
+    from spcl.study.keys import lay_over_config, parse_pairs, to_settings
+    from spcl.study.memory import FILE
+
+    store = to_settings(lay_over_config(parse_pairs(pairs or []))).store
+    if not store.is_dir():
+        raise UserError(f"There is no store at {store}. Name yours with store=FOLDER.")
+    for folder in cleaning.studies_of(store):
+        print(f"{'keeping the work of' if (folder / FILE).exists() else 'no longer finding'} {folder}")
+    sizes = {entry: cleaning.size_of(entry) for entry in cleaning.unused_entries(store)}
+    for entry, size in sizes.items():
+        label = (entry.record() or {"jobs": [{"label": "unfinished"}]})["jobs"][-1]["label"]
+        print(f"{size / 1e6:10.1f} MB  {entry.stage}/{entry.key}  {label}")
+    if delete:
+        sizes = {entry: size for entry, size in sizes.items() if cleaning.delete(entry)}
+    outcome = "deleted" if delete else "unused" + "; add --delete to delete them" * bool(sizes)
+    print(f"{len(sizes)} entries, {sum(sizes.values()) / 1e9:.2f} GB, {outcome}.")
+
+
+@app.command()
+def silhouettes(
+    source: Path,
+    destination: Path,
+    backend: Annotated[str, typer.Option(help="dinov2, tracer or grabcut.")] = "dinov2",
+    pairs: Pairs = None,
+) -> None:
+    """Write a PNG mask for each image of SOURCE, at the same relative path and size."""
+    from spcl.scripts.silhouette_folder import write_folder
+
+    counts = write_folder(source, destination, backend, pairs or [])
+    print(
+        "Wrote {images:,} masks to {folder}: {blank} blank, {full} full.".format(folder=destination, **counts)
+    )
+
+
+@app.command()
+def bench(
+    pairs: Pairs = None,
+    contenders: Annotated[
+        str, typer.Option(help="Of spcl,spcl-moco,bare,torchvision,lightly. Default: all.")
+    ] = "",
+    images: Annotated[int, typer.Option(min=16, help="JPEG files to generate.")] = 512,
+    jpeg_size: Annotated[
+        int, typer.Option(min=16, help="Their shorter side. ImageNet's is typically 375.")
+    ] = 375,
+    repeats: Annotated[int, typer.Option(min=1, help="Epochs to time.")] = 3,
+    as_json: AsJson = False,
+) -> None:
+    """Time training beside the usual tools. Without a preset, the paper's ResNet-18 at 96 px."""
+    from spcl.bench.race import run_race
+    from spcl.study.keys import parse_pairs
+
+    race = run_race(
+        parse_pairs(pairs or []), contenders.replace(",", " ").split(), images, jpeg_size, repeats
+    )
+    print(race.describe(), file=sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print(json.dumps(race.speeds(), indent=1))
+
+
+def _studies(study: str | None) -> list[str]:
+    from spcl.study.memory import local_studies
+
+    if study is None and not local_studies():
+        raise UserError("There is no study under results/ here. Start one with `spcl run`.")
+    return [Path(study).name] if study else local_studies()
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("spcl").setLevel(logging.INFO)
+    try:
+        app()
+    except (UserError, OSError) as error:
+        sys.exit(f"spcl: {describe_failure(error)}")
+
+
+if __name__ == "__main__":
+    main()

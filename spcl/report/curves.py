@@ -1,0 +1,128 @@
+"""Figures that plot numbers."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from statistics import fmean
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from spcl.report.estimates import estimate
+from spcl.report.look import add_legend, line_of, panels
+from spcl.report.results import Result, StudyResults
+from spcl.study.cells import TRAINING
+from spcl.study.exhibits import Exhibit, Row
+
+TRAINING_PANELS = {
+    "info_nce": "InfoNCE",
+    "proto_nce": "Prototype loss",
+    "clustered_cosine": "Mean cosine of clustered embeddings",
+    "images_per_second": "Images a second",
+}
+
+
+def compute_seconds(result: Result) -> float:
+    """Training with its clustering, and making the silhouettes, as if the cell had shared nothing."""
+    jobs = result["provenance"]["jobs"]
+    return result["details"]["training_seconds"] + sum(
+        job["seconds"] for job in jobs if job["stage"] == "extract_silhouettes"
+    )
+
+
+def by_epochs(study: StudyResults, exhibit: Exhibit) -> Figure:
+    figure = _accuracy(study, exhibit, "Pretraining epochs", lambda row: row[2])
+    for axes in figure.axes:
+        axes.set_xticks(sorted({row[2] for row in exhibit.rows}))
+    return figure
+
+
+def by_time(study: StudyResults, exhibit: Exhibit) -> Figure:
+    def minutes(row: Row) -> float:
+        return fmean(map(compute_seconds, study.finished(row, "linear").values())) / 60
+
+    return _accuracy(study, exhibit, "Minutes of compute", minutes)
+
+
+def _accuracy(study: StudyResults, exhibit: Exhibit, label: str, place: Callable[[Row], float]) -> Figure:
+    datasets = _datasets(exhibit)
+    figure, grid = panels(1, len(datasets), height=3.1)
+    for axes, dataset in zip(grid[0], datasets, strict=True):
+        axes.set(title=dataset, xlabel=label, ylabel="Linear top-1 (%)")
+        for method in dict.fromkeys(row[1] for row in exhibit.rows):
+            rows = [row for row in exhibit.rows if row[:2] == (dataset, method)]
+            points = {row: found for row in rows if (found := estimate(study.scores(row, "linear").values()))}
+            means = [found.mean for found in points.values()]
+            if points and method == "random":
+                axes.axhline(means[-1], **line_of(method))
+            elif points:
+                margins = [found.margin or 0 for found in points.values()]
+                axes.errorbar(
+                    list(map(place, points)),
+                    means,
+                    margins,
+                    marker="o",
+                    ms=4,
+                    elinewidth=0.8,
+                    **line_of(method),
+                )
+    add_legend(figure)
+    return figure
+
+
+def training(study: StudyResults, exhibit: Exhibit) -> Figure:
+    datasets = _datasets(exhibit)
+    figure, grid = panels(len(datasets), len(TRAINING_PANELS), width=2.8, height=2.5)
+    for row in exhibit.rows:
+        epochs = [line for cell in study.finished(row, TRAINING) for line in study.rows(cell, TRAINING)]
+        for axes, (column, title) in zip(grid[datasets.index(row[0])], TRAINING_PANELS.items(), strict=True):
+            _plot_means(axes, epochs, column, row[1])
+            axes.set(title=title, xlabel=f"Epoch on {row[0]}")
+            if epochs and column == "info_nce":
+                axes.axhline(
+                    float(epochs[0]["info_nce_chance"]), color="#aaaaaa", linewidth=0.8, label="Chance"
+                )
+    add_legend(figure)
+    return figure
+
+
+def ami(study: StudyResults, exhibit: Exhibit, only: str | None = None) -> Figure:
+    """A row for each data set and kind of thing clustered, since their AMIs do not compare, and a column a K."""
+    lines: dict[tuple[str, str], dict[str, list[dict[str, str]]]] = defaultdict(lambda: defaultdict(list))
+    for row in exhibit.rows:
+        for line in (line for cell in study.finished(row, "ami") for line in study.rows(cell, "ami")):
+            clustered = "photographs" if line["clustered"] == "photographs" else "silhouettes"
+            if only in (None, clustered):
+                lines[row[0], clustered][row[1]].append(line)
+    counts = {name: study.datasets[name]["recipe"]["clusters"] for name in _datasets(exhibit)}
+    figure, grid = panels(max(1, len(lines)), max(map(len, counts.values())))
+    for axes_row, ((dataset, clustered), methods) in zip(grid, lines.items(), strict=False):
+        for axes, count in zip(axes_row, counts[dataset], strict=False):
+            axes.set(title=f"{dataset}, {clustered}, K = {count}", xlabel="Epoch", ylabel="AMI")
+            for method, found in methods.items():
+                _plot_means(axes, [line for line in found if int(line["clusters"]) == count], "ami", method)
+    add_legend(figure)
+    return figure
+
+
+def _plot_means(axes: Axes, lines: Iterable[dict[str, str]], column: str, method: str) -> None:
+    """Each epoch's mean over seeds."""
+    values = defaultdict(list)
+    for line in lines:
+        if line.get(column):
+            values[int(line["epoch"])].append(float(line[column]))
+    if values:
+        marker = "." if len(values) <= 20 else ""
+        axes.plot(
+            list(values),
+            list(map(fmean, values.values())),
+            marker=marker,
+            ms=4,
+            linewidth=1.2,
+            **line_of(method),
+        )
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+
+
+def _datasets(exhibit: Exhibit) -> list[str]:
+    return list(dict.fromkeys(row[0] for row in exhibit.rows))

@@ -1,0 +1,199 @@
+"""What is shared, and what each change makes anew."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from miniatures import picture, save, write_photos
+
+from spcl.study.cells import Cell
+from spcl.study.keys import parse_pairs
+from spcl.study.overview import draw_tree, summarise
+from spcl.study.plan import upstream
+from spcl.study.settings import Settings
+from spcl.study.targets import choose_request, choose_work
+from spcl.study.tree import path_to
+
+OWN = "images=photos masks=masks styles=art methods=moco,pcl,spcl epochs=5 evaluations=linear,knn,style,smoothgrad,ami"
+SCORED = {"linear", "knn", "style", "smoothgrad"}
+ALL = {"moco", "pcl", "spcl"}
+
+
+@pytest.fixture(autouse=True)
+def folders(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_photos(Path("photos"), Path("masks"))
+    for number in range(2):
+        save(picture(number, (9, 9))[0], Path(f"art/{number}.png"))
+
+
+def work(pairs, *targets):
+    return choose_work(choose_request(parse_pairs(pairs.split()), targets), targets, remember=False)
+
+
+def keys(pairs=""):
+    return {
+        path: job.key for path, job in work(f"{OWN} {pairs}").plan.results.items() if path.startswith("cells")
+    }
+
+
+def changed(before, after):
+    """The methods that train again, and the evaluations that run again."""
+    paths = [Path(path) for path in before if before[path] != after[path]]
+    return {path.parts[2] for path in paths if path.stem == "training"}, {path.stem for path in paths} - {
+        "training"
+    }
+
+
+@pytest.mark.parametrize(
+    ("method", "budget", "expected"),
+    [
+        ("moco", 400, [("moco", 0, 20), ("moco", 20, 100), ("moco", 100, 400)]),
+        ("spcl+pcl", 200, [("moco", 0, 20), ("spcl", 20, 100), ("pcl", 100, 200)]),
+        ("moco+spcl", 200, [("moco", 0, 20), ("moco", 20, 100), ("spcl", 100, 200)]),
+        ("spcl+moco", 100, [("moco", 0, 20), ("spcl", 20, 100)]),
+        ("shapeproto", 15, [("moco", 0, 15)]),
+        ("random", 400, [("random", 0, 0)]),
+    ],
+)
+def test_a_methods_stretches(method, budget, expected):
+    assert [(each.phase, each.start, each.end) for each in path_to(method, budget, 20, 100)] == expected
+
+
+def test_the_papers_grid_on_one_data_set():
+    found = summarise(
+        work("preset=paper datasets=imagenette methods=moco,pcl,spcl,spcl+moco,spcl+pcl seeds=0").plan
+    )
+    assert (found["cells"], found["epochs_to_train"], found["epochs_without_sharing"]) == (30, 4660, 6000)
+
+
+def test_the_tree_as_it_is_printed():
+    assert list(draw_tree(work("methods=moco,spcl,spcl+moco epochs=6").plan)) == [
+        "shapes, 6 epochs, seed 0",
+        "└─ moco 0–1",
+        "   ├─ moco 1–4",
+        "   │  └─ moco 4–6  → moco",
+        "   └─ spcl 1–4",
+        "      ├─ spcl 4–6  → spcl",
+        "      └─ moco 4–6  → spcl+moco",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("pairs", "retrained", "evaluated"),
+    [
+        ("lr=0.5", ALL, SCORED | {"ami"}),
+        ("clusters=2,3", {"pcl", "spcl"}, SCORED | {"ami"}),
+        ("warmup_epochs=2", {"pcl", "spcl"}, SCORED | {"ami"}),
+        ("probe=sgd", set(), {"linear", "style", "smoothgrad"}),
+        ("knn_neighbours=3", set(), {"knn"}),
+        ("gram_steps=5", set(), {"style", "smoothgrad"}),
+        ("smoothgrad_noise=0.3", set(), {"smoothgrad"}),
+        (
+            "switch_epoch=4 threads=3 device=cpu store=elsewhere study=other silhouettes=grabcut probe_lr=1",
+            set(),
+            set(),
+        ),
+        ("methods=moco,pcl,spcl,spcl-box seeds=0,1 epochs=5,9", set(), set()),
+    ],
+)
+def test_a_setting_changes_exactly_what_depends_on_it(pairs, retrained, evaluated):
+    assert changed(keys(), keys(pairs)) == (retrained, evaluated)
+
+
+def test_every_setting_of_a_recipe_is_part_of_some_key():
+    jobs = upstream(work(f"{OWN} probe=sgd").plan.results.values()).values()
+    unnamed = set(Settings.model_fields) - {key for job in jobs for key in job.settings}
+    grid = {
+        "preset",
+        "study",
+        "datasets",
+        "methods",
+        "epochs",
+        "seeds",
+        "evaluations",
+        "warmup_epochs",
+        "switch_epoch",
+    }
+    machine = {
+        "store",
+        "device",
+        "gpus",
+        "threads",
+        "compile",
+        "checkpoint_seconds",
+        "tracer_weights",
+        "adain_weights",
+    }
+    by_content = {"images", "imagenet", "imagenette", "stl10", "styles", "paintings", "silhouettes"}
+    of_the_split = {"imagenet_split", "shapes_per_class", "val_fraction", "tuning"}
+    assert unnamed == grid | machine | by_content | of_the_split
+
+
+@pytest.mark.parametrize(
+    ("file", "retrained", "evaluated"),
+    [
+        ("photos/train/cat/0.png", ALL, SCORED | {"ami"}),
+        ("photos/val/cat/0.png", set(), SCORED),
+        ("masks/train/cat/0.png", {"spcl"}, SCORED | {"ami"}),
+        ("masks/val/cat/0.png", set(), set()),
+        ("art/0.png", set(), {"style", "smoothgrad"}),
+    ],
+)
+@pytest.mark.parametrize("edit", ["replace", "remove", "add"])
+def test_a_file_changes_exactly_what_depends_on_it_and_changing_back_reuses_the_work(
+    edit, file, retrained, evaluated
+):
+    before, path, added = keys("batch_size=4 queue_size=4"), Path(file), Path(file).with_stem("new")
+    content = path.read_bytes()
+    if edit == "remove":
+        path.unlink()
+    else:
+        save(picture(1, (5, 5))[0], added if edit == "add" else path)
+    assert changed(before, keys("batch_size=4 queue_size=4")) == (retrained, evaluated)
+    added.unlink(missing_ok=True)
+    path.write_bytes(content)
+    assert keys("batch_size=4 queue_size=4") == before
+
+
+def test_moving_a_folder_keeps_its_work():
+    before = keys()
+    shutil.copytree("photos", "moved/photos")
+    assert keys("images=moved/photos") == before
+
+
+def test_nothing_is_fetched_or_made_that_no_method_or_evaluation_needs():
+    jobs = upstream(work("images=photos methods=moco,pcl evaluations=knn").plan.results.values()).values()
+    assert {job.stage for job in jobs} == {
+        "index_images",
+        "pack_images",
+        "pretrain",
+        "evaluate_knn",
+        "collect_samples",
+    }
+
+
+def test_held_out_images_never_enter_pretraining():
+    plan = work(OWN).plan
+    trained_on = upstream([plan.results[Cell("photos", "spcl", 5, 0).result("training")]])
+    assert plan.planner("photos").data.train.key in trained_on
+    assert plan.planner("photos").data.val.key not in trained_on
+
+
+@pytest.mark.parametrize(
+    ("target", "dataset", "rows"),
+    [
+        ("tables/table1.csv", "imagenet100", "spcl/400 moco/400 spcl+moco/200 pcl/400 spcl+pcl/200"),
+        ("tables/table6.tex", "stl10", "shapeproto/100 spcl/100"),
+        (
+            "tables/table7.md",
+            "stl10",
+            "moco/400 moco+spcl/200 spcl+moco/200 pcl/400 pcl+spcl/200 spcl+pcl/200",
+        ),
+        ("figures/figure4.pdf", "imagenet100", "moco/400 pcl/400 spcl/400"),
+        ("figures/figure6.png", "imagenet100", "pcl/400 spcl+pcl/400"),
+    ],
+)
+def test_one_of_the_papers_exhibits_needs_only_its_own_cells(target, dataset, rows):
+    cells = {Path(path).parts[1:4] for path in work("", f"results/paper/{target}").wanted_results}
+    assert cells == {(dataset, *row.replace("/", "/e").split("/")) for row in rows.split()}

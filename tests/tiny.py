@@ -1,0 +1,49 @@
+"""A pack and a trainer small enough for a test to train in a moment."""
+
+import numpy as np
+import torch
+
+from spcl.data.batches import Batches
+from spcl.data.packed import Manifest, Pack
+from spcl.data.shapes import draw_shape
+from spcl.study.settings import Settings
+from spcl.study.sources import SHAPE_CLASSES
+from spcl.training.trainer import Trainer
+
+RECIPE = {
+    **{"backbone": "small", "embedding_size": 16, "image_size": 24, "stored_size": 32},
+    **{"batch_size": 16, "batch_norm_groups": 2, "queue_size": 24, "key_momentum": 0.9},
+    **{"clusters": [3, 5], "num_negative_prototypes": 3, "warmup_epochs": 1, "switch_epoch": 2},
+    **{"precision": "fp32", "device": "cpu", "compile": False, "threads": 1, "gpus": 0},
+}
+
+
+def packs(count=50, seed=0):
+    """Photographs of three classes, and their masks."""
+    random, labels = np.random.default_rng(seed), np.arange(count) % 3
+    images, masks = zip(*(draw_shape(SHAPE_CLASSES[label], 32, random) for label in labels), strict=True)
+    paths = [f"{number}.png" for number in range(count)]
+    manifest = Manifest(list(SHAPE_CLASSES[:3]), paths, labels, random.integers(30, 60, (count, 2)))
+    return {
+        "images": Pack(manifest, np.stack(images).transpose(0, 3, 1, 2).copy()),
+        "masks": Pack(manifest, np.stack(masks)[:, None]),
+    }
+
+
+def trainer(data=None, seed=0, budget=4, processes=None, **keys):
+    settings = Settings(**RECIPE | keys)
+    device = torch.device(settings.device)
+    batches = {name: Batches(pack, device) for name, pack in (data or packs()).items()}
+    return Trainer(settings, seed, budget, batches, device, *([processes] if processes else []))
+
+
+def train(trainer, *phases):
+    for phase in phases:
+        for _ in trainer.run_epoch(phase):
+            pass
+    return trainer
+
+
+def assert_same_state(first, second):
+    torch.testing.assert_close(first.learner.state_dict(), second.learner.state_dict(), rtol=0, atol=0)
+    assert [row["loss"] for row in first.log] == [row["loss"] for row in second.log]
