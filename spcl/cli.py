@@ -19,9 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-Pairs = Annotated[
-    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings; see config.yaml.")
-]
+Pairs = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings; see config.yaml.")]
 Study = Annotated[str | None, typer.Argument(help="A folder under results/. Default: each of them.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -29,9 +27,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def run(
     context: typer.Context,
-    retrain: Annotated[
-        list[str] | None, typer.Option(metavar="CELL", help="Train and score a cell again.")
-    ] = None,
+    retrain: Annotated[list[str] | None, typer.Option(metavar="CELL", help="Train and score a cell again.")] = None,
 ) -> None:
     """Run a study here: spcl run [TARGET]... [KEY=VALUE]... [Snakemake's flags]."""
     from spcl.study.command import snakemake_command
@@ -89,9 +85,7 @@ def report(study: Study = None) -> None:
 
 
 @app.command()
-def clean(
-    pairs: Pairs = None, delete: Annotated[bool, typer.Option("--delete", help="Delete them.")] = False
-) -> None:
+def clean(pairs: Pairs = None, delete: Annotated[bool, typer.Option("--delete", help="Delete them.")] = False) -> None:
     """List the store's entries that no study uses. Name another store with store=FOLDER."""
     from spcl.study import cleaning
     from spcl.study.keys import lay_over_config, parse_pairs, to_settings
@@ -123,21 +117,15 @@ def silhouettes(
     from spcl.scripts.silhouette_folder import write_folder
 
     counts = write_folder(source, destination, backend, pairs or [])
-    print(
-        "Wrote {images:,} masks to {folder}: {blank} blank, {full} full.".format(folder=destination, **counts)
-    )
+    print("Wrote {images:,} masks to {folder}: {blank} blank, {full} full.".format(folder=destination, **counts))
 
 
 @app.command()
 def bench(
     pairs: Pairs = None,
-    contenders: Annotated[
-        str, typer.Option(help="Of spcl,spcl-moco,bare,torchvision,lightly. Default: all.")
-    ] = "",
+    contenders: Annotated[str, typer.Option(help="Of spcl,spcl-moco,bare,torchvision,lightly. Default: all.")] = "",
     images: Annotated[int, typer.Option(min=16, help="JPEG files to generate.")] = 512,
-    jpeg_size: Annotated[
-        int, typer.Option(min=16, help="Their shorter side. ImageNet's is typically 375.")
-    ] = 375,
+    jpeg_size: Annotated[int, typer.Option(min=16, help="Their shorter side. ImageNet's is typically 375.")] = 375,
     repeats: Annotated[int, typer.Option(min=1, help="Epochs to time.")] = 3,
     as_json: AsJson = False,
 ) -> None:
@@ -145,9 +133,7 @@ def bench(
     from spcl.bench.race import run_race
     from spcl.study.keys import parse_pairs
 
-    race = run_race(
-        parse_pairs(pairs or []), contenders.replace(",", " ").split(), images, jpeg_size, repeats
-    )
+    race = run_race(parse_pairs(pairs or []), contenders.replace(",", " ").split(), images, jpeg_size, repeats)
     print(race.describe(), file=sys.stderr if as_json else sys.stdout)
     if as_json:
         print(json.dumps(race.speeds(), indent=1))

@@ -15,3 +15,9 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("../shared, with its real images and reference values, is absent")
     return SHARED
+
+
+@pytest.fixture
+def working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

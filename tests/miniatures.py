@@ -105,9 +105,7 @@ def write_imagenet(folder, layout="sorted", classes=IMAGENET_CLASSES, train=8, v
         rows = "".join(f"{name},{wnids[label]} 1 2 30 40 \n" for name, label in reversed(truth.items()))
         files |= {f"{base}val/{name}": data for name, data in flat.items()}
         files |= (
-            devkit
-            if layout == "devkit"
-            else {"LOC_val_solution.csv": f"ImageId,PredictionString\n{rows}".encode()}
+            devkit if layout == "devkit" else {"LOC_val_solution.csv": f"ImageId,PredictionString\n{rows}".encode()}
         )
     for name, data in (files | {"classes.txt": "\n".join(classes).encode()}).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -37,9 +37,7 @@ class Appearance:
     def table(self) -> np.ndarray:
         """(N, 3 × BLENDS + 2) float32 for `recolour` and `blur`: the blends' weights, the hue shift and σ."""
         rows = np.arange(len(self.order))
-        blends = np.zeros(
-            (len(rows), BLENDS, 3), np.float32
-        )  # weights of the image, its grey and its mean grey
+        blends = np.zeros((len(rows), BLENDS, 3), np.float32)  # weights of the image, its grey and its mean grey
         blends[..., 0] = 1
         position = self.order.argsort(axis=1)
         for jitter, partner in ((BRIGHTNESS, None), (SATURATION, 1), (CONTRAST, 2)):

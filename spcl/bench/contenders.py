@@ -60,9 +60,7 @@ def bare(course: Course, device: torch.device) -> TrainEpoch:
         query.parameters(), 1e-3, settings.momentum, weight_decay=settings.weight_decay, fused=True
     )
     shape = (settings.batch_size, 3, settings.image_size, settings.image_size)
-    views = [
-        torch.randn(shape, device=device).contiguous(memory_format=torch.channels_last) for _ in range(2)
-    ]
+    views = [torch.randn(shape, device=device).contiguous(memory_format=torch.channels_last) for _ in range(2)]
 
     def train_epoch() -> None:
         for _ in range(course.steps):

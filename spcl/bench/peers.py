@@ -63,9 +63,7 @@ class TorchvisionMoco:
     def prepare(self) -> Callable[[Any], Any]:
         """Set up the loss, and return the transform from a PIL image to its two views."""
         settings = self.settings
-        self.queue = F.normalize(
-            torch.randn(settings.queue_size, settings.embedding_size, device=self.device)
-        )
+        self.queue = F.normalize(torch.randn(settings.queue_size, settings.embedding_size, device=self.device))
         jitter = transforms.ColorJitter(*[settings.jitter] * 3, settings.hue_jitter)
         view = transforms.Compose(
             [
@@ -100,9 +98,7 @@ class TorchvisionMoco:
     def loss(self, queries: Tensor, keys: Tensor) -> Tensor:
         logits = torch.cat([(queries * keys).sum(dim=1, keepdim=True), queries @ self.queue.T], dim=1)
         self.queue = torch.cat([keys, self.queue])[: len(self.queue)]
-        return F.cross_entropy(
-            logits / self.settings.temperature, logits.new_zeros(len(logits), dtype=torch.long)
-        )
+        return F.cross_entropy(logits / self.settings.temperature, logits.new_zeros(len(logits), dtype=torch.long))
 
     def train_epoch(self, progress: float = 0) -> None:
         """`progress` is the share of the cosine schedule that lies behind."""

@@ -47,11 +47,12 @@ class Race:
         return {name: round(median(lane.speeds), 1) for name, lane in self.lanes.items()}
 
     def describe(self) -> str:
-        settings, jpegs, first = self.course.settings, self.course.jpegs, next(iter(self.lanes.values()))
+        settings, first = self.course.settings, next(iter(self.lanes.values()))
+        facts, clusters = first.facts, list(settings.clusters)
         lines = [
-            f"{first.facts['device']}, {self.course.cores} cores, {first.facts['precision']}, torch {torch.__version__}",
-            f"{settings.backbone} at {settings.image_size} px, batch {settings.batch_size}, K = {list(settings.clusters)}",
-            f"{len(jpegs):,} images, checked and packed with their masks in {self.packing_seconds:.1f} s",
+            f"{facts['device']}, {self.course.cores} cores, {facts['precision']}, torch {torch.__version__}",
+            f"{settings.backbone} at {settings.image_size} px, batch {settings.batch_size}, K = {clusters}",
+            f"{len(self.course.jpegs):,} images, checked and packed with their masks in {self.packing_seconds:.1f} s",
             "",
             f"{'':12}{'images/s':>10}{'slowest':>10}{'fastest':>10}{'peak MB':>10}{'GPU MB':>9}{'workers':>9}",
         ]
@@ -78,9 +79,7 @@ def run_race(keys: Keys, names: Sequence[str], images: int, short_side: int, rep
     given = Request(keys).settings
     check_paths(given)
     if given.images and not given.masks:
-        raise UserError(
-            "S-PCL needs silhouettes, so give masks= with images=. `spcl silhouettes` makes them."
-        )
+        raise UserError("S-PCL needs silhouettes, so give masks= with images=. `spcl silhouettes` makes them.")
     cores = given.threads if "threads" in keys else _available_cores()
     with tempfile.TemporaryDirectory(prefix="spcl-bench-") as scratch, ExitStack() as stack:
         if not given.images:
@@ -94,9 +93,7 @@ def run_race(keys: Keys, names: Sequence[str], images: int, short_side: int, rep
         settings = settings.model_copy(update=request.scaled_values(OWN_IMAGES, len(jpegs)))
         check_recipe(settings, OWN_IMAGES, "spcl")
         if len(jpegs) < (least := max(settings.batch_size, *settings.clusters)):
-            raise UserError(
-                f"These settings need {least} images or more, and there are {len(jpegs)}. Raise --images."
-            )
+            raise UserError(f"These settings need {least} images or more, and there are {len(jpegs)}. Raise --images.")
         race = Race(Course(settings, jpegs, packs, cores), packing_seconds, {name: Lane() for name in names})
         device = claim_device(settings.device, cores) if uses_gpu(settings.device) else torch.device("cpu")
         spawn = multiprocessing.get_context("spawn")

@@ -22,8 +22,7 @@ class Batches:
         self.sizes = torch.from_numpy(pack.manifest.sizes).to(device)
         if resident is None:
             resident = (
-                device.type == "cuda"
-                and pack.pixels.nbytes < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
+                device.type == "cuda" and pack.pixels.nbytes < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
             )
         self._resident = self._upload() if resident else None
 
@@ -34,9 +33,7 @@ class Batches:
         """For each array of row numbers, those numbers and their uint8 pixels (B, C, S, S), on the device."""
         if not len(batches):
             return
-        on_device = (
-            torch.from_numpy(np.concatenate(batches)).to(self.device).split([len(rows) for rows in batches])
-        )
+        on_device = torch.from_numpy(np.concatenate(batches)).to(self.device).split([len(rows) for rows in batches])
         if self._resident is not None:
             yield from ((rows, self._resident[rows]) for rows in on_device)
         elif self.device.type == "cpu":  # a reading thread would only take turns with the network

@@ -114,7 +114,5 @@ def _matches(path: Path, checksum: str) -> bool:
 
 def _verified(path: Path, checksum: str, name: str) -> Path:
     if not _matches(path, checksum):
-        raise UserError(
-            f"{path} is damaged, or is not the published {name}: its checksum should be {checksum}."
-        )
+        raise UserError(f"{path} is damaged, or is not the published {name}: its checksum should be {checksum}.")
     return path

@@ -125,9 +125,7 @@ def _split(
 ) -> tuple[list[int], list[int]]:
     rows = list(range(len(pictures)))
     if not settings["hold_out"]:
-        return [r for r in rows if not pictures[r].given_as_val], [
-            r for r in rows if pictures[r].given_as_val
-        ]
+        return [r for r in rows if not pictures[r].given_as_val], [r for r in rows if pictures[r].given_as_val]
     labels = [picture.record.label for picture in pictures]
     digests = [picture.digest for picture in pictures]
     groups = group_duplicates(find_duplicates(digests, thumbnails), thumbnails).tolist()
@@ -174,9 +172,7 @@ def _attach_masks(
             record.path for record in records if not matches[record.path]
         ],
         "Images with more than one mask. Keep one": [
-            f"{record.path}: {', '.join(matches[record.path])}"
-            for record in records
-            if len(matches[record.path]) > 1
+            f"{record.path}: {', '.join(matches[record.path])}" for record in records if len(matches[record.path]) > 1
         ],
         "Masks that cannot be used. Replace them": [why for why in results.values() if isinstance(why, str)],
     }
@@ -192,9 +188,7 @@ def _check_counts(
     if listing.classes and not val:
         too_few.append("none can be held out, which takes a class with two different images")
     return {
-        "Classes found only among the validation images. Add training images, or remove them": sorted(
-            scored - trained
-        ),
+        "Classes found only among the validation images. Add training images, or remove them": sorted(scored - trained),
         f"Settings that need more than the {len(train)} pretraining images. Lower them, or add images": [
             f"{setting} needs {least}" for setting, least in least_images.items() if least > len(train)
         ],

@@ -130,6 +130,4 @@ def open_originals(task: Task, split: str) -> Originals:
     path = task.inputs["index"] / "index.json"
     index = read_json(path)
     check_format(index["format"], FORMAT, path)
-    return Originals(
-        Files.of(task, index["layout"]), index["classes"], [Record(*row) for row in index[split]]
-    )
+    return Originals(Files.of(task, index["layout"]), index["classes"], [Record(*row) for row in index[split]])

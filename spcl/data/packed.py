@@ -38,9 +38,7 @@ class Pack:
         return len(self.manifest)
 
 
-def write_pack(
-    folder: Path, manifest: Manifest, shape: tuple[int, int, int], rows: Iterable[np.ndarray]
-) -> None:
+def write_pack(folder: Path, manifest: Manifest, shape: tuple[int, int, int], rows: Iterable[np.ndarray]) -> None:
     """Stream `rows`, each (C, S, S) uint8, to disk. Plain writes report a full disk; a memory map crashes."""
     header = {"descr": "|u1", "fortran_order": False, "shape": (len(manifest), *shape)}
     with replacing(folder / "pixels.npy") as scratch, scratch.open("wb") as file:

@@ -17,9 +17,7 @@ def list_stl10(root: Path) -> Listing:
         if part != "unlabeled":
             labels = (root / f"{part}_y.bin").read_bytes()
             if not all(1 <= label <= len(classes) for label in labels):
-                raise UserError(
-                    f"{root}/{part}_y.bin has labels outside 1 to {len(classes)}. Unpack it again."
-                )
+                raise UserError(f"{root}/{part}_y.bin has labels outside 1 to {len(classes)}. Unpack it again.")
             names = [classes[label - 1] for label in labels]
         return [
             Entry(f"{part}/{row:06d}", name, f"{part}_X.bin", row * STL10_IMAGE_BYTES, STL10_IMAGE_BYTES)

@@ -41,9 +41,7 @@ def fit_sgd(subject: Subject, train: Pack, epochs: int, lr: float, batch_size: i
         rng = generator(seed, "probe batches", epoch)
         order = rng.permutation(rows)
         boxes = torch.from_numpy(draw_boxes(train.manifest.sizes[order], CROP_SCALE, rng)).to(device)
-        for (numbers, pixels), box in zip(
-            images.in_order(batch_size, order), boxes.split(batch_size), strict=True
-        ):
+        for (numbers, pixels), box in zip(images.in_order(batch_size, order), boxes.split(batch_size), strict=True):
             views = normalise(crop(pixels, box, subject.image_size).div_(255))
             with torch.no_grad(), autocast(device, subject.dtype):
                 features = subject.backbone(views)
@@ -61,17 +59,13 @@ def fit_logistic(features: Tensor, labels: np.ndarray, classes: int) -> nn.Linea
     from sklearn.preprocessing import StandardScaler
 
     scaler = StandardScaler()
-    model = LogisticRegression(max_iter=LOGISTIC_ITERATIONS).fit(
-        scaler.fit_transform(features.cpu().numpy()), labels
-    )
+    model = LogisticRegression(max_iter=LOGISTIC_ITERATIONS).fit(scaler.fit_transform(features.cpu().numpy()), labels)
     weights = model.coef_ / scaler.scale_
     biases = model.intercept_ - weights @ scaler.mean_
     if len(model.classes_) == 2:  # fitted as one score, for the second class
         weights, biases = np.concatenate([-weights, weights]) / 2, np.concatenate([-biases, biases]) / 2
     assert len(weights) == classes, "every class has training images"
-    return (
-        _linear(torch.from_numpy(weights), torch.from_numpy(biases)).to(features.device).requires_grad_(False)
-    )
+    return _linear(torch.from_numpy(weights), torch.from_numpy(biases)).to(features.device).requires_grad_(False)
 
 
 def save_classifier(folder: Path, classifier: nn.Linear) -> None:

@@ -31,9 +31,7 @@ def pick_rows(manifest: Manifest, count: int, named: Sequence[str] = ()) -> np.n
 
 def pictures(pack: Pack, rows: np.ndarray, size: int, fraction: float) -> Tensor:
     """Central views (n, C, size, size), 0 to 255."""
-    return centre_view(
-        torch.from_numpy(pack.pixels[rows]), torch.from_numpy(pack.manifest.sizes[rows]), size, fraction
-    )
+    return centre_view(torch.from_numpy(pack.pixels[rows]), torch.from_numpy(pack.manifest.sizes[rows]), size, fraction)
 
 
 def as_uint8(views: Tensor) -> np.ndarray:
@@ -43,7 +41,5 @@ def as_uint8(views: Tensor) -> np.ndarray:
 
 def styled_packs(inputs: Mapping[str, Path]) -> dict[str, Pack]:
     return {
-        role.removeprefix(STYLE_ROLE): read_pack(path)
-        for role, path in inputs.items()
-        if role.startswith(STYLE_ROLE)
+        role.removeprefix(STYLE_ROLE): read_pack(path) for role, path in inputs.items() if role.startswith(STYLE_ROLE)
     }

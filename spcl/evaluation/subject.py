@@ -34,13 +34,9 @@ class Subject:
 
     def features(self, pack: Pack, rows: np.ndarray | None = None) -> Tensor:
         """Pooled features (N, width) of central views."""
-        features = embed(
-            self.backbone, Batches(pack, self.device), self.image_size, self.centre_crop, self.dtype, rows
-        )
+        features = embed(self.backbone, Batches(pack, self.device), self.image_size, self.centre_crop, self.dtype, rows)
         if not features.isfinite().all():
-            raise UserError(
-                "The network's features are not finite, so it cannot be scored. Train it with a lower lr."
-            )
+            raise UserError("The network's features are not finite, so it cannot be scored. Train it with a lower lr.")
         return features
 
     def summary(self, metrics: dict[str, float], **details: Any) -> dict[str, Any]:
@@ -60,9 +56,7 @@ def load_subject(task: Task) -> Subject:
     backbone.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     trained = read_record(task.inputs["encoder"])["summary"]
     training = {name: trained[name] for name in ("collapsed", "training_seconds")}
-    return Subject(
-        backbone, width, task.settings["image_size"], task.settings["centre_crop"], device, training
-    )
+    return Subject(backbone, width, task.settings["image_size"], task.settings["centre_crop"], device, training)
 
 
 def labelled_rows(pack: Pack) -> np.ndarray:

@@ -15,9 +15,7 @@ class Encoder(nn.Module):
     def __init__(self, backbone: str, embedding_size: int, groups: int = 1) -> None:
         super().__init__()
         self.backbone, width = build_backbone(backbone)
-        self.head = nn.Sequential(
-            nn.Linear(width, width), nn.ReLU(inplace=True), nn.Linear(width, embedding_size)
-        )
+        self.head = nn.Sequential(nn.Linear(width, width), nn.ReLU(inplace=True), nn.Linear(width, embedding_size))
         for parent in list(self.backbone.modules()):
             for name, norm in parent.named_children():
                 if isinstance(norm, nn.BatchNorm2d) and groups > 1:

@@ -37,9 +37,7 @@ def embed(
     outputs = None  # one allocation: many small ones between the activations would fragment the heap
     for index, (numbers, pixels) in enumerate(batches):
         sizes = images.sizes[numbers]
-        views = normalise(
-            centre_view(prepare(pixels, sizes) if prepare else pixels, sizes, size, fraction).div_(255)
-        )
+        views = normalise(centre_view(prepare(pixels, sizes) if prepare else pixels, sizes, size, fraction).div_(255))
         with autocast(images.device, dtype):
             output = network(views)
         if outputs is None:

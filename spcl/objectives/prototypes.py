@@ -20,9 +20,7 @@ class Prototypes(NamedTuple):
     assignments: Tensor  # (N,) each image's cluster
 
 
-def build_prototypes(
-    embeddings: Tensor, count: int, temperature: float, alpha: float, seed: int
-) -> Prototypes:
+def build_prototypes(embeddings: Tensor, count: int, temperature: float, alpha: float, seed: int) -> Prototypes:
     """Cluster unit `embeddings` (N, D) into `count` prototypes."""
     return from_clustering(embeddings, *kmeans(embeddings, count, seed), temperature, alpha)
 

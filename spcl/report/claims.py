@@ -52,8 +52,7 @@ def contrasts(budgets: Sequence[int]) -> dict[str, list[Contrast]]:
             for other in BASELINES
         ],
         "A hybrid matches its baseline in half the epochs": [
-            Contrast(((1, f"spcl+{other}", half), (-1, other, last)), threshold=-MATCH_MARGIN)
-            for other in BASELINES
+            Contrast(((1, f"spcl+{other}", half), (-1, other, last)), threshold=-MATCH_MARGIN) for other in BASELINES
         ],
         "A hybrid is best at the end": [
             gain(f"spcl+{second}", other, last) for second in BASELINES for other in (second, "spcl")
@@ -88,11 +87,7 @@ def combine(verdicts: Sequence[str]) -> str:
 
 def judge_claims(study: StudyResults) -> Iterator[Claim]:
     for dataset in study.datasets:
-        budgets = [
-            cell.epochs
-            for cell, names in study.cells.items()
-            if cell.dataset == dataset and "linear" in names
-        ]
+        budgets = [cell.epochs for cell, names in study.cells.items() if cell.dataset == dataset and "linear" in names]
         for statement, planned in contrasts(budgets).items() if budgets else ():
             findings = [finding for contrast in planned if (finding := _measure(study, dataset, contrast))]
             verdicts = [finding.verdict for finding in findings]
@@ -110,29 +105,21 @@ def _measure(study: StudyResults, dataset: str, contrast: Contrast) -> Finding |
     scores = [study.scores(row, evaluation) for row in rows]
     seeds = sorted(set.intersection(*map(set, scores)))
     signs = [sign for sign, _, _ in contrast.terms]
-    found = estimate(
-        sum(sign * each[seed] for sign, each in zip(signs, scores, strict=True)) for seed in seeds
-    )
+    found = estimate(sum(sign * each[seed] for sign, each in zip(signs, scores, strict=True)) for seed in seeds)
     complete = all(study.is_complete(row, evaluation) for row in rows)
     description = _describe(contrast, study.datasets[dataset]["recipe"]["switch_epoch"])
     description += "" if complete else " (unfinished)"
     description += " (a run collapsed)" if any(study.collapsed(row, evaluation) for row in rows) else ""
-    return Finding(
-        description, contrast.threshold, found, judge(found, contrast.threshold) if complete else UNDECIDED
-    )
+    return Finding(description, contrast.threshold, found, judge(found, contrast.threshold) if complete else UNDECIDED)
 
 
 def _describe(contrast: Contrast, switch_epoch: int) -> str:
     (_, method, epochs), (_, other, other_epochs), *rest = contrast.terms
     if rest:
-        return (
-            f"Gain from {other_epochs} to {epochs} epochs: {method_name(method)} less {method_name('spcl')}"
-        )
+        return f"Gain from {other_epochs} to {epochs} epochs: {method_name(method)} less {method_name('spcl')}"
     score = {"linear": "", "style": "Style top-1: ", STYLE_SHARE: "Style as a share of linear top-1: "}[
         contrast.evaluation
     ]
     at = "" if epochs == other_epochs else f" at {epochs}"
-    unswitched = (
-        " (the hybrid has not switched yet)" if "+" in method and (epochs or 0) <= switch_epoch else ""
-    )
+    unswitched = " (the hybrid has not switched yet)" if "+" in method and (epochs or 0) <= switch_epoch else ""
     return f"{score}{method_name(method)}{at} less {method_name(other)} at {other_epochs} epochs{unswitched}"

@@ -79,9 +79,7 @@ def training(study: StudyResults, exhibit: Exhibit) -> Figure:
             _plot_means(axes, epochs, column, row[1])
             axes.set(title=title, xlabel=f"Epoch on {row[0]}")
             if epochs and column == "info_nce":
-                axes.axhline(
-                    float(epochs[0]["info_nce_chance"]), color="#aaaaaa", linewidth=0.8, label="Chance"
-                )
+                axes.axhline(float(epochs[0]["info_nce_chance"]), color="#aaaaaa", linewidth=0.8, label="Chance")
     add_legend(figure)
     return figure
 

@@ -53,9 +53,7 @@ def add_legend(figure: Figure) -> None:
         if not axes.has_data():
             mark_gap(axes)
     if lines:
-        figure.legend(
-            lines.values(), lines.keys(), loc="outside lower center", ncols=int(figure.get_figwidth() / 1.5)
-        )
+        figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=int(figure.get_figwidth() / 1.5))
 
 
 def mark_gap(axes: Axes) -> None:

@@ -46,11 +46,7 @@ def render_page(study: StudyResults) -> str:
         budgets=sorted({cell.epochs for cell in study.cells}),
         missing=[path for path in results if path not in finished],
         collapsed=sorted(
-            {
-                path.rpartition("/")[0]
-                for path, result in finished.items()
-                if result["details"].get("collapsed")
-            }
+            {path.rpartition("/")[0] for path, result in finished.items() if result["details"].get("collapsed")}
         ),
         methods={method_name(method): about for method, about in METHODS.items() if method in parts},
         has_hybrid=any("+" in cell.method for cell in study.cells),

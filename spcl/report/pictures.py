@@ -47,9 +47,7 @@ def styles(study: StudyResults, exhibit: Exhibit) -> Figure:
         arrays = study.arrays(path)
         originals, *styled = arrays["images"]
         strips.append(Strip(dataset, [np.full_like(originals[0], 255), *originals]))
-        for name, painting, images in zip(
-            result["details"]["styles"], arrays["paintings"], styled, strict=True
-        ):
+        for name, painting, images in zip(result["details"]["styles"], arrays["paintings"], styled, strict=True):
             strips.append(Strip(name, [painting, *images]))
     return _draw(strips)
 
@@ -68,9 +66,7 @@ def original_maps(study: StudyResults, exhibit: Exhibit) -> Figure:
 
 
 def styled_maps(study: StudyResults, exhibit: Exhibit) -> Figure:
-    return _maps(
-        study, exhibit, lambda variants, _: [(variant, 0) for variant in range(variants)], overlaid=True
-    )
+    return _maps(study, exhibit, lambda variants, _: [(variant, 0) for variant in range(variants)], overlaid=True)
 
 
 def _maps(
@@ -89,16 +85,12 @@ def _maps(
             chosen = choose(*arrays["maps"].shape[:2])
             images = [arrays["images"][place] for place in chosen]
             heats = [_colour(arrays["maps"][place]) for place in chosen]
-            names = [
-                details["styles"][variant] if variant else details["labels"][image]
-                for variant, image in chosen
-            ]
+            names = [details["styles"][variant] if variant else details["labels"][image] for variant, image in chosen]
             heading = Strip(dataset, images, names)
             methods.append(Strip(label, heats))
             if overlaid:
                 blends = [
-                    (0.4 * image + 0.6 * heat).astype(np.uint8)
-                    for image, heat in zip(images, heats, strict=True)
+                    (0.4 * image + 0.6 * heat).astype(np.uint8) for image, heat in zip(images, heats, strict=True)
                 ]
                 methods.append(Strip("over the image", blends))
         strips += [heading, *methods]
@@ -120,18 +112,14 @@ def _draw(strips: Sequence[Strip]) -> Figure:
     top, side = 0.0, TILE_INCHES - 0.04
     for strip in strips:
         top += HEADING_INCHES * bool(strip.headings)
-        axes.text(
-            LABEL_INCHES - 0.08, top + side / 2, _shorten(strip.label, 20), ha="right", va="center", size=8
-        )
+        axes.text(LABEL_INCHES - 0.08, top + side / 2, _shorten(strip.label, 20), ha="right", va="center", size=8)
         if not strip.tiles:
             axes.text(LABEL_INCHES, top + side / 2, "not measured", va="center", color="#777777")
         for column, tile in enumerate(strip.tiles[:columns]):
             left = LABEL_INCHES + column * TILE_INCHES
             axes.imshow(tile.repeat(3 // tile.shape[2], axis=2), extent=(left, left + side, top + side, top))
             if strip.headings:
-                axes.text(
-                    left + side / 2, top - 0.05, _shorten(strip.headings[column], 16), ha="center", size=7
-                )
+                axes.text(left + side / 2, top - 0.05, _shorten(strip.headings[column], 16), ha="center", size=7)
         top += TILE_INCHES
     axes.set(xlim=(0, width), ylim=(height, 0))
     axes.set_axis_off()

@@ -40,9 +40,7 @@ class StudyResults:
 
     @cached_property
     def exhibits(self) -> dict[str, Exhibit]:
-        each = (
-            Exhibit(**saved | {"rows": list(map(tuple, saved["rows"]))}) for saved in self.saved["exhibits"]
-        )
+        each = (Exhibit(**saved | {"rows": list(map(tuple, saved["rows"]))}) for saved in self.saved["exhibits"])
         return {exhibit.name: exhibit for exhibit in each}
 
     def read(self, path: str) -> Result | None:
@@ -63,9 +61,7 @@ class StudyResults:
         if evaluation == STYLE_SHARE:
             styled, clean = self.scores(row, "style"), self.scores(row, "linear")
             return {seed: 100 * styled[seed] / clean[seed] for seed in styled if clean.get(seed)}
-        return {
-            cell.seed: result["metrics"][metric] for cell, result in self.finished(row, evaluation).items()
-        }
+        return {cell.seed: result["metrics"][metric] for cell, result in self.finished(row, evaluation).items()}
 
     def is_complete(self, row: Row, evaluation: str) -> bool:
         name = "style" if evaluation == STYLE_SHARE else evaluation

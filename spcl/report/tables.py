@@ -37,9 +37,7 @@ class Value:
 
     @property
     def difference(self) -> float | None:
-        return (
-            None if self.estimate is None or self.published is None else self.estimate.mean - self.published
-        )
+        return None if self.estimate is None or self.published is None else self.estimate.mean - self.published
 
 
 @dataclass(frozen=True)
@@ -56,9 +54,7 @@ def published() -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-def published_value(
-    study: StudyResults, exhibit: Exhibit, row: Row, evaluation: str, metric: str
-) -> float | None:
+def published_value(study: StudyResults, exhibit: Exhibit, row: Row, evaluation: str, metric: str) -> float | None:
     """Only under the paper's recipe, and never for styles, which the paper does not name.
 
     Its tables disagree with each other by up to 0.2, so each of ours is set beside its own counterpart.
@@ -84,9 +80,7 @@ def _value(study: StudyResults, exhibit: Exhibit, row: Row, evaluation: str, met
 
 
 def accuracy(study: StudyResults, exhibit: Exhibit) -> Table:
-    scores = (
-        dict(list(ORIGINAL_AND_STYLED.items())[:2]) | {"kNN top-1": ("knn", "top1")} | ORIGINAL_AND_STYLED
-    )
+    scores = dict(list(ORIGINAL_AND_STYLED.items())[:2]) | {"kNN top-1": ("knn", "top1")} | ORIGINAL_AND_STYLED
     planned = {name for names in study.cells.values() for name in names}
     planned |= {STYLE_SHARE} if {"linear", "style"} <= planned else set()
     scores = {column: score for column, score in scores.items() if score[0] in planned}
@@ -132,9 +126,7 @@ def claims(study: StudyResults, exhibit: Exhibit) -> Table:
         start = [claim.dataset, claim.statement, claim.verdict]
         for finding in claim.findings:
             needed = f"above {finding.threshold:g}".replace("-", "−")
-            rows.append(
-                [*start, finding.description, Value(finding.estimate, signed=True), needed, finding.verdict]
-            )
+            rows.append([*start, finding.description, Value(finding.estimate, signed=True), needed, finding.verdict])
         if not claim.findings:
             rows.append([*start, "The study lacks its cells", Value(None), "", ""])
     columns = ["Data set", "Claim", "Verdict", "Contrast", "Difference", "Claimed", "Finding"]
@@ -180,9 +172,7 @@ def _describe_dataset(study: StudyResults, name: str, styled: bool) -> str:
         facts.append("our own 7:3 split" if recipe["imagenet_split"] == "paper" else "ImageNet's split")
     else:
         facts.append(
-            "its own classes and split"
-            if source["has_val"]
-            else f"our {recipe['val_fraction']:.0%} hold-out split"
+            "its own classes and split" if source["has_val"] else f"our {recipe['val_fraction']:.0%} hold-out split"
         )
     facts += ["scored on held-out training images"] * recipe["tuning"]
     facts.append(f"{recipe['backbone']} backbone at {recipe['image_size']} px")

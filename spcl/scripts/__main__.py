@@ -25,9 +25,7 @@ def main() -> int:
         if "inputs" in order:
             make_entry(order, arguments.threads, arguments.log)
         else:
-            import_module(f"spcl.scripts.{'publish_result' if 'key' in order else 'write_exhibit'}").run(
-                order
-            )
+            import_module(f"spcl.scripts.{'publish_result' if 'key' in order else 'write_exhibit'}").run(order)
     except (UserError, OSError) as error:
         log.error(describe_failure(error))
         return 1

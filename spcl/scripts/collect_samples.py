@@ -35,9 +35,7 @@ def _styles(task: Task) -> dict[str, Any]:
     val, styled = read_pack(task.inputs["val"]), styled_packs(task.inputs)
     rows = pick_rows(val.manifest, task.settings["smoothgrad_count"], task.settings["smoothgrad_images"])
     images = np.stack([_squares(pack, rows) for pack in (val, *styled.values())])
-    paintings = [
-        resize(read_image(task.inputs[STYLE_ROLE + name] / "painting.png"), 128, 128) for name in styled
-    ]
+    paintings = [resize(read_image(task.inputs[STYLE_ROLE + name] / "painting.png"), 128, 128) for name in styled]
     np.savez_compressed(task.out / "result.npz", images=images, paintings=np.stack(paintings))
     return {"styles": list(styled)}
 

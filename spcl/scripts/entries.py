@@ -55,9 +55,7 @@ def _make(entry: Entry, order: dict[str, Any], inputs: dict[str, Entry], threads
     (entry.partial / RECORD).unlink(missing_ok=True)  # left by a kill in the instant before the rename
     entry.partial.mkdir(exist_ok=True)
     options = {"device": "cpu", **order["options"], "threads": threads}
-    task = Task(
-        order["settings"], options, {role: other.folder for role, other in inputs.items()}, entry.partial
-    )
+    task = Task(order["settings"], options, {role: other.folder for role, other in inputs.items()}, entry.partial)
     script = import_module(f"spcl.scripts.{entry.stage}")
     started = time.perf_counter()
     summary = script.run(task) or {}

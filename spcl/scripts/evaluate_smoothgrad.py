@@ -30,9 +30,7 @@ def run(task: Task) -> dict[str, Any]:
     for variant, index in np.ndindex(maps.shape[:2]):
         image, row = views[variant, index].to(subject.device) / 255, rows[index]
         label, rng = manifest.labels[row], generator(0, "smoothgrad", row)  # the same noise for every method
-        gradient = smoothgrad(
-            logits, image, label, settings["smoothgrad_samples"], settings["smoothgrad_noise"], rng
-        )
+        gradient = smoothgrad(logits, image, label, settings["smoothgrad_samples"], settings["smoothgrad_noise"], rng)
         maps[variant, index] = gradient.abs().sum(dim=0).cpu().numpy()
         names = {
             "label": manifest.classes[label],

@@ -19,9 +19,7 @@ def run(order: dict[str, Any]) -> None:
         with replacing(target.with_suffix(file.suffix)) as scratch:
             shutil.copyfile(file, scratch)
     jobs, details = record["jobs"], dict(record["summary"])
-    settings = {
-        key: value for job in jobs for key, value in job["settings"].items() if key in Settings.model_fields
-    }
+    settings = {key: value for job in jobs for key, value in job["settings"].items() if key in Settings.model_fields}
     found = parse_cell(order["path"])
     result = {
         "format": RESULT_FORMAT,

@@ -141,9 +141,7 @@ def main() -> None:
         for name, backend in backends.items():
             scores = score(backend, kept_out)
             error = scores.std(ddof=1) / len(scores) ** 0.5
-            print(
-                f"{name}: IoU {scores.mean():.3f} (standard error {error:.3f}), {len(scores)} kept-out images"
-            )
+            print(f"{name}: IoU {scores.mean():.3f} (standard error {error:.3f}), {len(scores)} kept-out images")
 
 
 if __name__ == "__main__":

@@ -23,9 +23,7 @@ def prepare(image: np.ndarray, side: int, device: torch.device) -> Tensor:
     return (pixels - mean) / std
 
 
-def predict(
-    network: nn.Module, images: Sequence[np.ndarray], side: int, device: torch.device
-) -> Iterator[Tensor]:
+def predict(network: nn.Module, images: Sequence[np.ndarray], side: int, device: torch.device) -> Iterator[Tensor]:
     """Yield the network's output for each image, as float32 on the CPU. A GPU computes in half precision.
 
     Kernels round differently at different batch sizes, which would make a mask depend on its shard. So every

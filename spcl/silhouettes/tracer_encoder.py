@@ -41,9 +41,7 @@ class SameConv(nn.Conv2d):
     real 640 px would shift all that follows by a pixel.
     """
 
-    def __init__(
-        self, inputs: int, outputs: int, kernel: int, stride: int, nominal_side: int, groups: int = 1
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int, nominal_side: int, groups: int = 1) -> None:
         total = (math.ceil(nominal_side / stride) - 1) * stride + kernel - nominal_side
         super().__init__(inputs, outputs, kernel, stride, total // 2, groups=groups, bias=False)
         self.uneven = total % 2 == 1

@@ -21,9 +21,7 @@ def unit(inputs: int, outputs: int, kernel: int | tuple[int, int] = 1, dilation:
 
 
 def depthwise_unit(channels: int, kernel: int, dilation: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(
-        channels, channels, kernel, padding="same", dilation=dilation, groups=channels, bias=False
-    )
+    convolution = nn.Conv2d(channels, channels, kernel, padding="same", dilation=dilation, groups=channels, bias=False)
     return nn.Sequential(OrderedDict(DWConv=convolution, bn=nn.BatchNorm2d(channels), selu=nn.SELU()))
 
 
@@ -77,15 +75,11 @@ class UnionAttention(nn.Module):
         self.channel_q, self.channel_k, self.channel_v, self.fc = (
             nn.Conv2d(channels, channels, 1, bias=False) for _ in range(4)
         )
-        self.spatial_q, self.spatial_k, self.spatial_v = (
-            nn.Conv2d(channels, 1, 1, bias=False) for _ in range(3)
-        )
+        self.spatial_q, self.spatial_k, self.spatial_v = (nn.Conv2d(channels, 1, 1, bias=False) for _ in range(3))
 
     def forward(self, x: Tensor) -> Tensor:
         pooled = self.norm(x.mean((2, 3), keepdim=True))  # (B, C, 1, 1)
-        query, key, value = (
-            layer(pooled)[..., 0] for layer in (self.channel_q, self.channel_k, self.channel_v)
-        )
+        query, key, value = (layer(pooled)[..., 0] for layer in (self.channel_q, self.channel_k, self.channel_v))
         confidence = self.fc(attend(query, key, value)[..., None]).sigmoid()  # (B, C, 1, 1)
         kept = confidence > confidence.quantile(DROPPED_CHANNELS, dim=1, keepdim=True)
         x = self.bn(x * confidence + x) * (confidence * kept)

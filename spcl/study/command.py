@@ -27,18 +27,14 @@ def snakemake_command(arguments: Sequence[str], retrain: Sequence[str]) -> tuple
         name, equals, _ = argument.partition("=")
         flag = argument if argument.startswith("-") else flag
         is_pair = equals and re.fullmatch(r"\w[\w.-]*", name)
-        if is_pair and (
-            not flag.startswith(PAIR_FLAGS) or (name in Settings.model_fields and name != "gpus")
-        ):
+        if is_pair and (not flag.startswith(PAIR_FLAGS) or (name in Settings.model_fields and name != "gpus")):
             pairs.append(argument)
         elif argument in ("--config", "-C"):
             continue
         else:
             (flags if flag else targets).append(argument)
     cells = [os.path.relpath(cell) for cell in retrain]
-    targets = [os.path.relpath(target) for target in targets] + [
-        path for cell in cells for path in _results_of(cell)
-    ]
+    targets = [os.path.relpath(target) for target in targets] + [path for cell in cells for path in _results_of(cell)]
     if not any(flag.startswith(CAPACITY_FLAGS) for flag in flags):
         flags += ["--cores", "all"]
     if "--profile" in flags[:-1] and flags[flags.index("--profile") + 1] == "slurm":
@@ -60,8 +56,6 @@ def _results_of(target: str) -> Iterator[str]:
     study, path = split_target(target)
     found = parse_cell(path)
     if found is None:
-        raise UserError(
-            f"--retrain takes a cell, such as results/demo/cells/shapes/spcl/e6/seed0, and not {target}."
-        )
+        raise UserError(f"--retrain takes a cell, such as results/demo/cells/shapes/spcl/e6/seed0, and not {target}.")
     for name in saved_cells(require_study(study)).get(found[0], [TRAINING]):
         yield str(RESULTS / study / found[0].result(name))

@@ -31,9 +31,7 @@ def network_cost(
     )
 
 
-def passes_cost(
-    settings: Settings, passes: float, images: int, disk_mb: float = 1, processes: int = 1
-) -> Cost:
+def passes_cost(settings: Settings, passes: float, images: int, disk_mb: float = 1, processes: int = 1) -> Cost:
     """For `passes` of the study's backbone, forward, over `images` images."""
     each = NETWORKS[settings.backbone][0] * (settings.image_size / 224) ** 2
     if wants_gpu(settings):

@@ -50,9 +50,7 @@ def find_layout(root: Path, classes: Sequence[str]) -> ImageNetLayout:
     def first(*names: str) -> str | None:
         return next((name for name in names if (root / name).exists()), None)
 
-    train = first(
-        "train", f"{KAGGLE}/train", "Data/CLS-LOC/train", "ILSVRC2012_img_train", "ILSVRC2012_img_train.tar"
-    )
+    train = first("train", f"{KAGGLE}/train", "Data/CLS-LOC/train", "ILSVRC2012_img_train", "ILSVRC2012_img_train.tar")
     val = first("val", f"{KAGGLE}/val", "Data/CLS-LOC/val", "ILSVRC2012_img_val", "ILSVRC2012_img_val.tar")
     if not train or not val:
         raise UserError(

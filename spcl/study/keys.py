@@ -59,9 +59,7 @@ def to_settings(keys: Mapping[str, Any]) -> Settings:
     try:
         return Settings(**keys)
     except ValidationError as error:
-        raise UserError(
-            "\n".join(_explain(fault) for fault in error.errors() if not _follows(fault, keys))
-        ) from None
+        raise UserError("\n".join(_explain(fault) for fault in error.errors() if not _follows(fault, keys))) from None
 
 
 def _follows(fault: Mapping[str, Any], keys: Mapping[str, Any]) -> bool:

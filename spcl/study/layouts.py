@@ -50,9 +50,7 @@ def list_folder(root: Path) -> Listing:
         train = _label(root, paths, prefix)
     else:
         train = _label(root, tops[train_name], f"{prefix}{train_name}/")
-        if unused := [
-            f"{top}/" if top else "loose images" for top in tops if top not in (train_name, val_name)
-        ]:
+        if unused := [f"{top}/" if top else "loose images" for top in tops if top not in (train_name, val_name)]:
             used = " and ".join(f"{name}/" for name in (train_name, val_name) if name)
             notes.append(f"Using {used}, and leaving out {_some(unused)}.")
 

@@ -89,9 +89,7 @@ def keep_finished_cells(plan: Plan, saved: Saved, reread: Collection[str] = ()) 
         except UserError:
             continue  # it cannot be trained under the new settings, so it was not made under them
         names = [name for name in names if planner.can_evaluate(cell, name)]
-        if kept := [
-            name for name in names if state.is_published(cell.result(name), planner.result(cell, name))
-        ]:
+        if kept := [name for name in names if state.is_published(cell.result(name), planner.result(cell, name))]:
             plan.add_cell(cell, [name for name in kept if name != TRAINING])
     for name in set(plan.datasets) - {cell.dataset for cell in plan.cells} - set(reread):
         del plan.datasets[name]
@@ -100,9 +98,7 @@ def keep_finished_cells(plan: Plan, saved: Saved, reread: Collection[str] = ()) 
 def saved_plan(name: str) -> Plan:
     """A study as its last run planned it, without looking at its images again."""
     saved = require_study(name)
-    plan = Plan(
-        Request(saved["keys"]), [Painting(*painting) for painting in saved["paintings"]], remember=False
-    )
+    plan = Plan(Request(saved["keys"]), [Painting(*painting) for painting in saved["paintings"]], remember=False)
     for dataset in saved["datasets"].values():
         plan.add_dataset(dataset["source"]["kind"], dataset["location"], Source(**dataset["source"]))
     for cell, names in saved_cells(saved).items():

@@ -34,9 +34,7 @@ def check_method(method: str) -> str:
     valid = [*PHASES, UNTRAINED] if len(parts) == 1 else list(PHASES)
     for part in parts:
         if part not in valid:
-            raise ValueError(
-                f"{part!r} is not a method{' of a hybrid' * (len(parts) - 1)}. {suggest(part, valid)}"
-            )
+            raise ValueError(f"{part!r} is not a method{' of a hybrid' * (len(parts) - 1)}. {suggest(part, valid)}")
     return method
 
 

@@ -27,9 +27,7 @@ def branches(plan: Plan) -> dict[str, Branch]:
     for cell in plan.cells:
         planner, parent = plan.planner(cell.dataset), None
         for stretch, job in zip(planner.path(cell), planner.training(cell), strict=True):
-            found.setdefault(
-                job.key, Branch(stretch, job, parent, (cell.dataset, stretch.budget, cell.seed), [])
-            )
+            found.setdefault(job.key, Branch(stretch, job, parent, (cell.dataset, stretch.budget, cell.seed), []))
             parent = job.key
         found[job.key].cells.append(cell)
     return found
@@ -37,7 +35,7 @@ def branches(plan: Plan) -> dict[str, Branch]:
 
 def summarise(plan: Plan) -> dict[str, Any]:
     state, tree = State(plan), branches(plan)
-    jobs, results = state.work_left(plan.results, set())
+    jobs, results = state.work_left(plan.results)
     epochs = {key: branch.stretch.end - branch.stretch.start for key, branch in tree.items()}
     return {
         "study": plan.request.study,
@@ -53,7 +51,7 @@ def summarise(plan: Plan) -> dict[str, Any]:
 
 
 def draw_tree(plan: Plan) -> Iterator[str]:
-    tree, (left, _) = branches(plan), State(plan).work_left(plan.results, set())
+    tree, (left, _) = branches(plan), State(plan).work_left(plan.results)
     children: dict[Any, list[Branch]] = defaultdict(list)
     for branch in tree.values():
         children[branch.parent or branch.root].append(branch)
@@ -64,7 +62,8 @@ def draw_tree(plan: Plan) -> Iterator[str]:
             span = f" {stretch.start}–{stretch.end}" if stretch.end else ""
             methods = ", ".join(dict.fromkeys(cell.method for cell in branch.cells))
             ends = f"  → {methods}" if methods and stretch.end else ""
-            yield f"{indent}{'└─' if last else '├─'} {stretch.phase}{span}{ends}{'' if branch.job.key in left else '  (done)'}"
+            done = "" if branch.job.key in left else "  (done)"
+            yield f"{indent}{'└─' if last else '├─'} {stretch.phase}{span}{ends}{done}"
             yield from draw(branch.job.key, indent + ("   " if last else "│  "))
 
     for dataset, budget, seed in sorted({branch.root for branch in tree.values()}):
@@ -76,7 +75,7 @@ def statuses(plan: Plan) -> Iterator[tuple[Cell, str, str]]:
     """Each cell as done, running, failed or waiting, with the job or log that says why."""
     state = State(plan)
     for cell, names in sorted(plan.cells.items()):
-        jobs, results = state.work_left(map(cell.result, names), set())
+        jobs, results = state.work_left(map(cell.result, names))
         entries = {job: state.entry(job) for job in upstream(jobs.values()).values() if job.key in jobs}
         running = [job for job, entry in entries.items() if entry.is_running()]
         failed = [entry.failure for entry in entries.values() if entry.failure.exists()]

@@ -25,9 +25,7 @@ def choose_paintings(settings: Settings) -> list[Painting]:
         return _own_paintings(settings.styles)
     if settings.paintings == "generated":
         return [Painting(name, {"generated": name}) for name in GENERATED]
-    return [
-        Painting(Path(file).stem, {"download": file}) for file in sorted(catalogue()["paintings"]["files"])
-    ]
+    return [Painting(Path(file).stem, {"download": file}) for file in sorted(catalogue()["paintings"]["files"])]
 
 
 def _own_paintings(folder: Path) -> list[Painting]:

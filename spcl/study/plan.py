@@ -52,9 +52,7 @@ class Plan:
         kinds = dict.fromkeys(kind for kinds, _ in grids for kind in kinds)
         names = {kind: plan.add_dataset(kind, request.keys) for kind in kinds}
         if len(plan.datasets) < len(names):
-            raise UserError(
-                f"Your folder and a built-in data set are both named {names[OWN_IMAGES]}. Give one."
-            )
+            raise UserError(f"Your folder and a built-in data set are both named {names[OWN_IMAGES]}. Give one.")
         for chosen, grid in grids:
             for cell in product([names[kind] for kind in chosen], grid.methods, grid.epochs, grid.seeds):
                 plan.add_cell(Cell(*cell), grid.evaluations)
@@ -63,17 +61,13 @@ class Plan:
     def add_dataset(self, kind: str, keys: Keys, source: Source | None = None) -> str:
         """Add a data set, located by `keys`. It is read from disk unless its `source` is remembered."""
         location = {key: keys[key] for key in LOCATION_KEYS[kind] if key in keys}
-        others = {
-            key: value for key, value in self.request.keys.items() if key not in LOCATION_KEYS[OWN_IMAGES]
-        }
+        others = {key: value for key, value in self.request.keys.items() if key not in LOCATION_KEYS[OWN_IMAGES]}
         request = Request(others | location | {"preset": self.request.preset})
         recipe = request.recipe(kind)
         source = source or describe_source(None if kind == OWN_IMAGES else kind, recipe, self.remember)
         scaled = request.scaled_values(kind, source.pretraining_images)
         self.datasets[source.name] = Dataset(source, location, recipe.model_copy(update=scaled), scaled)
-        self._planners[source.name] = Planner(
-            source, self.datasets[source.name].recipe, self.paintings, set()
-        )
+        self._planners[source.name] = Planner(source, self.datasets[source.name].recipe, self.paintings, set())
         return source.name
 
     def add_cell(self, cell: Cell, evaluations: Iterable[str]) -> None:
@@ -84,9 +78,7 @@ class Plan:
     def add_named(self, cell: Cell, name: str) -> None:
         """Add a result that a user named by its path, and say why if there can be no such result."""
         if cell.dataset not in self.datasets:
-            raise UserError(
-                f"{self.folder} has no data set {cell.dataset!r}. {suggest(cell.dataset, self.datasets)}"
-            )
+            raise UserError(f"{self.folder} has no data set {cell.dataset!r}. {suggest(cell.dataset, self.datasets)}")
         evaluations = [] if name == TRAINING else [name]
         to_settings(
             {
@@ -144,12 +136,8 @@ class Plan:
                 yield f"{name}: the images have no class folders, so it is pretrained and every evaluation is skipped."
             if recipe.tuning:
                 yield f"{name}: tuning is on, so scores are on a held-out part of the training images."
-            cells = [
-                cell for cell in self.cells if cell.dataset == name and cell.method not in ("random", "moco")
-            ]
-            if short := {
-                cell.epochs for cell in cells if not any(phase.prototypes for phase in planner.phases(cell))
-            }:
+            cells = [cell for cell in self.cells if cell.dataset == name and cell.method not in ("random", "moco")]
+            if short := {cell.epochs for cell in cells if not any(phase.prototypes for phase in planner.phases(cell))}:
                 yield (
                     f"{name}: at {', '.join(map(str, sorted(short)))} epochs some methods are still MoCo "
                     f"(warmup_epochs={recipe.warmup_epochs}, switch_epoch={recipe.switch_epoch})."

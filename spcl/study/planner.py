@@ -66,9 +66,7 @@ class Planner:
         backend, count = settings.silhouettes, ceil(images / IMAGES_PER_SHARD)
         local = settings.tracer_weights if backend == "tracer" else None
         weights = {} if backend == "grabcut" else {"weights": plan_download(backend, local)}
-        on_device = (
-            settings.model_copy(update={"device": "cpu", "threads": 1}) if backend == "grabcut" else settings
-        )
+        on_device = settings.model_copy(update={"device": "cpu", "threads": 1}) if backend == "grabcut" else settings
         operations = SILHOUETTE_OPERATIONS[backend] * images / count
         shards = [
             Job(
@@ -78,9 +76,7 @@ class Planner:
                 needs={"train": data.train, **weights},
                 after={**data.index.inputs, "index": data.index},
                 options={**data.index.options, "device": on_device.device},
-                cost=costs.network_cost(
-                    on_device, operations, 3000, images / count * settings.stored_size**2 / 1e6
-                ),
+                cost=costs.network_cost(on_device, operations, 3000, images / count * settings.stored_size**2 / 1e6),
             )
             for shard in range(count)
         ]
@@ -110,8 +106,7 @@ class Planner:
                 "stylise_images",
                 f"{self.source.name}.{painting.name}",
                 {**settings.pick(*keys), "painting": painting.identity},
-                needs
-                | ({"paintings": plan_download("paintings")} if "download" in painting.identity else {}),
+                needs | ({"paintings": plan_download("paintings")} if "download" in painting.identity else {}),
                 options={"painting_path": painting.path, "device": settings.device},
                 cost=costs.network_cost(settings, operations, 1000, 3 * megapixels * self.source.val_images),
             )
@@ -138,9 +133,7 @@ class Planner:
         jobs: list[Job] = []
         for stretch in self.path(cell):
             if (stretch, cell.seed) not in self._stretches:
-                self._stretches[stretch, cell.seed] = self._pretrain(
-                    stretch, cell.seed, jobs[-1] if jobs else None
-                )
+                self._stretches[stretch, cell.seed] = self._pretrain(stretch, cell.seed, jobs[-1] if jobs else None)
             jobs.append(self._stretches[stretch, cell.seed])
         return jobs
 
@@ -155,9 +148,7 @@ class Planner:
         if any(phase.needs_silhouettes for phase in stretch.phases):
             needs["masks"] = self.masks
         names = [name for name, _ in stretch.history]
-        method = "+".join(
-            names[1:] if len(names) > 1 and stretch.history[0][1] == settings.warmup_epochs else names
-        )
+        method = "+".join(names[1:] if len(names) > 1 and stretch.history[0][1] == settings.warmup_epochs else names)
         images, epochs = self.source.pretraining_images, stretch.end - stretch.start
         return Job(
             "pretrain",
@@ -182,9 +173,7 @@ class Planner:
         needs["val"] = self.val
         chosen, passes, images = settings.pick(*VIEW_KEYS), 1, train + val
         if name == "linear":
-            chosen |= settings.pick("probe", *(SGD_PROBE_KEYS if settings.probe == "sgd" else ())) | {
-                "seed": cell.seed
-            }
+            chosen |= settings.pick("probe", *(SGD_PROBE_KEYS if settings.probe == "sgd" else ())) | {"seed": cell.seed}
             passes = settings.probe_epochs if settings.probe == "sgd" else 3
         elif name == "knn":
             chosen |= settings.pick("knn_neighbours")

@@ -49,9 +49,7 @@ class Request:
             grids.append(([*built_in, *([OWN_IMAGES] if grid.images else [])], grid))
         most = max(prod(map(len, (kinds, grid.methods, grid.epochs, grid.seeds))) for kinds, grid in grids)
         if most > MOST_CELLS:
-            raise UserError(
-                f"This study has {most:,} cells, and the limit is {MOST_CELLS:,}. Split it into several."
-            )
+            raise UserError(f"This study has {most:,} cells, and the limit is {MOST_CELLS:,}. Split it into several.")
         return grids
 
     def recipe(self, kind: str) -> Settings:
@@ -87,11 +85,7 @@ class Request:
             "batch_norm_groups": groups,
             "queue_size": min(settings.queue_size, max(2, images // 2)),
         }
-        return {
-            key: value
-            for key, value in fitted.items()
-            if key not in self.keys and value != getattr(settings, key)
-        }
+        return {key: value for key, value in fitted.items() if key not in self.keys and value != getattr(settings, key)}
 
     def _recipe(self, kind: str) -> Keys:
         return self._file.get("recipes", {}).get(kind, {})
@@ -107,9 +101,7 @@ def check_paths(settings: Settings) -> None:
             missing = next(part for part in [*reversed(path.parents), path] if not part.exists())
             beside = sorted(other.name for other in missing.parent.glob("[!.]*"))
             nearest = suggest(missing.name, beside)
-            faults.append(
-                f"{key}={path} does not exist. {nearest if nearest.startswith('Did') else ''}".strip()
-            )
+            faults.append(f"{key}={path} does not exist. {nearest if nearest.startswith('Did') else ''}".strip())
     if settings.masks and not settings.images:
         faults.append("masks= holds the silhouettes of your own images. Give images= too.")
     if faults:
@@ -125,13 +117,9 @@ def check_recipe(settings: Settings, kind: str, method: str) -> None:
             f"batch_size={batch_size} must be a multiple of batch_norm_groups={groups}, and twice it or more."
         )
     if groups % gpus:
-        faults.append(
-            f"gpus={gpus} must divide batch_norm_groups={groups}, so that each GPU takes whole groups."
-        )
+        faults.append(f"gpus={gpus} must divide batch_norm_groups={groups}, so that each GPU takes whole groups.")
     if settings.silhouettes == "exact" and kind != "shapes" and not (kind == OWN_IMAGES and settings.masks):
-        faults.append(
-            "silhouettes=exact is for datasets=shapes. Choose tracer, dinov2 or grabcut, or give masks=."
-        )
+        faults.append("silhouettes=exact is for datasets=shapes. Choose tracer, dinov2 or grabcut, or give masks=.")
     first, _, second = method.partition("+")
     if second and PHASES[first].prototypes and settings.switch_epoch <= settings.warmup_epochs:
         faults.append(

@@ -65,18 +65,26 @@ class Run:
     def __init__(self, request: Request, targets: Sequence[str], retrain: Sequence[str], real: bool) -> None:
         self.folder = RESULTS / request.study
         self._lock = FileLock(lock_file(self.folder), blocking=False, thread_local=False)
-        if real and self.folder.exists():
-            self._take_lock()
-        self.work = work = choose_work(request, targets, remember=real)
-        self.plan, self.state = work.plan, State(work.plan)
-        self.redo = {job.key for job in self._jobs_to_redo(retrain)}
-        self.jobs, self.results = self.state.work_left(work.wanted_results, self.redo)
-        self.exhibits = [exhibit for exhibit in work.wanted_exhibits if not self._is_written(exhibit)]
-        self.orders: dict[tuple[str, str], Order] = dict(self._orders())
-        if real:
-            self._require_imagenet()
-            self._take_lock()
-            self._prepare_folder()
+        try:
+            if real and self.folder.exists():  # a new study's folder is made only once its settings have passed
+                self._take_lock()
+            self.work = work = choose_work(request, targets, remember=real)
+            self.plan, self.state = work.plan, State(work.plan)
+            self.redo = {job.key: job for job in self._jobs_to_redo(retrain)}
+            self.jobs, self.results = self.state.work_left(work.wanted_results, self.redo)
+            self.exhibits = [exhibit for exhibit in work.wanted_exhibits if not self._is_written(exhibit)]
+            self.orders: dict[tuple[str, str], Order] = dict(self._orders())
+            if real:
+                self._require_imagenet()
+                self._take_lock()
+                self._prepare_folder()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        """Let another run have the study. The end of the process does too, however it comes."""
+        self._lock.release(force=True)
 
     @property
     def outputs_left(self) -> list[str]:
@@ -115,9 +123,7 @@ class Run:
         )
 
     def _receipt(self, name: str) -> Any:
-        return (
-            read_json(receipt_file(self.folder, name)) if receipt_file(self.folder, name).exists() else None
-        )
+        return read_json(receipt_file(self.folder, name)) if receipt_file(self.folder, name).exists() else None
 
     def _marker(self, job: Job) -> str:
         return str(order_file(self.folder, job.stage, job_name(self.jobs[job.key])).with_suffix(".done"))
@@ -160,10 +166,7 @@ class Run:
         if any(self.plan.planner(name).data.index.key in needed for name in absent):
             others = ",".join(name for name in self.plan.datasets if name not in absent) or "imagenette,stl10"
             keys = {"preset": self.plan.request.preset} | self.plan.request.keys | {"datasets": others}
-            typed = (
-                f"{key}={','.join(value) if isinstance(value, list) else value}"
-                for key, value in keys.items()
-            )
+            typed = (f"{key}={','.join(value) if isinstance(value, list) else value}" for key, value in keys.items())
             raise UserError(
                 "imagenet100 needs your copy of ImageNet, which spcl cannot download: give imagenet=FOLDER.\n"
                 f"For the other data sets, run: snakemake --cores all --config {shlex.join(typed)}"
@@ -171,7 +174,10 @@ class Run:
 
     def _prepare_folder(self) -> None:
         """Take out all that the settings no longer bear out, before the new settings are saved beside it."""
-        stale = set(self.results)
+        retrained = {key for key, job in self.jobs.items() if job.stage == "pretrain"}
+        stale = self.results | {
+            path for path, job in self.plan.results.items() if job.needs.get("encoder", job).key in retrained
+        }
         for file in [*self.folder.glob("cells/*/*/e*/seed*/*.json"), *self.folder.glob("data/*/*.json")]:
             path = file.relative_to(self.folder).as_posix()
             job = self.plan.results.get(path)

@@ -110,8 +110,7 @@ def _describe_imagenet(settings: Settings) -> Source:
         "imagenet100",
         survey,
         settings,
-        as_published=settings.imagenet_split == "paper"
-        and classes == imagenet.read_class_list(imagenet.CMC_CLASSES),
+        as_published=settings.imagenet_split == "paper" and classes == imagenet.read_class_list(imagenet.CMC_CLASSES),
         folder=str(settings.imagenet) if settings.imagenet else None,
         imagenet_classes=classes,
     )
@@ -160,9 +159,7 @@ def _plan_split(kind: str, labelled: bool, has_val: bool, settings: Settings) ->
     return {"pooled": pooled, "hold_out": hold_out}
 
 
-def plan_data(
-    source: Source, settings: Settings, with_masks: bool, least_images: Mapping[str, int]
-) -> DataJobs:
+def plan_data(source: Source, settings: Settings, with_masks: bool, least_images: Mapping[str, int]) -> DataJobs:
     """Reads none of the data. `least_images` maps a setting, as typed, to the pretraining images it needs."""
     with_masks = with_masks and source.has_masks
     split = _plan_split(source.kind, source.labelled, source.has_val, settings)

@@ -1,6 +1,6 @@
 """What is done and what is left, judged from the store and the study's folder and never from file times."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -51,13 +51,11 @@ class State:
         return self._inputs_hold(job, made) and (record is None or record["stamp"] == made["stamp"])
 
     def _inputs_hold(self, job: Job, record: Record) -> bool:
-        inputs = (
-            (role, self.record(other)) for role, other in job.needs.items() if other.stage in TRAINED_STAGES
-        )
+        inputs = ((role, self.record(other)) for role, other in job.needs.items() if other.stage in TRAINED_STAGES)
         return all(found is None or found["stamp"] == record["input_stamps"][role] for role, found in inputs)
 
-    def work_left(self, paths: Iterable[str], redo: set[str]) -> tuple[dict[str, Job], set[str]]:
-        """The jobs to run, by key, and the results among `paths` to publish. Keys in `redo` are made again."""
+    def work_left(self, paths: Iterable[str], redo: Mapping[str, Job] = {}) -> tuple[dict[str, Job], set[str]]:
+        """The jobs to run, by key, and the results among `paths` to publish. Jobs in `redo` are made again."""
         results = {path: self.plan.results[path] for path in paths}
         jobs: dict[str, Job] = {}
 
@@ -65,14 +63,14 @@ class State:
             return any(other.stage in TRAINED_STAGES and other.key in jobs for other in job.needs.values())
 
         def require(job: Job) -> None:
-            if job.key not in jobs and (
-                job.key in redo or not self.is_stored(job) or follows_new_weights(job)
-            ):
+            if job.key not in jobs and (job.key in redo or not self.is_stored(job) or follows_new_weights(job)):
                 for other in job.inputs.values():
                     require(other)
                 jobs[job.key] = job
 
-        left = {path for path, job in results.items() if job.key in redo or not self.is_published(path, job)}
+        for job in redo.values():
+            require(job)
+        left = {path for path, job in results.items() if not self.is_published(path, job)}
         before = None
         while before != (before := (len(jobs), len(left))):  # new weights put finished scores out of date
             for path in sorted(left):

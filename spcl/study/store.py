@@ -54,9 +54,7 @@ class Entry:
 
     def require(self) -> Record:
         if (record := self.record()) is None:
-            raise UserError(
-                f"{self.folder} has gone from the store since this run began. Start the run again."
-            )
+            raise UserError(f"{self.folder} has gone from the store since this run began. Start the run again.")
         return record
 
     def finish(self, record: Record) -> None:

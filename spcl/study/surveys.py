@@ -96,6 +96,4 @@ def survey_stl10(folder: Path, with_val: bool, cache: Path | None = None, rememb
     digests = {split: digest_files(root, names, cache, remember, "md5") for split, names in parts.items()}
     found = {name: value for files in digests.values() for name, value in files.items()}
     complete = all(found.get(name) == value for name, value in STL10_MD5.items())
-    return Survey(
-        train, val, unlabelled, {split: digest(files) for split, files in digests.items()}, complete
-    )
+    return Survey(train, val, unlabelled, {split: digest(files) for split, files in digests.items()}, complete)

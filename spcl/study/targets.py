@@ -26,9 +26,7 @@ def split_target(target: str) -> tuple[str, str]:
     """A path's study, and the rest of it."""
     parts = Path(target).parts
     if len(parts) < 3 or parts[0] != RESULTS.name:
-        raise UserError(
-            f"{target} is not a result. Name a file under {RESULTS}/<study>/, from the working folder."
-        )
+        raise UserError(f"{target} is not a result. Name a file under {RESULTS}/<study>/, from the working folder.")
     return parts[1], "/".join(parts[2:])
 
 
@@ -48,18 +46,14 @@ def choose_request(given: Keys, targets: Sequence[str]) -> Request:
     if saved or (PRESETS / f"{study}.yaml").exists():
         keys = {"preset": saved["preset"] if saved else study} | keys
     elif not keys:
-        raise UserError(
-            f"There is no study {study!r} yet, so give its settings too, as in --config preset=quick."
-        )
+        raise UserError(f"There is no study {study!r} yet, so give its settings too, as in --config preset=quick.")
     return Request(keys | {"study": study})
 
 
 def choose_work(request: Request, targets: Sequence[str], remember: bool) -> Wanted:
     """Without `targets`, all of the study is wanted."""
     paths = [split_target(target)[1] for target in targets]
-    named: list[tuple[Cell, str]] = [
-        (found[0], found[1] or TRAINING) for found in map(parse_cell, paths) if found
-    ]
+    named: list[tuple[Cell, str]] = [(found[0], found[1] or TRAINING) for found in map(parse_cell, paths) if found]
     plan = Plan.of_grids(request, remember)
     if saved := load_study(plan.folder):
         keep_finished_cells(plan, saved, reread={cell.dataset for cell, _ in named})
@@ -73,9 +67,7 @@ def choose_work(request: Request, targets: Sequence[str], remember: bool) -> Wan
                 f"With these settings {plan.folder} has no {path}. {_hint(path, [*by_file, *plan.results])}"
             )
     wanted = [by_file[path] for path in paths or ["report.html"] if path in by_file]
-    results = [path for path in paths if path in plan.results] + [
-        path for each in wanted for path in each.results
-    ]
+    results = [path for path in paths if path in plan.results] + [path for each in wanted for path in each.results]
     return Wanted(plan, exhibits, wanted, list(dict.fromkeys(results)))
 
 

@@ -61,9 +61,7 @@ class Workflow:
         return [str(self.run.folder / "report.html")]
 
     def waits_for(self, rule: str, folder: str = "") -> Callable[[Any], list[str]]:
-        return lambda wildcards: self.order(rule, wildcards.study, folder + wildcards.get("job", "report"))[
-            "waits_for"
-        ]
+        return lambda wildcards: self.order(rule, wildcards.study, folder + wildcards.get("job", "report"))["waits_for"]
 
     def cost(self, rule: str, name: str) -> Callable[[Any], int]:
         return lambda wildcards: self.order(rule, wildcards.study, wildcards.job)["cost"][name]

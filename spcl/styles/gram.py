@@ -43,8 +43,7 @@ class Painter(nn.Module):
         self.halve = normalised_convolution(16, 32, kernel=4, stride=2)  # an even kernel shifts nothing
         self.roughen = nn.Conv2d(4, 32, 3, padding=1, padding_mode="reflect", bias=False)
         self.blocks = nn.ModuleList(
-            nn.Sequential(normalised_convolution(32, 32), nn.ReLU(), normalised_convolution(32, 32))
-            for _ in range(2)
+            nn.Sequential(normalised_convolution(32, 32), nn.ReLU(), normalised_convolution(32, 32)) for _ in range(2)
         )
         self.narrow = normalised_convolution(32, 16)
         self.leave = nn.Conv2d(16, 3, 3, padding=1, padding_mode="reflect")
@@ -107,9 +106,7 @@ class PaintingLoss:
         return style + colour + CONTENT_WEIGHT * content + LAYOUT_WEIGHT * layout_error(painted, images)
 
 
-def fit_painter(
-    train: Pack, painting: np.ndarray, features: Features, steps: int, device: torch.device
-) -> Painter:
+def fit_painter(train: Pack, painting: np.ndarray, features: Features, steps: int, device: torch.device) -> Painter:
     """Fit a `Painter` to an (H, W, 3) uint8 painting, on images drawn from `train`."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(SEED)

@@ -25,16 +25,10 @@ log = logging.getLogger("spcl")
 def launch(task: Task, count: int) -> dict[str, Any]:
     gpus = claim_gpus(count) if uses_gpu(task.options["device"]) else []
     if not gpus and task.options["device"] != "cpu":
-        raise UserError(
-            f"gpus={count}, but torch sees no GPU here. Set gpus=1, or device=cpu for {count} processes."
-        )
-    files = [
-        handler.baseFilename for handler in logging.root.handlers if isinstance(handler, logging.FileHandler)
-    ]
+        raise UserError(f"gpus={count}, but torch sees no GPU here. Set gpus=1, or device=cpu for {count} processes.")
+    files = [handler.baseFilename for handler in logging.root.handlers if isinstance(handler, logging.FileHandler)]
     paths = {"inputs": {role: str(path) for role, path in task.inputs.items()}, "out": str(task.out)}
-    write_json(
-        task.out / ORDER, {"task": asdict(task) | paths, "gpus": gpus, "owner": os.getpid(), "logs": files}
-    )
+    write_json(task.out / ORDER, {"task": asdict(task) | paths, "gpus": gpus, "owner": os.getpid(), "logs": files})
     (task.out / OUTCOME).unlink(missing_ok=True)
     command = [sys.executable, "-P", "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     torchrun = subprocess.Popen([*command, f"--nproc-per-node={count}", "-m", __name__, task.out / ORDER])

@@ -40,9 +40,7 @@ class Learner(nn.Module):
             torch.manual_seed(derived_seed(seed, "weights"))
             groups = settings.batch_norm_groups // processes.count
             self.query_encoder = Encoder(settings.backbone, settings.embedding_size, groups)
-            self.register_buffer(
-                "queue", F.normalize(torch.randn(settings.queue_size, settings.embedding_size))
-            )
+            self.register_buffer("queue", F.normalize(torch.randn(settings.queue_size, settings.embedding_size)))
         self.key_encoder = copy.deepcopy(self.query_encoder).requires_grad_(False)
         self._pairs = (list(self.key_encoder.parameters()), list(self.query_encoder.parameters()))
 
@@ -61,9 +59,7 @@ class Learner(nn.Module):
         terms = [info_nce(queries, keys[mine], self.queue, self.settings.temperature)]
         for prototypes, ranks in zip(clusterings, step.ranks, strict=True):
             own = prototypes.assignments[step.rows[mine]]
-            contrasted = choose_contrasted(
-                ranks, prototypes.sizes > 0, own, self.settings.num_negative_prototypes
-            )
+            contrasted = choose_contrasted(ranks, prototypes.sizes > 0, own, self.settings.num_negative_prototypes)
             terms.append(proto_nce(queries, prototypes.vectors, prototypes.concentrations, own, contrasted))
         loss = terms[0] if with_info_nce else 0
         if clusterings:

@@ -13,12 +13,8 @@ from spcl.training.randomness import generator
 @dataclass(frozen=True)
 class PrototypeSource:
     pack: str  # "images" or "masks"
-    prepare: Callable[[Tensor, Tensor], Tensor] | None = (
-        None  # redraws stored pixels, given the originals' sizes
-    )
-    donors: Callable[[int, int], np.ndarray] | None = (
-        None  # (images, seed) to the row that stands in for each
-    )
+    prepare: Callable[[Tensor, Tensor], Tensor] | None = None  # redraws stored pixels, given the originals' sizes
+    donors: Callable[[int, int], np.ndarray] | None = None  # (images, seed) to the row that stands in for each
 
 
 def other_images(count: int, seed: int) -> np.ndarray:
@@ -43,9 +39,7 @@ def squares(masks: Tensor, sizes: Tensor) -> Tensor:
     centre = (profiles * (edges + 0.5 / side)).mean(dim=2) / area.clamp(min=1e-9)  # (B, 2)
     extent = ((area * sizes.prod(dim=1, keepdim=True)).sqrt() / sizes).clamp(max=1).maximum(area)
     start = (centre - extent / 2).clamp(min=0).minimum(1 - extent)[..., None]
-    covered = ((start + extent[..., None]).minimum(edges + 1 / side) - start.maximum(edges)).clamp(
-        min=0
-    ) * side
+    covered = ((start + extent[..., None]).minimum(edges + 1 / side) - start.maximum(edges)).clamp(min=0) * side
     return 255 * covered[:, None, 0, :, None] * covered[:, None, 1, None, :]
 
 

@@ -31,11 +31,7 @@ log = logging.getLogger(__name__)
 
 def settings_of(task: Task) -> Settings:
     return Settings(
-        **{
-            key: value
-            for key, value in {**task.settings, **task.options}.items()
-            if key in Settings.model_fields
-        }
+        **{key: value for key, value in {**task.settings, **task.options}.items() if key in Settings.model_fields}
     )
 
 
@@ -49,11 +45,7 @@ def train_stretch(
     task: Task, device: torch.device, processes: Processes, abandoned: Callable[[], bool] = lambda: False
 ) -> dict[str, Any]:
     settings, (phase, end) = settings_of(task), task.settings["history"][-1]
-    packs = {
-        name: Batches(read_pack(task.inputs[name]), device)
-        for name in ("images", "masks")
-        if name in task.inputs
-    }
+    packs = {name: Batches(read_pack(task.inputs[name]), device) for name in ("images", "masks") if name in task.inputs}
     trainer = Trainer(settings, task.settings["seed"], task.settings["budget"], packs, device, processes)
     state = task.out / STATE
     if state.exists():
@@ -120,12 +112,11 @@ def _log_epoch(trainer: Trainer, end: int) -> None:
     if "proto_nce" in row:
         terms += f", ProtoNCE {row['proto_nce']:.3f}, cosine {row['clustered_cosine']:.2f}"
     left = tqdm.format_interval((end - row["epoch"]) * row["seconds"])
-    log.info(
-        f"epoch {row['epoch']}/{trainer.budget}: {terms}, {row['images_per_second']:.0f} images/s, {left} left"
-    )
+    log.info(f"epoch {row['epoch']}/{trainer.budget}: {terms}, {row['images_per_second']:.0f} images/s, {left} left")
     if row["collapsed"]:
         log.warning(
-            "COLLAPSED: InfoNCE is near chance and the embeddings are alike. Try fewer clusters or a higher key_momentum."
+            "COLLAPSED: InfoNCE is near chance and the embeddings are alike. "
+            "Try fewer clusters or a higher key_momentum."
         )
 
 
@@ -135,9 +126,7 @@ def _save_backbone(task: Task, learner: Learner, rows: list[dict[str, Any]]) -> 
     save_checkpoint(task.out / BACKBONE, weights, {"backbone": learner.settings.backbone})
     write_csv(task.out / "result.csv", rows, ["epoch"])
     return {
-        "metrics": {
-            name: rows[-1][name] for name in ("loss", "info_nce", "proto_nce") if rows and name in rows[-1]
-        },
+        "metrics": {name: rows[-1][name] for name in ("loss", "info_nce", "proto_nce") if rows and name in rows[-1]},
         "collapsed": any(row["collapsed"] for row in rows),
         "training_seconds": sum(row["seconds"] for row in rows),
     }

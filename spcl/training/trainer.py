@@ -112,16 +112,12 @@ class Trainer:
         rng = generator(self.seed, "batches", number)
         order = rng.permutation(len(images))[: steps * batch_size]
         sizes = images.pack.manifest.sizes[order]
-        tables = [
-            self.learner.views.draw(sizes, rng).reshape(steps, batch_size, -1) for _ in ("query", "key")
-        ]
+        tables = [self.learner.views.draw(sizes, rng).reshape(steps, batch_size, -1) for _ in ("query", "key")]
         tables.append(rng.random((steps, batch_size)).argsort(axis=1))
         for prototypes in epoch.clusterings:
             filled = prototypes.sizes.cpu().numpy() > 0
             ranks = np.full((steps, len(filled)), len(filled), np.int32)
-            ranks[:, filled] = rng.permuted(
-                np.tile(np.arange(filled.sum(), dtype=np.int32), (steps, 1)), axis=1
-            )
+            ranks[:, filled] = rng.permuted(np.tile(np.arange(filled.sum(), dtype=np.int32), (steps, 1)), axis=1)
             tables.append(ranks)
         first = epoch.steps_done
         choices = zip(*(torch.from_numpy(table[first:]).to(self.device) for table in tables), strict=True)
@@ -139,9 +135,7 @@ class Trainer:
             embeddings = self._embed(source)
             if not embeddings.isfinite().all():
                 raise self._diverged(done + 1)
-            clusterings = tuple(
-                self._cluster(embeddings, count, done + 1) for count in self.settings.clusters
-            )
+            clusterings = tuple(self._cluster(embeddings, count, done + 1) for count in self.settings.clusters)
             row |= {"clustered": source, **health.describe_clusterings(embeddings, clusterings)}
             row["clustering_seconds"] = time.perf_counter() - started
         return Epoch(row, clusterings, torch.zeros(2 + len(clusterings), device=self.device))
@@ -153,9 +147,7 @@ class Trainer:
         padded = np.resize(rows, len(rows) + -len(rows) % processes.count)
         mine = padded[processes.share(len(padded))]
         encoder = self.learner.key_encoder
-        embeddings = embed(
-            encoder, pack, settings.image_size, settings.centre_crop, self.dtype, mine, source.prepare
-        )
+        embeddings = embed(encoder, pack, settings.image_size, settings.centre_crop, self.dtype, mine, source.prepare)
         return processes.gather(embeddings)[: len(rows)]
 
     def _cluster(self, embeddings: Tensor, count: int, epoch: int) -> Prototypes:
@@ -163,9 +155,7 @@ class Trainer:
         prototypes = build_prototypes(
             embeddings, count, self.settings.temperature, self.settings.concentration_alpha, seed
         )
-        for (
-            tensor
-        ) in prototypes:  # sums on a GPU differ in their last bits, and all must share one clustering
+        for tensor in prototypes:  # sums on a GPU differ in their last bits, and all must share one clustering
             self.processes.take_leaders_(tensor)
         return prototypes
 
@@ -190,9 +180,7 @@ class Trainer:
         row["loss"], row["info_nce"], *terms = (epoch.sums / epoch.steps_done).tolist()
         if terms:
             row["proto_nce"] = sum(terms) / len(terms)
-            row |= {
-                f"proto_nce_k{count}": term for count, term in zip(self.settings.clusters, terms, strict=True)
-            }
+            row |= {f"proto_nce_k{count}": term for count, term in zip(self.settings.clusters, terms, strict=True)}
         row["info_nce_chance"] = math.log(1 + self.settings.queue_size)
         row["key_cosine"] = health.mean_cosine(self.learner.queue)
         row["images_per_second"] = epoch.steps_done * self.settings.batch_size / row["seconds"]
@@ -209,9 +197,7 @@ class Trainer:
             facts["epoch"] = {"row": self.epoch.row, "steps_done": self.epoch.steps_done}
             tensors["sums"] = self.epoch.sums
             for index, prototypes in enumerate(self.epoch.clusterings):
-                tensors |= {
-                    f"clustering{index}.{name}": tensor for name, tensor in prototypes._asdict().items()
-                }
+                tensors |= {f"clustering{index}.{name}": tensor for name, tensor in prototypes._asdict().items()}
         if self.processes.leads:
             save_checkpoint(path, tensors, facts)
 
@@ -230,6 +216,4 @@ class Trainer:
             self.epoch = Epoch(clusterings=clusterings, sums=tensors["sums"], **facts["epoch"])
 
     def _momentum(self) -> dict[str, Tensor]:
-        return {
-            name: self.optimiser.state[weight]["momentum_buffer"] for name, weight in self.weights.items()
-        }
+        return {name: self.optimiser.state[weight]["momentum_buffer"] for name, weight in self.weights.items()}

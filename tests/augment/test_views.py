@@ -22,9 +22,7 @@ def noise(count, height, width):
 
 def torchvisions_crop(image, box, size):
     top, left, height, width = np.round(box * np.tile(image.shape[1:], 2)).astype(int).tolist()
-    cut = TF.resized_crop(
-        image, top, min(left, left + width), height, abs(width), [size, size], antialias=True
-    )
+    cut = TF.resized_crop(image, top, min(left, left + width), height, abs(width), [size, size], antialias=True)
     return TF.hflip(cut) if width < 0 else cut
 
 
@@ -47,9 +45,7 @@ def test_crops_and_flips(size):
     images = noise(40, 60, 80)
     boxes = draw_boxes(np.tile([60, 80], (40, 1)), 0.08, np.random.default_rng(0))
     expected = [torchvisions_crop(image, box, size) for image, box in zip(images, boxes, strict=True)]
-    torch.testing.assert_close(
-        crop(images, torch.from_numpy(boxes), size), torch.stack(expected), atol=1e-4, rtol=0
-    )
+    torch.testing.assert_close(crop(images, torch.from_numpy(boxes), size), torch.stack(expected), atol=1e-4, rtol=0)
 
 
 def test_a_crop_of_the_stored_square_shows_that_region_of_the_original():
@@ -71,20 +67,14 @@ def test_jitter_in_every_order_and_grey():
     images[:, :, 0] = images[:, :1, 0]  # grey pixels have no hue
     appearance = draw_appearance(200, Strengths(0.8, 0.5, 0.9, 0.2, 0), np.random.default_rng(0))
     assert len(np.unique(appearance.order, axis=0)) == 24
-    expected = torch.stack(
-        [torchvisions_colours(image, appearance, index) for index, image in enumerate(images)]
-    )
-    torch.testing.assert_close(
-        recolour(images, torch.from_numpy(appearance.table())), expected, atol=1e-4, rtol=0
-    )
+    expected = torch.stack([torchvisions_colours(image, appearance, index) for index, image in enumerate(images)])
+    torch.testing.assert_close(recolour(images, torch.from_numpy(appearance.table())), expected, atol=1e-4, rtol=0)
 
 
 def test_blur():
     images, appearance = noise(30, 16, 16), draw_appearance(30, MOCO, np.random.default_rng(0))
     expected = torch.stack(list(map(torchvisions_blur, images, appearance.sigma)))
-    torch.testing.assert_close(
-        blur(images, torch.from_numpy(appearance.table())), expected, atol=1e-5, rtol=0
-    )
+    torch.testing.assert_close(blur(images, torch.from_numpy(appearance.table())), expected, atol=1e-5, rtol=0)
 
 
 def test_a_whole_view():
@@ -103,9 +93,7 @@ def test_a_whole_view():
 def test_crop_parameters_are_distributed_as_torchvisions(size):
     torch.manual_seed(0)
     image = torch.empty(1, *size)
-    theirs = np.array(
-        [transforms.RandomResizedCrop.get_params(image, (0.2, 1), (3 / 4, 4 / 3)) for _ in range(DRAWS)]
-    )
+    theirs = np.array([transforms.RandomResizedCrop.get_params(image, (0.2, 1), (3 / 4, 4 / 3)) for _ in range(DRAWS)])
     boxes = np.round(draw_boxes(np.tile(size, (DRAWS, 1)), 0.2, np.random.default_rng(0)) * np.tile(size, 2))
     assert (boxes[:, 3] < 0).mean() == pytest.approx(0.5, abs=0.03)
     boxes[:, 1] += boxes[:, 3].clip(max=0)
@@ -118,16 +106,13 @@ def test_appearance_parameters_are_distributed_as_torchvisions():
     torch.manual_seed(0)
     jitter = transforms.ColorJitter(0.4, 0.4, 0.4, 0.1)
     theirs = [
-        jitter.get_params(jitter.brightness, jitter.contrast, jitter.saturation, jitter.hue)
-        for _ in range(DRAWS)
+        jitter.get_params(jitter.brightness, jitter.contrast, jitter.saturation, jitter.hue) for _ in range(DRAWS)
     ]
     ours = draw_appearance(DRAWS, MOCO, np.random.default_rng(0))
     jittered, blurred = ours.factors[:, 0] != 1, ours.sigma > 0
     assert [jittered.mean(), ours.grey.mean(), blurred.mean()] == pytest.approx([0.8, 0.2, 0.5], abs=0.03)
     assert all(map(same_distribution, ours.factors[jittered].T, np.array([draw[1:] for draw in theirs]).T))
     assert all(map(same_distribution, ours.order.T, np.array([draw[0].tolist() for draw in theirs]).T))
-    assert same_distribution(
-        ours.sigma[blurred], [transforms.GaussianBlur.get_params(0.1, 2) for _ in range(DRAWS)]
-    )
+    assert same_distribution(ours.sigma[blurred], [transforms.GaussianBlur.get_params(0.1, 2) for _ in range(DRAWS)])
     independent = np.corrcoef([*ours.factors.T, ours.grey, ours.sigma]) - np.eye(6)
     assert np.abs(independent).max() < 0.08

@@ -59,9 +59,7 @@ def test_stl10_pretrains_on_training_and_unlabelled_images(tmp_path):
     assert found.summary["classes"] == STL10_CLASSES
     assert (len(found.train), len(found.val)) == (16, 10)
     for split, parts in ((found.train, {"train": 0, "unlabeled": 2}), (found.val, {"test": 1})):
-        for path, label, pixels in zip(
-            split.manifest.paths, split.manifest.labels, split.pixels, strict=True
-        ):
+        for path, label, pixels in zip(split.manifest.paths, split.manifest.labels, split.pixels, strict=True):
             part, number = path.split("/")[0], int(path.split("/")[1])
             assert label == (UNLABELLED if part == "unlabeled" else number % 10)
             expected, _ = picture(number % 10, (parts[part], number), 96, 96)
@@ -111,9 +109,7 @@ def test_imagenet_layouts_label_every_image_rightly(tmp_path, layout):
     assert (len(found.train), len(found.val), source.pretraining_images) == (6, 6, 6)
     assert not source.official
     for split in (found.train, found.val):
-        for path, label, pixels in zip(
-            split.manifest.paths, split.manifest.labels, split.pixels, strict=True
-        ):
+        for path, label, pixels in zip(split.manifest.paths, split.manifest.labels, split.pixels, strict=True):
             number = int(path.removesuffix(".JPEG").rpartition("_")[2])
             seed = (0, number) if split is found.train else (1, number - 1)
             expected, _ = picture(IMAGENET_CLASSES.index(split.manifest.classes[label]), seed)

@@ -177,9 +177,7 @@ def test_a_folder_is_named_by_its_slug(tmp_path, folder, name):
 
 def test_originals_come_in_the_order_of_the_pack(tmp_path, given):
     jobs, store = plan(**given), tmp_path / "store"
-    originals = open_originals(
-        Task({}, jobs.index.options, {"index": run_job(jobs.index, store)}, store), "val"
-    )
+    originals = open_originals(Task({}, jobs.index.options, {"index": run_job(jobs.index, store)}, store), "val")
     labels = read_pack(run_job(jobs.val, store)).manifest.labels
     np.testing.assert_array_equal(list(originals), [picture(label, (1, 0))[0] for label in labels])
 
@@ -208,6 +206,4 @@ def test_shards_are_joined_in_numerical_order(tmp_path):
     ],
 )
 def test_imports_stay_light(modules, heavy):
-    subprocess.run(
-        [sys.executable, "-c", f"import sys, {modules}; assert not {heavy} & set(sys.modules)"], check=True
-    )
+    subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert not {heavy} & set(sys.modules)"], check=True)

@@ -95,9 +95,7 @@ def test_a_corrupt_file_is_never_kept(tmp_path, server):
 
 def test_an_archive_is_replaced_by_its_contents(tmp_path, server):
     server.body = tar({"set/a.txt": b"a"}, "w:gz")
-    fetch.obtain(
-        tmp_path / "set.tgz", {"url": server.url, "checksum": sha256(server.body), "unpack": True}, None
-    )
+    fetch.obtain(tmp_path / "set.tgz", {"url": server.url, "checksum": sha256(server.body), "unpack": True}, None)
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["a.txt", "set"]
 
 
@@ -117,9 +115,7 @@ def test_a_folder_of_copies_is_verified_and_left_alone(tmp_path, monkeypatch):
     assert (run_job(job, tmp_path / "store") / "decoder.pth").read_text() == "decoder.pth"
     assert (tmp_path / "decoder.pth").read_text() == "decoder.pth"
     (tmp_path / "decoder.pth").write_text("other weights")
-    with pytest.raises(
-        UserError, match=r"not the published decoder.pth.*adain_weights=.*style_transfer=gram"
-    ):
+    with pytest.raises(UserError, match=r"not the published decoder.pth.*adain_weights=.*style_transfer=gram"):
         run_job(job, tmp_path / "another store")
 
 

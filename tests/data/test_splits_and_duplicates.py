@@ -51,9 +51,7 @@ def test_copies_stay_on_one_side_of_our_split(tmp_path):
             save(resize(picture(label, (0, number))[0], 54, 72), images / f"{name}/{number}-large.jpg")
     found = pack(tmp_path / "store", images=images, val_fraction=0.25)
     assert (len(found.train), len(found.val)) == (36, 12)
-    assert not {path[:3] for path in found.train.manifest.paths} & {
-        path[:3] for path in found.val.manifest.paths
-    }
+    assert not {path[:3] for path in found.train.manifest.paths} & {path[:3] for path in found.val.manifest.paths}
     assert found.summary["duplicates"] == []
 
 

@@ -82,13 +82,9 @@ def test_the_logistic_probe_is_scikit_learns_on_standardised_features(classes):
         1,
         0,
     ] + 3
-    expected = (
-        make_pipeline(StandardScaler(), LogisticRegression()).fit(features, labels).predict_proba(features)
-    )
+    expected = make_pipeline(StandardScaler(), LogisticRegression()).fit(features, labels).predict_proba(features)
     features = torch.from_numpy(features).float()
-    np.testing.assert_allclose(
-        fit_logistic(features, labels, classes)(features).softmax(1), expected, atol=2e-3
-    )
+    np.testing.assert_allclose(fit_logistic(features, labels, classes)(features).softmax(1), expected, atol=2e-3)
 
 
 def test_near_neighbours_outvote_more_numerous_far_ones():

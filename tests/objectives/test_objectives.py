@@ -84,18 +84,12 @@ def test_the_reference_codes_answers(shared):
         found = from_clustering(*clustering, known["temperature"], known["alpha"])
         np.testing.assert_allclose(found.concentrations, each["concentrations"], atol=1e-4)
         np.testing.assert_allclose(found.vectors, each["prototypes"], atol=1e-4)
-        terms.append(
-            proto_nce(queries, found.vectors, found.concentrations, found.assignments[known["batch_indices"]])
-        )
+        terms.append(proto_nce(queries, found.vectors, found.concentrations, found.assignments[known["batch_indices"]]))
         assert terms[-1].item() == pytest.approx(each["proto_nce"], abs=1e-4)
-    instance = info_nce(
-        queries, torch.tensor(known["keys"]), torch.tensor(known["queue"]), known["temperature"]
-    )
+    instance = info_nce(queries, torch.tensor(known["keys"]), torch.tensor(known["queue"]), known["temperature"])
     total = instance + sum(terms) / len(terms)
     total.backward()
-    assert [instance.item(), total.item()] == pytest.approx(
-        [known["info_nce"], known["total_loss"]], abs=1e-4
-    )
+    assert [instance.item(), total.item()] == pytest.approx([known["info_nce"], known["total_loss"]], abs=1e-4)
     np.testing.assert_allclose(raw.grad, known["gradient"], atol=1e-4)
 
 
@@ -107,9 +101,7 @@ def test_torch_kmeans_is_within_two_percent_of_faiss(count, copies):
     def error(method):
         centroids, assignments = method(points, count, seed=0)
         distances = torch.cdist(points.double(), centroids.double())
-        torch.testing.assert_close(
-            distances[torch.arange(1500), assignments], distances.amin(1), atol=2e-3, rtol=0
-        )
+        torch.testing.assert_close(distances[torch.arange(1500), assignments], distances.amin(1), atol=2e-3, rtol=0)
         return distances.amin(1).square().sum().item()
 
     assert error(kmeans.torch_kmeans) <= 1.02 * error(kmeans.faiss_kmeans)

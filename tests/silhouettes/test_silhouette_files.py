@@ -43,9 +43,7 @@ def test_shards_hold_each_training_images_mask_in_the_packs_order(tmp_path, shar
     parts = []
     for shard in range(shards):
         settings = {"backend": "grabcut", "stored_size": 32, "shard": shard, "shards": shards}
-        job = Job(
-            "extract_silhouettes", "photos", settings, {"index": data.index}, options=data.index.options
-        )
+        job = Job("extract_silhouettes", "photos", settings, {"index": data.index}, options=data.index.options)
         parts.append(np.load(run_job(job, tmp_path / "store") / "masks.npy"))
     masks = np.concatenate(parts)
 

@@ -20,8 +20,7 @@ ALL = {"moco", "pcl", "spcl"}
 
 
 @pytest.fixture(autouse=True)
-def folders(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def folders(working_folder):
     write_photos(Path("photos"), Path("masks"))
     for number in range(2):
         save(picture(number, (9, 9))[0], Path(f"art/{number}.png"))
@@ -32,17 +31,13 @@ def work(pairs, *targets):
 
 
 def keys(pairs=""):
-    return {
-        path: job.key for path, job in work(f"{OWN} {pairs}").plan.results.items() if path.startswith("cells")
-    }
+    return {path: job.key for path, job in work(f"{OWN} {pairs}").plan.results.items() if path.startswith("cells")}
 
 
 def changed(before, after):
     """The methods that train again, and the evaluations that run again."""
     paths = [Path(path) for path in before if before[path] != after[path]]
-    return {path.parts[2] for path in paths if path.stem == "training"}, {path.stem for path in paths} - {
-        "training"
-    }
+    return {path.parts[2] for path in paths if path.stem == "training"}, {path.stem for path in paths} - {"training"}
 
 
 @pytest.mark.parametrize(
@@ -61,9 +56,7 @@ def test_a_methods_stretches(method, budget, expected):
 
 
 def test_the_papers_grid_on_one_data_set():
-    found = summarise(
-        work("preset=paper datasets=imagenette methods=moco,pcl,spcl,spcl+moco,spcl+pcl seeds=0").plan
-    )
+    found = summarise(work("preset=paper datasets=imagenette methods=moco,pcl,spcl,spcl+moco,spcl+pcl seeds=0").plan)
     assert (found["cells"], found["epochs_to_train"], found["epochs_without_sharing"]) == (30, 4660, 6000)
 
 
@@ -141,15 +134,15 @@ def test_every_setting_of_a_recipe_is_part_of_some_key():
     ],
 )
 @pytest.mark.parametrize("edit", ["replace", "remove", "add"])
-def test_a_file_changes_exactly_what_depends_on_it_and_changing_back_reuses_the_work(
-    edit, file, retrained, evaluated
-):
+def test_a_file_changes_exactly_what_depends_on_it_and_changing_back_reuses_the_work(edit, file, retrained, evaluated):
     before, path, added = keys("batch_size=4 queue_size=4"), Path(file), Path(file).with_stem("new")
     content = path.read_bytes()
     if edit == "remove":
         path.unlink()
     else:
         save(picture(1, (5, 5))[0], added if edit == "add" else path)
+    if edit == "add" and file.startswith("masks"):  # a mask of no image
+        retrained, evaluated = set(), set()
     assert changed(before, keys("batch_size=4 queue_size=4")) == (retrained, evaluated)
     added.unlink(missing_ok=True)
     path.write_bytes(content)

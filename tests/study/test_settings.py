@@ -17,11 +17,7 @@ from spcl.study.settings import Settings
 from spcl.study.targets import choose_request
 
 CLEAN = "study: 2024_01\nlr: 0.001\nepochs: [10, 20]\nmethods: [moco, spcl+moco]\ntuning: true\n"
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("working_folder")
 
 
 def plan(*pairs):
@@ -197,7 +193,8 @@ def test_spcl_run_keeps_settings_apart_from_snakemakes_flags():
 
 
 def test_planning_imports_no_torch_and_saves_nothing():
-    code = "import sys; from spcl.cli import app; app(['plan', 'preset=paper'], standalone_mode=False); print(*sys.modules)"
+    code = "import sys; from spcl.cli import app\n"
+    code += "app(['plan', 'preset=paper'], standalone_mode=False); print(*sys.modules)"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "93 cells, 0 done" in printed
     assert not {"torch", "numpy", "snakemake"} & set(printed.split())

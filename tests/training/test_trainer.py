@@ -103,7 +103,7 @@ def test_masks_that_are_all_blank_or_all_full_give_finite_losses(value, phase):
 
 def test_a_loss_that_is_not_finite_stops_training_and_is_never_saved(tmp_path):
     trainer = tiny.trainer(lr=1e30)
-    with pytest.raises(UserError, match="stopped being finite in epoch 1.*Lower lr"):
+    with pytest.raises(UserError, match=r"stopped being finite in epoch 1.*Lower lr"):
         for _ in trainer.run_epoch("moco"):
             trainer.save(tmp_path / "state")
     trainer.load(tmp_path / "state")
@@ -114,15 +114,13 @@ def test_a_truncated_checkpoint_is_refused_with_the_way_out(tmp_path):
     trainer, path = tiny.trainer(), tmp_path / "state"
     trainer.save(path)
     path.write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(UserError, match="truncated or damaged.*Delete the folder"):
+    with pytest.raises(UserError, match=r"truncated or damaged.*Delete the folder"):
         trainer.load(path)
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_mixed_precision_stays_near_full_precision(precision):
-    mixed, full = (
-        tiny.train(tiny.trainer(precision=each, lr=1e-4), "moco").log[0] for each in (precision, "fp32")
-    )
+    mixed, full = (tiny.train(tiny.trainer(precision=each, lr=1e-4), "moco").log[0] for each in (precision, "fp32"))
     assert mixed["loss"] == pytest.approx(full["loss"], rel=0.05)
     assert mixed["loss"] != full["loss"]
 
@@ -148,13 +146,9 @@ def test_the_step_traces_as_one_graph_that_gives_the_eager_loss(phase, monkeypat
         return graph.forward
 
     compile_ = nn.Module.compile
-    monkeypatch.setattr(
-        nn.Module, "compile", lambda self, **options: compile_(self, backend=backend, **options)
-    )
+    monkeypatch.setattr(nn.Module, "compile", lambda self, **options: compile_(self, backend=backend, **options))
     torch.compiler.reset()
-    compiled, eager = (
-        tiny.train(tiny.trainer(compile=each, lr=1e-4), phase, phase) for each in (True, False)
-    )
+    compiled, eager = (tiny.train(tiny.trainer(compile=each, lr=1e-4), phase, phase) for each in (True, False))
     assert len(graphs) == 1  # over two epochs and their clusterings
     assert not [node for node in graphs[0].graph.nodes if node.target in ("item", "tolist", "nonzero")]
     assert [row["loss"] for row in compiled.log[:1]] == pytest.approx([eager.log[0]["loss"]], abs=1e-3)

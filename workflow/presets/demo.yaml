@@ -3,6 +3,7 @@ settings:
   datasets: shapes
   methods: [random, moco, pcl, spcl, spcl+moco]
   epochs: [3, 6]
+  evaluations: [linear, knn, style]
   silhouettes: grabcut
   paintings: generated
   gram_features: untrained
@@ -27,6 +28,9 @@ settings:
   gpus: 0
   threads: 1
   compile: false
+grids:
+  - {}
+  - {epochs: 6, evaluations: smoothgrad}
 sized_for: 2400
 recipes:
   shapes:

@@ -1,0 +1,41 @@
+"""Does the fast path learn what MoCo on PIL images does?
+
+    python -m benchmarks.accuracy STUDY EPOCHS
+
+Trains the benchmark's `torchvision` contender, which shares no data, augmentation or loop code with spcl,
+under each seed of a finished study's `moco` cells, and scores both by the same probe.
+"""
+
+import sys
+from pathlib import Path
+
+import torch
+
+from spcl.bench.peers import TorchvisionMoco
+from spcl.data.packed import read_pack
+from spcl.devices import claim_device
+from spcl.evaluation.linear import fit_logistic
+from spcl.evaluation.predictions import accuracy, predict
+from spcl.evaluation.subject import Subject
+from spcl.files import read_json
+from spcl.report.estimates import estimate
+from spcl.study.memory import saved_plan
+
+if __name__ == "__main__":
+    plan, epochs = saved_plan(sys.argv[1]), int(sys.argv[2])
+    ((name, dataset),) = plan.datasets.items()
+    settings, planner = dataset.recipe, plan.planner(name)
+    device = claim_device(settings.device, settings.threads)
+    train, val = (read_pack(plan.store / job.stage / job.key) for job in (planner.data.train, planner.val))
+    scores = {"spcl": [], "torchvision": []}
+    for cell in sorted(cell for cell in plan.cells if cell[1:3] == ("moco", epochs)):
+        torch.manual_seed(cell.seed)
+        peer = TorchvisionMoco(settings, [Path(dataset.source.folder, path) for path in train.manifest.paths], device)
+        for epoch in range(epochs):
+            peer.train_epoch(epoch / epochs)
+        subject = Subject(peer.query.backbone, 0, settings.image_size, settings.centre_crop, device, {})
+        probe = fit_logistic(subject.features(train), train.manifest.labels, len(train.manifest.classes))
+        scores["torchvision"].append(accuracy(predict(probe(subject.features(val)), val.manifest))["top1"])
+        scores["spcl"].append(read_json(plan.folder / cell.result("linear"))["metrics"]["top1"])
+        print(f"seed {cell.seed}:", *(f"{who} {values[-1]:.1f}" for who, values in scores.items()), flush=True)
+    print(*(f"{who} {estimate(values).text()}" for who, values in scores.items()), sep="\n")

@@ -1,0 +1,74 @@
+"""The GPU path. These need torch and the usual scientific packages, and neither Snakemake nor faiss."""
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from sklearn.cluster import KMeans
+from torch.nn import functional as F
+
+from spcl.data.batches import Batches
+from spcl.devices import choose_dtype
+from spcl.evaluation.knn import vote
+from spcl.evaluation.linear import fit_sgd
+from spcl.evaluation.subject import Subject
+from spcl.objectives.kmeans import kmeans
+
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")]
+GPU = torch.device("cuda")
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+def test_an_epoch_gives_the_cpus_loss(precision, compiled):
+    torch.compiler.reset()
+    on_gpu = tiny.train(tiny.trainer(device="cuda", precision=precision, compile=compiled, lr=1e-4), "moco")
+    assert on_gpu.log[0]["loss"] == pytest.approx(tiny.train(tiny.trainer(lr=1e-4), "moco").log[0]["loss"], rel=0.05)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("precision", ["auto", "fp16"])
+def test_a_step_never_waits_for_the_device(precision, compiled):
+    torch.compiler.reset()
+    trainer = tiny.train(tiny.trainer(device="cuda", precision=precision, compile=compiled), "spcl")
+    steps = trainer.run_epoch("spcl")
+    next(steps)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        next(steps)
+        assert next(steps).steps_done == 2
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def test_training_resumes_in_the_middle_of_an_epoch(tmp_path):
+    first, second = (tiny.trainer(device="cuda", lr=1e-4) for _ in range(2))
+    steps = first.run_epoch("spcl-box")
+    next(steps), next(steps)
+    first.save(tmp_path / "state")
+    list(steps)
+    second.load(tmp_path / "state")
+    assert tiny.train(second, "spcl-box").log[0]["loss"] == pytest.approx(first.log[0]["loss"], rel=1e-3)
+
+
+def test_streamed_batches_equal_resident_ones():
+    pack = tiny.packs()["images"]
+    for resident in (True, False):
+        pixels = torch.cat([batch for _, batch in Batches(pack, GPU, resident).in_order(7)])
+        assert pixels.is_cuda and np.array_equal(pixels.cpu(), pack.pixels)
+
+
+def test_kmeans_stays_on_the_device_and_is_as_good_as_scikit_learns():
+    points = F.normalize(torch.randn(3000, 16, generator=torch.Generator().manual_seed(0)))
+    centroids, assignments = kmeans(points.to(GPU), 100, seed=0)
+    error = (points.to(GPU) - centroids[assignments]).square().sum().item()
+    assert error <= 1.02 * KMeans(100, init="random", n_init=5, max_iter=20, random_state=0).fit(points).inertia_
+
+
+def test_probes_run_on_the_device():
+    backbone, pack = tiny.trainer(device="cuda").learner.query_encoder.backbone.eval(), tiny.packs()["images"]
+    subject, labels = Subject(backbone, 128, 24, 1.0, GPU, {}), torch.from_numpy(pack.manifest.labels).to(GPU)
+    features = subject.features(pack)
+    assert choose_dtype("auto", GPU) != torch.float32
+    assert (vote(features, labels, features, 3, 1).argmax(1) == labels).float().mean() > 0.9
+    assert fit_sgd(subject, pack, 1, 0.1, 16, 0)(features).isfinite().all()

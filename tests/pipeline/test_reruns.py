@@ -1,0 +1,189 @@
+"""A study over several runs: what it keeps, what it drops, and what it never does twice."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import tiny
+import torch
+from miniatures import picture, save, write_photos
+from studies import SMALL, read_rows, run_here
+from typer.testing import CliRunner
+
+from spcl.cli import app
+from spcl.data.packed import read_pack
+from spcl.errors import UserError
+from spcl.files import read_json
+from spcl.study.memory import saved_plan
+from spcl.study.store import Entry
+from spcl.training import stretch
+from spcl.training.checkpoints import STATE, load_checkpoint, under
+
+BASE = (*SMALL, "images=photos", "masks=masks", "methods=moco", "evaluations=linear,knn")
+STUDY = Path("results/quick")
+CELL = STUDY / "cells/photos/moco/e3/seed0"
+
+
+@pytest.fixture(autouse=True)
+def folders(working_folder):
+    write_photos(Path("photos"), Path("masks"))
+
+
+def spcl(*words):
+    return CliRunner().invoke(app, words, catch_exceptions=False).output
+
+
+def cells():
+    return sorted(
+        path.parent.relative_to(STUDY / "cells").as_posix() for path in STUDY.glob("cells/*/*/*/*/linear.json")
+    )
+
+
+def test_a_shared_run_equals_a_straight_one_bit_for_bit():
+    assert run_here(*BASE, "methods=moco,spcl,spcl+pcl", "epochs=4")["pretrain"] == 6
+    plan = saved_plan("quick")
+    planner = plan.planner("photos")
+    data = {
+        name: read_pack(plan.store / job.stage / job.key)
+        for name, job in (("images", planner.data.train), ("masks", planner.masks))
+    }
+    straight = tiny.trainer(data, budget=4, **planner.settings.model_dump())
+    tiny.train(straight, "moco", "spcl", "pcl", "pcl")
+    entry = plan.store / read_json(STUDY / "cells/photos/spcl+pcl/e4/seed0/training.json")["provenance"]["entry"]
+    shared = under("learner.", load_checkpoint(entry / STATE)[0])
+    torch.testing.assert_close(shared, straight.learner.state_dict(), rtol=0, atol=0)
+    assert sorted(path.name for path in (entry / "assignments").iterdir()) == [f"epoch{n}.npz" for n in (2, 3, 4)]
+
+
+def test_a_new_seed_or_method_runs_only_its_own_work():
+    run_here(*BASE)
+    assert not run_here(*BASE)
+    assert run_here(*BASE, "seeds=0,1") == {"pretrain": 3, "evaluate_linear": 1, "evaluate_knn": 1}
+    assert run_here(*BASE, "methods=moco+spcl")["pretrain"] == 1
+    assert cells() == ["photos/moco+spcl/e3/seed0", "photos/moco/e3/seed0", "photos/moco/e3/seed1"]
+
+
+def test_cells_of_another_recipe_leave_with_their_tables_and_come_back_from_the_store():
+    run_here(*BASE, "methods=random,moco", "seeds=0,1", report=True)
+    first = (STUDY / "metrics.csv").read_text()
+    run_here(*BASE, "lr=0.01", targets=[str(CELL / "linear.json")])
+    assert cells() == ["photos/moco/e3/seed0", "photos/random/e3/seed0", "photos/random/e3/seed1"]
+    assert read_json(CELL / "linear.json")["provenance"]["settings"]["lr"] == 0.01
+    assert not [path for path in ("report.html", "metrics.csv", "tables", "figures") if (STUDY / path).exists()]
+    assert not (CELL / "knn.json").exists()
+    assert run_here(*BASE, "methods=random,moco", "seeds=0,1", report=True) == {"write_exhibit": 1}
+    assert (STUDY / "metrics.csv").read_text() == first
+
+
+def test_one_data_set_today_and_another_tomorrow_add_up():
+    run_here(*BASE)
+    write_photos(Path("others"), train=9)
+    run_here(*BASE, "images=others", "masks=", report=True)
+    assert {row["dataset"] for row in read_rows(STUDY / "metrics.csv")} == {"photos", "others"}
+    (CELL / "knn.json").unlink()
+    assert run_here(targets=[str(CELL / "knn.json")]) == {"evaluate_knn": 1}
+    shutil.rmtree("photos")
+    run_here(*BASE, "images=others", "masks=")
+    assert cells() == ["others/moco/e3/seed0", "photos/moco/e3/seed0"]
+
+
+def test_a_replaced_held_out_image_is_scored_again_without_training():
+    run_here(*BASE)
+    save(picture(2, (7, 7))[0], Path("photos/val/cat/0.png"))
+    assert set(run_here(*BASE)) == {
+        "index_images",
+        "pack_images",
+        "collect_samples",
+        "evaluate_linear",
+        "evaluate_knn",
+    }
+
+
+def test_finished_results_outlive_their_store():
+    run_here(*BASE)
+    shutil.rmtree("store")
+    assert run_here(*BASE, report=True) == {"write_exhibit": 1}
+
+
+def test_retraining_replaces_every_score_of_the_old_weights(monkeypatch):
+    run_here(*BASE, "methods=moco,pcl", report=True)
+    before = read_json(CELL / "knn.json")["provenance"]["input_stamps"]
+    trainer = stretch.Trainer  # as on a GPU, where the same seed does not give the same weights
+    monkeypatch.setattr(stretch, "Trainer", lambda settings, seed, *rest: trainer(settings, seed + 1, *rest))
+    assert run_here(targets=[str(CELL / "linear.json")], retrain=[str(CELL)]) == {
+        "pretrain": 3,
+        "evaluate_linear": 1,
+    }
+    assert not (CELL / "knn.json").exists() and not (STUDY / "metrics.csv").exists()
+    assert run_here(*BASE, "methods=moco,pcl") == {"evaluate_knn": 1}
+    assert read_json(CELL / "knn.json")["provenance"]["input_stamps"] != before
+
+
+def test_unlabelled_images_are_pretrained_and_not_scored():
+    assert set(run_here(*BASE, "images=photos/train/cat", "masks=", "batch_size=4", report=True)) >= {
+        "pretrain",
+        "write_exhibit",
+    }
+    assert read_rows(STUDY / "metrics.csv") == []
+    assert "every evaluation is skipped" in (STUDY / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [
+        ("cells/fotos/moco/e3/seed0/linear.json", "Did you mean 'photos'"),
+        ("cells/photos/mocco/e3/seed0/linear.json", "Did you mean 'moco'"),
+        ("cells/photos/moco/e3/seed0/liner.json", "Did you mean 'linear'"),
+        ("cells/photos/moco/e3/seed0/ami.json", "clusters nothing"),
+        ("tables/table4.tex", "need preset=paper"),
+    ],
+)
+def test_a_target_that_cannot_be_made_says_why(target, message):
+    with pytest.raises(UserError, match=message):
+        run_here(*BASE, targets=[str(STUDY / target)])
+
+
+def test_impossible_settings_and_bad_files_are_one_message_before_training():
+    Path("photos/train/cat/0.png").write_bytes(b"not an image")
+    Path("masks/train/dog/1.png").unlink()
+    with pytest.raises(UserError) as caught:
+        run_here(*BASE, "methods=moco,spcl", "clusters=500")
+    assert all(part in str(caught.value) for part in ("train/cat/0.png", "train/dog/1.png", "clusters=500"))
+    assert not Path("store/pretrain").exists()
+
+
+def test_a_partly_finished_study_has_a_status_and_a_report_with_gaps(monkeypatch):
+    run_here(
+        *BASE,
+        "methods=moco,pcl,spcl",
+        targets=[str(CELL / f"{name}.json") for name in ("training", "linear", "knn")],
+    )
+    plan = saved_plan("quick")
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError):
+        patch.setattr(stretch, "Trainer", lambda *_: (_ for _ in ()).throw(RuntimeError))
+        run_here(targets=[str(STUDY / "cells/photos/pcl/e3/seed0/linear.json")])
+    lines = spcl("status").splitlines()
+    assert [line.split()[0] for line in lines[:3]] == ["done", "failed", "waiting"]
+    assert lines[1].endswith(".log")
+    masks = plan.planner("photos").masks
+    with Entry(plan.store, masks.stage, masks.key).lock():
+        assert spcl("status", "quick").splitlines()[2].startswith("running")
+
+    spcl("report")
+    assert "This study is unfinished" in (STUDY / "report.html").read_text()
+    assert [row["Linear top-1 seeds"] for row in read_rows(STUDY / "tables/accuracy.csv")] == ["1", "0", "0"]
+    assert run_here(*BASE, "methods=moco,pcl,spcl", report=True)["write_exhibit"] == 1
+    assert "unfinished" not in (STUDY / "report.html").read_text()
+
+
+def test_clean_lists_what_no_study_uses_and_deletes_only_when_told(working_folder, monkeypatch):
+    run_here(*BASE)
+    (working_folder / "elsewhere").mkdir()
+    with monkeypatch.context() as patch:
+        patch.chdir("elsewhere")
+        run_here(*BASE, "images=../photos", "masks=", "store=../store", "lr=0.5")
+    run_here(*BASE, "lr=0.01")
+    assert "5 entries" in spcl("clean") and len(list(Path("store/pretrain").glob("*/"))) == 9
+    assert "deleted" in spcl("clean", "--delete") and len(list(Path("store/pretrain").glob("*/"))) == 6
+    assert not run_here(*BASE, "lr=0.01", "study=again")
+    assert not run_here(*BASE, "lr=0.5", "study=again")

@@ -1,0 +1,128 @@
+"""The real Snakefile, as a user runs it."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from miniatures import picture, save, write_imagenet, write_imagenette, write_photos, write_stl10
+from studies import SMALL, command, read_rows, rules_run, snakemake
+
+from spcl.study.paths import ROOT
+
+ODD = "My phötos #2 $HOME {x} 'a\" <b>"
+
+
+def test_a_study_of_your_own_images_from_start_to_reruns(tmp_path):
+    write_photos(tmp_path / ODD, tmp_path / f"{ODD} masks", classes=("=1+1", "<b>ünë & {0}", "$\\frac$ it's"))
+    save(picture(0, (9, 9))[0], tmp_path / "art" / "Nuit étoilée.png")
+    settings = [
+        *SMALL,
+        f"images={ODD}",
+        f"masks={ODD} masks",
+        "styles=art",
+        "store=a {store}",
+        "study=2024_01",
+        "methods=spcl",
+        "epochs=2",
+    ]
+    study = tmp_path / "results" / "2024_01"
+    cell = study / "cells" / "my-photos-2-home-x-a-b" / "spcl" / "e2" / "seed0"
+
+    assert "pretrain" in snakemake(tmp_path, "-n", "--config", *settings).stdout
+    assert not (tmp_path / "results").exists() and not (tmp_path / "a {store}").exists()
+
+    assert str(study / "report.html") in snakemake(tmp_path, "--config", *settings).stdout
+    metrics = read_rows(study / "metrics.csv")
+    assert list(metrics[0]) == ["dataset", "method", "epochs", "seed", "evaluation", "metric", "value"]
+    values = {(row["evaluation"], row["metric"]): float(row["value"]) for row in metrics}
+    predictions = read_rows(cell / "linear.csv")
+    assert values["linear", "top1"] == pytest.approx(
+        100 * sum(row["label"] == row["prediction"] for row in predictions) / 9
+    )
+    assert values["style", "top1"] == values["style", "top1_nuit_etoilee"]
+    assert {row["label"] for row in predictions} == {"'=1+1", "<b>ünë & {0}", "$\\frac$ it's"}
+    provenance = json.loads((cell / "linear.json").read_text())["provenance"]
+    assert (
+        provenance["settings"]["clusters"] == [2, 3]
+        and provenance["libraries"]["torch"]
+        and provenance["hardware"]["cpu"]
+    )
+    page = (study / "report.html").read_text()
+    assert "&lt;b&gt;" in page and 'a" <b>' not in page and "unfinished" not in page
+
+    shutil.rmtree(tmp_path / ".snakemake")
+    assert "Nothing to be done" in snakemake(tmp_path, "--config", *settings).stdout
+
+    (cell / "linear.json").unlink()
+    again = snakemake(tmp_path, (cell / "linear.json").relative_to(tmp_path))
+    assert rules_run(again) == {"evaluate_linear": 1, "publish_result": 1}
+    assert "already in the store" not in again.stdout
+    assert "Nothing to be done" in snakemake(tmp_path, "--config", *settings).stdout
+
+    changed = snakemake(tmp_path, "-n", "--config", *settings, "knn_neighbours=1").stdout
+    assert "rule evaluate_knn" in changed and "rule pretrain" not in changed
+    assert read_rows(study / "metrics.csv") == metrics
+
+
+def test_the_paper_preset_shrunk_by_settings_makes_every_table_and_figure(tmp_path):
+    imagenet = write_imagenet(tmp_path / "imagenet", "devkit")
+    save(picture(0, (9, 9))[0], tmp_path / "art" / "one.png")
+    data = [
+        *(
+            f"imagenette={write_imagenette(tmp_path, train=2, val=1)}",
+            f"stl10={write_stl10(tmp_path, 20, 10, 4)}",
+        ),
+        *(f"imagenet={imagenet}", f"imagenet_classes={imagenet / 'classes.txt'}"),
+    ]
+    shrunk = ["backbone=small", "silhouettes=grabcut", "style_transfer=gram", "styles=art", "probe_epochs=1"]
+    snakemake(tmp_path, "--config", "preset=paper", *SMALL, *shrunk, *data)
+    study = tmp_path / "results" / "paper"
+    for number in range(1, 8):
+        assert all((study / "tables" / f"table{number}.{suffix}").stat().st_size for suffix in ("csv", "md", "tex"))
+        rows = read_rows(study / "tables" / f"table{number}.csv")
+        assert len(rows) == {6: 2, 7: 6}.get(number, 5)
+        assert all(value == "1" for row in rows for column, value in row.items() if column.endswith("seeds"))
+        assert not [column for column in rows[0] if "published" in column]  # this is not the paper's recipe
+    for number in range(2, 8):
+        assert (study / "figures" / f"figure{number}.png").read_bytes().startswith(b"\x89PNG")
+        assert (study / "figures" / f"figure{number}.pdf").read_bytes().startswith(b"%PDF")
+    ami = read_rows(study / "cells" / "imagenet100" / "spcl+pcl" / "e3" / "seed0" / "ami.csv")
+    assert [(row["epoch"], row["clustered"]) for row in ami] == [("2", "silhouettes")] * 2 + [("3", "photographs")] * 2
+
+    (study / "tables" / "table4.tex").unlink()
+    assert rules_run(snakemake(tmp_path, "results/paper/tables/table4.tex")) == {"write_table": 1}
+
+
+def test_the_full_paper_preset_plans_without_imagenet_but_does_not_start(tmp_path):
+    assert "rule pretrain" in snakemake(tmp_path, "-n", "--config", "preset=paper").stdout
+    refused = snakemake(tmp_path, "--config", "preset=paper", check=False)
+    assert refused.returncode and "--config preset=paper datasets=imagenette,stl10" in refused.stdout
+    assert not (tmp_path / "results").exists()
+
+
+def test_a_mistake_stops_before_any_job_without_a_traceback(tmp_path):
+    refused = snakemake(tmp_path, "--config", "metods=moco", check=False)
+    assert refused.returncode and refused.stdout.count("Did you mean 'methods'?") == 1
+    assert "Traceback" not in refused.stdout and not (tmp_path / "results").exists()
+
+
+def test_the_wheel_carries_the_workflow(tmp_path):
+    installed, empty = tmp_path / "installed", tmp_path / "empty"
+    empty.mkdir()
+    command("pip", "install", "--no-deps", "--no-build-isolation", "--no-index", "--target", installed, ROOT)
+    settings = ["shapes_per_class=4", "methods=random", "epochs=1", "evaluations=knn"]
+    done = subprocess.run(
+        [sys.executable, installed / "bin" / "spcl", "run", *settings],
+        **{
+            "cwd": empty,
+            "env": {"PYTHONPATH": str(installed), "HOME": str(tmp_path), "PATH": "/usr/bin:/bin"},
+        },
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert str(installed / "spcl" / "bundled" / "Snakefile") in done.stdout + done.stderr
+    assert Path(empty, "results/demo/report.html").exists()

@@ -1,0 +1,123 @@
+"""Tables and verdicts from results with known values."""
+
+from pathlib import Path
+
+import pytest
+from studies import read_rows
+
+from spcl.files import write_csv, write_json
+from spcl.report.claims import judge_claims
+from spcl.report.estimates import estimate
+from spcl.report.formats import as_latex, as_markdown
+from spcl.report.results import StudyResults
+from spcl.report.tables import Table
+from spcl.report.write import write_exhibit
+from spcl.study.keys import parse_pairs
+from spcl.study.memory import save_study
+from spcl.study.targets import choose_request, choose_work
+
+pytestmark = pytest.mark.usefixtures("working_folder")
+PAPER = "preset=paper datasets=stl10 methods=spcl,moco,spcl+moco,spcl-box epochs=200,400"
+
+
+def study_with(pairs, linear, style=None):
+    """`linear` and `style` map (method, epochs) to each seed's top-1."""
+    work = choose_work(choose_request(parse_pairs(pairs.split()), []), [], remember=False)
+    save_study(work.plan, work.exhibits.values())
+    for evaluation, scores in (("linear", linear), ("style", style or {})):
+        for (method, epochs), values in scores.items():
+            for seed, value in enumerate(values):
+                result = {
+                    "format": 1,
+                    "key": "",
+                    "metrics": {"top1": value, "top5": 99},
+                    "details": {"collapsed": False},
+                }
+                path = f"cells/stl10/{method}/e{epochs}/seed{seed}/{evaluation}.json"
+                write_json(work.plan.folder / path, result | {"provenance": {"stamp": ""}})
+    return StudyResults(work.plan.folder)
+
+
+def table(study, name):
+    write_exhibit(study, f"tables/{name}")
+    return {(row["Method"], row.get("Epochs")): row for row in read_rows(study.folder / f"tables/{name}.csv")}
+
+
+def verdicts(study):
+    return {claim.statement: claim.verdict for claim in judge_claims(study)}
+
+
+def test_the_interval_is_students():
+    found = estimate([1, 2, 3])  # s = 1, and t(0.975, 2) = 4.303 in any table
+    assert (found.mean, found.margin) == pytest.approx((2, 4.303 / 3**0.5), abs=1e-3)
+    assert found.text() == "2.0 ± 2.5" and estimate([-0.04]).text(signed=True) == "+0.0"
+
+
+def test_verdicts_follow_the_paired_differences():
+    # Seeds differ by 10 points, so only pairing can show the gain of about 1.
+    linear = {
+        ("moco", 200): [50, 60, 70],
+        ("spcl", 200): [51, 61.1, 70.9],
+        ("moco", 400): [55, 65, 75],
+        ("spcl", 400): [60, 70.2, 79.8],
+        ("spcl+moco", 200): [54.5, 64.6, 74.4],
+        ("spcl+moco", 400): [64, 68, 81],
+        ("spcl-box", 400): [50, 60, 70],
+    }
+    style = {("moco", 400): [27.5, 32.5, 37.5], ("spcl", 400): [29, 34, 39.1]}
+    assert list(verdicts(study_with(f"{PAPER} seeds=0,1,2", linear, style)).values()) == [
+        "supported",  # faster early on
+        "contradicted",  # it gains 9 to MoCo's 5
+        "supported",  # half a point short is a match
+        "undecided",  # above MoCo, but not clearly above S-PCL
+        "supported",  # higher style accuracy
+        "contradicted",  # but under half of its clean accuracy, where MoCo keeps half
+        "undecided",  # one control alone cannot credit the outline
+    ]
+
+
+@pytest.mark.parametrize(("seeds", "finished"), [("0", 1), ("0,1,2", 2)])
+def test_one_seed_or_an_unfinished_contrast_is_undecided(seeds, finished):
+    linear = {("moco", 200): [10, 10.1][:finished], ("spcl", 200): [90, 90][:finished]}
+    assert verdicts(study_with(f"{PAPER} seeds={seeds}", linear))["S-PCL learns faster early on"] == "undecided"
+
+
+def test_a_claim_whose_cells_are_not_planned_is_not_tested():
+    assert verdicts(study_with(f"{PAPER} epochs=400", {}))["S-PCL plateaus later"] == "not tested"
+
+
+def test_ours_stands_beside_the_papers_own_table_but_never_for_styles():
+    study = study_with(PAPER, {("spcl+moco", 200): [90.0]}, {("spcl+moco", 200): [45.0]})
+    styled, by_budget = (
+        table(study, "table2")["S-PCL + MoCo v2", "200"],
+        table(study, "table4")["S-PCL + MoCo v2", None],
+    )
+    assert (styled["Linear top-1 published"], styled["Linear top-1 difference"]) == ("90.6", "-0.6")
+    assert (by_budget["200 epochs published"], by_budget["400 epochs"]) == ("90.7", "")
+    assert styled["Style ÷ linear"] == "50.0" and "Style top-1 published" not in styled
+    assert "90.0 (paper 90.7, −0.7)" in (study.folder / "tables/table4.md").read_text()
+    for suffix in ("csv", "md", "tex"):
+        assert (
+            "at 96 px; silhouettes model-labelled by tracer" in (study.folder / f"tables/table4.{suffix}").read_text()
+        )
+
+
+@pytest.mark.parametrize("change", ["lr=0.1", "silhouettes=dinov2", "probe=logistic", "tuning=true", "switch_epoch=50"])
+def test_another_recipe_is_not_set_beside_the_papers(change):
+    row = table(study_with(f"{PAPER} {change}", {("spcl", 200): [90.0]}), "table4")["S-PCL", None]
+    assert not [column for column in row if "published" in column]
+
+
+def test_users_text_stays_text():
+    odd = Table("a_b", ["50% & $5"], [["{x} <b> | \\input ~ ^ #"]], [])
+    assert (
+        r"\{x\} \textless{}b\textgreater{} \textbar{} \textbackslash{}input \textasciitilde{} \textasciicircum{} \#"
+        in as_latex(odd)
+    )
+    assert r"50\% \& \$5" in as_latex(odd) and r"\caption{a\_b}" in as_latex(odd)
+    assert r"| {x} \<b\> \| \\input \~ ^ # |" in as_markdown(odd)
+    write_csv(Path("t.csv"), [{"name": '=HYPERLINK("x")', "value": -1.5}, {"name": "a,b\nc"}])
+    assert read_rows("t.csv") == [
+        {"name": '\'=HYPERLINK("x")', "value": "-1.5"},
+        {"name": "a,b\nc", "value": ""},
+    ]

@@ -1,0 +1,76 @@
+"""Running small studies: by the real Snakefile, or job by job in this process, which is many times quicker."""
+
+import csv
+import os
+import re
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+from spcl.files import read_json
+from spcl.scripts import publish_result, write_exhibit
+from spcl.scripts.entries import make_entry
+from spcl.study.keys import parse_pairs
+from spcl.study.paths import ROOT
+from spcl.study.run import Run, order_file
+from spcl.study.targets import choose_request
+
+BIN = Path(sys.executable).parent
+SMALL = (
+    *("image_size=16", "batch_size=8", "batch_norm_groups=2", "queue_size=16", "clusters=2,3"),
+    *("warmup_epochs=1", "switch_epoch=2", "epochs=3", "device=cpu", "threads=1"),
+    *("gram_steps=2", "gram_features=untrained", "paintings=generated", "smoothgrad_samples=2"),
+)
+
+
+def run_here(*pairs, targets=(), retrain=(), report=False):
+    """Returns how many jobs of each stage ran."""
+    run = Run(choose_request(parse_pairs(pairs), targets), targets, retrain, real=True)
+    ran = Counter()
+    try:
+        for rule, name in run.orders:  # inputs come first
+            order = read_json(order_file(run.folder, rule, name))
+            if rule == "publish_result":
+                if order["path"] in run.results:
+                    publish_result.run(order)
+            elif rule == "write_exhibit":
+                if (report or targets) and name in [exhibit.name for exhibit in run.exhibits]:
+                    write_exhibit.run(order)
+                    ran[rule] += 1
+            else:
+                make_entry(order, 1, Path(f"{name}.log"))
+                ran[rule] += 1
+    finally:
+        run.close()
+    return ran
+
+
+def command(*words, folder=".", check=True, **options):
+    """Run one of the installed programs, with nothing of its environment on PATH."""
+    environment = os.environ | {"PATH": os.defpath, "HF_HUB_OFFLINE": "1"}
+    words = [BIN / words[0], *words[1:]]
+    done = subprocess.run(
+        words,
+        cwd=folder,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        **options,
+    )
+    assert not check or done.returncode == 0, done.stdout[-6000:]
+    return done
+
+
+def snakemake(folder, *words, **options):
+    return command("snakemake", "--cores", "2", "--directory", folder, *words, folder=ROOT, **options)
+
+
+def rules_run(done):
+    return Counter(re.findall(r"Finished jobid: \d+ \(Rule: (\w+)\)", done.stdout))
+
+
+def read_rows(path):
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))

@@ -1,0 +1,42 @@
+"""Two gloo processes against one, on the same batch."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import tiny
+import torch
+from safetensors.torch import load_file, save_file
+
+from spcl.training.processes import Processes
+
+
+def first_step(processes=None):
+    """The clustering, then the loss, gradients and queue after one step."""
+    trainer = tiny.trainer(tiny.packs(51), processes=processes, batch_norm_groups=4)
+    steps = trainer.run_epoch("spcl")
+    next(steps)
+    epoch = next(steps)
+    trainer.processes.average_(epoch.sums)
+    found = {name: weight.grad.contiguous() for name, weight in trainer.weights.items()}
+    return found | {
+        "losses": epoch.sums,
+        "queue": trainer.learner.queue,
+        "clusters": epoch.clusterings[1].assignments,
+    }
+
+
+def test_two_processes_give_the_same_loss_and_gradients_as_one(tmp_path):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    environment = os.environ | {"PYTHONPATH": str(Path(tiny.__file__).parent)}
+    subprocess.run([*torchrun, "--nproc-per-node=2", __file__, tmp_path], env=environment, check=True)
+    alone = first_step()
+    for rank in range(2):
+        torch.testing.assert_close(load_file(tmp_path / f"{rank}"), alone, atol=2e-5, rtol=1e-3)
+
+
+if __name__ == "__main__":
+    joined = Processes.join(torch.device("cpu"))
+    save_file(first_step(joined), Path(sys.argv[1], str(joined.rank)))
+    torch.distributed.destroy_process_group()
