@@ -26,7 +26,12 @@ class ResidualBlock(nn.Module):
         super().__init__()
         self.first = _normalised_convolution(inputs, outputs, 3, stride)
         self.second = _normalised_convolution(outputs, outputs, 3, 1)
-        self.shortcut = nn.Identity() if stride == 1 else _normalised_convolution(inputs, outputs, 1, stride)
+        # A strided 1×1 convolution would see one pixel in four, and in so shallow a network that grid
+        # dominates both features and sensitivity maps. So the shortcut pools first, as in ResNet-D.
+        self.shortcut: nn.Module = nn.Identity()
+        if stride > 1:
+            pool = nn.AvgPool2d(stride, ceil_mode=True)
+            self.shortcut = nn.Sequential(pool, _normalised_convolution(inputs, outputs, 1, 1))
 
     def forward(self, features: Tensor) -> Tensor:
         return F.relu_(self.second(F.relu_(self.first(features))).add_(self.shortcut(features)))
