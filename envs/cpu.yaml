@@ -1,22 +1,25 @@
-# For `snakemake --sdm conda`: what a job needs without a GPU. Jobs import spcl itself from the submitting copy.
+# For `snakemake --sdm conda`: what a job needs without a GPU.
+# torch is the build that `make` installs, so the numbers are the same. spcl itself is the submitting copy.
 channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python >=3.11
-  - pytorch-cpu >=2.11
-  - torchvision >=0.26
-  - timm >=1.0.15
-  - faiss-cpu
-  - filelock >=3.16
-  - huggingface_hub
-  - numpy >=2
-  - pillow >=11
-  - py-opencv * headless*
-  - pydantic >=2.9
-  - pyyaml
-  - requests
-  - safetensors
-  - scikit-learn
-  - scipy
-  - tqdm
+  - python=3.11
+  - pip
+  - pip:
+      - torch==2.14.1
+      - torchvision==0.29.1
+      - faiss-cpu>=1.11
+      - filelock>=3.16
+      - huggingface_hub>=1.0
+      - numpy>=2.0
+      - opencv-python-headless>=4.10
+      - pillow>=11
+      - pydantic>=2.9
+      - pyyaml>=6
+      - requests>=2.32
+      - safetensors>=0.5
+      - scikit-learn>=1.5
+      - scipy>=1.14
+      - timm>=1.0.15
+      - tqdm>=4.66
