@@ -23,4 +23,4 @@ def progress(items: Iterable[Item], what: str, total: int | None = None) -> Iter
         if now - last_line >= SECONDS_BETWEEN_LINES:
             last_line = now
             layout = "{desc}: {n}/{total}, {remaining} left" if total else "{desc}: {n}"
-            log.info(tqdm.format_meter(done, total, now - started, prefix=what, bar_format=layout))
+            log.info(tqdm.format_meter(done, total or 0, now - started, prefix=what, bar_format=layout))

@@ -27,7 +27,7 @@ def draw_boxes(sizes: np.ndarray, least_area: float, rng: np.random.Generator) -
     placed = np.zeros(count, bool)
     for _ in range(ATTEMPTS):
         area = height * width * rng.uniform(least_area, 1, count)
-        aspect = np.exp(rng.uniform(*np.log(ASPECT_RANGE), count))
+        aspect = np.exp(rng.uniform(np.log(ASPECT_RANGE[0]), np.log(ASPECT_RANGE[1]), count))
         attempt = np.round(np.sqrt(np.stack([area / aspect, area * aspect], axis=1)))
         fits = ~placed & ((attempt > 0) & (attempt <= sizes)).all(axis=1)
         extent[fits] = attempt[fits]

@@ -79,7 +79,7 @@ class TorchvisionMoco:
         return lambda image: (view(image), view(image))
 
     def use_workers(self, count: int) -> None:
-        self.loader = DataLoader(
+        self.loader: DataLoader = DataLoader(
             self.images,
             self.settings.batch_size,
             shuffle=True,

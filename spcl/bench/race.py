@@ -89,7 +89,8 @@ def run_race(keys: Keys, names: Sequence[str], images: int, short_side: int, rep
         request = Request(keys | {"store": f"{scratch}/store"})
         settings = request.recipe(OWN_IMAGES)
         packs, packing_seconds = files.pack(settings, cores)
-        jpegs = [Path(keys["images"]) / path for path in read_manifest(packs["images"]).paths]
+        assert settings.images
+        jpegs = [settings.images / path for path in read_manifest(packs["images"]).paths]
         settings = settings.model_copy(update=request.scaled_values(OWN_IMAGES, len(jpegs)))
         check_recipe(settings, OWN_IMAGES, "spcl")
         if len(jpegs) < (least := max(settings.batch_size, *settings.clusters)):

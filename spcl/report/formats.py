@@ -1,6 +1,7 @@
 """A table as CSV, Markdown and LaTeX. Names from a user's folder stay text in each."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from spcl.report.tables import Table, Value
@@ -62,7 +63,10 @@ def as_latex(table: Table) -> str:
         plain = value.text if isinstance(value, Value) else str(value)
         return "".join(LATEX.get(character, character) for character in plain)
 
-    header, *body = (" & ".join(map(text, row)) + r" \\" for row in [table.columns, *table.rows])
+    def line(row: Sequence[str | int | Value]) -> str:
+        return " & ".join(map(text, row)) + r" \\"
+
+    header, body = line(table.columns), map(line, table.rows)
     alignment = "".join("r" if numeric else "l" for numeric in _numeric(table))
     lines = [
         *(r"\begin{table}", r"\centering", rf"\caption{{{text(table.title)}}}"),

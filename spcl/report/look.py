@@ -46,14 +46,15 @@ def panels(rows: int, columns: int, width: float = 3.4, height: float = 2.7) -> 
 
 def add_legend(figure: Figure) -> None:
     """One legend under all panels. A panel with nothing to show says so."""
-    lines = {}
+    lines: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         lines |= dict(zip(labels, handles, strict=True))
         if not axes.has_data():
             mark_gap(axes)
     if lines:
-        figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=int(figure.get_figwidth() / 1.5))
+        columns = int(figure.get_figwidth() / 1.5)
+        figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=columns)
 
 
 def mark_gap(axes: Axes) -> None:

@@ -22,7 +22,10 @@ CAPACITY_FLAGS = ("-c", "--cores", "-j", "--jobs", "--profile")
 
 def snakemake_command(arguments: Sequence[str], retrain: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """The command, and the environment that carries the settings to it."""
-    pairs, targets, flags, flag = [], [], [], ""
+    pairs: list[str] = []
+    targets: list[str] = []
+    flags: list[str] = []
+    flag = ""  # the latest one
     for argument in arguments:
         name, equals, _ = argument.partition("=")
         flag = argument if argument.startswith("-") else flag

@@ -27,7 +27,7 @@ def read_keys(path: Path) -> Keys:
         tree, keys = yaml.compose(text, yaml.BaseLoader), yaml.load(text, yaml.BaseLoader)
     except (OSError, yaml.YAMLError) as error:
         raise UserError(f"Cannot read {path} as YAML in UTF-8: {error}") from error
-    if not keys:
+    if tree is None or not keys:
         return {}
     if not isinstance(keys, dict):
         raise UserError(f"{path} must hold one `key: value` a line, with a space after the colon.")

@@ -107,7 +107,7 @@ class Plan:
     @cached_property
     def results(self) -> dict[str, Job]:
         """By path within the study's folder. Read it only once every cell is added."""
-        results = {}
+        results: dict[str, Job] = {}
         for cell, names in self.cells.items():
             planner = self.planner(cell.dataset)
             results |= {cell.result(name): planner.result(cell, name) for name in names}

@@ -67,7 +67,7 @@ class Request:
         """The preset's values that are too large for `images` pretraining images, made to fit. Never a user's."""
         settings, sized_for = (
             self.recipe(kind),
-            self._recipe(kind).get("sized_for", self._file.get("sized_for")),
+            self._recipe(kind).get("sized_for", self._file["sized_for"]),
         )
         share, groups = min(1, images / sized_for), settings.batch_norm_groups
         clusters = {

@@ -53,7 +53,7 @@ def _work(order: dict[str, Any]) -> None:
         torch.cuda.set_device(device)
     processes = Processes.join(device)
     if processes.leads:
-        handlers = [logging.StreamHandler(), *map(logging.FileHandler, order["logs"])]
+        handlers: list[logging.Handler] = [logging.StreamHandler(), *map(logging.FileHandler, order["logs"])]
         logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S", handlers=handlers)
         log.setLevel(logging.INFO)
     try:

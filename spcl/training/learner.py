@@ -42,7 +42,10 @@ class Learner(nn.Module):
             self.query_encoder = Encoder(settings.backbone, settings.embedding_size, groups)
             self.register_buffer("queue", F.normalize(torch.randn(settings.queue_size, settings.embedding_size)))
         self.key_encoder = copy.deepcopy(self.query_encoder).requires_grad_(False)
-        self._pairs = (list(self.key_encoder.parameters()), list(self.query_encoder.parameters()))
+        self._pairs: tuple[list[Tensor], list[Tensor]] = (
+            list(self.key_encoder.parameters()),
+            list(self.query_encoder.parameters()),
+        )
 
     def forward(
         self, step: Step, clusterings: tuple[Prototypes, ...], with_info_nce: bool
@@ -75,7 +78,7 @@ class Learner(nn.Module):
     @torch.no_grad()
     def follow_query_encoder(self) -> None:
         """The momentum update. Batch-norm statistics are not averaged: they come from the keys' own passes."""
-        torch._foreach_lerp_(*self._pairs, 1 - self.settings.key_momentum)  # type: ignore[call-overload]
+        torch._foreach_lerp_(*self._pairs, 1 - self.settings.key_momentum)
 
     def enqueue(self, keys: Tensor) -> None:
         self.queue.copy_(torch.cat([keys, self.queue])[: len(self.queue)])

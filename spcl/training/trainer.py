@@ -112,7 +112,9 @@ class Trainer:
         rng = generator(self.seed, "batches", number)
         order = rng.permutation(len(images))[: steps * batch_size]
         sizes = images.pack.manifest.sizes[order]
-        tables = [self.learner.views.draw(sizes, rng).reshape(steps, batch_size, -1) for _ in ("query", "key")]
+        tables: list[np.ndarray] = [
+            self.learner.views.draw(sizes, rng).reshape(steps, batch_size, -1) for _ in ("query", "key")
+        ]
         tables.append(rng.random((steps, batch_size)).argsort(axis=1))
         for prototypes in epoch.clusterings:
             filled = prototypes.sizes.cpu().numpy() > 0
