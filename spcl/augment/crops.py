@@ -59,6 +59,12 @@ def centre_view(pixels: Tensor, sizes: Tensor, size: int, fraction: float) -> Te
     return crop(pixels, torch.cat([(1 - extent) / 2, extent], dim=1), size)
 
 
+def whole_view(pixels: Tensor, size: int) -> Tensor:
+    """All of each image, stretched to a square. See `crop`."""
+    corners = torch.zeros(len(pixels), 2, device=pixels.device)
+    return crop(pixels, torch.cat([corners, corners + 1], dim=1), size)
+
+
 def _resampling_weights(start: Tensor, extent: Tensor, stored: int, size: int) -> Tensor:
     start, extent = (start * stored)[:, None, None], (extent * stored)[:, None, None]
     sources = torch.arange(stored, device=start.device) + 0.5

@@ -1,6 +1,7 @@
 """The frozen network under test, and how it looks at images."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from spcl.augment.crops import centre_view
 from spcl.data.batches import Batches
 from spcl.data.packed import UNLABELLED, Pack
 from spcl.devices import choose_dtype, claim_device
@@ -34,7 +36,8 @@ class Subject:
 
     def features(self, pack: Pack, rows: np.ndarray | None = None) -> Tensor:
         """Pooled features (N, width) of central views."""
-        features = embed(self.backbone, Batches(pack, self.device), self.image_size, self.centre_crop, self.dtype, rows)
+        view = partial(centre_view, size=self.image_size, fraction=self.centre_crop)
+        features = embed(self.backbone, Batches(pack, self.device), view, self.dtype, rows)
         if not features.isfinite().all():
             raise UserError("The network's features are not finite, so it cannot be scored. Train it with a lower lr.")
         return features

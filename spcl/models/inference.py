@@ -6,29 +6,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from spcl.augment.crops import centre_view
 from spcl.augment.views import normalise
 from spcl.data.batches import Batches
 from spcl.devices import autocast
 from spcl.progress import progress
 
+View = Callable[[Tensor, Tensor], Tensor]  # from stored pixels and the originals' sizes, to views of 0 to 255
 BATCH_SIZES = {"cpu": 64, "cuda": 512}  # a CPU is fastest on batches that fit its cache
 
 
 @torch.no_grad()
 def embed(
-    network: nn.Module,
-    images: Batches,
-    size: int,
-    fraction: float,
-    dtype: torch.dtype,
-    rows: np.ndarray | None = None,
-    prepare: Callable[[Tensor, Tensor], Tensor] | None = None,
+    network: nn.Module, images: Batches, view: View, dtype: torch.dtype, rows: np.ndarray | None = None
 ) -> Tensor:
-    """`network`'s float32 outputs in eval mode, for the central views of `rows` (default: all).
-
-    `prepare(pixels, sizes)` may redraw the stored pixels first.
-    """
+    """`network`'s float32 outputs in eval mode, for a `view` of each of `rows` (default: all)."""
     was_training = network.training
     network.eval()
     batch_size = BATCH_SIZES[images.device.type]
@@ -36,8 +27,7 @@ def embed(
     batches = progress(images.in_order(batch_size, rows), "embedding batches", -(-count // batch_size))
     outputs = None  # one allocation: many small ones between the activations would fragment the heap
     for index, (numbers, pixels) in enumerate(batches):
-        sizes = images.sizes[numbers]
-        views = normalise(centre_view(prepare(pixels, sizes) if prepare else pixels, sizes, size, fraction).div_(255))
+        views = normalise(view(pixels, images.sizes[numbers]).div_(255))
         with autocast(images.device, dtype):
             output = network(views)
         if outputs is None:

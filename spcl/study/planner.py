@@ -22,7 +22,7 @@ TRAINING_KEYS = (
     *("lr", "momentum", "weight_decay", "key_momentum", "temperature", "queue_size"),
     *("crop_scale", "jitter", "hue_jitter", "jitter_probability", "grey_probability", "blur_probability"),
 )
-PROTOTYPE_KEYS = ("clusters", "num_negative_prototypes", "concentration_alpha", "centre_crop")
+PROTOTYPE_KEYS = ("clusters", "num_negative_prototypes", "concentration_alpha")
 SGD_PROBE_KEYS = ("probe_epochs", "probe_lr", "probe_batch_size")
 SAMPLE_KEYS = ("smoothgrad_count", "smoothgrad_images")
 
@@ -145,6 +145,8 @@ class Planner:
         keys, needs = [*NETWORK_KEYS, *TRAINING_KEYS], {"images": self.data.train}
         if any(phase.prototypes for phase in stretch.phases):
             keys += PROTOTYPE_KEYS
+        if any(phase.prototypes == "photographs" for phase in stretch.phases):
+            keys += VIEW_KEYS
         if any(phase.needs_silhouettes for phase in stretch.phases):
             needs["masks"] = self.masks
         names = [name for name, _ in stretch.history]

@@ -7,13 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spcl.augment.crops import centre_view, whole_view
+from spcl.study.settings import Settings
 from spcl.training.randomness import generator
 
 
 @dataclass(frozen=True)
 class PrototypeSource:
     pack: str  # "images" or "masks"
-    prepare: Callable[[Tensor, Tensor], Tensor] | None = None  # redraws stored pixels, given the originals' sizes
+    view: Callable[[Settings, Tensor, Tensor], Tensor]  # of stored pixels, given the originals' sizes
     donors: Callable[[int, int], np.ndarray] | None = None  # (images, seed) to the row that stands in for each
 
 
@@ -43,9 +45,22 @@ def squares(masks: Tensor, sizes: Tensor) -> Tensor:
     return 255 * covered[:, None, 0, :, None] * covered[:, None, 1, None, :]
 
 
+def centre(settings: Settings, pixels: Tensor, sizes: Tensor) -> Tensor:
+    return centre_view(pixels, sizes, settings.image_size, settings.centre_crop)
+
+
+def whole(settings: Settings, masks: Tensor, sizes: Tensor) -> Tensor:
+    """A crop would cut the very outline that is to be clustered."""
+    return whole_view(masks, settings.image_size)
+
+
+def box(settings: Settings, masks: Tensor, sizes: Tensor) -> Tensor:
+    return whole(settings, squares(masks, sizes), sizes)
+
+
 SOURCES = {
-    "photographs": PrototypeSource("images"),
-    "silhouettes": PrototypeSource("masks"),
-    "shuffled silhouettes": PrototypeSource("masks", donors=other_images),
-    "boxes": PrototypeSource("masks", prepare=squares),
+    "photographs": PrototypeSource("images", centre),
+    "silhouettes": PrototypeSource("masks", whole),
+    "shuffled silhouettes": PrototypeSource("masks", whole, donors=other_images),
+    "boxes": PrototypeSource("masks", box),
 }

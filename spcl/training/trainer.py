@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -143,13 +144,12 @@ class Trainer:
         return Epoch(row, clusterings, torch.zeros(2 + len(clusterings), device=self.device))
 
     def _embed(self, name: str) -> Tensor:
-        source, settings, processes = SOURCES[name], self.settings, self.processes
+        source, processes = SOURCES[name], self.processes
         pack = self.packs[source.pack]
         rows = source.donors(len(pack), self.seed) if source.donors else np.arange(len(pack))
         padded = np.resize(rows, len(rows) + -len(rows) % processes.count)
         mine = padded[processes.share(len(padded))]
-        encoder = self.learner.key_encoder
-        embeddings = embed(encoder, pack, settings.image_size, settings.centre_crop, self.dtype, mine, source.prepare)
+        embeddings = embed(self.learner.key_encoder, pack, partial(source.view, self.settings), self.dtype, mine)
         return processes.gather(embeddings)[: len(rows)]
 
     def _cluster(self, embeddings: Tensor, count: int, epoch: int) -> Prototypes:

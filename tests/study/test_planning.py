@@ -78,6 +78,7 @@ def test_the_tree_as_it_is_printed():
         ("lr=0.5", ALL, SCORED | {"ami"}),
         ("clusters=2,3", {"pcl", "spcl"}, SCORED | {"ami"}),
         ("warmup_epochs=2", {"pcl", "spcl"}, SCORED | {"ami"}),
+        ("centre_crop=1", {"pcl"}, SCORED | {"ami"}),
         ("probe=sgd", set(), {"linear", "style", "smoothgrad"}),
         ("knn_neighbours=3", set(), {"knn"}),
         ("gram_steps=5", set(), {"style", "smoothgrad"}),
