@@ -12,8 +12,9 @@ from spcl.files import read_json
 from spcl.scripts import publish_result, write_exhibit
 from spcl.scripts.entries import make_entry
 from spcl.study.keys import parse_pairs
+from spcl.study.orders import order_file
 from spcl.study.paths import ROOT
-from spcl.study.run import Run, order_file
+from spcl.study.run import Run
 from spcl.study.targets import choose_request
 
 BIN = Path(sys.executable).parent

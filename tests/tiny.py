@@ -47,3 +47,20 @@ def train(trainer, *phases):
 def assert_same_state(first, second):
     torch.testing.assert_close(first.learner.state_dict(), second.learner.state_dict(), rtol=0, atol=0)
     assert [row["loss"] for row in first.log] == [row["loss"] for row in second.log]
+
+
+def first_step(trainer, phase="spcl"):
+    """The losses, gradients, queue and running statistics after one step, on the CPU."""
+    steps = trainer.run_epoch(phase)
+    next(steps)
+    epoch = next(steps)
+    found = {name: weight.grad for name, weight in trainer.weights.items()} | {"losses": epoch.sums}
+    found |= {name: buffer for name, buffer in trainer.learner.named_buffers() if buffer.is_floating_point()}
+    return {name: tensor.cpu().contiguous() for name, tensor in found.items()}
+
+
+def assert_same_step(found, expected, tolerance):
+    """Each tensor as a whole, since rounding can flip a ReLU and so move single gradients far."""
+    assert found.keys() == expected.keys()
+    for name, tensor in expected.items():
+        assert (found[name] - tensor).norm() <= tolerance * tensor.norm() + 1e-6, name

@@ -10,8 +10,8 @@ from PIL import Image
 from spcl.data.parallel import map_in_order
 from spcl.data.shapes import draw_shape
 from spcl.scripts.entries import make_entry
+from spcl.study.orders import store_order
 from spcl.study.plan import upstream
-from spcl.study.run import store_order
 from spcl.study.settings import Settings
 from spcl.study.sources import SHAPE_CLASSES, describe_source, plan_data
 from spcl.study.store import Entry

@@ -3,7 +3,6 @@
 import logging
 import multiprocessing
 import os
-import resource
 import tempfile
 import time
 from collections.abc import Sequence
@@ -27,6 +26,7 @@ from spcl.study.keys import Keys
 from spcl.study.presets import OWN_IMAGES, Request, check_paths, check_recipe
 
 CONTENDERS = ("spcl", "spcl-moco", "bare", "torchvision", "lightly")
+MEMORY_FIELDS = {"peak_mb": "VmHWM", "unmapped_mb": "RssAnon"}
 DEFAULT_KEYS = {"preset": "paper", "image_size": 96}
 log = logging.getLogger(__name__)
 
@@ -54,13 +54,14 @@ class Race:
             f"{settings.backbone} at {settings.image_size} px, batch {settings.batch_size}, K = {clusters}",
             f"{len(self.course.jpegs):,} images, checked and packed with their masks in {self.packing_seconds:.1f} s",
             "",
-            f"{'':12}{'images/s':>10}{'slowest':>10}{'fastest':>10}{'peak MB':>10}{'GPU MB':>9}{'workers':>9}",
+            f"{'':12}{'images/s':>10}{'slowest':>10}{'fastest':>10}"
+            f"{'peak MB':>10}{'unmapped':>10}{'GPU MB':>10}{'workers':>9}",
         ]
         for name, lane in self.lanes.items():
             speeds = "".join(f"{pick(lane.speeds):10.1f}" for pick in (median, min, max))
-            memory = f"{lane.facts['peak_mb']:10.0f}{lane.facts['gpu_mb']:9.0f}"
+            memory = "".join(f"{lane.facts[name]:10.0f}" for name in (*MEMORY_FIELDS, "gpu_mb"))
             lines.append(f"{name:12}{speeds}{memory}{lane.facts.get('workers', ''):>9}")
-        ending = f"Median of {len(first.speeds)} epochs, after warm-up. Peak memory leaves out a DataLoader's workers."
+        ending = f"Median of {len(first.speeds)} epochs, after warm-up. Memory leaves out a DataLoader's workers."
         return "\n".join([*lines, "", ending])
 
 
@@ -80,7 +81,7 @@ def run_race(keys: Keys, names: Sequence[str], images: int, short_side: int, rep
     check_paths(given)
     if given.images and not given.masks:
         raise UserError("S-PCL needs silhouettes, so give masks= with images=. `spcl silhouettes` makes them.")
-    cores = given.threads if "threads" in keys else _available_cores()
+    cores = given.threads if "threads" in keys else len(os.sched_getaffinity(0))
     with tempfile.TemporaryDirectory(prefix="spcl-bench-") as scratch, ExitStack() as stack:
         if not given.images:
             log.info("generating %d JPEG files", images)
@@ -109,10 +110,6 @@ def run_race(keys: Keys, names: Sequence[str], images: int, short_side: int, rep
                 race.lanes[name].speeds.append(race.course.steps * settings.batch_size / seconds)
                 race.lanes[name].facts |= memory
     return race
-
-
-def _available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 _entrant: tuple[contenders.TrainEpoch, torch.device]  # of this process
@@ -171,7 +168,10 @@ def _time_entrant() -> tuple[float, dict[str, float]]:
         torch.cuda.synchronize(device)
     seconds = time.perf_counter() - started
     gpu_bytes = torch.cuda.max_memory_allocated(device) if device.type == "cuda" else 0
-    return seconds, {
-        "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000,
-        "gpu_mb": gpu_bytes / 1e6,
-    }
+    return seconds, {"gpu_mb": gpu_bytes / 1e6, **_memory()}
+
+
+def _memory() -> dict[str, float]:
+    """From Linux: this process's peak, and what it holds now outside mapped files such as a pack."""
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return {name: int(status[field].split()[0]) * 1024 / 1e6 for name, field in MEMORY_FIELDS.items()}

@@ -38,25 +38,27 @@ class Claim:
     verdict: str
 
 
-def contrasts(budgets: Sequence[int]) -> dict[str, list[Contrast]]:
+def contrasts(budgets: Sequence[int], switch_epoch: int) -> dict[str, list[Contrast]]:
     first, last = min(budgets), max(budgets)
+    has_early_budget = first < last or first <= switch_epoch
     half = last // 2 if last % 2 == 0 else None
 
     def gain(method: str, other: str, epochs: int, evaluation: str = "linear") -> Contrast:
         return Contrast(((1, method, epochs), (-1, other, epochs)), evaluation)
 
     return {
-        "S-PCL learns faster early on": [gain("spcl", other, first) for other in BASELINES],
-        "S-PCL plateaus later": [
+        "S-PCL learns faster early on": [gain("spcl", other, first) for other in BASELINES if has_early_budget],
+        "S-PCL then plateaus, and gains less late in training": [
             Contrast(((1, other, last), (-1, other, half), (-1, "spcl", last), (1, "spcl", half)))
             for other in BASELINES
         ],
         "A hybrid matches its baseline in half the epochs": [
             Contrast(((1, f"spcl+{other}", half), (-1, other, last)), threshold=-MATCH_MARGIN) for other in BASELINES
         ],
-        "A hybrid is best at the end": [
-            gain(f"spcl+{second}", other, last) for second in BASELINES for other in (second, "spcl")
-        ],
+        **{
+            f"{method_name(hybrid)} is best at the end": [gain(hybrid, other, last) for other in (*BASELINES, "spcl")]
+            for hybrid in ("spcl+moco", "spcl+pcl")
+        },
         "S-PCL is more robust to style": [gain("spcl", other, last, "style") for other in BASELINES],
         "Our check: it keeps a larger share of its accuracy under style": [
             gain("spcl", other, last, STYLE_SHARE) for other in BASELINES
@@ -88,7 +90,8 @@ def combine(verdicts: Sequence[str]) -> str:
 def judge_claims(study: StudyResults) -> Iterator[Claim]:
     for dataset in study.datasets:
         budgets = [cell.epochs for cell, names in study.cells.items() if cell.dataset == dataset and "linear" in names]
-        for statement, planned in contrasts(budgets).items() if budgets else ():
+        switch_epoch = study.datasets[dataset]["recipe"]["switch_epoch"]
+        for statement, planned in contrasts(budgets, switch_epoch).items() if budgets else ():
             findings = [finding for contrast in planned if (finding := _measure(study, dataset, contrast))]
             verdicts = [finding.verdict for finding in findings]
             if "outline" in statement and len(findings) == 1:  # only a gain over both controls says so

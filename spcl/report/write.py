@@ -6,13 +6,13 @@ from functools import partial
 import matplotlib
 from matplotlib.figure import Figure
 
-from spcl.files import replacing, write_csv, write_json, write_text
+from spcl.files import replacing, write_csv, write_text
 from spcl.report import curves, formats, pictures, tables
 from spcl.report.look import STYLE
 from spcl.report.page import render_page
 from spcl.report.results import StudyResults
 from spcl.study.exhibits import Exhibit
-from spcl.study.run import exhibit_receipt, receipt_file
+from spcl.study.receipts import exhibit_receipt, write_receipt
 
 METRIC_COLUMNS = ("dataset", "method", "epochs", "seed", "evaluation", "metric", "value")
 FIGURES: dict[str, Callable[[StudyResults, Exhibit], Figure]] = {
@@ -35,8 +35,8 @@ def write_exhibit(study: StudyResults, name: str) -> None:
     paths = [study.folder / file for file in exhibit.files]
     # The receipt lists its results before any file shows them, so that a later run can take those files out,
     # and it vouches for the files only once they are all written.
-    receipt = exhibit_receipt(exhibit, {path: study.read(path) for path in exhibit.results})
-    write_json(receipt_file(study.folder, name), receipt | {"definition": None})
+    receipt = exhibit_receipt(exhibit, study.read)
+    write_receipt(study.folder, name, receipt | {"definition": None})
     if name == "report":
         for part in study.exhibits:
             if part != name:
@@ -54,4 +54,4 @@ def write_exhibit(study: StudyResults, name: str) -> None:
             for path in paths:
                 with replacing(path) as scratch:
                     figure.savefig(scratch)
-    write_json(receipt_file(study.folder, name), receipt)
+    write_receipt(study.folder, name, receipt)

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from spcl.files import replacing, write_json
+from spcl.study import receipts
 from spcl.study.cells import parse_cell
-from spcl.study.run import receipt_file
 from spcl.study.settings import Settings
 from spcl.study.state import RESULT_FORMAT
 from spcl.study.store import Entry
@@ -37,5 +37,6 @@ def run(order: dict[str, Any]) -> None:
             "jobs": jobs,
         },
     }
+    receipts.remove_exhibits(folder, lambda path, shown: path == order["path"] and shown != receipts.identify(result))
     write_json(target, result)
-    write_json(receipt_file(folder, order["path"]), entry.key)
+    receipts.write_receipt(folder, order["path"], entry.key)

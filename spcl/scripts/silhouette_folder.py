@@ -11,8 +11,8 @@ from spcl.silhouettes.backends import BACKENDS
 from spcl.silhouettes.export import plan_targets, write_silhouettes
 from spcl.study.downloads import plan_download
 from spcl.study.keys import lay_over_config, parse_pairs, to_settings
+from spcl.study.orders import store_order
 from spcl.study.presets import check_paths
-from spcl.study.run import store_order
 from spcl.study.store import Entry
 
 

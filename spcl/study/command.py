@@ -1,14 +1,17 @@
 """Turning the arguments of `spcl run` into a Snakemake command."""
 
+import argparse
 import json
 import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import chdir
+from pathlib import Path
 
 from spcl.errors import UserError
 from spcl.study.cells import TRAINING, parse_cell
-from spcl.study.keys import parse_pairs
+from spcl.study.keys import parse_pairs, read_keys
 from spcl.study.memory import require_study, saved_cells
 from spcl.study.paths import RESULTS, ROOT
 from spcl.study.settings import Settings
@@ -17,11 +20,34 @@ from spcl.study.workflow import COMMAND_VARIABLE
 
 # Snakemake's flags that take NAME=VALUE, and those that say how much to run at once.
 PAIR_FLAGS = ("--set-", "--res", "--default-res", "--group", "--batch")
-CAPACITY_FLAGS = ("-c", "--cores", "-j", "--jobs", "--profile")
+CAPACITY_FLAGS = ("-c", "--cores", "-j", "--jobs")
+SLURM_PROFILE = ROOT / "workflow" / "profiles" / "slurm"
 
 
 def snakemake_command(arguments: Sequence[str], retrain: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """The command, and the environment that carries the settings to it."""
+    parser = argparse.ArgumentParser(prog="spcl run", add_help=False, allow_abbrev=False)
+    parser.add_argument("--directory", "-d", type=Path, default=Path())
+    parser.add_argument("--configfile", "--configfiles", type=Path, action="append", default=[])
+    parser.add_argument("--config", "-C", action="store_true")
+    parser.add_argument("--profile")
+    options, rest = parser.parse_known_args(arguments)
+    pairs, targets, flags = _sort_arguments(rest)
+    keys = {key: value for path in options.configfile for key, value in read_keys(path).items()} | parse_pairs(pairs)
+    folder = options.directory.absolute()
+    cells, targets = ([os.path.relpath(folder / path, folder) for path in paths] for paths in (retrain, targets))
+    targets += [path for cell in cells for path in _results_of(cell, folder)]
+    if options.profile:
+        flags += ["--profile", str(SLURM_PROFILE) if options.profile == "slurm" else options.profile]
+    elif not any(flag.startswith(CAPACITY_FLAGS) for flag in flags):
+        flags += ["--cores", "all"]
+    place = ["--snakefile", str(ROOT / "Snakefile"), "--directory", str(folder)]
+    command = [sys.executable, "-P", "-m", "snakemake", *targets, *place, *flags]
+    return command, {COMMAND_VARIABLE: json.dumps({"keys": keys, "retrain": cells})}
+
+
+def _sort_arguments(arguments: Sequence[str]) -> tuple[list[str], list[str], list[str]]:
+    """Into settings, targets, and Snakemake's flags with their values."""
     pairs: list[str] = []
     targets: list[str] = []
     flags: list[str] = []
@@ -30,35 +56,19 @@ def snakemake_command(arguments: Sequence[str], retrain: Sequence[str]) -> tuple
         name, equals, _ = argument.partition("=")
         flag = argument if argument.startswith("-") else flag
         is_pair = equals and re.fullmatch(r"\w[\w.-]*", name)
-        if is_pair and (not flag.startswith(PAIR_FLAGS) or (name in Settings.model_fields and name != "gpus")):
+        if is_pair and (not flag.startswith(PAIR_FLAGS) or name in Settings.model_fields):
             pairs.append(argument)
-        elif argument in ("--config", "-C"):
-            continue
         else:
-            (flags if flag else targets).append(argument)
-    cells = [os.path.relpath(cell) for cell in retrain]
-    targets = [os.path.relpath(target) for target in targets] + [path for cell in cells for path in _results_of(cell)]
-    if not any(flag.startswith(CAPACITY_FLAGS) for flag in flags):
-        flags += ["--cores", "all"]
-    if "--profile" in flags[:-1] and flags[flags.index("--profile") + 1] == "slurm":
-        flags[flags.index("--profile") + 1] = str(ROOT / "workflow" / "profiles" / "slurm")
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "snakemake",
-        *targets,
-        "--snakefile",
-        str(ROOT / "Snakefile"),
-        *flags,
-    ]
-    return command, {COMMAND_VARIABLE: json.dumps({"keys": parse_pairs(pairs), "retrain": cells})}
+            (flags if flag and not argument.startswith(f"{RESULTS}/") else targets).append(argument)
+    return pairs, targets, flags
 
 
-def _results_of(target: str) -> Iterator[str]:
+def _results_of(target: str, folder: Path) -> Iterator[str]:
     study, path = split_target(target)
     found = parse_cell(path)
     if found is None:
         raise UserError(f"--retrain takes a cell, such as results/demo/cells/shapes/spcl/e6/seed0, and not {target}.")
-    for name in saved_cells(require_study(study)).get(found[0], [TRAINING]):
+    with chdir(folder):
+        cells = saved_cells(require_study(study))
+    for name in cells.get(found[0], [TRAINING]):
         yield str(RESULTS / study / found[0].result(name))

@@ -7,7 +7,7 @@ from typing import Any
 
 from spcl.errors import UserError, suggest
 from spcl.files import check_format, read_json, write_json
-from spcl.study.cells import TRAINING, Cell
+from spcl.study.cells import Cell
 from spcl.study.exhibits import Exhibit
 from spcl.study.jobs import digest
 from spcl.study.paintings import Painting
@@ -73,25 +73,29 @@ def saved_cells(saved: Saved) -> dict[Cell, list[str]]:
     return {Cell(*(cell[field] for field in Cell._fields)): cell["results"] for cell in saved["cells"]}
 
 
-def keep_finished_cells(plan: Plan, saved: Saved, reread: Collection[str] = ()) -> None:
-    """Add to `plan` the study's finished cells whose recipe still holds.
+def keep_finished_cells(plan: Plan, saved: Saved, named: Collection[str]) -> None:
+    """Add to `plan` the study's finished cells whose recipe and images still hold.
 
-    A data set that the plan lacks is taken as it was last seen, unless it is one to `reread`.
+    An earlier run's data set stays if it keeps a cell, or if a target has `named` it.
     """
     for name, dataset in saved["datasets"].items():
-        if name not in plan.datasets:
-            source = Source(**dataset["source"])
-            plan.add_dataset(source.kind, dataset["location"], None if name in reread else source)
+        source, location = Source(**dataset["source"]), dataset["location"]
+        if name in plan.datasets:
+            if plan.datasets[name].source.available or "imagenet" not in location:
+                continue
+            location = plan.request.keys | {"imagenet": location["imagenet"]}
+        try:
+            plan.add_dataset(source.kind, location)
+        except UserError as error:
+            plan.add_dataset(source.kind, dataset["location"], source)
+            plan.warnings.append(f"{name}: its results are of the images as they were last read. {error}")
     state = State(plan)
     for cell, names in saved_cells(saved).items():
-        try:
-            planner = plan.planner_for(cell)
-        except UserError:
-            continue  # it cannot be trained under the new settings, so it was not made under them
-        names = [name for name in names if planner.can_evaluate(cell, name)]
-        if kept := [name for name in names if state.is_published(cell.result(name), planner.result(cell, name))]:
-            plan.add_cell(cell, [name for name in kept if name != TRAINING])
-    for name in set(plan.datasets) - {cell.dataset for cell in plan.cells} - set(reread):
+        planner = plan.planner_for(cell)
+        keys = {name: planner.result(cell, name).key for name in names if planner.can_evaluate(cell, name)}
+        if kept := [name for name, key in keys.items() if (state.result(cell.result(name)) or {}).get("key") == key]:
+            plan.add_cell(cell, kept)
+    for name in set(plan.datasets) - {cell.dataset for cell in plan.cells} - set(named):
         del plan.datasets[name]
 
 

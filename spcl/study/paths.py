@@ -7,3 +7,4 @@ ROOT = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parent
 RESOURCES = ROOT / "resources"
 PRESETS = ROOT / "workflow" / "presets"
 RESULTS = Path("results")
+JOBS = ".jobs"  # within a study's folder: its lock, orders, markers and receipts

@@ -20,7 +20,7 @@ from spcl.study.sources import Source, describe_source
 # Keys that say where a data set is. A study remembers them for each, so tomorrow's run need not repeat them.
 LOCATION_KEYS = {
     OWN_IMAGES: ("images", "masks"),
-    "imagenet100": ("imagenet",),
+    "imagenet100": ("imagenet", "imagenet_classes", "imagenet_split"),
     "imagenette": ("imagenette",),
     "stl10": ("stl10",),
     "shapes": (),
@@ -42,6 +42,7 @@ class Plan:
         self.folder = RESULTS / request.study
         self.datasets: dict[str, Dataset] = {}
         self.cells: dict[Cell, list[str]] = {}  # the names of each cell's results
+        self.warnings: list[str] = []
         self._planners: dict[str, Planner] = {}
 
     @classmethod
@@ -54,6 +55,8 @@ class Plan:
         if len(plan.datasets) < len(names):
             raise UserError(f"Your folder and a built-in data set are both named {names[OWN_IMAGES]}. Give one.")
         for chosen, grid in grids:
+            for kind, method in product(chosen, grid.methods):
+                check_recipe(plan.datasets[names[kind]].recipe, kind, method)
             for cell in product([names[kind] for kind in chosen], grid.methods, grid.epochs, grid.seeds):
                 plan.add_cell(Cell(*cell), grid.evaluations)
         return plan
@@ -61,13 +64,15 @@ class Plan:
     def add_dataset(self, kind: str, keys: Keys, source: Source | None = None) -> str:
         """Add a data set, located by `keys`. It is read from disk unless its `source` is remembered."""
         location = {key: keys[key] for key in LOCATION_KEYS[kind] if key in keys}
-        others = {key: value for key, value in self.request.keys.items() if key not in LOCATION_KEYS[OWN_IMAGES]}
+        placing = {*LOCATION_KEYS[OWN_IMAGES], *LOCATION_KEYS[kind]}
+        others = {key: value for key, value in self.request.keys.items() if key not in placing}
         request = Request(others | location | {"preset": self.request.preset})
         recipe = request.recipe(kind)
         source = source or describe_source(None if kind == OWN_IMAGES else kind, recipe, self.remember)
         scaled = request.scaled_values(kind, source.pretraining_images)
         self.datasets[source.name] = Dataset(source, location, recipe.model_copy(update=scaled), scaled)
-        self._planners[source.name] = Planner(source, self.datasets[source.name].recipe, self.paintings, set())
+        methods = {cell.method for cell in self.cells if cell.dataset == source.name}
+        self._planners[source.name] = Planner(source, self.datasets[source.name].recipe, self.paintings, methods)
         return source.name
 
     def add_cell(self, cell: Cell, evaluations: Iterable[str]) -> None:
@@ -91,6 +96,7 @@ class Plan:
         if not self.planner(cell.dataset).can_evaluate(cell, name):
             reason = "clusters nothing" if self.datasets[cell.dataset].source.labelled else "has no labels"
             raise UserError(f"{cell.folder} {reason}, so it has no {name} result.")
+        check_recipe(self.datasets[cell.dataset].recipe, self.datasets[cell.dataset].source.kind, cell.method)
         self.add_cell(cell, evaluations)
 
     def planner(self, dataset: str) -> Planner:
@@ -101,7 +107,6 @@ class Plan:
         planner = self._planners[cell.dataset]
         if cell.method in planner.methods:
             return planner
-        check_recipe(planner.settings, planner.source.kind, cell.method)
         return Planner(planner.source, planner.settings, self.paintings, planner.methods | {cell.method})
 
     @cached_property
@@ -125,6 +130,7 @@ class Plan:
 
     def notes(self) -> Iterator[str]:
         """What a user might not expect of this plan."""
+        yield from self.warnings
         for name, dataset in self.datasets.items():
             source, recipe, planner = dataset.source, dataset.recipe, self.planner(name)
             yield from (f"{name}: {note}" for note in source.notes)

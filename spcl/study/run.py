@@ -1,79 +1,47 @@
-"""One run of the workflow: it settles what is left to do, and writes each job's order before any starts.
-
-Snakemake is given only the work that is left. Its jobs read their orders, under results/<study>/.jobs,
-and never the settings, so editing config.yaml while jobs wait changes nothing. Users' paths travel in the
-orders too, and never through a rule or a shell.
-"""
+"""One run of the workflow: it settles what is left to do, and readies the study's folder before any job starts."""
 
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
-from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 from filelock import FileLock, Timeout
 
 from spcl.errors import UserError
 from spcl.files import read_json, write_json
-from spcl.study import exhibits
+from spcl.study import receipts
 from spcl.study.cells import SAMPLES, TRAINING, parse_cell
-from spcl.study.jobs import STAGE_VERSIONS, Job, digest
+from spcl.study.exhibits import Exhibit
+from spcl.study.jobs import Job
 from spcl.study.memory import save_study
-from spcl.study.paths import RESULTS
+from spcl.study.orders import draw_up_orders, marker_file, order_file
+from spcl.study.paths import JOBS, RESULTS
 from spcl.study.plan import upstream
 from spcl.study.presets import Request
 from spcl.study.settings import Evaluation
-from spcl.study.state import State, result_digest
+from spcl.study.state import State
 from spcl.study.targets import choose_work, split_target
 
-JOBS = ".jobs"
 RESULT_NAMES = (TRAINING, *get_args(Evaluation), *SAMPLES)
-Order = dict[str, Any]
-
-
-def lock_file(folder: Path) -> Path:
-    return folder / JOBS / "lock"
-
-
-def order_file(folder: Path, rule: str, name: str) -> Path:
-    return folder / JOBS / rule / f"{name}.json"
-
-
-def receipt_file(folder: Path, name: str) -> Path:
-    """Says what a result or an exhibit was last written from."""
-    return folder / JOBS / "receipts" / f"{digest(name)}.json"
-
-
-def job_name(job: Job) -> str:
-    return f"{job.label}.{job.key[:8]}"
-
-
-def store_order(job: Job, store: Path, replaces: str | None = None) -> Order:
-    """All that a job needs to know. It makes its entry again if that still has the id that it `replaces`."""
-    return {
-        **{name: getattr(job, name) for name in ("stage", "key", "label", "settings", "options")},
-        "version": STAGE_VERSIONS[job.stage],
-        "store": str(store),
-        "inputs": {role: [other.stage, other.key] for role, other in job.inputs.items()},
-        "needs": list(job.needs),
-        "replaces": replaces,
-        "cost": asdict(job.cost),
-    }
 
 
 class Run:
     def __init__(self, request: Request, targets: Sequence[str], retrain: Sequence[str], real: bool) -> None:
+        """Only a `real` run writes anything."""
         self.folder = RESULTS / request.study
-        self._lock = FileLock(lock_file(self.folder), blocking=False, thread_local=False)
+        self._lock = FileLock(self.folder / JOBS / "lock", blocking=False, thread_local=False)
+        self._replaced_file = self.folder / JOBS / "replacing.json"
         try:
             if real and self.folder.exists():  # a new study's folder is made only once its settings have passed
                 self._take_lock()
             self.work = work = choose_work(request, targets, remember=real)
             self.plan, self.state = work.plan, State(work.plan)
-            self.redo = {job.key: job for job in self._jobs_to_redo(retrain)}
-            self.jobs, self.results = self.state.work_left(work.wanted_results, self.redo)
+            self._replaced = self._entries_to_replace(retrain)
+            wanted = upstream(self.plan.results[path] for path in work.wanted_results)
+            redo = {key: job for key, job in wanted.items() if key in self._replaced}
+            self.jobs, self.results = self.state.work_left(work.wanted_results, redo)
             self.exhibits = [exhibit for exhibit in work.wanted_exhibits if not self._is_written(exhibit)]
-            self.orders: dict[tuple[str, str], Order] = dict(self._orders())
+            self.orders = dict(draw_up_orders(work, self.jobs, self.results, self._replaced))
+            self.leaving = list(self._results_of_other_recipes())
             if real:
                 self._require_imagenet()
                 self._take_lock()
@@ -90,7 +58,16 @@ class Run:
     def outputs_left(self) -> list[str]:
         """The files that this run makes, as Snakemake knows them."""
         files = [*self.results, *(file for exhibit in self.exhibits for file in exhibit.files)]
-        return [*map(self._marker, self.jobs.values()), *(str(self.folder / file) for file in files)]
+        markers = [marker_file(self.folder, job) for job in self.jobs.values()]
+        return [*map(str, markers), *(str(self.folder / file) for file in files)]
+
+    def notes(self) -> Iterator[str]:
+        yield from self.plan.notes()
+        if cells := {found[0] for found in map(parse_cell, self.leaving) if found}:
+            yield (
+                f"results of {len(cells)} cell(s) were made under other settings or images, and leave "
+                f"{self.folder}. Their work stays in the store, and comes back with those settings."
+            )
 
     def _take_lock(self) -> None:
         try:
@@ -100,65 +77,46 @@ class Run:
                 f"Another run is working on {self.folder}. Wait for it, or give this one its own study=NAME."
             ) from None
 
-    def _jobs_to_redo(self, retrain: Sequence[str]) -> Iterator[Job]:
+    def _entries_to_replace(self, retrain: Sequence[str]) -> dict[str, str]:
+        """The id of each finished entry that is to be made again, by key. One that a kill left undone still is."""
+        jobs = upstream(self.plan.results.values())
+        ids = {key: record["id"] for key, job in jobs.items() if (record := self.state.record(job))}
+        saved = read_json(self._replaced_file) if self._replaced_file.exists() else {}
+        keys = {key for key in saved if saved[key] == ids.get(key)}
         for target in retrain:
             found = parse_cell(split_target(target)[1])
             assert found, "the command line has checked that it names a cell"
-            yield from self.plan.planner(found[0].dataset).training(found[0])
-        # Deleting an evaluation's file asks for it to be run again, not copied from the store.
+            stretches = self.plan.planner(found[0].dataset).training(found[0])
+            if stretches[-1].key not in keys:
+                keys |= {job.key for job in stretches}
+        keys |= {job.key for job in self._deleted_evaluations()}
+        return {key: ids[key] for key in keys if key in ids}
+
+    def _deleted_evaluations(self) -> Iterator[Job]:
+        """Deleting an evaluation's file asks for it to be run again, not copied from the store."""
         for path in self.work.wanted_results:
-            job, receipt = self.plan.results[path], receipt_file(self.folder, path)
-            deleted = self.state.result(path) is None and receipt.exists() and read_json(receipt) == job.key
-            if deleted and job.stage.startswith("evaluate_"):
+            job = self.plan.results[path]
+            gone = self.state.result(path) is None and receipts.read_receipt(self.folder, path) == job.key
+            if gone and job.stage.startswith("evaluate_"):
                 yield job
 
-    def _is_written(self, exhibit: exhibits.Exhibit) -> bool:
-        parts = self.work.exhibits.values() if exhibit.name == "report" else [exhibit]
+    def _is_written(self, exhibit: Exhibit) -> bool:
         return all(
             self.results.isdisjoint(part.results)
             and all((self.folder / file).exists() for file in part.files)
-            and self._receipt(part.name)
-            == exhibit_receipt(part, {path: self.state.result(path) for path in part.results})
-            for part in parts
+            and receipts.read_receipt(self.folder, part.name) == receipts.exhibit_receipt(part, self.state.result)
+            for part in (self.work.exhibits.values() if exhibit.name == "report" else [exhibit])
         )
 
-    def _receipt(self, name: str) -> Any:
-        return read_json(receipt_file(self.folder, name)) if receipt_file(self.folder, name).exists() else None
+    def _is_planned(self, path: str, key: str) -> bool:
+        return path in self.plan.results and self.plan.results[path].key == key
 
-    def _marker(self, job: Job) -> str:
-        return str(order_file(self.folder, job.stage, job_name(self.jobs[job.key])).with_suffix(".done"))
-
-    def _markers(self, jobs: Sequence[Job]) -> list[str]:
-        return sorted({self._marker(job) for job in jobs if job.key in self.jobs})
-
-    def _orders(self) -> Iterator[tuple[tuple[str, str], Order]]:
-        store = str(self.plan.store)
-        last_evaluation: dict[str, Job] = {}
-        for job in self.jobs.values():
-            waits_for = list(job.inputs.values())
-            if encoder := job.needs.get("encoder"):
-                # In a chain, a network's evaluations make one cluster job that asks for one GPU.
-                waits_for += [last_evaluation[encoder.key]] if encoder.key in last_evaluation else []
-                last_evaluation[encoder.key] = job
-            replaced = self.state.record(job) if job.key in self.redo else None
-            order = store_order(job, self.plan.store, replaced["id"] if replaced else None)
-            yield (job.stage, job_name(job)), order | {"waits_for": self._markers(waits_for)}
-        for path in self.work.wanted_results:
-            job = self.plan.results[path]
-            order = {
-                "store": store,
-                "stage": job.stage,
-                "key": job.key,
-                "folder": str(self.folder),
-                "path": path,
-            }
-            yield ("publish_result", path.removesuffix(".json")), order | {"waits_for": self._markers([job])}
-        for exhibit in self.work.wanted_exhibits:
-            left = [str(self.folder / path) for path in exhibit.results if path in self.results]
-            yield (
-                ("write_exhibit", exhibit.name),
-                {"folder": str(self.folder), "name": exhibit.name, "waits_for": left},
-            )
+    def _results_of_other_recipes(self) -> Iterator[str]:
+        for file in [*self.folder.glob("cells/*/*/e*/seed*/*.json"), *self.folder.glob("data/*/*.json")]:
+            path = file.relative_to(self.folder).as_posix()
+            result = self.state.result(path) if file.stem in RESULT_NAMES else None
+            if result and not self._is_planned(path, result["key"]):
+                yield path
 
     def _require_imagenet(self) -> None:
         absent = [name for name, dataset in self.plan.datasets.items() if not dataset.source.available]
@@ -174,45 +132,13 @@ class Run:
 
     def _prepare_folder(self) -> None:
         """Take out all that the settings no longer bear out, before the new settings are saved beside it."""
-        retrained = {key for key, job in self.jobs.items() if job.stage == "pretrain"}
-        stale = self.results | {
-            path for path, job in self.plan.results.items() if job.needs.get("encoder", job).key in retrained
-        }
-        for file in [*self.folder.glob("cells/*/*/e*/seed*/*.json"), *self.folder.glob("data/*/*.json")]:
-            path = file.relative_to(self.folder).as_posix()
-            job = self.plan.results.get(path)
-            if file.stem in RESULT_NAMES and not (job and self.state.is_published(path, job)):
-                stale.add(path)
-        present = {path for path in stale if (self.folder / path).exists()}
-        for receipt in (self.folder / JOBS / "receipts").glob("*.json"):
-            written = read_json(receipt)
-            if isinstance(written, dict) and not present.isdisjoint(written["results"]):
-                self._remove([*written["files"], receipt])
-        for exhibit in self.exhibits:
-            self._remove(exhibit.files)
-        for path in sorted(present):
-            stem = path.removesuffix("json")
-            self._remove([receipt_file(self.folder, path), path, f"{stem}csv", f"{stem}npz"])
+        write_json(self._replaced_file, self._replaced)
+        receipts.remove_exhibits(self.folder, lambda path, identity: not self._is_planned(path, identity[0]))
+        receipts.remove_files(self.folder, [file for exhibit in self.exhibits for file in exhibit.files])
+        for path in sorted({*self.leaving, *self.results}):
+            receipts.remove_result(self.folder, path)
         for job in self.jobs.values():
-            Path(self._marker(job)).unlink(missing_ok=True)
+            marker_file(self.folder, job).unlink(missing_ok=True)
         for (rule, name), order in self.orders.items():
             write_json(order_file(self.folder, rule, name), order)
         save_study(self.plan, self.work.exhibits.values())
-
-    def _remove(self, files: Sequence[str | Path]) -> None:
-        """Text is a path within the study. Folders left empty go too."""
-        for file in files:
-            path = self.folder / file if isinstance(file, str) else file
-            path.unlink(missing_ok=True)
-            for parent in path.parents:
-                if not parent.exists() or any(parent.iterdir()):
-                    break
-                parent.rmdir()
-
-
-def exhibit_receipt(exhibit: exhibits.Exhibit, results: dict[str, dict[str, Any] | None]) -> dict[str, Any]:
-    return {
-        "definition": digest([exhibits.VERSION, asdict(exhibit)]),
-        "files": exhibit.files,
-        "results": {path: result_digest(result) for path, result in results.items() if result},
-    }

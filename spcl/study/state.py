@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from spcl.files import check_format, read_json
-from spcl.study.jobs import Job, digest
+from spcl.study.jobs import Job
 from spcl.study.plan import Plan
 from spcl.study.store import Entry, Record
 
@@ -20,10 +20,6 @@ def read_result(path: Path) -> dict[str, Any] | None:
     result = read_json(path)
     check_format(result.get("format"), RESULT_FORMAT, path)
     return result
-
-
-def result_digest(result: dict[str, Any]) -> str:
-    return digest([result["key"], result["provenance"]["stamp"], result["metrics"]])
 
 
 class State:

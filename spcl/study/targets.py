@@ -56,7 +56,7 @@ def choose_work(request: Request, targets: Sequence[str], remember: bool) -> Wan
     named: list[tuple[Cell, str]] = [(found[0], found[1] or TRAINING) for found in map(parse_cell, paths) if found]
     plan = Plan.of_grids(request, remember)
     if saved := load_study(plan.folder):
-        keep_finished_cells(plan, saved, reread={cell.dataset for cell, _ in named})
+        keep_finished_cells(plan, saved, named={cell.dataset for cell, _ in named})
     for cell, name in named:
         plan.add_named(cell, name)
     exhibits = plan_exhibits(plan)

@@ -12,11 +12,16 @@ from typing import Any
 from spcl.errors import UserError, describe_failure
 from spcl.files import read_json
 from spcl.study.keys import Keys, parse_pairs, read_keys
-from spcl.study.paths import PACKAGE, RESULTS, ROOT
-from spcl.study.run import JOBS, Order, Run, order_file
+from spcl.study.orders import Order, order_file
+from spcl.study.paths import JOBS, PACKAGE, RESULTS, ROOT
+from spcl.study.run import Run
 from spcl.study.targets import choose_request
 
 COMMAND_VARIABLE = "SPCL_COMMAND"  # how `spcl run` hands over settings, out of reach of --config's parsing
+NO_FORCING = (
+    "Snakemake's --force, --forceall and --forcerun would only copy finished work from the store. To train a "
+    "cell again, use `spcl run --retrain CELL`. To score it or draw a figure again, delete that file."
+)
 
 
 class Workflow:
@@ -30,14 +35,19 @@ class Workflow:
     def run(self) -> Run:
         snakemake = self.snakemake
         command = json.loads(os.environ.get(COMMAND_VARIABLE, "{}"))
-        targets = [os.path.relpath(target) for target in snakemake.dag_settings.targets if target != "all"]
+        asked = snakemake.dag_settings
+        targets = [os.path.relpath(target) for target in asked.targets if target != "all"]
         real = snakemake.executor_plugin is not None and not snakemake.dryrun and not snakemake.touch
         try:
             request = choose_request(self._given_keys() | command.get("keys", {}), targets)
+            if targets and "all" in asked.targets:
+                targets.append(str(RESULTS / request.study / "report.html"))
+            if real and (asked.forceall or asked.forcetargets or asked.forcerun):
+                raise UserError(NO_FORCING)
             run = Run(request, targets, command.get("retrain", []), real)
         except (UserError, OSError) as error:
             sys.exit(f"spcl: {describe_failure(error)}")
-        for note in run.plan.notes():
+        for note in run.notes():
             print(f"spcl: {note}", file=sys.stderr)
         if not real:  # a real run has removed what is out of date
             snakemake.dag.forcefiles.update(run.outputs_left)

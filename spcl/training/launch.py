@@ -18,7 +18,7 @@ from spcl.study.jobs import Task
 from spcl.training.processes import Processes
 from spcl.training.stretch import train_stretch
 
-ORDER, OUTCOME = ".order.json", ".outcome.json"
+ORDER, SUMMARY = ".order.json", ".summary.json"
 log = logging.getLogger("spcl")
 
 
@@ -29,18 +29,14 @@ def launch(task: Task, count: int) -> dict[str, Any]:
     files = [handler.baseFilename for handler in logging.root.handlers if isinstance(handler, logging.FileHandler)]
     paths = {"inputs": {role: str(path) for role, path in task.inputs.items()}, "out": str(task.out)}
     write_json(task.out / ORDER, {"task": asdict(task) | paths, "gpus": gpus, "owner": os.getpid(), "logs": files})
-    (task.out / OUTCOME).unlink(missing_ok=True)
+    (task.out / SUMMARY).unlink(missing_ok=True)
     command = [sys.executable, "-P", "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     torchrun = subprocess.Popen([*command, f"--nproc-per-node={count}", "-m", __name__, task.out / ORDER])
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: torchrun.terminate())
-    status = torchrun.wait()
-    outcome = read_json(task.out / OUTCOME) if (task.out / OUTCOME).exists() else {}
-    if status or "error" in outcome:
-        raise UserError(
-            outcome.get("error", f"A training process failed with status {status}; its traceback is above.")
-        )
-    return outcome
+    if torchrun.wait() or not (task.out / SUMMARY).exists():
+        raise UserError("The training processes stopped, for the reason above. Run again to continue.")
+    return read_json(task.out / SUMMARY)
 
 
 def _work(order: dict[str, Any]) -> None:
@@ -52,17 +48,17 @@ def _work(order: dict[str, Any]) -> None:
         device = torch.device("cuda", order["gpus"][rank])
         torch.cuda.set_device(device)
     processes = Processes.join(device)
-    if processes.leads:
-        handlers: list[logging.Handler] = [logging.StreamHandler(), *map(logging.FileHandler, order["logs"])]
-        logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S", handlers=handlers)
-        log.setLevel(logging.INFO)
+    handlers: list[logging.Handler] = [logging.StreamHandler(), *map(logging.FileHandler, order["logs"])]
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S", handlers=handlers)
+    log.setLevel(logging.INFO if processes.leads else logging.ERROR)
     try:
-        outcome = train_stretch(task, device, processes, abandoned=lambda: not _is_alive(order["owner"]))
-        outcome["gpus"] = [torch.cuda.get_device_name(index) for index in order["gpus"]]
+        summary = train_stretch(task, device, processes, abandoned=lambda: not _is_alive(order["owner"]))
+        if processes.leads:
+            names = [torch.cuda.get_device_name(index) for index in order["gpus"]]
+            write_json(task.out / SUMMARY, summary | {"gpus": names})
     except (UserError, OSError) as error:
-        outcome = {"error": describe_failure(error)}
-    if processes.leads:
-        write_json(task.out / OUTCOME, outcome)
+        log.error(describe_failure(error))
+        os._exit(1)  # an orderly exit would wait for the others, which may be waiting for this one
     torch.distributed.destroy_process_group()
 
 

@@ -73,6 +73,7 @@ def train_stretch(
                     trainer.save(state)
                     saved_at = time.monotonic()
                 if stop:
+                    processes.any(True)  # none may exit, and have the rest ended, until the leader has saved
                     raise UserError(
                         f"Stopped by a signal, and saved in epoch {epoch.row['epoch']}. Run again to continue."
                     )

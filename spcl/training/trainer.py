@@ -69,6 +69,7 @@ class Trainer:
         for weight in self.weights.values():  # so that the state has one form from the first step on
             self.optimiser.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
+        self._is_cold = self.device.type == "cuda" or should_compile(settings, self.device)
         self.forward: nn.Module = self.learner
         if should_compile(settings, self.device):
             self.learner.compile(fullgraph=self.processes.count == 1, dynamic=False)
@@ -91,6 +92,10 @@ class Trainer:
             yield epoch
             clock = time.perf_counter()
             self.take_step(step, epoch)
+            if self._is_cold:  # compiling is no cost of a method, and falls on whichever job meets a cold cache
+                epoch.sums.cpu()  # waits for the device
+                epoch.row["startup_seconds"] = time.perf_counter() - clock
+                self._is_cold, clock = False, time.perf_counter()
         self._synchronise()
         epoch.row["seconds"] += time.perf_counter() - clock
         self._end_epoch(epoch)

@@ -19,7 +19,25 @@ GPU = torch.device("cuda")
 
 
 @pytest.mark.parametrize("compiled", [False, True])
-@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+def test_views_are_the_cpus(compiled):
+    views, pack = tiny.trainer().learner.views, tiny.packs()["images"]
+    inputs = [
+        torch.from_numpy(each) for each in (pack.pixels, views.draw(pack.manifest.sizes, np.random.default_rng(0)))
+    ]
+    make = torch.compile(views.make, fullgraph=True) if compiled else views.make
+    torch.testing.assert_close(make(*(each.to(GPU) for each in inputs)).cpu(), views.make(*inputs), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_step_gives_the_cpus_gradients_and_statistics(compiled, monkeypatch):
+    torch.compiler.reset()
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    found = tiny.first_step(tiny.trainer(device="cuda", compile=compiled), "moco")
+    tiny.assert_same_step(found, tiny.first_step(tiny.trainer(), "moco"), 0.02)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_an_epoch_gives_the_cpus_loss(precision, compiled):
     torch.compiler.reset()
     on_gpu = tiny.train(tiny.trainer(device="cuda", precision=precision, compile=compiled, lr=1e-4), "moco")

@@ -17,7 +17,8 @@ from spcl.devices import claim_slots
 from spcl.errors import UserError
 from spcl.files import read_json
 from spcl.study.keys import parse_pairs
-from spcl.study.run import Run, order_file
+from spcl.study.orders import order_file
+from spcl.study.run import Run
 from spcl.study.store import Entry
 from spcl.study.targets import choose_request
 from spcl.training import health

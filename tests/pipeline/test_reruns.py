@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import tiny
 import torch
-from miniatures import picture, save, write_photos
+from miniatures import picture, save, write_imagenet, write_photos
 from studies import SMALL, read_rows, run_here
 from typer.testing import CliRunner
 
@@ -69,7 +69,9 @@ def test_cells_of_another_recipe_leave_with_their_tables_and_come_back_from_the_
     run_here(*BASE, "lr=0.01", targets=[str(CELL / "linear.json")])
     assert cells() == ["photos/moco/e3/seed0", "photos/random/e3/seed0", "photos/random/e3/seed1"]
     assert read_json(CELL / "linear.json")["provenance"]["settings"]["lr"] == 0.01
-    assert not [path for path in ("report.html", "metrics.csv", "tables", "figures") if (STUDY / path).exists()]
+    assert not [
+        path for pattern in ("report.html", "metrics.csv", "tables/*", "figures/*") for path in STUDY.glob(pattern)
+    ]
     assert not (CELL / "knn.json").exists()
     assert run_here(*BASE, "methods=random,moco", "seeds=0,1", report=True) == {"write_exhibit": 1}
     assert (STUDY / "metrics.csv").read_text() == first
@@ -105,18 +107,59 @@ def test_finished_results_outlive_their_store():
     assert run_here(*BASE, report=True) == {"write_exhibit": 1}
 
 
-def test_retraining_replaces_every_score_of_the_old_weights(monkeypatch):
-    run_here(*BASE, "methods=moco,pcl", report=True)
-    before = read_json(CELL / "knn.json")["provenance"]["input_stamps"]
+def test_retraining_that_gives_other_weights_replaces_their_scores_and_tables(monkeypatch):
+    run_here(*BASE, "methods=moco,moco+moco,pcl", report=True)
+    twin = STUDY / "cells/photos/moco+moco/e3/seed0/knn.json"  # of the very same weights
+    before = read_json(twin)["provenance"]["input_stamps"]
+    run_here(*BASE, report=True)
     trainer = stretch.Trainer  # as on a GPU, where the same seed does not give the same weights
     monkeypatch.setattr(stretch, "Trainer", lambda settings, seed, *rest: trainer(settings, seed + 1, *rest))
-    assert run_here(targets=[str(CELL / "linear.json")], retrain=[str(CELL)]) == {
-        "pretrain": 3,
-        "evaluate_linear": 1,
-    }
-    assert not (CELL / "knn.json").exists() and not (STUDY / "metrics.csv").exists()
-    assert run_here(*BASE, "methods=moco,pcl") == {"evaluate_knn": 1}
-    assert read_json(CELL / "knn.json")["provenance"]["input_stamps"] != before
+    assert run_here(targets=[str(CELL / "linear.json")], retrain=[str(CELL)]) == {"pretrain": 3, "evaluate_linear": 1}
+    assert not (STUDY / "metrics.csv").exists()
+    assert run_here(*BASE) == {"evaluate_knn": 1}
+    assert read_json(twin)["provenance"]["input_stamps"] != before
+    assert len(cells()) == 3
+
+
+@pytest.mark.parametrize("again", [[], [str(CELL)]])
+def test_retraining_that_was_stopped_continues(again, monkeypatch):
+    run_here(*BASE)
+    made, trainer = [], stretch.Trainer
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(stretch, "Trainer", lambda *given: made.append(1 / (2 - len(made))) or trainer(*given))
+        run_here(targets=[str(CELL / "linear.json")], retrain=[str(CELL)])
+    assert run_here(targets=[str(CELL / "linear.json")], retrain=again)["pretrain"] == 1
+    assert not run_here(*BASE)
+
+
+def test_a_table_never_outlives_a_result_that_was_deleted_and_made_otherwise():
+    run_here(*BASE, "evaluations=linear", targets=[str(STUDY / "tables/accuracy.csv")])
+    (CELL / "linear.json").unlink()
+    run_here(*BASE, "evaluations=linear", "probe=sgd", targets=[str(CELL / "linear.json")])
+    assert not (STUDY / "tables/accuracy.csv").exists()
+
+
+def test_an_earlier_data_set_leaves_when_its_images_change_but_not_for_a_machines_setting():
+    small = [pair for pair in BASE if not pair.startswith("batch_")]
+    run_here(*small)
+    write_photos(Path("others"), train=16)
+    tomorrow = (*small, "images=others", "masks=", "methods=random")
+    run_here(*tomorrow, "gpus=2")
+    assert cells() == ["others/random/e3/seed0", "photos/moco/e3/seed0"]
+    shutil.rmtree("photos/train/owl")
+    shutil.rmtree("photos/val/owl")
+    run_here(*tomorrow)
+    assert cells() == ["others/random/e3/seed0"]
+
+
+def test_a_study_remembers_its_imagenet_and_class_list():
+    write_imagenet(Path("in"))
+    base = (*SMALL, "preset=quick", "methods=random", "evaluations=linear", "shapes_per_class=4")
+    run_here(*base, "datasets=imagenet100", "imagenet=in", "imagenet_classes=in/classes.txt")
+    assert not run_here(*base, "datasets=imagenet100", "imagenet_classes=in/classes.txt")
+    run_here(*base, "datasets=shapes")
+    assert run_here(targets=[str(STUDY / "cells/imagenet100/random/e3/seed0/knn.json")]) == {"evaluate_knn": 1}
+    assert cells() == ["imagenet100/random/e3/seed0", "shapes/random/e3/seed0"]
 
 
 def test_unlabelled_images_are_pretrained_and_not_scored():

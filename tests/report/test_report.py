@@ -70,6 +70,7 @@ def test_verdicts_follow_the_paired_differences():
         "contradicted",  # it gains 9 to MoCo's 5
         "supported",  # half a point short is a match
         "undecided",  # above MoCo, but not clearly above S-PCL
+        "not tested",  # the study has no spcl+pcl
         "supported",  # higher style accuracy
         "contradicted",  # but under half of its clean accuracy, where MoCo keeps half
         "undecided",  # one control alone cannot credit the outline
@@ -82,8 +83,14 @@ def test_one_seed_or_an_unfinished_contrast_is_undecided(seeds, finished):
     assert verdicts(study_with(f"{PAPER} seeds={seeds}", linear))["S-PCL learns faster early on"] == "undecided"
 
 
-def test_a_claim_whose_cells_are_not_planned_is_not_tested():
-    assert verdicts(study_with(f"{PAPER} epochs=400", {}))["S-PCL plateaus later"] == "not tested"
+def test_one_long_budget_tests_neither_the_start_nor_the_plateau():
+    assert list(verdicts(study_with(f"{PAPER} epochs=400", {})).values())[:3] == ["not tested"] * 3
+
+
+def test_a_hybrid_is_not_best_while_the_other_baseline_beats_it():
+    linear = {("spcl+moco", 400): [80, 80.1], ("pcl", 400): [85, 85]} | {(m, 400): [70, 70] for m in ("moco", "spcl")}
+    study = study_with(f"{PAPER} methods=moco,pcl,spcl,spcl+moco seeds=0,1", linear)
+    assert verdicts(study)["S-PCL + MoCo v2 is best at the end"] == "contradicted"
 
 
 def test_ours_stands_beside_the_papers_own_table_but_never_for_styles():

@@ -192,6 +192,14 @@ def test_spcl_run_keeps_settings_apart_from_snakemakes_flags():
     assert '{"images": "my photos #2", "lr": "1"}' in environment["SPCL_COMMAND"]
 
 
+def test_spcl_run_reads_a_configfile_itself_and_takes_targets_from_the_working_folder(working_folder):
+    Path("more.yaml").write_text("lr: 2\nstudy: 2024_01\n")
+    files = ["--configfile", str(ROOT / "config.yaml"), "--configfile", "more.yaml"]
+    command, environment = snakemake_command([*files, "lr=1", "-d", "there", f"{working_folder}/there/results/a/b"], [])
+    assert command[4] == "results/a/b" and "--configfile" not in command
+    assert '{"lr": "1", "study": "2024_01"}' in environment["SPCL_COMMAND"]
+
+
 def test_planning_imports_no_torch_and_saves_nothing():
     code = "import sys; from spcl.cli import app\n"
     code += "app(['plan', 'preset=paper'], standalone_mode=False); print(*sys.modules)"

@@ -1,11 +1,13 @@
 import copy
 import math
+import os
 
 import numpy as np
 import pytest
 import tiny
 import torch
 from torch import nn
+from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn import functional as F
 
 from spcl.data.packed import Pack
@@ -137,21 +139,16 @@ def test_grouped_batch_norm_equals_batch_norm_on_each_group_in_turn(form):
     torch.testing.assert_close(grouped.running_var, plain.running_var)
 
 
-@pytest.mark.parametrize("phase", ["moco", "spcl"])
-def test_the_step_traces_as_one_graph_that_gives_the_eager_loss(phase, monkeypatch):
-    graphs = []
-
-    def backend(graph, inputs):
-        graphs.append(graph)
-        return graph.forward
-
+def test_the_step_compiles_as_one_graph_with_the_eager_losses_gradients_and_statistics(monkeypatch):
+    """All of the compiler runs but its last stage, which writes kernels. SPCL_TEST_BACKEND=inductor adds that."""
+    counter = CompileCounterWithBackend(os.environ.get("SPCL_TEST_BACKEND", "aot_eager"))
     compile_ = nn.Module.compile
-    monkeypatch.setattr(nn.Module, "compile", lambda self, **options: compile_(self, backend=backend, **options))
-    torch.compiler.reset()
-    compiled, eager = (tiny.train(tiny.trainer(compile=each, lr=1e-4), phase, phase) for each in (True, False))
-    assert len(graphs) == 1  # over two epochs and their clusterings
-    assert not [node for node in graphs[0].graph.nodes if node.target in ("item", "tolist", "nonzero")]
-    assert [row["loss"] for row in compiled.log[:1]] == pytest.approx([eager.log[0]["loss"]], abs=1e-3)
+    monkeypatch.setattr(nn.Module, "compile", lambda self, **options: compile_(self, backend=counter, **options))
+    compiled = tiny.trainer(compile=True)
+    tiny.assert_same_step(tiny.first_step(compiled), tiny.first_step(tiny.trainer()), 0.01)
+    tiny.train(compiled, "spcl", "spcl")
+    assert counter.frame_count == 1  # over two epochs and their clusterings
+    assert not [node for node in counter.graphs[0].graph.nodes if node.target in ("item", "tolist", "nonzero")]
 
 
 def test_shuffled_silhouettes_are_always_another_images():
