@@ -30,3 +30,7 @@ include: "workflow/rules/report.smk"
 
 onsuccess:
     spcl.finish()
+
+
+onerror:
+    spcl.salvage()

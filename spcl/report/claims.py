@@ -119,10 +119,10 @@ def _measure(study: StudyResults, dataset: str, contrast: Contrast) -> Finding |
 def _describe(contrast: Contrast, switch_epoch: int) -> str:
     (_, method, epochs), (_, other, other_epochs), *rest = contrast.terms
     if rest:
-        return f"Gain from {other_epochs} to {epochs} epochs: {method_name(method)} less {method_name('spcl')}"
+        return f"Gain from {other_epochs} to {epochs} epochs: {method_name(method)} minus {method_name('spcl')}"
     score = {"linear": "", "style": "Style top-1: ", STYLE_SHARE: "Style as a share of linear top-1: "}[
         contrast.evaluation
     ]
     at = "" if epochs == other_epochs else f" at {epochs}"
     unswitched = " (the hybrid has not switched yet)" if "+" in method and (epochs or 0) <= switch_epoch else ""
-    return f"{score}{method_name(method)}{at} less {method_name(other)} at {other_epochs} epochs{unswitched}"
+    return f"{score}{method_name(method)}{at} minus {method_name(other)} at {other_epochs} epochs{unswitched}"

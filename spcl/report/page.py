@@ -15,13 +15,13 @@ from spcl.study.settings import Settings
 
 GRID_KEYS = ("study", "datasets", "methods", "epochs", "seeds", "evaluations")
 METHODS = {
-    "random": "the network as it is before training: the floor that any method must beat.",
+    "random": "is the network as it is before training: the floor that any method must beat.",
     "moco": "learns to match two views of one image, against a queue of others.",
     "pcl": "also pulls each image to the centre of its cluster of photographs.",
     "spcl": "instead pulls each image to the centre of its silhouette's cluster, its shape prototype.",
-    "shapeproto": "after the warm-up, uses the shape prototypes and nothing else.",
-    "spcl-shuffled": "a control that gives each image another image's silhouette.",
-    "spcl-box": "a control that replaces each silhouette by a square of the same area and place.",
+    "shapeproto": "uses the shape prototypes and nothing else, after the warm-up.",
+    "spcl-shuffled": "is a control that gives each image another image's silhouette.",
+    "spcl-box": "is a control that replaces each silhouette by a square of the same area and place.",
 }
 
 
@@ -52,7 +52,7 @@ def render_page(study: StudyResults) -> str:
         has_hybrid=any("+" in cell.method for cell in study.cells),
         claims=list(judge_claims(study)),
         match_margin=MATCH_MARGIN,
-        exhibits={name.partition("/")[2]: _show(study, name) for name in study.exhibits if name != "report"},
+        exhibits={name: _show(study, name) for name in study.exhibits if name != "report"},
         datasets=list(_datasets(study)),
         settings=list(_settings(study)),
         machines=sorted(

@@ -79,33 +79,30 @@ def _value(study: StudyResults, exhibit: Exhibit, row: Row, evaluation: str, met
     )
 
 
-def accuracy(study: StudyResults, exhibit: Exhibit) -> Table:
-    scores = dict(list(ORIGINAL_AND_STYLED.items())[:2]) | {"kNN top-1": ("knn", "top1")} | ORIGINAL_AND_STYLED
-    planned = {name for names in study.cells.values() for name in names}
-    planned |= {STYLE_SHARE} if {"linear", "style"} <= planned else set()
-    scores = {column: score for column, score in scores.items() if score[0] in planned}
+def _by_row(study: StudyResults, exhibit: Exhibit, scores: dict[str, tuple[str, str]]) -> Table:
+    """`scores` gives each column's evaluation and metric."""
     rows: list[list[str | int | Value]] = [
-        [
-            row[0],
-            method_name(row[1]),
-            row[2],
-            *(_value(study, exhibit, row, *score) for score in scores.values()),
-        ]
+        [row[0], method_name(row[1]), row[2], *(_value(study, exhibit, row, *score) for score in scores.values())]
         for row in exhibit.rows
     ]
     return _table(study, exhibit, ["Data set", "Method", "Epochs", *scores], rows)
 
 
+def accuracy(study: StudyResults, exhibit: Exhibit) -> Table:
+    scores = dict(list(ORIGINAL_AND_STYLED.items())[:2]) | {"kNN top-1": ("knn", "top1")} | ORIGINAL_AND_STYLED
+    planned = {name for names in study.cells.values() for name in names}
+    planned |= {STYLE_SHARE} if {"linear", "style"} <= planned else set()
+    scores = {column: score for column, score in scores.items() if score[0] in planned}
+    return _by_row(study, exhibit, scores)
+
+
 def original_and_styled(study: StudyResults, exhibit: Exhibit) -> Table:
-    rows: list[list[str | int | Value]] = [
-        [
-            method_name(row[1]),
-            row[2],
-            *(_value(study, exhibit, row, *score) for score in ORIGINAL_AND_STYLED.values()),
-        ]
-        for row in exhibit.rows
-    ]
-    return _table(study, exhibit, ["Method", "Epochs", *ORIGINAL_AND_STYLED], rows)
+    return _by_row(study, exhibit, ORIGINAL_AND_STYLED)
+
+
+def by_style(study: StudyResults, exhibit: Exhibit) -> Table:
+    metrics = {name: f"top1_{name}" for name, *_ in study.saved["paintings"]} | {"Mean": "top1"}
+    return _by_row(study, exhibit, {column: ("style", metric) for column, metric in metrics.items()})
 
 
 def by_budget(study: StudyResults, exhibit: Exhibit) -> Table:
@@ -191,5 +188,5 @@ def describe_silhouettes(dataset: dict) -> str:
 
 
 FORMS: dict[str, Callable[[StudyResults, Exhibit], Table]] = {
-    form.__name__: form for form in (accuracy, original_and_styled, by_budget, claims)
+    form.__name__: form for form in (accuracy, original_and_styled, by_style, by_budget, claims)
 }

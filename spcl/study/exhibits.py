@@ -64,6 +64,9 @@ def _general(plan: Plan) -> Iterator[Exhibit]:
     scored, linear = _rows_with(plan, *SCORES), _rows_with(plan, "linear")
     trained = [row for row in _rows_with(plan, TRAINING, longest=True) if row[1] != "random"]
     yield _of_cells(plan, "tables/accuracy", "accuracy", "Accuracy on held-out images, in percent", scored, SCORES)
+    yield _of_cells(
+        plan, "tables/styles", "by_style", "Top-1 accuracy in each style", _rows_with(plan, "style"), ["style"]
+    )
     yield _of_cells(plan, "tables/claims", "claims", "The paper's claims", scored, ("linear", "style"))
     yield _of_cells(plan, "figures/accuracy_by_epochs", "by_epochs", "Accuracy against epochs", linear, ["linear"])
     yield _of_cells(plan, "figures/accuracy_by_time", "by_time", "Accuracy against compute time", linear, ["linear"])

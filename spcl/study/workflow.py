@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import subprocess
 import sys
 from collections.abc import Callable
 from functools import cache, cached_property
@@ -76,6 +77,13 @@ class Workflow:
     def cost(self, rule: str, name: str) -> Callable[[Any], int]:
         return lambda wildcards: self.order(rule, wildcards.study, wildcards.job)["cost"][name]
 
+    def all_cores(self, rule: str) -> Callable[[Any], int]:
+        """On a workstation all that the run has, and on a cluster the job's own request."""
+        snakemake, threads = self.snakemake, self.cost(rule, "threads")
+        return lambda wildcards: (
+            snakemake.cores if snakemake.is_main_process and snakemake.local_exec else threads(wildcards)
+        )
+
     def environment(self, rule: str) -> Callable[[Any], str]:
         gpus = self.cost(rule, "gpus")
         return lambda wildcards: str(ROOT / "envs" / ("gpu.yaml" if gpus(wildcards) else "cpu.yaml"))
@@ -93,6 +101,14 @@ class Workflow:
     def finish(self) -> None:
         for exhibit in self.run.work.wanted_exhibits:
             print(f"spcl: wrote {(self.run.folder / exhibit.files[0]).absolute()}", file=sys.stderr)
+
+    def salvage(self) -> None:
+        """After a failure, report what did finish."""
+        order = order_file(self.run.folder, "write_exhibit", "report")
+        finished = any((self.run.folder / path).exists() for path in self.run.plan.results if path.startswith("cells"))
+        if finished and ("write_exhibit", "report") in self.run.orders:
+            subprocess.run([sys.executable, "-P", "-m", "spcl.scripts", order], check=False)
+        print("spcl: the study is unfinished. `spcl status` shows what failed; run again to continue.", file=sys.stderr)
 
 
 def _link_package(folder: Path) -> None:

@@ -8,20 +8,19 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
-from miniatures import write_photos
+from miniatures import save, write_photos
 from studies import BIN, SMALL, command, read_rows, run_here
 
 from spcl.devices import claim_slots
-from spcl.errors import UserError
 from spcl.files import read_json
 from spcl.study.keys import parse_pairs
 from spcl.study.orders import order_file
 from spcl.study.run import Run
 from spcl.study.store import Entry
 from spcl.study.targets import choose_request
-from spcl.training import health
 
 BASE = (*SMALL, "images=photos", "masks=masks", "methods=spcl", "evaluations=linear")
 LONG = (*BASE, "epochs=60", "warmup_epochs=0", "switch_epoch=100")
@@ -145,18 +144,20 @@ def test_editing_the_config_while_a_job_waits_does_not_alter_it():
     assert read_rows(entry.folder / "result.csv")[0]["lr"] == "0.01"
 
 
-def test_a_loss_that_is_not_finite_gives_no_result():
-    with pytest.raises(UserError, match="stopped being finite"):
-        run_here(*BASE, "lr=1e30")
-    assert not list(STUDY.glob("cells/**/*.json"))
+def test_a_loss_that_is_not_finite_gives_no_result_and_the_rest_is_reported():
+    run_here(*BASE, "methods=random")
+    failed = command("spcl", "run", *BASE, "methods=random,moco", "lr=1e30", check=False)
+    assert failed.returncode and "stopped being finite" in failed.stdout
+    assert {row["method"] for row in read_rows(STUDY / "metrics.csv")} == {"random"}
+    assert "This study is unfinished" in (STUDY / "report.html").read_text()
 
 
-def test_a_collapsed_run_is_marked_in_the_log_the_cell_and_the_report(caplog, monkeypatch):
-    for threshold in ("NEAR_CHANCE", "ALIKE", "EPOCHS_TO_SETTLE"):
-        monkeypatch.setattr(health, threshold, -1)
-    run_here(*BASE, report=True)
+def test_a_collapsed_run_is_marked_in_the_log_the_cell_and_the_report(caplog):
+    for path in Path("photos/train").rglob("*.png"):
+        save(np.zeros((36, 48, 3), np.uint8), path)  # nothing can tell these apart
+    run_here(*BASE, "epochs=5", "key_momentum=0.5", report=True)
     assert "COLLAPSED" in caplog.text
-    assert read_json(STUDY / "cells/photos/spcl/e3/seed0/linear.json")["details"]["collapsed"]
+    assert read_json(STUDY / "cells/photos/spcl/e5/seed0/linear.json")["details"]["collapsed"]
     assert "Training collapsed in 1 cell" in (STUDY / "report.html").read_text()
     assert "†" in (STUDY / "tables/accuracy.md").read_text()
 

@@ -34,7 +34,7 @@ for stage in ("generate_shapes", "index_images", "pack_images"):
             log_of(stage),
         benchmark:
             benchmark_of(stage)
-        threads: spcl.cost(stage, "threads")
+        threads: spcl.all_cores(stage)
         resources:
             **resources_of(stage),
         conda:

@@ -15,8 +15,6 @@ rule collect_samples:
         spcl.environment("collect_samples")
     params:
         python=spcl.python(),
-    group:
-        "samples"
     shell:
         CARRY_OUT
 
@@ -32,6 +30,7 @@ rule publish_result:
     wildcard_constraints:
         job=r"(cells|data)/.+",
     localrule: True
+    threads: 1
     resources:
         mem_mb=2000,
         runtime=15,
@@ -50,6 +49,7 @@ rule write_table:
     log:
         "results/{study}/logs/write_table/{job}.log",
     localrule: True
+    threads: 1
     resources:
         mem_mb=2000,
         runtime=15,
@@ -68,6 +68,7 @@ rule draw_figure:
     log:
         "results/{study}/logs/draw_figure/{job}.log",
     localrule: True
+    threads: 1
     resources:
         mem_mb=2000,
         runtime=15,
@@ -87,6 +88,7 @@ rule write_report:
     log:
         "results/{study}/logs/write_report.log",
     localrule: True
+    threads: 1
     resources:
         mem_mb=2000,
         runtime=15,

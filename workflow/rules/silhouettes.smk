@@ -29,7 +29,7 @@ rule pack_masks:
         log_of("pack_masks"),
     benchmark:
         benchmark_of("pack_masks")
-    threads: spcl.cost("pack_masks", "threads")
+    threads: spcl.all_cores("pack_masks")
     resources:
         **resources_of("pack_masks"),
     conda:
