@@ -10,6 +10,7 @@ from spcl.objectives.prototypes import Prototypes
 
 NEAR_CHANCE = 0.9  # InfoNCE, as a share of ln(1 + queue)
 ALIKE = 0.9  # mean pairwise cosine
+IDENTICAL = 0.99  # the same, of the keys
 RISE = 0.02  # of InfoNCE, as a share of chance
 EPOCHS_TO_SETTLE = 5
 
@@ -37,9 +38,11 @@ def has_collapsed(row: Mapping[str, Any], earlier: Sequence[Mapping[str, Any]], 
 
     Every run starts that way, so it counts only once InfoNCE has risen again, or half the budget is spent.
     The first epoch is no yardstick: its queue starts as random vectors, which are easy to tell apart.
+    Keys that are all but identical count whatever InfoNCE says, since a fresh key still differs from old ones.
     """
     chance = row["info_nce_chance"]
     alike = max(row["key_cosine"], row.get("clustered_cosine", 0)) > ALIKE
     risen = any(row["info_nce"] > before["info_nce"] + RISE * chance for before in earlier[1:])
     late = row["epoch"] >= max(EPOCHS_TO_SETTLE, budget / 2)
-    return alike and row["info_nce"] > NEAR_CHANCE * chance and (risen or late)
+    near_chance = row["info_nce"] > NEAR_CHANCE * chance
+    return (alike and near_chance and (risen or late)) or (late and row["key_cosine"] > IDENTICAL)

@@ -166,7 +166,7 @@ def test_a_box_is_a_square_of_the_same_area_and_place_in_the_originals_geometry(
     expected = torch.zeros(2, 1, 40, 40)
     expected[0, 0, 14:22, 8:16] = expected[1, 0, 8:24, 16:24] = 255
     torch.testing.assert_close(boxes[:2], expected, atol=0.01, rtol=0)
-    assert boxes[2].sum() == pytest.approx(masks[2].sum(), rel=1e-4)
+    assert boxes[2].sum().item() == pytest.approx(80 * 255, rel=1e-4)
 
 
 def test_mean_cosine_is_over_distinct_pairs():

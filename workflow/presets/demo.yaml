@@ -17,7 +17,8 @@ settings:
   batch_norm_groups: 2
   lr: 0.06
   key_momentum: 0.95
-  queue_size: 512
+  temperature: 0.2
+  queue_size: 128
   clusters: [8, 16, 32]
   warmup_epochs: 1
   switch_epoch: 4
