@@ -11,7 +11,11 @@ from spcl.study.paths import ROOT
 
 pytestmark = pytest.mark.slurm
 DEMO = ("methods=spcl", "epochs=6", "gram_steps=5", "evaluations=linear,knn,style", "checkpoint_seconds=9999")
-POLL_OFTEN = ("--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1")
+POLL_OFTEN = (
+    "--slurm-init-seconds-before-status-checks=1",
+    "--seconds-between-status-checks=1",
+    "--slurm-status-attempts=1",
+)
 PATIENCE = 600
 
 

@@ -24,8 +24,9 @@ mkdir "$cluster/state" "$cluster/spool"
 head -c 128 /dev/urandom >"$cluster/munge.key"
 chmod 600 "$cluster/munge.key"
 
-export SLURM_CONF="$cluster/slurm.conf"
-cat >"$SLURM_CONF" <<CONF
+# Snakemake clears SLURM_CONF for its jobs, so the file goes in the usual place, on a mount only we can see.
+mount -t tmpfs tmpfs /etc/slurm
+cat >/etc/slurm/slurm.conf <<CONF
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
 SlurmUser=root
