@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
+from scipy.ndimage import convolve1d
 
 from spcl.report.results import StudyResults, method_name
 from spcl.study.exhibits import Exhibit
@@ -98,6 +99,8 @@ def _maps(
 
 
 def _colour(sensitivity: np.ndarray) -> np.ndarray:
+    for axis in (0, 1):  # strided convolutions lay a checkerboard over any gradient, which this kernel cancels
+        sensitivity = convolve1d(sensitivity, [0.25, 0.5, 0.25], axis, mode="mirror")
     cap = np.percentile(sensitivity, CAP_PERCENTILE) or 1
     return colormaps["inferno"](np.minimum(sensitivity / cap, 1), bytes=True)[..., :3]
 
