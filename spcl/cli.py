@@ -124,7 +124,7 @@ def silhouettes(
 def bench(
     pairs: Pairs = None,
     contenders: Annotated[str, typer.Option(help="Of spcl,spcl-moco,bare,torchvision,lightly. Default: all.")] = "",
-    images: Annotated[int, typer.Option(min=16, help="JPEG files to generate.")] = 512,
+    images: Annotated[int, typer.Option(min=16, help="JPEG files to generate.")] = 384,
     jpeg_size: Annotated[int, typer.Option(min=16, help="Their shorter side. ImageNet's is typically 375.")] = 375,
     repeats: Annotated[int, typer.Option(min=1, help="Epochs to time.")] = 3,
     as_json: AsJson = False,

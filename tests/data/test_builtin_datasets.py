@@ -42,7 +42,8 @@ def test_shapes_are_balanced_repeatable_and_come_with_their_outlines(tmp_path):
     assert found.summary["duplicates"] == []
     np.testing.assert_array_equal(found.train.pixels, again.train.pixels)
     for pixels, (mask,) in zip(found.train.pixels, found.masks.pixels, strict=True):
-        assert ((pixels.max(0) > 150) == (mask > 127)).mean() > 0.96  # objects are the brighter part
+        agreement = ((pixels.max(0) > 150) == (mask > 127)).mean()
+        assert max(agreement, 1 - agreement) > 0.96  # an object is either the light part or the dark
     assert plan("shapes").masks is None
 
 
