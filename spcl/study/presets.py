@@ -71,8 +71,7 @@ class Request:
         )
         share, groups = min(1, images / sized_for), settings.batch_norm_groups
         clusters = {
-            min(max(round(count * share), 2 * rank), max(2, images // 2))
-            for rank, count in enumerate(settings.clusters, 1)
+            max(2, round(count * share), min(2 * rank, images // 2)) for rank, count in enumerate(settings.clusters, 1)
         }
         batch_size = min(settings.batch_size, max(2, images // LEAST_STEPS_PER_EPOCH))
         if "batch_size" in self.keys:

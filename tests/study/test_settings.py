@@ -13,6 +13,7 @@ from spcl.study.keys import parse_pairs, read_keys, to_settings
 from spcl.study.paths import ROOT
 from spcl.study.plan import Plan
 from spcl.study.presets import Request
+from spcl.study.published import departures
 from spcl.study.settings import Settings
 from spcl.study.targets import choose_request
 
@@ -153,6 +154,12 @@ def test_the_papers_recipes(kind, expected):
         0.999,
         "sgd",
     )
+
+
+def test_the_papers_data_sets_get_its_recipe_unscaled():
+    for dataset in plan("preset=paper").datasets.values():
+        assert dataset.recipe.clusters == (2000, 4000, 6000)
+        assert not dataset.scaled and not departures(dataset.source, dataset.recipe)
 
 
 def test_a_preset_is_scaled_to_a_small_folder_but_a_users_value_is_not():
