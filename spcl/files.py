@@ -42,10 +42,7 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], columns: Iterable[s
     """Columns come in the order of first use. Text that a spreadsheet would run as a formula gets a leading '."""
     rows = list(rows)
     columns = list(dict.fromkeys([*columns, *(column for row in rows for column in row)]))
-    with (
-        replacing(path) as scratch,
-        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-    ):
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.DictWriter(file, columns, lineterminator="\n")
         writer.writeheader()
         writer.writerows({column: _as_text(value) for column, value in row.items()} for row in rows)

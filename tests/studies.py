@@ -52,13 +52,7 @@ def command(*words, folder=".", check=True, **options):
     environment = os.environ | {"PATH": os.defpath, "HF_HUB_OFFLINE": "1"}
     words = [BIN / words[0], *words[1:]]
     done = subprocess.run(
-        words,
-        cwd=folder,
-        env=environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        **options,
+        words, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
     )
     assert not check or done.returncode == 0, done.stdout[-6000:]
     return done

@@ -18,10 +18,7 @@ def draw_boxes(sizes: np.ndarray, least_area: float, rng: np.random.Generator) -
     height, width = sizes.T.astype(np.float64)
     # An image that no attempt fits keeps the largest central box of an allowed aspect.
     extent = np.stack(
-        [
-            np.minimum(height, np.round(width / ASPECT_RANGE[0])),
-            np.minimum(width, np.round(height * ASPECT_RANGE[1])),
-        ],
+        [np.minimum(height, np.round(width / ASPECT_RANGE[0])), np.minimum(width, np.round(height * ASPECT_RANGE[1]))],
         axis=1,
     )
     placed = np.zeros(count, bool)

@@ -51,11 +51,7 @@ class TorchvisionMoco:
         self.dtype = choose_dtype(settings.precision, device)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.optimiser = torch.optim.SGD(
-            self.query.parameters(),
-            settings.lr,
-            settings.momentum,
-            weight_decay=settings.weight_decay,
-            fused=True,
+            self.query.parameters(), settings.lr, settings.momentum, weight_decay=settings.weight_decay, fused=True
         )
         self.images = ListedImages(files, self.prepare())
         self.use_workers(0)

@@ -21,9 +21,4 @@ def ami_by_epoch(encoder: Path, labels: np.ndarray) -> Iterator[dict[str, Any]]:
         with np.load(encoder / "assignments" / f"epoch{row['epoch']}.npz") as clusterings:
             for name, assignments in clusterings.items():
                 ami = adjusted_mutual_info_score(labels[labelled], assignments[labelled])
-                yield {
-                    "epoch": int(row["epoch"]),
-                    "clustered": row["clustered"],
-                    "clusters": int(name[1:]),
-                    "ami": ami,
-                }
+                yield {"epoch": int(row["epoch"]), "clustered": row["clustered"], "clusters": int(name[1:]), "ami": ami}

@@ -10,12 +10,7 @@ COPIES_AT_ONCE = 25
 
 
 def smoothgrad(
-    logits: Callable[[Tensor], Tensor],
-    image: Tensor,
-    label: int,
-    samples: int,
-    noise: float,
-    rng: np.random.Generator,
+    logits: Callable[[Tensor], Tensor], image: Tensor, label: int, samples: int, noise: float, rng: np.random.Generator
 ) -> Tensor:
     """The mean gradient (3, H, W) over `samples` copies of `image`, in [0, 1], with noise of σ = `noise`."""
     total = torch.zeros_like(image)

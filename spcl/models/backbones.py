@@ -44,9 +44,7 @@ def _normalised_convolution(inputs: int, outputs: int, kernel: int, stride: int)
 def _small_resnet() -> nn.Sequential:
     first = SMALL_WIDTHS[0]
     layers: OrderedDict[str, nn.Module] = OrderedDict(
-        stem=_normalised_convolution(3, first, 3, 2),
-        relu=nn.ReLU(inplace=True),
-        layer1=ResidualBlock(first, first, 1),
+        stem=_normalised_convolution(3, first, 3, 2), relu=nn.ReLU(inplace=True), layer1=ResidualBlock(first, first, 1)
     )
     for number, (inputs, outputs) in enumerate(pairwise(SMALL_WIDTHS), 2):
         layers[f"layer{number}"] = ResidualBlock(inputs, outputs, 2)

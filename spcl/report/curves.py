@@ -58,13 +58,7 @@ def _accuracy(study: StudyResults, exhibit: Exhibit, label: str, place: Callable
             elif points:
                 margins = [found.margin or 0 for found in points.values()]
                 axes.errorbar(
-                    list(map(place, points)),
-                    means,
-                    margins,
-                    marker="o",
-                    ms=4,
-                    elinewidth=0.8,
-                    **line_of(method),
+                    list(map(place, points)), means, margins, marker="o", ms=4, elinewidth=0.8, **line_of(method)
                 )
     add_legend(figure)
     return figure
@@ -112,12 +106,7 @@ def _plot_means(axes: Axes, lines: Iterable[dict[str, str]], column: str, method
     if values:
         marker = "." if len(values) <= 20 else ""
         axes.plot(
-            list(values),
-            list(map(fmean, values.values())),
-            marker=marker,
-            ms=4,
-            linewidth=1.2,
-            **line_of(method),
+            list(values), list(map(fmean, values.values())), marker=marker, ms=4, linewidth=1.2, **line_of(method)
         )
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
 

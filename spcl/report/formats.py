@@ -31,11 +31,7 @@ def as_records(table: Table) -> list[dict[str, Any]]:
                 record[column] = value
                 continue
             found = value.estimate
-            numbers = {
-                "": found and found.mean,
-                " ci95": found and found.margin,
-                " seeds": found.seeds if found else 0,
-            }
+            numbers = {"": found and found.mean, " ci95": found and found.margin, " seeds": found.seeds if found else 0}
             if any(isinstance(other, Value) and other.published for other in _column(table, column)):
                 numbers |= {" published": value.published, " difference": value.difference}
             record |= {column + name: number and round(number, 4) for name, number in numbers.items()}

@@ -70,10 +70,7 @@ def _show(study: StudyResults, name: str) -> dict[str, Any]:
     exhibit = study.exhibits[name]
     if exhibit.form in tables.FORMS:
         return {"title": exhibit.title, "table": tables.FORMS[exhibit.form](study, exhibit)}
-    return {
-        "title": exhibit.title,
-        "png": base64.b64encode((study.folder / exhibit.files[0]).read_bytes()).decode(),
-    }
+    return {"title": exhibit.title, "png": base64.b64encode((study.folder / exhibit.files[0]).read_bytes()).decode()}
 
 
 def _datasets(study: StudyResults) -> Iterator[dict[str, Any]]:

@@ -108,10 +108,7 @@ def by_style(study: StudyResults, exhibit: Exhibit) -> Table:
 def by_budget(study: StudyResults, exhibit: Exhibit) -> Table:
     (dataset,), methods, budgets = (list(dict.fromkeys(column)) for column in zip(*exhibit.rows, strict=True))
     rows: list[list[str | int | Value]] = [
-        [
-            method_name(method),
-            *(_value(study, exhibit, (dataset, method, epochs), "linear") for epochs in budgets),
-        ]
+        [method_name(method), *(_value(study, exhibit, (dataset, method, epochs), "linear") for epochs in budgets)]
         for method in methods
     ]
     return _table(study, exhibit, ["Method", *(f"{epochs} epochs" for epochs in budgets)], rows)
@@ -131,11 +128,7 @@ def claims(study: StudyResults, exhibit: Exhibit) -> Table:
 
 
 def _table(
-    study: StudyResults,
-    exhibit: Exhibit,
-    columns: list[str],
-    rows: list[list[str | int | Value]],
-    *notes: str,
+    study: StudyResults, exhibit: Exhibit, columns: list[str], rows: list[list[str | int | Value]], *notes: str
 ) -> Table:
     values = [value for row in rows for value in row if isinstance(value, Value)]
     datasets = dict.fromkeys(row[0] for row in exhibit.rows)

@@ -32,10 +32,7 @@ def run(task: Task) -> dict[str, Any]:
         label, rng = manifest.labels[row], generator(0, "smoothgrad", row)  # the same noise for every method
         gradient = smoothgrad(logits, image, label, settings["smoothgrad_samples"], settings["smoothgrad_noise"], rng)
         maps[variant, index] = gradient.abs().sum(dim=0).cpu().numpy()
-        names = {
-            "label": manifest.classes[label],
-            "prediction": manifest.classes[logits(image[None]).argmax()],
-        }
+        names = {"label": manifest.classes[label], "prediction": manifest.classes[logits(image[None]).argmax()]}
         table.append({"style": packs[variant][0], "path": manifest.paths[row], **names})
     np.savez_compressed(task.out / "result.npz", images=as_uint8(views), maps=maps)
     write_csv(task.out / "result.csv", table)

@@ -61,11 +61,7 @@ def digest_file(path: Path | str, algorithm: str = "sha256") -> str:
 
 
 def digest_files(
-    folder: Path,
-    paths: Iterable[str],
-    cache: Path | None = None,
-    remember: bool = True,
-    algorithm: str = "sha256",
+    folder: Path, paths: Iterable[str], cache: Path | None = None, remember: bool = True, algorithm: str = "sha256"
 ) -> dict[str, str]:
     """Each file's digest, or UNREADABLE.
 

@@ -86,12 +86,7 @@ class Plan:
             raise UserError(f"{self.folder} has no data set {cell.dataset!r}. {suggest(cell.dataset, self.datasets)}")
         evaluations = [] if name == TRAINING else [name]
         to_settings(
-            {
-                "methods": cell.method,
-                "epochs": cell.epochs,
-                "seeds": cell.seed,
-                "evaluations": evaluations or "knn",
-            }
+            {"methods": cell.method, "epochs": cell.epochs, "seeds": cell.seed, "evaluations": evaluations or "knn"}
         )
         if not self.planner(cell.dataset).can_evaluate(cell, name):
             reason = "clusters nothing" if self.datasets[cell.dataset].source.labelled else "has no labels"

@@ -54,7 +54,7 @@ class Request:
 
     def recipe(self, kind: str) -> Settings:
         """Settings for one kind of data set. Stored images keep their proportion to a changed image_size."""
-        recipe = {key: value for key, value in self._recipe(kind).items() if key != "sized_for"}
+        recipe = self._file.get("recipes", {}).get(kind, {})
         settings = self._over(recipe)
         if "stored_size" in self.keys:
             return settings
@@ -65,11 +65,8 @@ class Request:
 
     def scaled_values(self, kind: str, images: int) -> Keys:
         """The preset's values that are too large for `images` pretraining images, made to fit. Never a user's."""
-        settings, sized_for = (
-            self.recipe(kind),
-            self._recipe(kind).get("sized_for", self._file["sized_for"]),
-        )
-        share, groups = min(1, images / sized_for), settings.batch_norm_groups
+        settings = self.recipe(kind)
+        share, groups = min(1, images / self._file["sized_for"]), settings.batch_norm_groups
         clusters = {
             max(2, round(count * share), min(2 * rank, images // 2)) for rank, count in enumerate(settings.clusters, 1)
         }
@@ -85,9 +82,6 @@ class Request:
             "queue_size": min(settings.queue_size, max(2, images // 2)),
         }
         return {key: value for key, value in fitted.items() if key not in self.keys and value != getattr(settings, key)}
-
-    def _recipe(self, kind: str) -> Keys:
-        return self._file.get("recipes", {}).get(kind, {})
 
     def _over(self, layer: Keys) -> Settings:
         return to_settings(self._file["settings"] | layer | {"preset": self.preset} | self.keys)

@@ -53,24 +53,13 @@ class Settings(BaseModel):
     """Name of the folder under results/. Default: the preset's name."""
     datasets: Annotated[tuple[Dataset, ...], Several, Distinct, Some] = ("shapes",)
     """Built-in data sets."""
-    methods: Annotated[tuple[Method, ...], Several, Distinct, Some] = (
-        "random",
-        "moco",
-        "pcl",
-        "spcl",
-        "spcl+moco",
-    )
+    methods: Annotated[tuple[Method, ...], Several, Distinct, Some] = ("random", "moco", "pcl", "spcl", "spcl+moco")
     """moco, pcl, spcl, shapeproto, A+B for a hybrid, and the controls random, spcl-shuffled, spcl-box."""
     epochs: Annotated[tuple[Annotated[int, Field(ge=1, le=100_000)], ...], Several, Ascending, Some] = (20,)
     """Epoch budgets. Each is its own cosine run."""
     seeds: Annotated[tuple[Annotated[int, Field(ge=0, lt=2**31)], ...], Several, Ascending, Some] = (0,)
     """Two or more give intervals and verdicts."""
-    evaluations: Annotated[tuple[Evaluation, ...], Several, Distinct, Some] = (
-        "linear",
-        "knn",
-        "style",
-        "smoothgrad",
-    )
+    evaluations: Annotated[tuple[Evaluation, ...], Several, Distinct, Some] = ("linear", "knn", "style", "smoothgrad")
     """What to measure in each cell."""
     store: Location = Field(Path("store"), validate_default=True)
     """Where work that all studies share is kept."""
@@ -144,11 +133,7 @@ class Settings(BaseModel):
     """τ of InfoNCE, and the mean concentration of the prototypes."""
     queue_size: Count = 1024
     """Negative keys."""
-    clusters: Annotated[tuple[Annotated[int, Field(ge=2)], ...], Several, Ascending, Some] = (
-        2000,
-        4000,
-        6000,
-    )
+    clusters: Annotated[tuple[Annotated[int, Field(ge=2)], ...], Several, Ascending, Some] = (2000, 4000, 6000)
     """K of each clustering."""
     num_negative_prototypes: Count = 1024
     """Prototypes to contrast with an image's own, capped at what exists."""

@@ -60,11 +60,7 @@ class Trainer:
         self.learner.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.weights = dict(self.learner.query_encoder.named_parameters())
         self.optimiser = torch.optim.SGD(
-            self.weights.values(),
-            settings.lr,
-            settings.momentum,
-            weight_decay=settings.weight_decay,
-            fused=True,
+            self.weights.values(), settings.lr, settings.momentum, weight_decay=settings.weight_decay, fused=True
         )
         for weight in self.weights.values():  # so that the state has one form from the first step on
             self.optimiser.state[weight]["momentum_buffer"] = torch.zeros_like(weight)

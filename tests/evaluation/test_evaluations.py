@@ -74,14 +74,7 @@ def test_probing_leaves_the_backbone_and_its_statistics_unchanged():
 @pytest.mark.parametrize("classes", [2, 4])
 def test_the_logistic_probe_is_scikit_learns_on_standardised_features(classes):
     labels = np.arange(200) % classes
-    features = (np.random.default_rng(0).normal(size=(200, 6)) + np.eye(6)[labels]) * [
-        1,
-        10,
-        0.1,
-        5,
-        1,
-        0,
-    ] + 3
+    features = (np.random.default_rng(0).normal(size=(200, 6)) + np.eye(6)[labels]) * [1, 10, 0.1, 5, 1, 0] + 3
     expected = make_pipeline(StandardScaler(), LogisticRegression()).fit(features, labels).predict_proba(features)
     features = torch.from_numpy(features).float()
     np.testing.assert_allclose(fit_logistic(features, labels, classes)(features).softmax(1), expected, atol=2e-3)
@@ -102,12 +95,7 @@ def test_style_accuracy_is_each_styles_and_their_mean():
 def test_smoothgrad_of_a_linear_score_is_its_weights():
     weights = torch.randn(2, 3, 4, 4, generator=torch.Generator().manual_seed(0))
     found = smoothgrad(
-        lambda x: x.flatten(1) @ weights.flatten(1).T,
-        torch.rand(3, 4, 4),
-        1,
-        60,
-        0.15,
-        np.random.default_rng(0),
+        lambda x: x.flatten(1) @ weights.flatten(1).T, torch.rand(3, 4, 4), 1, 60, 0.15, np.random.default_rng(0)
     )
     torch.testing.assert_close(found, weights[1])
 
@@ -115,12 +103,7 @@ def test_smoothgrad_of_a_linear_score_is_its_weights():
 def test_smoothgrads_noise_has_the_stated_size():
     # The gradient of x³/3 is x², whose mean about zero is the noise's variance.
     found = smoothgrad(
-        lambda x: (x**3 / 3).sum((1, 2, 3))[:, None],
-        torch.zeros(3, 8, 8),
-        0,
-        50,
-        0.15,
-        np.random.default_rng(0),
+        lambda x: (x**3 / 3).sum((1, 2, 3))[:, None], torch.zeros(3, 8, 8), 0, 50, 0.15, np.random.default_rng(0)
     )
     assert found.mean().item() == pytest.approx(0.15**2, rel=0.05)
 

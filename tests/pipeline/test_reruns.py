@@ -92,13 +92,7 @@ def test_one_data_set_today_and_another_tomorrow_add_up():
 def test_a_replaced_held_out_image_is_scored_again_without_training():
     run_here(*BASE)
     save(picture(2, (7, 7))[0], Path("photos/val/cat/0.png"))
-    assert set(run_here(*BASE)) == {
-        "index_images",
-        "pack_images",
-        "collect_samples",
-        "evaluate_linear",
-        "evaluate_knn",
-    }
+    assert set(run_here(*BASE)) == {"index_images", "pack_images", "collect_samples", "evaluate_linear", "evaluate_knn"}
 
 
 def test_finished_results_outlive_their_store():
@@ -197,9 +191,7 @@ def test_impossible_settings_and_bad_files_are_one_message_before_training():
 
 def test_a_partly_finished_study_has_a_status_and_a_report_with_gaps(monkeypatch):
     run_here(
-        *BASE,
-        "methods=moco,pcl,spcl",
-        targets=[str(CELL / f"{name}.json") for name in ("training", "linear", "knn")],
+        *BASE, "methods=moco,pcl,spcl", targets=[str(CELL / f"{name}.json") for name in ("training", "linear", "knn")]
     )
     plan = saved_plan("quick")
     with monkeypatch.context() as patch, pytest.raises(RuntimeError):

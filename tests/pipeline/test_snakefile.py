@@ -71,10 +71,7 @@ def test_the_paper_preset_shrunk_by_settings_makes_every_table_and_figure(tmp_pa
     imagenet = write_imagenet(tmp_path / "imagenet", "devkit")
     save(picture(0, (9, 9))[0], tmp_path / "art" / "one.png")
     data = [
-        *(
-            f"imagenette={write_imagenette(tmp_path, train=2, val=1)}",
-            f"stl10={write_stl10(tmp_path, 20, 10, 4)}",
-        ),
+        *(f"imagenette={write_imagenette(tmp_path, train=2, val=1)}", f"stl10={write_stl10(tmp_path, 20, 10, 4)}"),
         *(f"imagenet={imagenet}", f"imagenet_classes={imagenet / 'classes.txt'}"),
     ]
     shrunk = ["backbone=small", "silhouettes=grabcut", "style_transfer=gram", "styles=art", "probe_epochs=1"]
@@ -116,10 +113,7 @@ def test_the_wheel_carries_the_workflow(tmp_path):
     settings = ["shapes_per_class=4", "methods=random", "epochs=1", "evaluations=knn"]
     done = subprocess.run(
         [sys.executable, installed / "bin" / "spcl", "run", *settings],
-        **{
-            "cwd": empty,
-            "env": {"PYTHONPATH": str(installed), "HOME": str(tmp_path), "PATH": "/usr/bin:/bin"},
-        },
+        **{"cwd": empty, "env": {"PYTHONPATH": str(installed), "HOME": str(tmp_path), "PATH": "/usr/bin:/bin"}},
         capture_output=True,
         text=True,
     )

@@ -124,7 +124,4 @@ def test_users_text_stays_text():
     assert r"50\% \& \$5" in as_latex(odd) and r"\caption{a\_b}" in as_latex(odd)
     assert r"| {x} \<b\> \| \\input \~ ^ # |" in as_markdown(odd)
     write_csv(Path("t.csv"), [{"name": '=HYPERLINK("x")', "value": -1.5}, {"name": "a,b\nc"}])
-    assert read_rows("t.csv") == [
-        {"name": '\'=HYPERLINK("x")', "value": "-1.5"},
-        {"name": "a,b\nc", "value": ""},
-    ]
+    assert read_rows("t.csv") == [{"name": '\'=HYPERLINK("x")', "value": "-1.5"}, {"name": "a,b\nc", "value": ""}]

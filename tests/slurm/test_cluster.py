@@ -25,14 +25,7 @@ def slurm(*words):
 
 def test_the_demo_survives_scancel_and_equals_a_local_run(working_folder):
     assert slurm("sinfo", "--noheader", "--format=%t").strip() == "idle"
-    words = [
-        BIN / "snakemake",
-        "--profile",
-        "workflow/profiles/slurm",
-        *POLL_OFTEN,
-        "--directory",
-        working_folder,
-    ]
+    words = [BIN / "snakemake", "--profile", "workflow/profiles/slurm", *POLL_OFTEN, "--directory", working_folder]
     output, logs = working_folder / "output", working_folder / "results/demo/logs/pretrain"
     with output.open("w") as file:
         run = subprocess.Popen([*words, "--config", *DEMO], cwd=ROOT, stdout=file, stderr=file)

@@ -98,27 +98,8 @@ def test_a_setting_changes_exactly_what_depends_on_it(pairs, retrained, evaluate
 def test_every_setting_of_a_recipe_is_part_of_some_key():
     jobs = upstream(work(f"{OWN} probe=sgd").plan.results.values()).values()
     unnamed = set(Settings.model_fields) - {key for job in jobs for key in job.settings}
-    grid = {
-        "preset",
-        "study",
-        "datasets",
-        "methods",
-        "epochs",
-        "seeds",
-        "evaluations",
-        "warmup_epochs",
-        "switch_epoch",
-    }
-    machine = {
-        "store",
-        "device",
-        "gpus",
-        "threads",
-        "compile",
-        "checkpoint_seconds",
-        "tracer_weights",
-        "adain_weights",
-    }
+    grid = {"preset", "study", "datasets", "methods", "epochs", "seeds", "evaluations", "warmup_epochs", "switch_epoch"}
+    machine = {"store", "device", "gpus", "threads", "compile", "checkpoint_seconds", "tracer_weights", "adain_weights"}
     by_content = {"images", "imagenet", "imagenette", "stl10", "styles", "paintings", "silhouettes"}
     of_the_split = {"imagenet_split", "shapes_per_class", "val_fraction", "tuning"}
     assert unnamed == grid | machine | by_content | of_the_split
@@ -158,13 +139,7 @@ def test_moving_a_folder_keeps_its_work():
 
 def test_nothing_is_fetched_or_made_that_no_method_or_evaluation_needs():
     jobs = upstream(work("images=photos methods=moco,pcl evaluations=knn").plan.results.values()).values()
-    assert {job.stage for job in jobs} == {
-        "index_images",
-        "pack_images",
-        "pretrain",
-        "evaluate_knn",
-        "collect_samples",
-    }
+    assert {job.stage for job in jobs} == {"index_images", "pack_images", "pretrain", "evaluate_knn", "collect_samples"}
 
 
 def test_held_out_images_never_enter_pretraining():
@@ -179,11 +154,7 @@ def test_held_out_images_never_enter_pretraining():
     [
         ("tables/table1.csv", "imagenet100", "spcl/400 moco/400 spcl+moco/200 pcl/400 spcl+pcl/200"),
         ("tables/table6.tex", "stl10", "shapeproto/100 spcl/100"),
-        (
-            "tables/table7.md",
-            "stl10",
-            "moco/400 moco+spcl/200 spcl+moco/200 pcl/400 pcl+spcl/200 spcl+pcl/200",
-        ),
+        ("tables/table7.md", "stl10", "moco/400 moco+spcl/200 spcl+moco/200 pcl/400 pcl+spcl/200 spcl+pcl/200"),
         ("figures/figure4.pdf", "imagenet100", "moco/400 pcl/400 spcl/400"),
         ("figures/figure6.png", "imagenet100", "pcl/400 spcl+pcl/400"),
     ],

@@ -42,23 +42,13 @@ def plan(*pairs):
 def test_config_yaml_gives_the_same_study_however_it_is_saved(saved):
     Path("config.yaml").write_bytes(saved)
     found = choose_request({}, []).settings
-    assert (found.study, found.lr, found.epochs, found.methods) == (
-        "2024_01",
-        0.001,
-        (10, 20),
-        ("moco", "spcl+moco"),
-    )
+    assert (found.study, found.lr, found.epochs, found.methods) == ("2024_01", 0.001, (10, 20), ("moco", "spcl+moco"))
     assert (found.tuning, found.preset) == (True, "demo")
 
 
 @pytest.mark.parametrize(
     ("saved", "message"),
-    [
-        ("lr: 1\nlr: 2\n", "sets lr twice"),
-        ("lr=1\n", "key: value"),
-        ("lr: [1\n", "as YAML"),
-        ("lr:\n  a: 1\n", "lr="),
-    ],
+    [("lr: 1\nlr: 2\n", "sets lr twice"), ("lr=1\n", "key: value"), ("lr: [1\n", "as YAML"), ("lr:\n  a: 1\n", "lr=")],
 )
 def test_an_ambiguous_config_yaml_is_refused(saved, message):
     Path("config.yaml").write_text(saved)
@@ -141,19 +131,9 @@ def test_the_papers_recipes(kind, expected):
         found.probe_lr,
     )
     assert own == expected
-    assert (found.backbone, found.embedding_size, found.batch_size, found.weight_decay) == (
-        "resnet18",
-        256,
-        128,
-        1e-4,
-    )
+    assert (found.backbone, found.embedding_size, found.batch_size, found.weight_decay) == ("resnet18", 256, 128, 1e-4)
     assert (found.temperature, found.concentration_alpha, found.clusters) == (0.1, 10, (2000, 4000, 6000))
-    assert (found.warmup_epochs, found.switch_epoch, found.key_momentum, found.probe) == (
-        20,
-        100,
-        0.999,
-        "sgd",
-    )
+    assert (found.warmup_epochs, found.switch_epoch, found.key_momentum, found.probe) == (20, 100, 0.999, "sgd")
 
 
 def test_the_papers_data_sets_get_its_recipe_unscaled():
@@ -183,16 +163,7 @@ def test_stored_images_grow_with_image_size():
 
 
 def test_spcl_run_keeps_settings_apart_from_snakemakes_flags():
-    arguments = [
-        "results/a/report.html",
-        "images=my photos #2",
-        "-n",
-        "lr=1",
-        "--resources",
-        "gpu=2",
-        "--cores",
-        "3",
-    ]
+    arguments = ["results/a/report.html", "images=my photos #2", "-n", "lr=1", "--resources", "gpu=2", "--cores", "3"]
     command, environment = snakemake_command(arguments, [])
     assert command[4] == "results/a/report.html"
     assert command[-5:] == ["-n", "--resources", "gpu=2", "--cores", "3"]

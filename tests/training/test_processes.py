@@ -20,11 +20,7 @@ def first_step(processes=None):
     epoch = next(steps)
     trainer.processes.average_(epoch.sums)
     found = {name: weight.grad.contiguous() for name, weight in trainer.weights.items()}
-    return found | {
-        "losses": epoch.sums,
-        "queue": trainer.learner.queue,
-        "clusters": epoch.clusterings[1].assignments,
-    }
+    return found | {"losses": epoch.sums, "queue": trainer.learner.queue, "clusters": epoch.clusterings[1].assignments}
 
 
 def test_two_processes_give_the_same_loss_and_gradients_as_one(tmp_path):
