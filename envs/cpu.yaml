@@ -2,7 +2,6 @@
 # torch is the build that `make` installs, so the numbers are the same. spcl itself is the submitting copy.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip
