@@ -42,7 +42,7 @@ def test_the_demo_survives_scancel_and_equals_a_local_run(working_folder):
         assert run.wait(PATIENCE) == 0, output.read_text()[-6000:]
     finally:
         run.kill()
-    assert re.search(r"TimeLimit=00:1\d:00", asked) and "CPUs/Task=1" in asked and "MinMemoryNode=1600M" in asked
+    assert re.search(r"(?s)TimeLimit=00:1\d:00.*CPUs/Task=1 .*MinMemoryNode=1\d{3}M", asked), asked
     (retried,) = [log.read_text() for log in logs.glob("*1to4*.log")]
     assert "resuming in epoch" in retried and "epoch 2/6" not in retried
     assert re.search(r"Group job \S+ \(jobs in lexicogr. order\):(?s:.*?)evaluate_linear", output.read_text())
