@@ -130,10 +130,10 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Time training beside the usual tools. Without a preset, the paper's ResNet-18 at 96 px."""
-    from spcl.bench.race import run_race
+    from spcl.bench.race import race_of_keys
     from spcl.study.keys import parse_pairs
 
-    race = run_race(parse_pairs(pairs or []), contenders.replace(",", " ").split(), images, jpeg_size, repeats)
+    race = race_of_keys(parse_pairs(pairs or []), contenders.replace(",", " ").split(), images, jpeg_size, repeats)
     print(race.describe(), file=sys.stderr if as_json else sys.stdout)
     if as_json:
         print(json.dumps(race.speeds(), indent=1))

@@ -17,7 +17,7 @@ from spcl.data.packed import read_pack
 from spcl.data.shapes import draw_shape
 from spcl.files import read_json, write_json
 from spcl.study.jobs import Task
-from spcl.study.settings import Settings
+from spcl.study.keys import to_settings
 from spcl.study.sources import SHAPE_CLASSES, describe_source, plan_data
 from spcl.study.surveys import IMAGENETTE_CLASSES
 
@@ -139,7 +139,7 @@ def run_job(job, store, threads=1):
 
 
 def plan(name=None, least_images=None, **keys):
-    settings = Settings(**{"stored_size": 16, **keys})
+    settings = to_settings({"stored_size": 16, **keys})
     return plan_data(describe_source(name, settings, remember=False), settings, True, least_images or {})
 
 

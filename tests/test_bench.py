@@ -1,7 +1,11 @@
 import json
+import subprocess
+import sys
 from importlib.util import find_spec
 
 from studies import command
+
+from spcl.study.paths import ROOT
 
 
 def test_bench_times_each_contender(tmp_path):
@@ -13,3 +17,16 @@ def test_bench_times_each_contender(tmp_path):
     assert list(speeds) == names and min(speeds.values()) > 0
     assert "32 images, checked and packed" in printed and "peak MB" in printed
     assert not list(tmp_path.iterdir())
+
+
+def test_the_gpu_command_needs_only_torch_and_the_usual_scientific_packages():
+    absent = ["snakemake", "faiss", "pydantic", "pydantic_core", "typer", "timm", "cv2", "lightly"]
+    code = f"""
+import sys
+sys.modules.update(dict.fromkeys({absent}))
+sys.path += ["tests", "tests/gpu"]
+import benchmarks.gpu, spcl.bench.peers, test_on_a_gpu, tiny
+import spcl.scripts.index_images, spcl.scripts.pack_images, spcl.scripts.pack_masks
+tiny.train(tiny.trainer(), "moco")
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
@@ -19,11 +19,13 @@ import torch
 from spcl.bench import contenders, files
 from spcl.bench.contenders import Course
 from spcl.data.packed import read_manifest
-from spcl.devices import choose_dtype, claim_device, keep_freed_memory, uses_gpu
+from spcl.devices import choose_dtype, claim_device, keep_freed_memory
 from spcl.errors import UserError, suggest
 from spcl.scripts.provenance import processor
 from spcl.study.keys import Keys
 from spcl.study.presets import OWN_IMAGES, Request, check_paths, check_recipe
+from spcl.study.settings import Settings
+from spcl.study.sources import describe_source
 
 CONTENDERS = ("spcl", "spcl-moco", "bare", "torchvision", "lightly")
 MEMORY_FIELDS = {"peak_mb": "VmHWM", "unmapped_mb": "RssAnon"}
@@ -65,39 +67,34 @@ class Race:
         return "\n".join([*lines, "", ending])
 
 
-def run_race(keys: Keys, names: Sequence[str], images: int, short_side: int, repeats: int) -> Race:
+def race_of_keys(keys: Keys, names: Sequence[str], images: int, short_side: int, repeats: int) -> Race:
     """With `images=` and `masks=` among `keys`, on those files; otherwise on `images` generated ones."""
-    for name in names:
-        if name not in CONTENDERS:
-            raise UserError(f"There is no contender {name!r}. {suggest(name, CONTENDERS)}")
-    if "lightly" in names and not find_spec("lightly"):
-        raise UserError("lightly is not installed. Run `pip install lightly`, or leave it out.")
-    if not names:
-        names = [name for name in CONTENDERS if name != "lightly" or find_spec("lightly")]
-        if "lightly" not in names:
-            log.info("lightly is not installed, so it does not run")
-    keys = keys if "preset" in keys else DEFAULT_KEYS | keys
-    given = Request(keys).settings
-    check_paths(given)
-    if given.images and not given.masks:
-        raise UserError("S-PCL needs silhouettes, so give masks= with images=. `spcl silhouettes` makes them.")
-    cores = given.threads if "threads" in keys else len(os.sched_getaffinity(0))
+    request = Request(keys if "preset" in keys else DEFAULT_KEYS | keys)
+    settings = request.recipe(OWN_IMAGES)
+    check_paths(settings)
+    if settings.images:
+        if not settings.masks:
+            raise UserError("S-PCL needs silhouettes, so give masks= with images=. `spcl silhouettes` makes them.")
+        images = describe_source(None, settings, remember=False).pretraining_images
+    settings = replace(settings, **request.scaled_values(OWN_IMAGES, images))
+    check_recipe(settings, OWN_IMAGES, "spcl")
+    if images < (least := max(settings.batch_size, *settings.clusters)):
+        raise UserError(f"These settings need {least} images or more, and there are {images}. Raise --images.")
+    cores = settings.threads if "threads" in keys else len(os.sched_getaffinity(0))
+    return run_race(settings, names, images, short_side, repeats, cores)
+
+
+def run_race(settings: Settings, names: Sequence[str], images: int, short_side: int, repeats: int, cores: int) -> Race:
+    names = _choose_contenders(names)
+    device = claim_device(settings.device, cores)
     with tempfile.TemporaryDirectory(prefix="spcl-bench-") as scratch, ExitStack() as stack:
-        if not given.images:
+        folder, masks = settings.images, settings.masks
+        if folder is None:
             log.info("generating %d JPEG files", images)
-            folders = files.generate_jpegs(Path(scratch), images, short_side, cores)
-            keys = keys | dict(zip(("images", "masks"), map(str, folders), strict=True))
-        request = Request(keys | {"store": f"{scratch}/store"})
-        settings = request.recipe(OWN_IMAGES)
-        packs, packing_seconds = files.pack(settings, cores)
-        assert settings.images
-        jpegs = [settings.images / path for path in read_manifest(packs["images"]).paths]
-        settings = settings.model_copy(update=request.scaled_values(OWN_IMAGES, len(jpegs)))
-        check_recipe(settings, OWN_IMAGES, "spcl")
-        if len(jpegs) < (least := max(settings.batch_size, *settings.clusters)):
-            raise UserError(f"These settings need {least} images or more, and there are {len(jpegs)}. Raise --images.")
-        race = Race(Course(settings, jpegs, packs, cores), packing_seconds, {name: Lane() for name in names})
-        device = claim_device(settings.device, cores) if uses_gpu(settings.device) else torch.device("cpu")
+            folder, masks = files.generate_jpegs(Path(scratch), images, short_side, cores)
+        packs, seconds = files.pack(replace(settings, images=folder, masks=masks, store=Path(scratch, "store")), cores)
+        jpegs = [folder / path for path in read_manifest(packs["images"]).paths]
+        race = Race(Course(settings, jpegs, packs, cores), seconds, {name: Lane() for name in names})
         spawn = multiprocessing.get_context("spawn")
         processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
         for name, process in processes.items():
@@ -110,6 +107,19 @@ def run_race(keys: Keys, names: Sequence[str], images: int, short_side: int, rep
                 race.lanes[name].speeds.append(race.course.steps * settings.batch_size / seconds)
                 race.lanes[name].facts |= memory
     return race
+
+
+def _choose_contenders(names: Sequence[str]) -> Sequence[str]:
+    for name in names:
+        if name not in CONTENDERS:
+            raise UserError(f"There is no contender {name!r}. {suggest(name, CONTENDERS)}")
+    if find_spec("lightly"):
+        return names or CONTENDERS
+    if "lightly" in names:
+        raise UserError("lightly is not installed. Run `pip install lightly`, or leave it out.")
+    if not names:
+        log.info("lightly is not installed, so it does not run")
+    return names or [name for name in CONTENDERS if name != "lightly"]
 
 
 _entrant: tuple[contenders.TrainEpoch, torch.device]  # of this process

@@ -11,7 +11,7 @@ from spcl.report.claims import MATCH_MARGIN, judge_claims
 from spcl.report.formats import beside_published
 from spcl.report.results import StudyResults, method_name
 from spcl.study.cells import data_result
-from spcl.study.settings import Settings
+from spcl.study.keys import meanings
 
 GRID_KEYS = ("study", "datasets", "methods", "epochs", "seeds", "evaluations")
 METHODS = {
@@ -87,10 +87,10 @@ def _datasets(study: StudyResults) -> Iterator[dict[str, Any]]:
 
 def _settings(study: StudyResults) -> Iterator[tuple[str, list[str], str | None]]:
     """Each key that has a value, with that value for each data set."""
-    for key, field in Settings.model_fields.items():
+    for key, meaning in meanings().items():
         values = [dataset["recipe"].get(key) for dataset in study.datasets.values()]
         if key not in GRID_KEYS and any(value not in (None, []) for value in values):
-            yield key, list(map(_as_text, values)), field.description
+            yield key, list(map(_as_text, values)), meaning
 
 
 def _as_text(value: Any) -> str:

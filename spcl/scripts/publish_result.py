@@ -7,7 +7,7 @@ from typing import Any
 from spcl.files import replacing, write_json
 from spcl.study import receipts
 from spcl.study.cells import parse_cell
-from spcl.study.settings import Settings
+from spcl.study.settings import KEYS
 from spcl.study.state import RESULT_FORMAT
 from spcl.study.store import Entry
 
@@ -19,7 +19,7 @@ def run(order: dict[str, Any]) -> None:
         with replacing(target.with_suffix(file.suffix)) as scratch:
             shutil.copyfile(file, scratch)
     jobs, details = record["jobs"], dict(record["summary"])
-    settings = {key: value for job in jobs for key, value in job["settings"].items() if key in Settings.model_fields}
+    settings = {key: value for job in jobs for key, value in job["settings"].items() if key in KEYS}
     found = parse_cell(order["path"])
     result = {
         "format": RESULT_FORMAT,

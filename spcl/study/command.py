@@ -14,7 +14,7 @@ from spcl.study.cells import TRAINING, parse_cell
 from spcl.study.keys import parse_pairs, read_keys
 from spcl.study.memory import require_study, saved_cells
 from spcl.study.paths import RESULTS, ROOT
-from spcl.study.settings import Settings
+from spcl.study.settings import KEYS
 from spcl.study.targets import split_target
 from spcl.study.workflow import COMMAND_VARIABLE
 
@@ -56,7 +56,7 @@ def _sort_arguments(arguments: Sequence[str]) -> tuple[list[str], list[str], lis
         name, equals, _ = argument.partition("=")
         flag = argument if argument.startswith("-") else flag
         is_pair = equals and re.fullmatch(r"\w[\w.-]*", name)
-        if is_pair and (not flag.startswith(PAIR_FLAGS) or name in Settings.model_fields):
+        if is_pair and (not flag.startswith(PAIR_FLAGS) or name in KEYS):
             pairs.append(argument)
         else:
             (flags if flag and not argument.startswith(f"{RESULTS}/") else targets).append(argument)

@@ -1,15 +1,15 @@
 """Reading the keys that a user typed. Values stay text here, and `Settings` gives each its type."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import ValidationError
 
 from spcl.errors import UserError, suggest
 from spcl.study.paths import ROOT
-from spcl.study.settings import Settings
+from spcl.study.settings import KEYS, Settings
 
 Keys = dict[str, Any]
 UNSET = ("", "null", "~", "None")
@@ -56,10 +56,23 @@ def lay_over_config(given: Keys) -> Keys:
 
 def to_settings(keys: Mapping[str, Any]) -> Settings:
     """Every fault among `keys` goes into one message."""
+    from pydantic import ValidationError
+
     try:
-        return Settings(**keys)
+        return _reader().validate_python(keys)
     except ValidationError as error:
         raise UserError("\n".join(_explain(fault) for fault in error.errors() if not _follows(fault, keys))) from None
+
+
+def meanings() -> dict[str, str]:
+    return {key: about["description"] for key, about in _reader().json_schema()["properties"].items()}
+
+
+@cache
+def _reader() -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Settings)
 
 
 def _follows(fault: Mapping[str, Any], keys: Mapping[str, Any]) -> bool:
@@ -69,8 +82,8 @@ def _follows(fault: Mapping[str, Any], keys: Mapping[str, Any]) -> bool:
 
 def _explain(fault: Mapping[str, Any]) -> str:
     name, value = fault["loc"][0], fault["input"]
-    if fault["type"] == "extra_forbidden":
-        return f"{name!r} is not a setting. {suggest(name, Settings.model_fields)}"
+    if fault["type"] == "unexpected_keyword_argument":
+        return f"{name!r} is not a setting. {suggest(name, KEYS)}"
     if fault["type"] == "literal_error":
         choices = fault["ctx"]["expected"].split("'")[1::2]
         return f"{name}: {value!r} is not known. {suggest(str(value), choices)}"

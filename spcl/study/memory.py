@@ -15,6 +15,7 @@ from spcl.study.paths import RESULTS
 from spcl.study.plan import Plan, upstream
 from spcl.study.presets import Request
 from spcl.study.published import departures
+from spcl.study.settings import KEYS
 from spcl.study.sources import Source
 from spcl.study.state import State
 
@@ -54,7 +55,7 @@ def save_study(plan: Plan, exhibits: Collection[Exhibit]) -> None:
             name: {
                 "source": asdict(dataset.source),
                 "location": dataset.location,
-                "recipe": dataset.recipe.model_dump(mode="json"),
+                "recipe": dataset.recipe.pick(*KEYS),
                 "departures": departures(dataset.source, dataset.recipe),
             }
             for name, dataset in plan.datasets.items()

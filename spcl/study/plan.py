@@ -1,7 +1,7 @@
 """A study's plan: its cells, and the job behind each of its results."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -70,7 +70,7 @@ class Plan:
         recipe = request.recipe(kind)
         source = source or describe_source(None if kind == OWN_IMAGES else kind, recipe, self.remember)
         scaled = request.scaled_values(kind, source.pretraining_images)
-        self.datasets[source.name] = Dataset(source, location, recipe.model_copy(update=scaled), scaled)
+        self.datasets[source.name] = Dataset(source, location, replace(recipe, **scaled), scaled)
         methods = {cell.method for cell in self.cells if cell.dataset == source.name}
         self._planners[source.name] = Planner(source, self.datasets[source.name].recipe, self.paintings, methods)
         return source.name

@@ -1,6 +1,6 @@
 """The jobs of one data set under one recipe. Each is named by the settings that it reads, and no others."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil
 from typing import Any
@@ -66,7 +66,7 @@ class Planner:
         backend, count = settings.silhouettes, ceil(images / IMAGES_PER_SHARD)
         local = settings.tracer_weights if backend == "tracer" else None
         weights = {} if backend == "grabcut" else {"weights": plan_download(backend, local)}
-        on_device = settings.model_copy(update={"device": "cpu", "threads": 1}) if backend == "grabcut" else settings
+        on_device = replace(settings, device="cpu", threads=1) if backend == "grabcut" else settings
         operations = SILHOUETTE_OPERATIONS[backend] * images / count
         shards = [
             Job(

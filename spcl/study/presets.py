@@ -1,6 +1,6 @@
 """A preset with a user's keys laid over it: the study's grids, and a recipe for each data set."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from pathlib import Path
@@ -59,9 +59,7 @@ class Request:
         if "stored_size" in self.keys:
             return settings
         own = to_settings(self._file["settings"] | recipe)
-        return settings.model_copy(
-            update={"stored_size": round(settings.image_size * own.stored_size / own.image_size)}
-        )
+        return replace(settings, stored_size=round(settings.image_size * own.stored_size / own.image_size))
 
     def scaled_values(self, kind: str, images: int) -> Keys:
         """The preset's values that are too large for `images` pretraining images, made to fit. Never a user's."""
@@ -89,7 +87,7 @@ class Request:
 
 def check_paths(settings: Settings) -> None:
     faults = []
-    for key, path in settings:
+    for key, path in vars(settings).items():
         if isinstance(path, Path) and key != "store" and not path.exists():
             missing = next(part for part in [*reversed(path.parents), path] if not part.exists())
             beside = sorted(other.name for other in missing.parent.glob("[!.]*"))

@@ -1,11 +1,12 @@
 """Every key that a user can set, with its type, range and meaning. Presets override these defaults."""
 
+import json
 import re
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
-
+from spcl.study.checks import After, Before, Limits
 from spcl.study.methods import check_method
 
 
@@ -28,40 +29,43 @@ def _check_name(name: str) -> str:
     return name
 
 
-Several = BeforeValidator(_split)
-Distinct = AfterValidator(lambda items: tuple(dict.fromkeys(items)))
-Ascending = AfterValidator(lambda items: tuple(sorted(set(items))))
-Some = Field(min_length=1)
-Count = Annotated[int, Field(ge=1)]
-Whole = Annotated[int, Field(ge=0)]
-Positive = Annotated[float, Field(gt=0)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Pixels = Annotated[int, Field(ge=16, le=1024)]
-Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Several = Before(_split)
+Distinct = After(lambda items: tuple(dict.fromkeys(items)))
+Ascending = After(lambda items: tuple(sorted(set(items))))
+Some = Limits(min_length=1)
+Count = Annotated[int, Limits(ge=1)]
+Whole = Annotated[int, Limits(ge=0)]
+Positive = Annotated[float, Limits(gt=0)]
+Share = Annotated[float, Limits(ge=0, le=1)]
+Pixels = Annotated[int, Limits(ge=16, le=1024)]
+Location = Annotated[Path, After(lambda path: path.expanduser().absolute())]
 Dataset = Literal["shapes", "imagenette", "stl10", "imagenet100"]
 Evaluation = Literal["linear", "knn", "style", "smoothgrad", "ami"]
-Method = Annotated[str, AfterValidator(check_method)]
+Method = Annotated[str, After(check_method)]
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+@dataclass(frozen=True)
+class Settings:
+    """`keys.to_settings` makes one from what a user typed, and checks it."""
+
+    __pydantic_config__: ClassVar = {"extra": "forbid", "allow_inf_nan": False, "use_attribute_docstrings": True}
 
     # The study
     preset: Literal["demo", "quick", "paper"] = "demo"
     """The recipe and grid that your keys are laid over. `quick` when `images` is given."""
-    study: Annotated[str, AfterValidator(_check_name)] | None = None
+    study: Annotated[str, After(_check_name)] | None = None
     """Name of the folder under results/. Default: the preset's name."""
-    datasets: Annotated[tuple[Dataset, ...], Several, Distinct, Some] = ("shapes",)
+    datasets: Annotated[tuple[Dataset, ...], Some, Several, Distinct] = ("shapes",)
     """Built-in data sets."""
-    methods: Annotated[tuple[Method, ...], Several, Distinct, Some] = ("random", "moco", "pcl", "spcl", "spcl+moco")
+    methods: Annotated[tuple[Method, ...], Some, Several, Distinct] = ("random", "moco", "pcl", "spcl", "spcl+moco")
     """moco, pcl, spcl, shapeproto, A+B for a hybrid, and the controls random, spcl-shuffled, spcl-box."""
-    epochs: Annotated[tuple[Annotated[int, Field(ge=1, le=100_000)], ...], Several, Ascending, Some] = (20,)
+    epochs: Annotated[tuple[Annotated[int, Limits(ge=1, le=100_000)], ...], Some, Several, Ascending] = (20,)
     """Epoch budgets. Each is its own cosine run."""
-    seeds: Annotated[tuple[Annotated[int, Field(ge=0, lt=2**31)], ...], Several, Ascending, Some] = (0,)
+    seeds: Annotated[tuple[Annotated[int, Limits(ge=0, lt=2**31)], ...], Some, Several, Ascending] = (0,)
     """Two or more give intervals and verdicts."""
-    evaluations: Annotated[tuple[Evaluation, ...], Several, Distinct, Some] = ("linear", "knn", "style", "smoothgrad")
+    evaluations: Annotated[tuple[Evaluation, ...], Some, Several, Distinct] = ("linear", "knn", "style", "smoothgrad")
     """What to measure in each cell."""
-    store: Location = Field(Path("store"), validate_default=True)
+    store: Location = field(default_factory=Path("store").absolute)
     """Where work that all studies share is kept."""
 
     # Data
@@ -79,9 +83,9 @@ class Settings(BaseModel):
     """An Imagenette archive or unpacked folder that you have, in place of the download."""
     stl10: Location | None = None
     """An STL-10 archive or unpacked folder that you have, in place of the download."""
-    shapes_per_class: Annotated[int, Field(ge=4, le=100_000)] = 300
+    shapes_per_class: Annotated[int, Limits(ge=4, le=100_000)] = 300
     """Training images of each class in `shapes`."""
-    val_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    val_fraction: Annotated[float, Limits(gt=0, lt=1)] = 0.2
     """Share of each class to hold out where spcl makes the split."""
     tuning: bool = False
     """Score on `val_fraction` of the training images, held out, and leave the validation images unread."""
@@ -115,17 +119,17 @@ class Settings(BaseModel):
     """Output size of the projection head."""
     image_size: Pixels = 224
     """Side of the views that the network sees."""
-    centre_crop: Annotated[float, Field(gt=0, le=1)] = 0.875
+    centre_crop: Annotated[float, Limits(gt=0, le=1)] = 0.875
     """Share of the shorter side that unaugmented views keep."""
-    batch_size: Annotated[int, Field(ge=2)] = 128
+    batch_size: Annotated[int, Limits(ge=2)] = 128
     """Images a step, over all GPUs."""
     batch_norm_groups: Count = 8
     """Parts of a batch that are normalised apart. Keys are shuffled among them."""
     lr: Positive = 0.03
     """Initial learning rate of the cosine schedule."""
-    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    momentum: Annotated[float, Limits(ge=0, lt=1)] = 0.9
     """SGD's momentum."""
-    weight_decay: Annotated[float, Field(ge=0)] = 1e-4
+    weight_decay: Annotated[float, Limits(ge=0)] = 1e-4
     """SGD's weight decay."""
     key_momentum: Share = 0.999
     """Momentum of the key encoder."""
@@ -133,21 +137,21 @@ class Settings(BaseModel):
     """τ of InfoNCE, and the mean concentration of the prototypes."""
     queue_size: Count = 1024
     """Negative keys."""
-    clusters: Annotated[tuple[Annotated[int, Field(ge=2)], ...], Several, Ascending, Some] = (2000, 4000, 6000)
+    clusters: Annotated[tuple[Annotated[int, Limits(ge=2)], ...], Some, Several, Ascending] = (2000, 4000, 6000)
     """K of each clustering."""
     num_negative_prototypes: Count = 1024
     """Prototypes to contrast with an image's own, capped at what exists."""
-    concentration_alpha: Positive = 10
+    concentration_alpha: Positive = 10.0
     """α, which keeps small clusters from getting too large a concentration."""
     warmup_epochs: Whole = 20
     """Epochs of InfoNCE alone at the start."""
     switch_epoch: Count = 100
     """Epochs after which a hybrid changes to its second method."""
-    crop_scale: Annotated[float, Field(gt=0, le=1)] = 0.2
+    crop_scale: Annotated[float, Limits(gt=0, le=1)] = 0.2
     """Least share of an image's area that a random crop keeps."""
     jitter: Share = 0.4
     """Strength of brightness, contrast and saturation jitter."""
-    hue_jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+    hue_jitter: Annotated[float, Limits(ge=0, le=0.5)] = 0.1
     """Strength of hue jitter."""
     jitter_probability: Share = 0.8
     """Share of views whose colours are jittered."""
@@ -169,9 +173,9 @@ class Settings(BaseModel):
     """Batch size of the `sgd` probe."""
     knn_neighbours: Count = 20
     """Neighbours that vote in `knn`."""
-    smoothgrad_count: Annotated[int, Field(ge=1, le=64)] = 4
+    smoothgrad_count: Annotated[int, Limits(ge=1, le=64)] = 4
     """Held-out images to pick, by a fixed seed."""
-    smoothgrad_images: Annotated[tuple[str, ...], BeforeValidator(_split_paths), Distinct] = ()
+    smoothgrad_images: Annotated[tuple[str, ...], Before(_split_paths), Distinct] = ()
     """Held-out images to use instead, by their paths within the data set."""
     smoothgrad_samples: Count = 50
     """Noisy copies of each image."""
@@ -181,15 +185,18 @@ class Settings(BaseModel):
     # The machine. None of these is part of a result's name.
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` takes a GPU if there is one."""
-    gpus: Annotated[int, Field(ge=0, le=64)] = 1
+    gpus: Annotated[int, Limits(ge=0, le=64)] = 1
     """GPUs for a training job. 0 asks a cluster for none. With device=cpu, the number of processes."""
-    threads: Annotated[int, Field(ge=1, le=1024)] = 8
+    threads: Annotated[int, Limits(ge=1, le=1024)] = 8
     """CPU threads a job."""
     compile: Literal["auto"] | bool = "auto"
     """Whether to compile the training step. `auto` does on a GPU."""
-    checkpoint_seconds: Annotated[float, Field(ge=0)] = 180
+    checkpoint_seconds: Annotated[float, Limits(ge=0)] = 180.0
     """Time between saves of a running training job."""
 
     def pick(self, *keys: str) -> dict[str, Any]:
         """The values of `keys`, as JSON holds them."""
-        return self.model_dump(mode="json", include=set(keys))
+        return json.loads(json.dumps({key: getattr(self, key) for key in KEYS if key in keys}, default=str))
+
+
+KEYS = tuple(each.name for each in fields(Settings))

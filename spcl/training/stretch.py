@@ -19,7 +19,7 @@ from spcl.errors import UserError
 from spcl.files import replacing, write_csv
 from spcl.progress import progress
 from spcl.study.jobs import Task
-from spcl.study.settings import Settings
+from spcl.study.settings import KEYS, Settings
 from spcl.training.checkpoints import BACKBONE, STATE, save_checkpoint
 from spcl.training.learner import Learner
 from spcl.training.processes import Processes
@@ -30,9 +30,7 @@ log = logging.getLogger(__name__)
 
 
 def settings_of(task: Task) -> Settings:
-    return Settings(
-        **{key: value for key, value in {**task.settings, **task.options}.items() if key in Settings.model_fields}
-    )
+    return Settings(**{key: value for key, value in {**task.settings, **task.options}.items() if key in KEYS})
 
 
 def save_untrained(task: Task) -> dict[str, Any]:

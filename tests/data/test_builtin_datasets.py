@@ -21,12 +21,12 @@ from spcl.data.packed import UNLABELLED
 from spcl.data.shapes import draw_shape
 from spcl.errors import UserError
 from spcl.study import downloads
-from spcl.study.settings import Settings
+from spcl.study.keys import to_settings
 from spcl.study.sources import SHAPE_CLASSES, describe_source
 
 
 def describe(name, **keys):
-    return describe_source(name, Settings(**keys), remember=False)
+    return describe_source(name, to_settings(keys), remember=False)
 
 
 def imagenet(folder, **keys):

@@ -17,7 +17,7 @@ from spcl.errors import UserError
 from spcl.scripts import pack_masks
 from spcl.study import folders
 from spcl.study.jobs import Job, Task
-from spcl.study.settings import Settings
+from spcl.study.keys import to_settings
 from spcl.study.sources import Source, describe_source, plan_data, plan_silhouette_pack
 
 
@@ -36,7 +36,7 @@ def differing(before, after):
 
 
 def describe(images, **settings):
-    return describe_source(None, Settings(images=images, **settings), remember=False)
+    return describe_source(None, to_settings({"images": images, **settings}), remember=False)
 
 
 def touch(root, *paths):
@@ -92,7 +92,7 @@ def test_a_moved_folder_with_junk_reuses_the_index(tmp_path, given):
 
 
 def test_a_remembered_source_plans_without_its_folder(given):
-    settings = Settings(**given, stored_size=16)
+    settings = to_settings(given | {"stored_size": 16})
     saved, before = json.dumps(asdict(describe_source(None, settings, remember=False))), keys(**given)
     shutil.rmtree(given["images"])
     jobs = plan_data(Source(**json.loads(saved)), settings, True, {})
@@ -112,7 +112,7 @@ def test_a_change_after_planning_is_noticed(tmp_path, given, folder, indexed):
 
 def test_digests_are_cached_only_when_asked_and_never_stale(tmp_path, given, monkeypatch):
     monkeypatch.setattr(folders, "SETTLED_NANOSECONDS", 0)
-    settings = Settings(**given, store=tmp_path / "store")
+    settings = to_settings(given | {"store": tmp_path / "store"})
     first = describe_source(None, settings, remember=False)
     assert not settings.store.exists()
     describe_source(None, settings, remember=True)

@@ -47,7 +47,7 @@ def test_a_shared_run_equals_a_straight_one_bit_for_bit():
         name: read_pack(plan.store / job.stage / job.key)
         for name, job in (("images", planner.data.train), ("masks", planner.masks))
     }
-    straight = tiny.trainer(data, budget=4, **planner.settings.model_dump())
+    straight = tiny.trainer(data, budget=4, **vars(planner.settings))
     tiny.train(straight, "moco", "spcl", "pcl", "pcl")
     entry = plan.store / read_json(STUDY / "cells/photos/spcl+pcl/e4/seed0/training.json")["provenance"]["entry"]
     shared = under("learner.", load_checkpoint(entry / STATE)[0])

@@ -10,7 +10,7 @@ from spcl.study.cells import Cell
 from spcl.study.keys import parse_pairs
 from spcl.study.overview import draw_tree, summarise
 from spcl.study.plan import upstream
-from spcl.study.settings import Settings
+from spcl.study.settings import KEYS
 from spcl.study.targets import choose_request, choose_work
 from spcl.study.tree import path_to
 
@@ -97,7 +97,7 @@ def test_a_setting_changes_exactly_what_depends_on_it(pairs, retrained, evaluate
 
 def test_every_setting_of_a_recipe_is_part_of_some_key():
     jobs = upstream(work(f"{OWN} probe=sgd").plan.results.values()).values()
-    unnamed = set(Settings.model_fields) - {key for job in jobs for key in job.settings}
+    unnamed = set(KEYS) - {key for job in jobs for key in job.settings}
     grid = {"preset", "study", "datasets", "methods", "epochs", "seeds", "evaluations", "warmup_epochs", "switch_epoch"}
     machine = {"store", "device", "gpus", "threads", "compile", "checkpoint_seconds", "tracer_weights", "adain_weights"}
     by_content = {"images", "imagenet", "imagenette", "stl10", "styles", "paintings", "silhouettes"}

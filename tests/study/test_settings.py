@@ -14,7 +14,7 @@ from spcl.study.paths import ROOT
 from spcl.study.plan import Plan
 from spcl.study.presets import Request
 from spcl.study.published import departures
-from spcl.study.settings import Settings
+from spcl.study.settings import KEYS, Settings
 from spcl.study.targets import choose_request
 
 CLEAN = "study: 2024_01\nlr: 0.001\nepochs: [10, 20]\nmethods: [moco, spcl+moco]\ntuning: true\n"
@@ -75,9 +75,9 @@ def test_the_shipped_config_documents_every_key_and_overrides_none():
     assert read_keys(ROOT / "config.yaml") == {}
     Path("all.yaml").write_text("\n".join(re.findall(r"^# (\w+: .*)$", text, re.MULTILINE)))
     keys = read_keys(Path("all.yaml"))
-    assert list(keys) == list(Settings.model_fields)
+    assert list(keys) == list(KEYS)
     shown, defaults = to_settings(keys), Settings()
-    assert all(value in (getattr(shown, key), None, ()) for key, value in defaults)
+    assert all(value in (getattr(shown, key), None, ()) for key, value in vars(defaults).items())
 
 
 @pytest.mark.parametrize(
