@@ -27,15 +27,16 @@ if __name__ == "__main__":
     settings, planner = dataset.recipe, plan.planner(name)
     device = claim_device(settings.device, settings.threads)
     train, val = (read_pack(plan.store / job.stage / job.key) for job in (planner.data.train, planner.val))
-    scores = {"spcl": [], "torchvision": []}
-    for cell in sorted(cell for cell in plan.cells if cell[1:3] == ("moco", epochs)):
+    cells, theirs = sorted(cell for cell in plan.cells if cell[1:3] == ("moco", epochs)), []
+    for cell in cells:
         torch.manual_seed(cell.seed)
         peer = TorchvisionMoco(settings, [Path(dataset.source.folder, path) for path in train.manifest.paths], device)
         for epoch in range(epochs):
             peer.train_epoch(epoch / epochs)
         subject = Subject(peer.query.backbone, 0, settings.image_size, settings.centre_crop, device, {})
         probe = fit_logistic(subject.features(train), train.manifest.labels, len(train.manifest.classes))
-        scores["torchvision"].append(accuracy(predict(probe(subject.features(val)), val.manifest))["top1"])
-        scores["spcl"].append(read_json(plan.folder / cell.result("linear"))["metrics"]["top1"])
-        print(f"seed {cell.seed}:", *(f"{who} {values[-1]:.1f}" for who, values in scores.items()), flush=True)
-    print(*(f"{who} {estimate(values).text()}" for who, values in scores.items()), sep="\n")
+        theirs.append(accuracy(predict(probe(subject.features(val)), val.manifest))["top1"])
+        print(f"torchvision, seed {cell.seed}: {theirs[-1]:.2f}", flush=True)
+    ours = [read_json(plan.folder / cell.result("linear"))["metrics"]["top1"] for cell in cells]
+    for who, scores in (("torchvision", theirs), ("spcl", ours)):
+        print(who, estimate(scores).text(), [round(score, 1) for score in scores])
