@@ -25,9 +25,9 @@ SMALL = (
 )
 
 
-def run_here(*pairs, targets=(), retrain=(), report=False):
+def run_here(*pairs, targets=(), retrain=(), report=False, force=False):
     """Returns how many jobs of each stage ran."""
-    run = Run(choose_request(parse_pairs(pairs), targets), targets, retrain, real=True)
+    run = Run(choose_request(parse_pairs(pairs), targets), targets, retrain, real=True, force=force)
     ran = Counter()
     try:
         for rule, name in run.orders:  # inputs come first

@@ -25,8 +25,10 @@ RESULT_NAMES = (TRAINING, *get_args(Evaluation), *SAMPLES)
 
 
 class Run:
-    def __init__(self, request: Request, targets: Sequence[str], retrain: Sequence[str], real: bool) -> None:
-        """Only a `real` run writes anything."""
+    def __init__(
+        self, request: Request, targets: Sequence[str], retrain: Sequence[str], real: bool, force: bool = False
+    ) -> None:
+        """Only a `real` run writes anything. With `force`, evaluations among the targets are run again."""
         self.folder = RESULTS / request.study
         self._lock = FileLock(self.folder / JOBS / "lock", blocking=False, thread_local=False)
         self._replaced_file = self.folder / JOBS / "replacing.json"
@@ -35,7 +37,7 @@ class Run:
                 self._take_lock()
             self.work = work = choose_work(request, targets, remember=real)
             self.plan, self.state = work.plan, State(work.plan)
-            self._replaced = self._entries_to_replace(retrain)
+            self._replaced = self._entries_to_replace(retrain, targets if force else ())
             wanted = upstream(self.plan.results[path] for path in work.wanted_results)
             redo = {key: job for key, job in wanted.items() if key in self._replaced}
             self.jobs, self.results = self.state.work_left(work.wanted_results, redo)
@@ -77,7 +79,7 @@ class Run:
                 f"Another run is working on {self.folder}. Wait for it, or give this one its own study=NAME."
             ) from None
 
-    def _entries_to_replace(self, retrain: Sequence[str]) -> dict[str, str]:
+    def _entries_to_replace(self, retrain: Sequence[str], forced: Sequence[str]) -> dict[str, str]:
         """The id of each finished entry that is to be made again, by key. One that a kill left undone still is."""
         jobs = upstream(self.plan.results.values())
         ids = {key: record["id"] for key, job in jobs.items() if (record := self.state.record(job))}
@@ -89,15 +91,15 @@ class Run:
             stretches = self.plan.planner(found[0].dataset).training(found[0])
             if stretches[-1].key not in keys:
                 keys |= {job.key for job in stretches}
-        keys |= {job.key for job in self._deleted_evaluations()}
+        keys |= {job.key for job in self._evaluations_to_repeat({split_target(target)[1] for target in forced})}
         return {key: ids[key] for key in keys if key in ids}
 
-    def _deleted_evaluations(self) -> Iterator[Job]:
+    def _evaluations_to_repeat(self, forced: set[str]) -> Iterator[Job]:
         """Deleting an evaluation's file asks for it to be run again, not copied from the store."""
         for path in self.work.wanted_results:
             job = self.plan.results[path]
             gone = self.state.result(path) is None and receipts.read_receipt(self.folder, path) == job.key
-            if gone and job.stage.startswith("evaluate_"):
+            if (gone or path in forced) and job.stage.startswith("evaluate_"):
                 yield job
 
     def _is_written(self, exhibit: Exhibit) -> bool:

@@ -20,8 +20,8 @@ from spcl.study.targets import choose_request
 
 COMMAND_VARIABLE = "SPCL_COMMAND"  # how `spcl run` hands over settings, out of reach of --config's parsing
 NO_FORCING = (
-    "Snakemake's --force, --forceall and --forcerun would only copy finished work from the store. To train a "
-    "cell again, use `spcl run --retrain CELL`. To score it or draw a figure again, delete that file."
+    "Snakemake's --forceall and --forcerun would only copy finished work from the store. To train a "
+    "cell again, use `spcl run --retrain CELL`. To score it or draw a figure again, name its file with --force."
 )
 
 
@@ -43,9 +43,9 @@ class Workflow:
             request = choose_request(self._given_keys() | command.get("keys", {}), targets)
             if targets and "all" in asked.targets:
                 targets.append(str(RESULTS / request.study / "report.html"))
-            if real and (asked.forceall or asked.forcetargets or asked.forcerun):
+            if real and (asked.forceall or asked.forcerun):
                 raise UserError(NO_FORCING)
-            run = Run(request, targets, command.get("retrain", []), real)
+            run = Run(request, targets, command.get("retrain", []), real, asked.forcetargets)
         except (UserError, OSError) as error:
             sys.exit(f"spcl: {describe_failure(error)}")
         for note in run.notes():

@@ -95,6 +95,12 @@ def test_a_replaced_held_out_image_is_scored_again_without_training():
     assert set(run_here(*BASE)) == {"index_images", "pack_images", "collect_samples", "evaluate_linear", "evaluate_knn"}
 
 
+def test_force_scores_its_target_again_without_training():
+    run_here(*BASE)
+    assert run_here(targets=[str(CELL / "knn.json")], force=True) == {"evaluate_knn": 1}
+    assert not run_here(*BASE)
+
+
 def test_finished_results_outlive_their_store():
     run_here(*BASE)
     shutil.rmtree("store")
