@@ -9,11 +9,16 @@ class UserError(Exception):
     """Shown without a traceback. The message names the cause and the way out."""
 
 
+def nearest(word: str, valid: Iterable[str]) -> str:
+    """A sentence that names the valid choice nearest to `word`, or nothing if none is near."""
+    found = get_close_matches(word.lower(), list(valid), n=1, cutoff=0.5)
+    return f"Did you mean {found[0]!r}?" if found else ""
+
+
 def suggest(word: str, valid: Iterable[str]) -> str:
-    """A sentence that names the valid choice nearest to `word`, or all of them if none is near."""
+    """The nearest valid choice, or else all of them."""
     choices = list(valid)
-    nearest = get_close_matches(word.lower(), choices, n=1, cutoff=0.5)
-    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."
+    return nearest(word, choices) or f"Choose from: {', '.join(choices)}."
 
 
 def describe_failure(error: UserError | OSError) -> str:

@@ -52,6 +52,14 @@ def _as_text(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 
 
+def read_csv(path: Path) -> list[dict[str, str]]:
+    try:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            return list(csv.DictReader(file))
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise UserError(f"Cannot read {path} as CSV in UTF-8: {error}.") from error
+
+
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())

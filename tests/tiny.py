@@ -8,6 +8,7 @@ from spcl.data.packed import Manifest, Pack
 from spcl.data.shapes import draw_shape
 from spcl.study.settings import Settings
 from spcl.study.sources import SHAPE_CLASSES
+from spcl.training.processes import Processes
 from spcl.training.trainer import Trainer
 
 RECIPE = {
@@ -30,11 +31,11 @@ def packs(count=50, seed=0):
     }
 
 
-def trainer(data=None, seed=0, budget=4, processes=None, **keys):
+def trainer(data=None, seed=0, budget=4, processes=None, phase="moco", tables=None, **keys):
     settings = Settings(**RECIPE | keys)
     device = torch.device(settings.device)
     batches = {name: Batches(pack, device) for name, pack in (data or packs()).items()}
-    return Trainer(settings, seed, budget, batches, device, *([processes] if processes else []))
+    return Trainer(settings, seed, budget, batches, device, processes or Processes(), phase, tables or {})
 
 
 def train(trainer, *phases):

@@ -16,6 +16,7 @@ LUMA = (0.2989, 0.587, 0.114)
 SIGMA_RANGE = (0.1, 2.0)
 BLUR_RADIUS = 6  # three times the largest σ
 BLENDS = 7  # three before the hue shift, three after it, and grey
+COLUMNS = 3 * BLENDS + 2  # of an appearance's table
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Appearance:
     sigma: np.ndarray  # (N,) of the blur, or 0
 
     def table(self) -> np.ndarray:
-        """(N, 3 × BLENDS + 2) float32 for `recolour` and `blur`: the blends' weights, the hue shift and σ."""
+        """(N, COLUMNS) float32 for `recolour` and `blur`: the blends' weights, the hue shift and σ."""
         rows = np.arange(len(self.order))
         blends = np.zeros((len(rows), BLENDS, 3), np.float32)  # weights of the image, its grey and its mean grey
         blends[..., 0] = 1

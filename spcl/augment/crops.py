@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spcl.data.packed import Pack
+
 ASPECT_RANGE = (3 / 4, 4 / 3)
 ATTEMPTS = 10
 
@@ -54,6 +56,19 @@ def centre_view(pixels: Tensor, sizes: Tensor, size: int, fraction: float) -> Te
     """The central square whose side is `fraction` of each original's shorter side. See `crop`."""
     extent = fraction * sizes.amin(dim=1, keepdim=True) / sizes
     return crop(pixels, torch.cat([(1 - extent) / 2, extent], dim=1), size)
+
+
+def central_views(
+    pack: Pack, rows: np.ndarray, size: int, fraction: float, device: torch.device | None = None
+) -> Tensor:
+    """`centre_view` of a few of a pack's rows."""
+    pixels, sizes = (torch.from_numpy(array[rows]).to(device) for array in (pack.pixels, pack.manifest.sizes))
+    return centre_view(pixels, sizes, size, fraction)
+
+
+def as_uint8(views: Tensor) -> np.ndarray:
+    """(..., C, H, W) on the scale 0 to 255, to pictures (..., H, W, C)."""
+    return views.movedim(-3, -1).round().clamp(0, 255).byte().cpu().numpy()
 
 
 def whole_view(pixels: Tensor, size: int) -> Tensor:

@@ -1,12 +1,14 @@
-"""What the network sees: MoCo v2's random views, and the plain central one."""
+"""What the network sees: random views, plain or shape-focused, normalised."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from spcl.augment.appearance import Strengths, blur, draw_appearance, recolour
+from spcl.augment.appearance import COLUMNS, Strengths, blur, draw_appearance, recolour
 from spcl.augment.crops import crop, draw_boxes
 
 MEAN = (0.485, 0.456, 0.406)
@@ -28,13 +30,34 @@ class Views:
     crop_scale: float
     strengths: Strengths
 
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "Views":
+        strengths = Strengths(**{key: settings[key] for key in Strengths.__annotations__})
+        return cls(settings["image_size"], settings["crop_scale"], strengths)
+
     def draw(self, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """One row of parameters for each original of `sizes` (N, 2)."""
         boxes = draw_boxes(sizes, self.crop_scale, rng)
         return np.column_stack([boxes, draw_appearance(len(sizes), self.strengths, rng).table()])
 
-    def make(self, pixels: Tensor, parameters: Tensor) -> Tensor:
-        """Normalised views of `pixels` (B, 3, S, S) uint8."""
-        boxes, appearance = parameters[:, :4], parameters[:, 4:]
-        images = recolour(crop(pixels, boxes, self.size).div_(255), appearance)
-        return normalise(blur(images, appearance) if self.strengths.blur_probability else images)
+    def add_background(self, parameters: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Make drawn views shape-focused: the background gets an appearance of its own."""
+        return np.column_stack([parameters, draw_appearance(len(parameters), self.strengths, rng).table()])
+
+    def make(self, pixels: Tensor, parameters: Tensor, masks: Tensor | None = None) -> Tensor:
+        """Normalised views of `pixels` (B, 3, S, S) uint8. Shape-focused ones need `masks` (B, 1, S, S) uint8."""
+        return normalise(self.pictures(pixels, parameters, masks))
+
+    def pictures(self, pixels: Tensor, parameters: Tensor, masks: Tensor | None = None) -> Tensor:
+        """The views in [0, 1]. A shape-focused one is m·A₁(x) + (1 − m)·A₂(x), with x and m cut by the same box."""
+        boxes, (appearance, *background) = parameters[:, :4], parameters[:, 4:].split(COLUMNS, dim=1)
+        images = crop(pixels, boxes, self.size).div_(255)
+        if not background:
+            return self._change(images, appearance)
+        assert masks is not None
+        ground = self._change(images.clone(), background[0])
+        return ground.lerp_(self._change(images, appearance), crop(masks, boxes, self.size).div_(255))
+
+    def _change(self, images: Tensor, appearance: Tensor) -> Tensor:
+        images = recolour(images, appearance)
+        return blur(images, appearance) if self.strengths.blur_probability else images

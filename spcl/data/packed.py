@@ -6,13 +6,14 @@
 Photographs have three channels. Silhouettes have one, 255 on the object, and their photographs' manifest.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from spcl.files import check_format, read_json, replacing, write_json
+from spcl.study.paintings import STYLE_ROLE
 
 FORMAT = 1
 UNLABELLED = -1
@@ -27,6 +28,10 @@ class Manifest:
 
     def __len__(self) -> int:
         return len(self.paths)
+
+    @property
+    def labelled_rows(self) -> np.ndarray:
+        return np.flatnonzero(self.labels != UNLABELLED)
 
 
 @dataclass(frozen=True)
@@ -68,3 +73,10 @@ def read_manifest(folder: Path) -> Manifest:
 
 def read_pack(folder: Path) -> Pack:
     return Pack(read_manifest(folder), np.load(folder / "pixels.npy", mmap_mode="r"))
+
+
+def styled_packs(inputs: Mapping[str, Path]) -> dict[str, Pack]:
+    """Those among a job's inputs, by their paintings' names."""
+    return {
+        role.removeprefix(STYLE_ROLE): read_pack(path) for role, path in inputs.items() if role.startswith(STYLE_ROLE)
+    }

@@ -15,10 +15,10 @@ from spcl.devices import autocast
 from spcl.errors import UserError
 from spcl.evaluation.subject import Subject, labelled_rows
 from spcl.progress import progress
+from spcl.randomness import generator
+from spcl.study.store import CLASSIFIER
 from spcl.training.checkpoints import load_checkpoint, save_checkpoint
-from spcl.training.randomness import generator
 
-CLASSIFIER = "classifier.safetensors"
 CROP_SCALE = 0.08  # RandomResizedCrop's default, which PCL's probe uses
 MILESTONES = (0.6, 0.8)  # appendix E: epochs 60 and 80 of 100, and 12 and 16 of 20
 MOMENTUM = 0.9

@@ -17,8 +17,8 @@ from spcl.errors import UserError
 from spcl.models.backbones import build_backbone
 from spcl.models.inference import embed
 from spcl.study.jobs import Task
-from spcl.study.store import read_record
-from spcl.training.checkpoints import BACKBONE, load_checkpoint
+from spcl.study.store import BACKBONE, read_record
+from spcl.training.checkpoints import load_checkpoint
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,33 @@
 from collections import OrderedDict
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from spcl.study.networks import TIMM
 
 SMALL_WIDTHS = (16, 32, 64, 128)
 
 
 def build_backbone(name: str) -> tuple[nn.Module, int]:
-    """An untrained backbone and its width. A torchvision network keeps its key names."""
+    """An untrained backbone and its width. A torchvision or timm network keeps its key names."""
     if name == "small":
         return _small_resnet(), SMALL_WIDTHS[-1]
-    import torchvision  # takes seconds, which the small network's jobs need not spend
+    if name.startswith(TIMM):
+        import timm  # these take seconds, which the small network's jobs need not spend
+
+        network = timm.create_model(name.removeprefix(TIMM), num_classes=0)
+        for module in network.modules():  # their draws would not derive from the seed, so no run could resume exactly
+            if isinstance(module, timm.layers.DropPath):
+                module.drop_prob = 0
+            elif isinstance(module, nn.Dropout):
+                module.p = 0
+        with torch.no_grad():
+            side = network.pretrained_cfg["input_size"][-1]  # type: ignore[index]
+            width = network.eval()(torch.zeros(1, 3, side, side)).shape[1]
+        return network.train(), width
+    import torchvision
 
     network = torchvision.models.get_model(name)
     width = network.fc.in_features

@@ -1,5 +1,8 @@
 """A backbone with MoCo v2's projection head, whose batch norm works in groups."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -10,27 +13,59 @@ STATISTICS_KEPT_EACH_STEP = 0.9  # torch's default, whatever the number of group
 
 
 class Encoder(nn.Module):
-    """Images (B, 3, H, W) to unit embeddings (B, D), float32."""
+    """Images (B, 3, H, W) to unit embeddings (B, D), float32. Each earlier head appends D more columns."""
 
     def __init__(self, backbone: str, embedding_size: int, groups: int = 1) -> None:
         super().__init__()
+        self.embedding_size = embedding_size
         self.backbone, width = build_backbone(backbone)
-        self.head = nn.Sequential(nn.Linear(width, width), nn.ReLU(inplace=True), nn.Linear(width, embedding_size))
-        for parent in list(self.backbone.modules()):
-            for name, norm in parent.named_children():
-                if isinstance(norm, nn.BatchNorm2d) and groups > 1:
-                    setattr(parent, name, GroupedBatchNorm(norm.num_features, groups))
+        self.head = _projection(width, embedding_size)
+        self.earlier_heads = nn.ModuleDict()
+        normalise_in_groups(self.backbone, groups)
+
+    def add_heads(self, layers: Sequence[int]) -> None:
+        """On the pooled output of each of these stages of a ResNet."""
+        for name in (f"layer{layer}" for layer in layers):
+            norms = [part for part in self.backbone.get_submodule(name).modules() if isinstance(part, nn.BatchNorm2d)]
+            self.earlier_heads[name] = _projection(norms[-1].num_features, self.embedding_size)
 
     def forward(self, images: Tensor) -> Tensor:
-        return F.normalize(self.head(self.backbone(images)).float(), dim=1)
+        if not self.earlier_heads:
+            return F.normalize(self.head(self.backbone(images)).float(), dim=1)
+        maps, earlier = images, []
+        for name, part in self.backbone.named_children():
+            maps = part(maps)
+            if name in self.earlier_heads:
+                earlier.append(self.earlier_heads[name](maps.mean(dim=(2, 3))))
+        return torch.cat([F.normalize(each.float(), dim=1) for each in (self.head(maps.flatten(1)), *earlier)], dim=1)
+
+
+def _projection(width: int, embedding_size: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(width, width), nn.ReLU(inplace=True), nn.Linear(width, embedding_size))
+
+
+def normalise_in_groups(network: nn.Module, groups: int) -> None:
+    """Make every batch norm of an untrained `network` work on each of `groups` parts of a batch apart."""
+    for parent in list(network.modules()) if groups > 1 else ():
+        for name, norm in parent.named_children():
+            if type(norm) is nn.BatchNorm2d and norm.affine:
+                setattr(parent, name, GroupedBatchNorm(norm, groups))
+            elif isinstance(norm, nn.BatchNorm2d):  # timm's have an activation inside, which must stay
+                norm.momentum = 1 - STATISTICS_KEPT_EACH_STEP ** (1 / groups)
+                norm.forward = partial(_part_by_part, norm, groups)  # type: ignore[method-assign]
+
+
+def _part_by_part(norm: nn.BatchNorm2d, groups: int, features: Tensor) -> Tensor:
+    return torch.cat([type(norm).forward(norm, part) for part in features.chunk(groups if norm.training else 1)])
 
 
 class GroupedBatchNorm(nn.BatchNorm2d):
     """In training, each of `groups` equal parts of a batch is normalised apart, as on so many GPUs in MoCo."""
 
-    def __init__(self, channels: int, groups: int) -> None:
+    def __init__(self, plain: nn.BatchNorm2d, groups: int) -> None:
         momentum = 1 - STATISTICS_KEPT_EACH_STEP ** (1 / groups)
-        super().__init__(channels, momentum=momentum)
+        super().__init__(plain.num_features, plain.eps, momentum)
+        self.load_state_dict(plain.state_dict())  # some networks start a block's last norm at zero
         self.groups = groups
         self.shares: Tensor  # (G, 1) what each group leaves in the running statistics after a step
         self.register_buffer(

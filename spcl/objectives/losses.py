@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from spcl.objectives.prototypes import LEFT_OUT
+
 
 def info_nce(queries: Tensor, keys: Tensor, negatives: Tensor, temperature: float) -> Tensor:
     """Equation 1: `queries` (B, D) are v, `keys` (B, D) their positives v′, and `negatives` (Q, D) the queue."""
@@ -23,11 +25,12 @@ def proto_nce(
     `prototypes` (K, D) are c or s, `concentrations` (K,) are φ, and `own` (B,) is each query's cluster p.
     `contrasted` (B, K) says which prototypes enter each denominator; by default all do. Each counts once,
     as in the paper. PCL's code counts a prototype again for every image of the batch that shares it.
+    A query whose cluster is LEFT_OUT adds zero to the mean.
     """
     logits = queries @ prototypes.T / concentrations  # (B, K)
     if contrasted is not None:
         logits = logits.masked_fill(~contrasted, -torch.inf)
-    return F.cross_entropy(logits, own)
+    return F.cross_entropy(logits, own, ignore_index=LEFT_OUT, reduction="sum") / len(own)
 
 
 def choose_contrasted(ranks: Tensor, filled: Tensor, own: Tensor, negatives: int) -> Tensor:

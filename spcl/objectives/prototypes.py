@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from spcl.objectives.kmeans import kmeans
 
+LEFT_OUT = -1  # the assignment of an image that was not clustered
 CLIP_PERCENTILES = (0.1, 0.9)
 LEAST_SPREAD = 1e-4  # below this, distances between unit vectors are rounding error
 LEAST_SHARE_OF_TEMPERATURE = 0.1

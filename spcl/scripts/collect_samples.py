@@ -5,17 +5,20 @@ from typing import Any
 import numpy as np
 
 from spcl.data.decode import read_image, resize
-from spcl.data.packed import Pack, read_manifest, read_pack
-from spcl.evaluation.samples import STYLE_ROLE, as_uint8, pick_rows, pictures, styled_packs
+from spcl.data.packed import read_manifest, read_pack, styled_packs
+from spcl.data.thumbnails import pick_rows, thumbnails
+from spcl.randomness import generator
 from spcl.study.jobs import Task
+from spcl.study.paintings import STYLE_ROLE
 from spcl.study.store import read_record
 
-SILHOUETTES_SHOWN = 10
-LARGEST_SIDE = 192
+SHOWN = 10
 
 
 def run(task: Task) -> dict[str, Any]:
-    return {"images": _images, "silhouettes": _silhouettes, "styles": _styles}[task.settings["of"]](task)
+    return {"images": _images, "silhouettes": _silhouettes, "views": _views, "styles": _styles}[task.settings["of"]](
+        task
+    )
 
 
 def _images(task: Task) -> dict[str, Any]:
@@ -26,19 +29,34 @@ def _images(task: Task) -> dict[str, Any]:
 
 def _silhouettes(task: Task) -> dict[str, Any]:
     train, masks = read_pack(task.inputs["train"]), read_pack(task.inputs["masks"])
-    rows = pick_rows(train.manifest, SILHOUETTES_SHOWN)
-    np.savez_compressed(task.out / "result.npz", images=_squares(train, rows), masks=_squares(masks, rows))
+    rows = pick_rows(train.manifest, SHOWN)
+    np.savez_compressed(task.out / "result.npz", images=thumbnails(train, rows), masks=thumbnails(masks, rows))
     return read_record(task.inputs["masks"])["summary"]
+
+
+def _views(task: Task) -> dict[str, Any]:
+    """Each image's plain view, and the same one made shape-focused."""
+    import torch  # takes seconds, which the other samples need not spend
+
+    from spcl.augment.crops import as_uint8
+    from spcl.augment.views import Views
+
+    train, masks = read_pack(task.inputs["train"]), read_pack(task.inputs["masks"])
+    views, rows, rng = Views.of(task.settings), pick_rows(train.manifest, SHOWN), generator(0, "sample views")
+    plain = views.draw(train.manifest.sizes[rows], rng)
+    pixels, covers = torch.from_numpy(train.pixels[rows]), torch.from_numpy(masks.pixels[rows])
+    made: dict[str, Any] = {
+        name: as_uint8(255 * views.pictures(pixels, torch.from_numpy(parameters), covers))
+        for name, parameters in (("plain", plain), ("focused", views.add_background(plain, rng)))
+    }
+    np.savez_compressed(task.out / "result.npz", images=thumbnails(train, rows), **made)
+    return {}
 
 
 def _styles(task: Task) -> dict[str, Any]:
     val, styled = read_pack(task.inputs["val"]), styled_packs(task.inputs)
     rows = pick_rows(val.manifest, task.settings["smoothgrad_count"], task.settings["smoothgrad_images"])
-    images = np.stack([_squares(pack, rows) for pack in (val, *styled.values())])
+    images = np.stack([thumbnails(pack, rows) for pack in (val, *styled.values())])
     paintings = [resize(read_image(task.inputs[STYLE_ROLE + name] / "painting.png"), 128, 128) for name in styled]
     np.savez_compressed(task.out / "result.npz", images=images, paintings=np.stack(paintings))
     return {"styles": list(styled)}
-
-
-def _squares(pack: Pack, rows: np.ndarray) -> np.ndarray:
-    return as_uint8(pictures(pack, rows, min(pack.pixels.shape[-1], LARGEST_SIDE), 1.0))

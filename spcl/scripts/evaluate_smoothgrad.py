@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from spcl.augment.crops import as_uint8, central_views
 from spcl.augment.views import normalise
-from spcl.data.packed import read_pack
+from spcl.data.packed import read_pack, styled_packs
+from spcl.data.thumbnails import pick_rows
 from spcl.evaluation.linear import load_classifier
-from spcl.evaluation.samples import as_uint8, pick_rows, pictures, styled_packs
 from spcl.evaluation.smoothgrad import smoothgrad
 from spcl.evaluation.subject import load_subject
 from spcl.files import write_csv
+from spcl.randomness import generator
 from spcl.study.jobs import Task
-from spcl.training.randomness import generator
 
 
 def run(task: Task) -> dict[str, Any]:
@@ -21,7 +22,7 @@ def run(task: Task) -> dict[str, Any]:
     classifier, manifest = load_classifier(task.inputs["linear"], subject.device), val.manifest
     packs = [("original", val), *styled_packs(task.inputs).items()]
     rows = pick_rows(manifest, settings["smoothgrad_count"], settings["smoothgrad_images"])
-    views = torch.stack([pictures(pack, rows, subject.image_size, subject.centre_crop) for _, pack in packs])
+    views = torch.stack([central_views(pack, rows, subject.image_size, subject.centre_crop) for _, pack in packs])
 
     def logits(images: torch.Tensor) -> torch.Tensor:
         return classifier(subject.backbone(normalise(images)))

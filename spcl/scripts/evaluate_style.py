@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from spcl.data.packed import styled_packs
 from spcl.evaluation.linear import load_classifier
-from spcl.evaluation.samples import styled_packs
 from spcl.evaluation.style import score_styles
 from spcl.evaluation.subject import load_subject
 from spcl.files import write_csv

@@ -1,4 +1,4 @@
-"""Pack the silhouettes of the pretraining images, from a folder of masks or from a model's shards."""
+"""Pack the silhouettes of one split, from a folder of masks or from a model's shards."""
 
 import logging
 from collections.abc import Iterator

@@ -1,5 +1,6 @@
 """Silhouettes for a folder of images, as PNG files that `masks=` and other programs can read."""
 
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 from PIL import Image
 
 from spcl.data.decode import read_image
-from spcl.data.masks import HALF
+from spcl.data.masks import count_degenerate
 from spcl.errors import UserError
 from spcl.files import replacing
 from spcl.progress import progress
@@ -26,12 +27,11 @@ def write_silhouettes(
     # Files that exist come first, so that a refusal comes before any writing.
     images = sorted(targets, key=lambda image: not targets[image].exists())
     masks = stream_masks(load_backend(backend, weights, device), map(read_image, images))
-    counts = {"images": len(images), "blank": 0, "full": 0}
+    counts: Counter[str] = Counter()
     for image, mask in zip(images, progress(masks, "silhouettes", len(images)), strict=True):
         save_mask(mask, targets[image])
-        counts["blank"] += int(mask.max() < HALF)
-        counts["full"] += int(mask.min() >= HALF)
-    return counts
+        counts.update(count_degenerate(mask[None]))
+    return dict(counts)
 
 
 def plan_targets(source: Path, destination: Path) -> dict[Path, Path]:

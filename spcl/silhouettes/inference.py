@@ -7,11 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from spcl.augment.views import MEAN, STD
 from spcl.devices import autocast
 from spcl.errors import UserError
 
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
 GPU_BATCH_SIZE = 16
 
 
@@ -19,7 +18,7 @@ def prepare(image: np.ndarray, side: int, device: torch.device) -> Tensor:
     """(H, W, 3) uint8 RGB to (1, 3, side, side): stretched bilinearly and ImageNet-normalised."""
     pixels = torch.from_numpy(image.copy()).to(device).permute(2, 0, 1).contiguous()[None] / 255
     pixels = F.interpolate(pixels, (side, side), mode="bilinear", antialias=True)
-    mean, std = pixels.new_tensor([IMAGENET_MEAN, IMAGENET_STD])[..., None, None]
+    mean, std = pixels.new_tensor([MEAN, STD])[..., None, None]
     return (pixels - mean) / std
 
 

@@ -4,7 +4,8 @@ import re
 from typing import NamedTuple
 
 TRAINING = "training"  # the result that every cell has, beside its evaluations
-SAMPLES = ("images", "silhouettes", "styles")  # the results of a data set
+# The results of a data set.
+SAMPLES = ("images", "silhouettes", "doubts", "styles", "views", "counterfactual", "background", "cues")
 _CELL = re.compile(r"cells/([^/]+)/([^/]+)/e([1-9]\d*)/seed(0|[1-9]\d*)(?:/(\w+)\.json)?/?")
 
 

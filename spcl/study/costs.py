@@ -3,13 +3,16 @@
 from math import ceil
 
 from spcl.study.jobs import Cost
+from spcl.study.methods import MOCO, SUPERVISED, Phase
+from spcl.study.networks import size_of
 from spcl.study.settings import Settings
 
-# Billions of operations for one 224 px image's forward pass, and millions of parameters.
-NETWORKS = {"small": (0.4, 0.35), "resnet18": (3.6, 11.6), "resnet34": (7.4, 21.7), "resnet50": (8.2, 28.3)}
 SLOW_GPU, SLOW_THREAD = 10_000, 15  # billions of operations a second
 MOST_IMAGES_PER_SECOND = 5_000
 START_MINUTES = 10
+# Forward passes that an image costs an epoch. A backward pass counts two, and MoCo's include clustering.
+PASSES = {MOCO: 5, SUPERVISED: 3}
+PASSES_OF_PAIRS = 6
 
 
 def wants_gpu(settings: Settings) -> bool:
@@ -33,7 +36,7 @@ def network_cost(
 
 def passes_cost(settings: Settings, passes: float, images: int, disk_mb: float = 1, processes: int = 1) -> Cost:
     """For `passes` of the study's backbone, forward, over `images` images."""
-    each = NETWORKS[settings.backbone][0] * (settings.image_size / 224) ** 2
+    each = size_of(settings.backbone)[0] * (settings.image_size / 224) ** 2
     if wants_gpu(settings):
         each = max(each, SLOW_GPU / MOST_IMAGES_PER_SECOND / 4)  # small networks wait on other things
     activations_mb = 0 if wants_gpu(settings) else 15 * each * settings.batch_size
@@ -41,8 +44,9 @@ def passes_cost(settings: Settings, passes: float, images: int, disk_mb: float =
     return network_cost(settings, passes * images * each, activations_mb + tables_mb, disk_mb, processes)
 
 
-def training_cost(settings: Settings, images: int, epochs: int, clustered_epochs: int) -> Cost:
-    # A step is a key pass, a query pass and a backward pass of twice that; clustering adds one more.
+def training_cost(settings: Settings, phase: Phase, images: int, epochs: int, clustered_epochs: int) -> Cost:
     # On disk: two encoders, the optimiser's momentum and the backbone alone, and two bytes an assignment.
-    disk_mb = 16 * NETWORKS[settings.backbone][1] + 2e-6 * images * len(settings.clusters) * clustered_epochs
-    return passes_cost(settings, 5 * epochs, images, disk_mb, max(1, settings.gpus))
+    disk_mb = 16 * size_of(settings.backbone)[1] + 2e-6 * images * len(settings.clusters) * clustered_epochs
+    return passes_cost(
+        settings, PASSES.get(phase.learner, PASSES_OF_PAIRS) * epochs, images, disk_mb, max(1, settings.gpus)
+    )

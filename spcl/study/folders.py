@@ -2,11 +2,13 @@
 
 import hashlib
 import os
+import re
 import time
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from spcl.errors import UserError, suggest
+from spcl.errors import UserError, nearest
 from spcl.files import read_json, write_json
 from spcl.study.jobs import digest
 
@@ -22,15 +24,27 @@ SETTLED_NANOSECONDS = 2_000_000_000
 
 
 def require_folder(folder: Path, key: str) -> None:
-    """Refuse a setting that names no folder, and point to the nearest name that exists."""
-    if os.path.isdir(folder):  # noqa: PTH112 - unlike Path.is_dir, never raises
-        return
-    if os.path.isfile(folder):  # noqa: PTH113
+    if os.path.isfile(folder):  # noqa: PTH113 - unlike Path.is_file, never raises
         raise UserError(f"{key}={folder} is a file. Give a folder; unpack an archive first.")
-    missing = next(path for path in (folder, *folder.parents) if os.path.lexists(path.parent))
-    names = sorted(name for name in next(os.walk(missing.parent), ("", [], []))[1] if name[0] != ".")
-    hint = f" {missing.parent} has no {missing.name!r}. {suggest(missing.name, names)}" if names else ""
-    raise UserError(f"{key}={folder} does not exist.{hint}")
+    if not os.path.isdir(folder):  # noqa: PTH112
+        raise UserError(describe_missing(folder, f"{key}={folder}"))
+
+
+def describe_missing(path: Path, typed: str) -> str:
+    """Point to the nearest name that exists."""
+    missing = next(part for part in (path, *path.parents) if os.path.lexists(part.parent))
+    _, folders, files = next(os.walk(missing.parent), ("", [], []))
+    beside = sorted(name for name in folders + files if name[0] != ".")
+    return f"{typed} does not exist. {nearest(missing.name, beside)}".strip()
+
+
+def in_ascii(name: str) -> str:
+    return unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
+
+
+def slug(name: str) -> str:
+    """A name that is safe in a path, a rule and a shell. It may be empty."""
+    return re.sub(r"[^a-z0-9_]+", "-", in_ascii(name))[:60].strip("-")
 
 
 def list_images(folder: Path) -> list[str]:

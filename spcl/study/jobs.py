@@ -17,13 +17,22 @@ STAGE_VERSIONS = {
     "extract_silhouettes": 1,
     "pack_masks": 1,
     "stylise_images": 1,
+    "rank_masks": 1,
+    "make_counterfactuals": 1,
+    "make_cues": 1,
+    "pack_ood": 1,
     "collect_samples": 1,
+    "import_model": 1,
     "pretrain": 1,
     "evaluate_linear": 1,
     "evaluate_knn": 1,
     "evaluate_style": 1,
     "evaluate_smoothgrad": 1,
     "evaluate_ami": 1,
+    "evaluate_cues": 1,
+    "evaluate_ood": 1,
+    "evaluate_prototypes": 1,
+    "evaluate_fusion": 1,
 }
 
 

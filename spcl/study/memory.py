@@ -10,11 +10,12 @@ from spcl.files import check_format, read_json, write_json
 from spcl.study.cells import Cell
 from spcl.study.exhibits import Exhibit
 from spcl.study.jobs import digest
+from spcl.study.methods import check_method
 from spcl.study.paintings import Painting
 from spcl.study.paths import RESULTS
 from spcl.study.plan import Plan, upstream
 from spcl.study.presets import Request
-from spcl.study.published import departures
+from spcl.study.published import departures, method_departures
 from spcl.study.settings import KEYS
 from spcl.study.sources import Source
 from spcl.study.state import State
@@ -51,12 +52,17 @@ def save_study(plan: Plan, exhibits: Collection[Exhibit]) -> None:
         "preset": plan.request.preset,
         "notes": list(plan.notes()),
         "paintings": plan.paintings,
+        "folders": plan.folders,
         "datasets": {
             name: {
                 "source": asdict(dataset.source),
                 "location": dataset.location,
                 "recipe": dataset.recipe.pick(*KEYS),
                 "departures": departures(dataset.source, dataset.recipe),
+                "methods": {
+                    method: {"values": dataset.own_values(method), "departures": method_departures(dataset, method)}
+                    for method in plan.planner(name).recipes
+                },
             }
             for name, dataset in plan.datasets.items()
         },
@@ -92,8 +98,13 @@ def keep_finished_cells(plan: Plan, saved: Saved, named: Collection[str]) -> Non
             plan.warnings.append(f"{name}: its results are of the images as they were last read. {error}")
     state = State(plan)
     for cell, names in saved_cells(saved).items():
+        try:
+            check_method(cell.method)
+            plan.check_method(cell.dataset, cell.method)
+        except (ValueError, UserError):  # today's settings cannot make such a cell
+            continue
         planner = plan.planner_for(cell)
-        keys = {name: planner.result(cell, name).key for name in names if planner.can_evaluate(cell, name)}
+        keys = {name: planner.result(cell, name).key for name in names if not planner.why_not(cell, name)}
         if kept := [name for name, key in keys.items() if (state.result(cell.result(name)) or {}).get("key") == key]:
             plan.add_cell(cell, kept)
     for name in set(plan.datasets) - {cell.dataset for cell in plan.cells} - set(named):
@@ -103,7 +114,8 @@ def keep_finished_cells(plan: Plan, saved: Saved, named: Collection[str]) -> Non
 def saved_plan(name: str) -> Plan:
     """A study as its last run planned it, without looking at its images again."""
     saved = require_study(name)
-    plan = Plan(Request(saved["keys"]), [Painting(*painting) for painting in saved["paintings"]], remember=False)
+    paintings = [Painting(*painting) for painting in saved["paintings"]]
+    plan = Plan(Request(saved["keys"]), paintings, saved.get("folders", {}), remember=False)
     for dataset in saved["datasets"].values():
         plan.add_dataset(dataset["source"]["kind"], dataset["location"], Source(**dataset["source"]))
     for cell, names in saved_cells(saved).items():

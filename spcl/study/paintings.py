@@ -1,17 +1,17 @@
 """The paintings of a study's styled test sets."""
 
 import re
-import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
 from spcl.errors import UserError
 from spcl.study.downloads import catalogue
-from spcl.study.folders import digest_files, list_images, require_folder
+from spcl.study.folders import digest_files, in_ascii, list_images, require_folder
 from spcl.study.settings import Settings
 
 GENERATED = ("mosaic", "stripes", "swirls")
 MOST_PAINTINGS = 100
+STYLE_ROLE = "style:"  # and a painting's name: a job's input that is a styled set
 
 
 class Painting(NamedTuple):
@@ -37,8 +37,7 @@ def _own_paintings(folder: Path) -> list[Painting]:
         )
     paintings: dict[str, Painting] = {}
     for file, content in digest_files(folder, files).items():
-        plain = unicodedata.normalize("NFKD", Path(file).stem).encode("ascii", "ignore").decode().lower()
-        name = re.sub(r"[^a-z0-9]+", "_", plain)[:40].strip("_") or "painting"
+        name = re.sub(r"[^a-z0-9]+", "_", in_ascii(Path(file).stem))[:40].strip("_") or "painting"
         name += f"_{len(paintings) + 1}" * (name in paintings)
         paintings[name] = Painting(name, {"digest": content}, str(folder / file))
     return list(paintings.values())

@@ -10,11 +10,13 @@ from spcl.errors import UserError, suggest
 from spcl.study.cells import TRAINING, Cell, data_result
 from spcl.study.jobs import Job
 from spcl.study.keys import Keys, to_settings
+from spcl.study.methods import phases_of
+from spcl.study.outside import fingerprint_folders
 from spcl.study.paintings import Painting, choose_paintings
 from spcl.study.paths import RESULTS
-from spcl.study.planner import Planner
+from spcl.study.planner import SHAPE_TERM_EXTRAS, Planner
 from spcl.study.presets import OWN_IMAGES, Request, check_paths, check_recipe
-from spcl.study.settings import Settings
+from spcl.study.settings import KEYS, Settings
 from spcl.study.sources import Source, describe_source
 
 # Keys that say where a data set is. A study remembers them for each, so tomorrow's run need not repeat them.
@@ -31,14 +33,33 @@ LOCATION_KEYS = {
 class Dataset:
     source: Source
     location: Keys  # as the user typed it
-    recipe: Settings
-    scaled: Keys  # the preset's values that were made to fit
+    request: Request
+
+    def scaled_for(self, method: str) -> Keys:
+        """The preset's values that were made to fit."""
+        return self.request.scaled_values(self.source.kind, self.source.pretraining_images, method)
+
+    def recipe_for(self, method: str) -> Settings:
+        return replace(self.request.recipe(self.source.kind, method), **self.scaled_for(method))
+
+    @cached_property
+    def scaled(self) -> Keys:
+        return self.scaled_for("")
+
+    @cached_property
+    def recipe(self) -> Settings:
+        """What holds for every method that has no value of its own."""
+        return self.recipe_for("")
+
+    def own_values(self, method: str) -> Keys:
+        recipe = self.recipe_for(method)
+        return recipe.pick(*(key for key in KEYS if getattr(recipe, key) != getattr(self.recipe, key)))
 
 
 class Plan:
-    def __init__(self, request: Request, paintings: list[Painting], remember: bool) -> None:
+    def __init__(self, request: Request, paintings: list[Painting], folders: dict[str, str], remember: bool) -> None:
         """An empty plan. `remember` allows a cache of file digests in the store; without it nothing is written."""
-        self.request, self.paintings, self.remember = request, paintings, remember
+        self.request, self.paintings, self.folders, self.remember = request, paintings, folders, remember
         self.folder = RESULTS / request.study
         self.datasets: dict[str, Dataset] = {}
         self.cells: dict[Cell, list[str]] = {}  # the names of each cell's results
@@ -49,16 +70,20 @@ class Plan:
     def of_grids(cls, request: Request, remember: bool) -> "Plan":
         check_paths(request.settings)
         grids = request.grids()
-        plan = cls(request, choose_paintings(request.settings), remember)
+        plan = cls(
+            request, choose_paintings(request.settings), fingerprint_folders(request.settings, remember), remember
+        )
         kinds = dict.fromkeys(kind for kinds, _ in grids for kind in kinds)
         names = {kind: plan.add_dataset(kind, request.keys) for kind in kinds}
         if len(plan.datasets) < len(names):
             raise UserError(f"Your folder and a built-in data set are both named {names[OWN_IMAGES]}. Give one.")
         for chosen, grid in grids:
             for kind, method in product(chosen, grid.methods):
-                check_recipe(plan.datasets[names[kind]].recipe, kind, method)
+                plan.check_method(names[kind], method)
             for cell in product([names[kind] for kind in chosen], grid.methods, grid.epochs, grid.seeds):
                 plan.add_cell(Cell(*cell), grid.evaluations)
+        if "evaluations" in request.keys and "ood" in request.settings.evaluations:
+            plan._require_ood()
         return plan
 
     def add_dataset(self, kind: str, keys: Keys, source: Source | None = None) -> str:
@@ -67,18 +92,29 @@ class Plan:
         placing = {*LOCATION_KEYS[OWN_IMAGES], *LOCATION_KEYS[kind]}
         others = {key: value for key, value in self.request.keys.items() if key not in placing}
         request = Request(others | location | {"preset": self.request.preset})
-        recipe = request.recipe(kind)
-        source = source or describe_source(None if kind == OWN_IMAGES else kind, recipe, self.remember)
-        scaled = request.scaled_values(kind, source.pretraining_images)
-        self.datasets[source.name] = Dataset(source, location, replace(recipe, **scaled), scaled)
-        methods = {cell.method for cell in self.cells if cell.dataset == source.name}
-        self._planners[source.name] = Planner(source, self.datasets[source.name].recipe, self.paintings, methods)
+        source = source or describe_source(None if kind == OWN_IMAGES else kind, request.recipe(kind), self.remember)
+        dataset = self.datasets[source.name] = Dataset(source, location, request)
+        recipes = {cell.method: dataset.recipe_for(cell.method) for cell in self.cells if cell.dataset == source.name}
+        self._planners[source.name] = Planner(source, dataset.recipe, self.paintings, self.folders, recipes)
         return source.name
+
+    def check_method(self, dataset: str, method: str) -> None:
+        check_recipe(self.datasets[dataset].recipe_for(method), self.datasets[dataset].source, method)
+
+    def _require_ood(self) -> None:
+        """A preset's is skipped with a note, but one that a user asked for must be possible somewhere."""
+        if not any("ood" in names for names in self.cells.values()):
+            cell = next(iter(self.cells))
+            raise UserError(f"{cell.dataset} has no ood result: {self.planner(cell.dataset).why_not(cell, 'ood')}.")
 
     def add_cell(self, cell: Cell, evaluations: Iterable[str]) -> None:
         planner = self._planners[cell.dataset] = self.planner_for(cell)
         names = self.cells.setdefault(cell, [TRAINING])
-        names += [name for name in evaluations if name not in names and planner.can_evaluate(cell, name)]
+        for name in evaluations:
+            if (reason := planner.why_not(cell, name)) is None:
+                names += [name] * (name not in names)
+            elif name == "ood" and (note := f"{cell.dataset}: ood is skipped, since {reason}.") not in self.warnings:
+                self.warnings.append(note)
 
     def add_named(self, cell: Cell, name: str) -> None:
         """Add a result that a user named by its path, and say why if there can be no such result."""
@@ -88,10 +124,9 @@ class Plan:
         to_settings(
             {"methods": cell.method, "epochs": cell.epochs, "seeds": cell.seed, "evaluations": evaluations or "knn"}
         )
-        if not self.planner(cell.dataset).can_evaluate(cell, name):
-            reason = "clusters nothing" if self.datasets[cell.dataset].source.labelled else "has no labels"
-            raise UserError(f"{cell.folder} {reason}, so it has no {name} result.")
-        check_recipe(self.datasets[cell.dataset].recipe, self.datasets[cell.dataset].source.kind, cell.method)
+        if reason := self.planner_for(cell).why_not(cell, name):
+            raise UserError(f"{cell.folder} has no {name} result: {reason}.")
+        self.check_method(cell.dataset, cell.method)
         self.add_cell(cell, evaluations)
 
     def planner(self, dataset: str) -> Planner:
@@ -100,9 +135,10 @@ class Plan:
     def planner_for(self, cell: Cell) -> Planner:
         """The data set's planner as it would be with `cell` in the study."""
         planner = self._planners[cell.dataset]
-        if cell.method in planner.methods:
+        if cell.method in planner.recipes:
             return planner
-        return Planner(planner.source, planner.settings, self.paintings, planner.methods | {cell.method})
+        recipe = self.datasets[cell.dataset].recipe_for(cell.method)
+        return replace(planner, recipes={**planner.recipes, cell.method: recipe})
 
     @cached_property
     def results(self) -> dict[str, Job]:
@@ -111,10 +147,7 @@ class Plan:
         for cell, names in self.cells.items():
             planner = self.planner(cell.dataset)
             results |= {cell.result(name): planner.result(cell, name) for name in names}
-            samples = ["images"]
-            samples += ["silhouettes"] * any(phase.needs_silhouettes for phase in planner.phases(cell))
-            samples += ["styles"] * bool({"style", "smoothgrad"} & set(names))
-            for name in samples:
+            for name in _samples_of(planner, cell, names):
                 if data_result(cell.dataset, name) not in results:
                     results[data_result(cell.dataset, name)] = planner.samples(name)
         return results
@@ -126,23 +159,50 @@ class Plan:
     def notes(self) -> Iterator[str]:
         """What a user might not expect of this plan."""
         yield from self.warnings
-        for name, dataset in self.datasets.items():
-            source, recipe, planner = dataset.source, dataset.recipe, self.planner(name)
-            yield from (f"{name}: {note}" for note in source.notes)
-            if dataset.scaled:
-                values = recipe.pick(*dataset.scaled).items()
+        for name in self.datasets:
+            yield from (f"{name}: {note}" for note in dict.fromkeys(self._notes_on(name)))
+
+    def _notes_on(self, name: str) -> Iterator[str]:
+        dataset, planner = self.datasets[name], self.planner(name)
+        source, recipe = dataset.source, dataset.recipe
+        yield from source.notes
+        for method in ("", *planner.recipes):
+            scaled = dataset.scaled_for(method)
+            if scaled and (not method or scaled != dataset.scaled):
+                values = dataset.recipe_for(method).pick(*scaled).items()
                 typed = " ".join(f"{key}={str(value).replace(' ', '')}" for key, value in values)
-                yield f"{name}: scaled to its {source.pretraining_images:,} pretraining images: {typed}"
-            if not source.labelled:
-                yield f"{name}: the images have no class folders, so it is pretrained and every evaluation is skipped."
-            if recipe.tuning:
-                yield f"{name}: tuning is on, so scores are on a held-out part of the training images."
-            cells = [cell for cell in self.cells if cell.dataset == name and cell.method not in ("random", "moco")]
-            if short := {cell.epochs for cell in cells if not any(phase.prototypes for phase in planner.phases(cell))}:
+                yield f"{method} scaled to its {source.pretraining_images:,} pretraining images: {typed}".strip()
+        if not source.labelled:
+            yield "the images have no class folders, so it is pretrained and every score is skipped."
+        if recipe.tuning:
+            yield "tuning is on, so scores are on a held-out part of the training images."
+        cells = [cell for cell in self.cells if cell.dataset == name]
+        clustering = [cell for cell in cells if any(phase.prototypes for phase in phases_of(cell.method))]
+        if short := {cell.epochs for cell in clustering if not any(phase.prototypes for phase in planner.phases(cell))}:
+            yield (
+                f"at {', '.join(map(str, sorted(short)))} epochs some methods are still MoCo "
+                f"(warmup_epochs={recipe.warmup_epochs}, switch_epoch={recipe.switch_epoch})."
+            )
+        for last in (planner.path(cell)[-1] for cell in cells):
+            if "finetune_epochs" in last.schedule_keys:
                 yield (
-                    f"{name}: at {', '.join(map(str, sorted(short)))} epochs some methods are still MoCo "
-                    f"(warmup_epochs={recipe.warmup_epochs}, switch_epoch={recipe.switch_epoch})."
+                    f"at {last.budget} epochs, supervised's variants are {last.start} epochs of plain supervised "
+                    f"and {last.end - last.start} of their own (finetune_epochs)."
                 )
+        if extras := recipe.pick_changed("fade_share", *SHAPE_TERM_EXTRAS):
+            yield f"with {', '.join(extras)} set, S-PCL and its hybrids are not the paper's."
+
+
+def _samples_of(planner: Planner, cell: Cell, results: list[str]) -> Iterator[str]:
+    """The data set's pictures that explain a cell."""
+    phases = planner.phases(cell)
+    yield "images"
+    if "fusion" in results or any(phase.needs_silhouettes for phase in phases):
+        yield from ("silhouettes", "doubts")
+    yield from ["styles"] * bool({"style", "smoothgrad"} & set(results))
+    yield from ["cues"] * ("cues" in results)
+    yield from ["views"] * any(phase.shape_focused for phase in phases)
+    yield from (phase.counterfactuals for phase in phases if phase.counterfactuals)
 
 
 def upstream(jobs: Iterable[Job]) -> dict[str, Job]:

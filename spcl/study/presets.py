@@ -8,11 +8,14 @@ from typing import Any
 
 import yaml
 
-from spcl.errors import UserError, suggest
+from spcl.errors import UserError
+from spcl.study.folders import describe_missing
 from spcl.study.keys import Keys, to_settings
-from spcl.study.methods import PHASES
+from spcl.study.methods import SUPERVISED, VARIANTS, family, phases_of
+from spcl.study.networks import TIMM
 from spcl.study.paths import PRESETS
 from spcl.study.settings import Settings
+from spcl.study.sources import Source
 
 MOST_CELLS = 10_000
 OWN_IMAGES = "folder"  # the kind of data set that `images=` gives
@@ -52,18 +55,21 @@ class Request:
             raise UserError(f"This study has {most:,} cells, and the limit is {MOST_CELLS:,}. Split it into several.")
         return grids
 
-    def recipe(self, kind: str) -> Settings:
-        """Settings for one kind of data set. Stored images keep their proportion to a changed image_size."""
-        recipe = self._file.get("recipes", {}).get(kind, {})
+    def recipe(self, kind: str, method: str = "") -> Settings:
+        """For one kind of data set, and a method on it. Stored images keep their proportion to a changed image_size."""
+        recipe = self._file.get("recipes", {}).get(kind, {}) | self._file.get("method_recipes", {}).get(
+            family(method), {}
+        )
+        recipe |= VARIANTS[method].settings if method in VARIANTS else {}
         settings = self._over(recipe)
         if "stored_size" in self.keys:
             return settings
         own = to_settings(self._file["settings"] | recipe)
         return replace(settings, stored_size=round(settings.image_size * own.stored_size / own.image_size))
 
-    def scaled_values(self, kind: str, images: int) -> Keys:
+    def scaled_values(self, kind: str, images: int, method: str = "") -> Keys:
         """The preset's values that are too large for `images` pretraining images, made to fit. Never a user's."""
-        settings = self.recipe(kind)
+        settings = self.recipe(kind, method)
         share, groups = min(1, images / self._file["sized_for"]), settings.batch_norm_groups
         clusters = {
             max(2, round(count * share), min(2 * rank, images // 2)) for rank, count in enumerate(settings.clusters, 1)
@@ -89,19 +95,16 @@ def check_paths(settings: Settings) -> None:
     faults = []
     for key, path in vars(settings).items():
         if isinstance(path, Path) and key != "store" and not path.exists():
-            missing = next(part for part in [*reversed(path.parents), path] if not part.exists())
-            beside = sorted(other.name for other in missing.parent.glob("[!.]*"))
-            nearest = suggest(missing.name, beside)
-            faults.append(f"{key}={path} does not exist. {nearest if nearest.startswith('Did') else ''}".strip())
+            faults.append(describe_missing(path, f"{key}={path}"))
     if settings.masks and not settings.images:
         faults.append("masks= holds the silhouettes of your own images. Give images= too.")
     if faults:
         raise UserError("\n".join(faults))
 
 
-def check_recipe(settings: Settings, kind: str, method: str) -> None:
-    """Relations between keys."""
-    faults = []
+def check_recipe(settings: Settings, source: Source, method: str) -> None:
+    """Relations between keys, and with the data."""
+    faults, kind, phases = [], source.kind, phases_of(method)
     batch_size, groups, gpus = settings.batch_size, settings.batch_norm_groups, max(1, settings.gpus)
     if batch_size % groups or batch_size < 2 * groups:
         faults.append(
@@ -111,8 +114,13 @@ def check_recipe(settings: Settings, kind: str, method: str) -> None:
         faults.append(f"gpus={gpus} must divide batch_norm_groups={groups}, so that each GPU takes whole groups.")
     if settings.silhouettes == "exact" and kind != "shapes" and not (kind == OWN_IMAGES and settings.masks):
         faults.append("silhouettes=exact is for datasets=shapes. Choose tracer, dinov2 or grabcut, or give masks=.")
-    first, _, second = method.partition("+")
-    if second and PHASES[first].prototypes and settings.switch_epoch <= settings.warmup_epochs:
+    if not source.labelled and any(phase.needs_labels for phase in phases):
+        faults.append(f"{method} needs labels, and {source.name} has no class folders. Leave it out of methods.")
+    if settings.probe == "head" and not any(phase.learner == SUPERVISED for phase in phases):
+        faults.append(f"probe=head is for supervised methods, and {method} has no head. Choose sgd or logistic.")
+    if settings.prototype_layers and settings.backbone.startswith(TIMM):
+        faults.append("prototype_layers needs backbone=small, or one of torchvision's ResNets.")
+    if len(phases) == 2 and phases[0].prototypes and settings.switch_epoch <= settings.warmup_epochs:
         faults.append(
             f"switch_epoch={settings.switch_epoch} must be above warmup_epochs={settings.warmup_epochs}, "
             f"or {method} never trains its first method."

@@ -1,21 +1,39 @@
-"""Whether a recipe is the paper's, so that its results may stand beside the published ones."""
+"""Whether a recipe is a paper's, so that its results may be compared with the published ones."""
 
-from spcl.study import planner
+from spcl.study.evaluations import SGD_PROBE_KEYS
+from spcl.study.methods import MOCO, phases_of
+from spcl.study.plan import Dataset
+from spcl.study.planner import CONTRASTIVE_KEYS, LEARNER_KEYS, PROTOTYPE_KEYS, SHAPE_TERM_EXTRAS, TRAINING_KEYS
 from spcl.study.presets import Request
 from spcl.study.settings import Settings
 from spcl.study.sources import Source
 
 PAPER_DATASETS = ("imagenette", "stl10", "imagenet100")
-RECIPE_KEYS = {
-    *(*planner.NETWORK_KEYS, *planner.VIEW_KEYS, *planner.TRAINING_KEYS, *planner.PROTOTYPE_KEYS),
-    *(*planner.SGD_PROBE_KEYS, "probe", "warmup_epochs", "switch_epoch", "silhouettes", "stored_size"),
+COMMON_KEYS = {
+    *(*TRAINING_KEYS, *CONTRASTIVE_KEYS, *SGD_PROBE_KEYS),
+    *("optimiser", "probe", "centre_crop", "silhouettes", "stored_size"),
 } - {"precision"}
+SPCL_KEYS = {*LEARNER_KEYS[MOCO], *PROTOTYPE_KEYS, *SHAPE_TERM_EXTRAS, "warmup_epochs", "switch_epoch", "fade_share"}
+AUGMENTATION_KEYS = {"finetune_epochs", "shapeaug_views", "imagenet_split", "imagenet_classes", "tuning"}
 
 
 def departures(source: Source, recipe: Settings) -> list[str]:
-    """How a data set and its recipe differ from the paper's. Empty if they do not."""
+    """How a data set and its recipe differ from the S-PCL paper's. Empty if they do not."""
     if source.kind not in PAPER_DATASETS:
         return ["not one of the paper's data sets"]
-    paper = Request({"preset": "paper"}).recipe(source.kind)
-    changed = sorted(key for key in RECIPE_KEYS if getattr(recipe, key) != getattr(paper, key))
+    changed = _changed(recipe, Request({"preset": "paper"}).recipe(source.kind), SPCL_KEYS)
     return changed if source.official else ["not the whole data set in the paper's split", *changed]
+
+
+def method_departures(dataset: Dataset, method: str) -> list[str]:
+    """The same for one method, against the shape-augmentation paper."""
+    source, recipe = dataset.source, dataset.recipe_for(method)
+    if source.kind != "imagenet100" or not source.complete:
+        return ["not the whole of ImageNet-100"]
+    changed = _changed(recipe, Request({"preset": "shape-augmentation"}).recipe(source.kind, method), AUGMENTATION_KEYS)
+    composed = any(phase.counterfactuals for phase in phases_of(method)) and not recipe.counterfactuals
+    return changed + ["counterfactuals not by CGN"] * composed
+
+
+def _changed(recipe: Settings, paper: Settings, keys: set[str]) -> list[str]:
+    return sorted(key for key in COMMON_KEYS | keys if getattr(recipe, key) != getattr(paper, key))

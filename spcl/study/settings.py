@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from spcl.study.checks import After, Before, Limits
 from spcl.study.methods import check_method
+from spcl.study.networks import check_backbone
 
 
 def _split(value: Any) -> Any:
@@ -40,7 +41,8 @@ Share = Annotated[float, Limits(ge=0, le=1)]
 Pixels = Annotated[int, Limits(ge=16, le=1024)]
 Location = Annotated[Path, After(lambda path: path.expanduser().absolute())]
 Dataset = Literal["shapes", "imagenette", "stl10", "imagenet100"]
-Evaluation = Literal["linear", "knn", "style", "smoothgrad", "ami"]
+Evaluation = Literal["linear", "knn", "style", "smoothgrad", "ami", "cues", "ood", "prototypes", "fusion"]
+Layer = Annotated[int, Limits(ge=1, le=3), Before(lambda name: str(name).removeprefix("layer"))]
 Method = Annotated[str, After(check_method)]
 
 
@@ -51,14 +53,14 @@ class Settings:
     __pydantic_config__: ClassVar = {"extra": "forbid", "allow_inf_nan": False, "use_attribute_docstrings": True}
 
     # The study
-    preset: Literal["demo", "quick", "paper"] = "demo"
+    preset: Literal["demo", "quick", "paper", "shape-augmentation"] = "demo"
     """The recipe and grid that your keys are laid over. `quick` when `images` is given."""
     study: Annotated[str, After(_check_name)] | None = None
     """Name of the folder under results/. Default: the preset's name."""
     datasets: Annotated[tuple[Dataset, ...], Some, Several, Distinct] = ("shapes",)
     """Built-in data sets."""
     methods: Annotated[tuple[Method, ...], Some, Several, Distinct] = ("random", "moco", "pcl", "spcl", "spcl+moco")
-    """moco, pcl, spcl, shapeproto, A+B for a hybrid, and the controls random, spcl-shuffled, spcl-box."""
+    """Such as moco, pcl, spcl, A+B for a hybrid, supervised, simclr-shapeaug. docs/methods.md lists them all."""
     epochs: Annotated[tuple[Annotated[int, Limits(ge=1, le=100_000)], ...], Some, Several, Ascending] = (20,)
     """Epoch budgets. Each is its own cosine run."""
     seeds: Annotated[tuple[Annotated[int, Limits(ge=0, lt=2**31)], ...], Some, Several, Ascending] = (0,)
@@ -85,6 +87,8 @@ class Settings:
     """An STL-10 archive or unpacked folder that you have, in place of the download."""
     shapes_per_class: Annotated[int, Limits(ge=4, le=100_000)] = 300
     """Training images of each class in `shapes`."""
+    shapes_coloured: bool = False
+    """Give each class of `shapes` a colour of its own too, so that a network can choose between shape and texture."""
     val_fraction: Annotated[float, Limits(gt=0, lt=1)] = 0.2
     """Share of each class to hold out where spcl makes the split."""
     tuning: bool = False
@@ -113,8 +117,8 @@ class Settings:
     """Steps to fit each of `gram`'s networks."""
 
     # Pretraining
-    backbone: Literal["small", "resnet18", "resnet34", "resnet50"] = "resnet18"
-    """`small` is a ResNet with one block each at widths 16, 32, 64 and 128."""
+    backbone: Annotated[str, After(check_backbone)] = "resnet18"
+    """One of torchvision's ResNets, timm:NAME for a convolutional network of timm's, or `small`, a four-block ResNet."""
     embedding_size: Count = 256
     """Output size of the projection head."""
     image_size: Pixels = 224
@@ -125,16 +129,18 @@ class Settings:
     """Images a step, over all GPUs."""
     batch_norm_groups: Count = 8
     """Parts of a batch that are normalised apart. Keys are shuffled among them."""
+    optimiser: Literal["sgd", "adam", "lars"] = "sgd"
+    """Of pretraining."""
     lr: Positive = 0.03
     """Initial learning rate of the cosine schedule."""
     momentum: Annotated[float, Limits(ge=0, lt=1)] = 0.9
-    """SGD's momentum."""
+    """The optimiser's momentum, which is Adam's β₁."""
     weight_decay: Annotated[float, Limits(ge=0)] = 1e-4
-    """SGD's weight decay."""
+    """The optimiser's weight decay."""
     key_momentum: Share = 0.999
     """Momentum of the key encoder."""
     temperature: Positive = 0.1
-    """τ of InfoNCE, and the mean concentration of the prototypes."""
+    """τ of the contrastive losses, and the mean concentration of the prototypes."""
     queue_size: Count = 1024
     """Negative keys."""
     clusters: Annotated[tuple[Annotated[int, Limits(ge=2)], ...], Some, Several, Ascending] = (2000, 4000, 6000)
@@ -147,6 +153,18 @@ class Settings:
     """Epochs of InfoNCE alone at the start."""
     switch_epoch: Count = 100
     """Epochs after which a hybrid changes to its second method."""
+    fade_share: Share = 0.0
+    """Share of a hybrid's epochs after switch_epoch over which its first prototype term fades out. 0 is the paper's."""
+    prototype_layers: Annotated[tuple[Layer, ...], Several, Ascending] = ()
+    """Earlier stages of a ResNet, from 1 to 3, that get shape prototypes of their own. The paper has none."""
+    doubtful_share: Annotated[float, Limits(ge=0, le=0.9)] = 0.0
+    """Share of the silhouettes, the most doubtful, to leave out of the shape term. The paper leaves out none."""
+    shapeaug_views: Literal["both", "one"] = "both"
+    """Which of an image's two views a -shapeaug method makes shape-focused."""
+    counterfactuals: Location | None = None
+    """A folder of images in CGN's format, in place of those that spcl composes from the training images."""
+    finetune_epochs: Whole = 0
+    """Last epochs of a supervised variant's budget, which continue from plain `supervised`. With 0 it starts afresh."""
     crop_scale: Annotated[float, Limits(gt=0, le=1)] = 0.2
     """Least share of an image's area that a random crop keeps."""
     jitter: Share = 0.4
@@ -163,8 +181,8 @@ class Settings:
     """Of training. `auto` is bf16 where the hardware has it, else fp16 on a GPU and fp32 on a CPU."""
 
     # Evaluation
-    probe: Literal["sgd", "logistic"] = "sgd"
-    """`sgd` is the paper's protocol. `logistic` fits logistic regression on cached, standardised features."""
+    probe: Literal["sgd", "logistic", "head"] = "sgd"
+    """`sgd` is the papers' protocol, `logistic` fits cached, standardised features, `head` is a supervised one's own."""
     probe_epochs: Count = 20
     """Epochs of the `sgd` probe. Its learning rate falls tenfold after 60% and 80% of them."""
     probe_lr: Positive = 0.03
@@ -181,6 +199,12 @@ class Settings:
     """Noisy copies of each image."""
     smoothgrad_noise: Share = 0.15
     """σ of the noise, as a share of the input range."""
+    cue_images: Annotated[int, Limits(ge=2)] = 1000
+    """Held-out images that `cues` alters, picked by a fixed seed."""
+    ood: Location | None = None
+    """A folder with some or all of the model-vs-human benchmark's 17 sets, in place of the download."""
+    ood_answers: Location | None = None
+    """People's answers to those sets: the benchmark's raw-data folder. Default: `answers` or `raw-data` within `ood`."""
 
     # The machine. None of these is part of a result's name.
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -197,6 +221,10 @@ class Settings:
     def pick(self, *keys: str) -> dict[str, Any]:
         """The values of `keys`, as JSON holds them."""
         return json.loads(json.dumps({key: getattr(self, key) for key in KEYS if key in keys}, default=str))
+
+    def pick_changed(self, *keys: str) -> dict[str, Any]:
+        """Those of `keys` that are not at their default, which for an extra means that it is off."""
+        return self.pick(*(key for key in keys if getattr(self, key) != getattr(Settings, key)))
 
 
 KEYS = tuple(each.name for each in fields(Settings))

@@ -1,27 +1,25 @@
 """Describe a data set, and plan the jobs that index and pack it."""
 
 import os
-import re
-import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, get_args
 
 from spcl.errors import UserError, suggest
 from spcl.study import imagenet
 from spcl.study.downloads import plan_download
-from spcl.study.folders import require_folder
+from spcl.study.folders import require_folder, slug
 from spcl.study.jobs import Cost, Job
 from spcl.study.layouts import TRAIN_NAMES, VAL_NAMES
 from spcl.study.settings import Dataset, Settings
-from spcl.study.surveys import IMAGENETTE_COUNTS, Survey, survey_folder, survey_stl10
+from spcl.study.surveys import IMAGENETTE_CLASSES, IMAGENETTE_COUNTS, STL10_CLASSES, Survey, survey_folder, survey_stl10
 
 SHAPE_CLASSES = ("arrow", "circle", "crescent", "cross", "heart", "square", "star", "triangle")
 IMAGENET_HELD_OUT = 0.3  # the paper's 7:3 split
 DOWNLOADED = {
-    "imagenette": Survey(*IMAGENETTE_COUNTS, complete=True),
-    "stl10": Survey(5000, 8000, 100_000, complete=True),
+    "imagenette": Survey(*IMAGENETTE_COUNTS, complete=True, classes=IMAGENETTE_CLASSES),
+    "stl10": Survey(5000, 8000, 100_000, complete=True, classes=STL10_CLASSES),
 }
 LEAST_THREADS = 4
 
@@ -43,8 +41,10 @@ class Source:
     archive: str | None = None  # a copy of the download
     masks: str | None = None
     imagenet_classes: list[str] = field(default_factory=list)
-    fingerprints: dict[str, str] = field(default_factory=dict)  # of "train", "val" and "masks"
+    fingerprints: dict[str, str] = field(default_factory=dict)  # of "train", "val", "masks" and "val_masks"
     notes: list[str] = field(default_factory=list)  # how an unusual layout was read, for the user to see
+    classes: list[str] = field(default_factory=list)
+    complete: bool = False  # every image of a public data set is there
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def describe_source(name: str | None, settings: Settings, remember: bool) -> Sou
         return _source("folder", survey, settings, folder=str(settings.images), masks=masks)
     if name == "shapes":
         train, val = (len(SHAPE_CLASSES) * count for count in _shapes_per_class(settings).values())
-        return _source(name, Survey(train, val), settings)
+        return _source(name, Survey(train, val, classes=list(SHAPE_CLASSES)), settings)
     if name == "imagenet100":
         return _describe_imagenet(settings)
     if name not in DOWNLOADED:
@@ -108,7 +108,7 @@ def _describe_imagenet(settings: Settings) -> Source:
         survey = Survey(*counts, complete=True)
     return _source(
         "imagenet100",
-        survey,
+        replace(survey, classes=sorted(classes)),
         settings,
         as_published=settings.imagenet_split == "paper" and classes == imagenet.read_class_list(imagenet.CMC_CLASSES),
         folder=str(settings.imagenet) if settings.imagenet else None,
@@ -134,14 +134,14 @@ def _source(kind: str, survey: Survey, settings: Settings, as_published: bool = 
         has_val=survey.val > 0,
         fingerprints=survey.fingerprints,
         notes=survey.notes,
+        classes=survey.classes,
+        complete=survey.complete,
         **place,
     )
 
 
 def _slug(folder: Path) -> str:
-    name = folder.resolve().name if folder.name == ".." else folder.name
-    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
-    return re.sub(r"[^a-z0-9_]+", "-", plain)[:60].strip("-") or "images"
+    return slug(folder.resolve().name if folder.name == ".." else folder.name) or "images"
 
 
 def _shapes_per_class(settings: Settings) -> dict[str, int]:
@@ -218,6 +218,7 @@ def _plan_origin(source: Source, settings: Settings) -> dict[str, Job]:
     if source.kind == "shapes":
         images = source.pretraining_images + source.val_images
         recipe = {"per_class": _shapes_per_class(settings), "size": settings.stored_size}
+        recipe |= settings.pick_changed("shapes_coloured")
         cost = _cost(images, 3 * settings.stored_size**2 + 8000, settings.threads)
         return {"source": Job("generate_shapes", source.name, recipe, cost=cost)}
     if source.kind in DOWNLOADED and source.folder is None:
@@ -234,13 +235,22 @@ def _cost(images: int, bytes_an_image: int, threads: int) -> Cost:
     )
 
 
-def plan_silhouette_pack(train: Job, shards: Sequence[Job], identity: Mapping[str, Any]) -> Job:
+def plan_held_out_masks(source: Source, data: DataJobs) -> Job:
+    """A user's masks of the held-out images. They are checked only here, as most studies do without them."""
+    assert data.val
+    side = "masks" if data.index.settings["hold_out"] else "val_masks"
+    settings, needs = {side: source.fingerprints.get(side)}, {"val": data.val, **data.index.needs}
+    cost = replace(data.val.cost, disk_mb=data.val.cost.disk_mb / 3)
+    return Job("pack_masks", f"{data.val.label}-masks", settings, needs, {"index": data.index}, data.val.options, cost)
+
+
+def plan_silhouette_pack(pack: Job, split: str, shards: Sequence[Job], identity: Mapping[str, Any]) -> Job:
     """Join a model's masks into one pack. How the work was sharded is no part of its key."""
     return Job(
         "pack_masks",
-        f"{train.label.removesuffix('-train')}-silhouettes",
+        f"{pack.label}-silhouettes",
         {"silhouettes": dict(identity)},
-        {"train": train},
+        {split: pack},
         {f"shard{number}": shard for number, shard in enumerate(shards)},
-        cost=Cost(minutes=train.cost.minutes, disk_mb=train.cost.disk_mb / 3),
+        cost=Cost(minutes=pack.cost.minutes, disk_mb=pack.cost.disk_mb / 3),
     )

@@ -21,6 +21,8 @@ from spcl.files import check_format, flush_to_disk, read_json, write_json
 
 FORMAT = 1
 RECORD = "entry.json"
+BACKBONE = "backbone.safetensors"
+CLASSIFIER = "classifier.safetensors"
 Record = dict[str, Any]
 
 
@@ -98,7 +100,7 @@ def _stamp(folder: Path) -> str:
     Each record holds the stamps of its inputs, so a score is never kept for weights that were replaced.
     """
     stamp = hashlib.sha256()
-    for name in ("backbone.safetensors", "classifier.safetensors"):
+    for name in (BACKBONE, CLASSIFIER):
         if (folder / name).exists():
             stamp.update((folder / name).read_bytes())
     return stamp.hexdigest()[:20]

@@ -16,6 +16,7 @@ IMAGENETTE_CLASSES = [
 IMAGENETTE_COUNTS = (9469, 3925)
 IMAGENETTE_LEAST_BYTES = 10**9  # which the editions at 160 and 320 pixels fall far short of
 
+STL10_CLASSES = ["airplane", "bird", "car", "cat", "deer", "dog", "horse", "monkey", "ship", "truck"]
 STL10_IMAGE_BYTES = 3 * 96 * 96
 STL10_MD5 = {
     "train_X.bin": "918c2871b30a85fa023e0c44e0bee87f",
@@ -33,9 +34,10 @@ class Survey:
     train: int  # labelled images
     val: int
     unlabelled: int = 0
-    fingerprints: dict[str, str] = field(default_factory=dict)  # of "train", "val" and "masks"
+    fingerprints: dict[str, str] = field(default_factory=dict)  # of "train", "val", "masks" and "val_masks"
     complete: bool = False  # it is a whole public data set
     notes: list[str] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)
 
 
 def survey_folder(
@@ -51,9 +53,11 @@ def survey_folder(
     if listing.val and with_val:
         fingerprints["val"] = fingerprint(listing.val)
     if masks:
-        matches = match_masks([entry.path for entry in listing.train], list_images(masks))
-        digests = digest_files(masks, [mask for found in matches.values() for mask in found], cache, remember)
-        fingerprints["masks"] = digest([matches, digests])
+        files = list_images(masks)
+        for part, entries in (("masks", listing.train), ("val_masks", listing.val if with_val else [])):
+            matches = match_masks([entry.path for entry in entries], files)
+            digests = digest_files(masks, [mask for found in matches.values() for mask in found], cache, remember)
+            fingerprints[part] = digest([matches, digests])
     labelled = len(listing.train) if listing.classes else 0
     complete = (
         listing.classes == IMAGENETTE_CLASSES
@@ -61,7 +65,7 @@ def survey_folder(
         and _total_bytes(root, listing.train + listing.val) >= IMAGENETTE_LEAST_BYTES
     )
     unlabelled = len(listing.train) - labelled
-    return Survey(labelled, len(listing.val), unlabelled, fingerprints, complete, listing.notes)
+    return Survey(labelled, len(listing.val), unlabelled, fingerprints, complete, listing.notes, listing.classes)
 
 
 def _total_bytes(root: Path, entries: Sequence[Entry]) -> int:
@@ -96,4 +100,5 @@ def survey_stl10(folder: Path, with_val: bool, cache: Path | None = None, rememb
     digests = {split: digest_files(root, names, cache, remember, "md5") for split, names in parts.items()}
     found = {name: value for files in digests.values() for name, value in files.items()}
     complete = all(found.get(name) == value for name, value in STL10_MD5.items())
-    return Survey(train, val, unlabelled, {split: digest(files) for split, files in digests.items()}, complete)
+    fingerprints = {split: digest(files) for split, files in digests.items()}
+    return Survey(train, val, unlabelled, fingerprints, complete, classes=STL10_CLASSES)

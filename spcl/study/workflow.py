@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from spcl.errors import UserError, describe_failure
 from spcl.files import read_json
@@ -16,6 +16,7 @@ from spcl.study.keys import Keys, parse_pairs, read_keys
 from spcl.study.orders import Order, order_file
 from spcl.study.paths import JOBS, PACKAGE, RESULTS, ROOT
 from spcl.study.run import Run
+from spcl.study.settings import Evaluation
 from spcl.study.targets import choose_request
 
 COMMAND_VARIABLE = "SPCL_COMMAND"  # how `spcl run` hands over settings, out of reach of --config's parsing
@@ -27,6 +28,8 @@ NO_FORCING = (
 
 class Workflow:
     """Targets are unknown while the Snakefile is read, so the run is planned when a rule first needs it."""
+
+    evaluation_stages = tuple(f"evaluate_{name}" for name in get_args(Evaluation))
 
     def __init__(self, snakemake: Any) -> None:
         self.snakemake = snakemake

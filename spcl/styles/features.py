@@ -7,10 +7,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from spcl.augment.views import MEAN, STD
 from spcl.errors import UserError
 
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
 UNUSED_PREFIXES = ("layer3.", "layer4.", "fc.")
 
 
@@ -45,7 +44,7 @@ class Features(nn.Module):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """Maps at 1/2, 1/4 and 1/8 of the size of `images`, which are (B, 3, H, W) in [0, 1]."""
-        mean, std = images.new_tensor([IMAGENET_MEAN, IMAGENET_STD]).view(2, 3, 1, 1)
+        mean, std = images.new_tensor([MEAN, STD]).view(2, 3, 1, 1)
         stem = self.bn1(self.conv1((images - mean) / std)).relu()
         first = self.layer1(self.maxpool(stem))
         return [stem, first, self.layer2(first)]

@@ -5,15 +5,13 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from spcl.augment.crops import centre_view
+from spcl.augment.crops import central_views
 from spcl.data.packed import Pack
 
 
 def central_squares(pack: Pack, rows: np.ndarray, device: torch.device) -> Tensor:
     """The largest central square of each original, in its true proportions, at the pack's size."""
-    pixels = torch.from_numpy(pack.pixels[rows]).to(device)
-    sizes = torch.from_numpy(pack.manifest.sizes[rows]).to(device)
-    return centre_view(pixels, sizes, size=pixels.shape[-1], fraction=1.0) / 255
+    return central_views(pack, rows, pack.pixels.shape[-1], 1.0, device) / 255
 
 
 def square_painting(painting: np.ndarray, side: int) -> Image.Image:

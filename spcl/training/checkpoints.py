@@ -13,7 +13,7 @@ from spcl.files import check_format, replacing
 
 FORMAT = 1
 STATE = "state.safetensors"
-BACKBONE = "backbone.safetensors"
+ASSIGNMENTS = "assignments"  # a folder with epoch<n>.npz, which holds an array k<K> for each clustering
 
 
 def save_checkpoint(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:

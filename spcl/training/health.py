@@ -33,6 +33,10 @@ def describe_clusterings(embeddings: Tensor, clusterings: Sequence[Prototypes]) 
     }
 
 
+def is_late(row: Mapping[str, Any], budget: int) -> bool:
+    return row["epoch"] >= max(EPOCHS_TO_SETTLE, budget / 2)
+
+
 def has_collapsed(row: Mapping[str, Any], earlier: Sequence[Mapping[str, Any]], budget: int) -> bool:
     """Whether an epoch's InfoNCE is near chance while its embeddings are all alike.
 
@@ -43,6 +47,6 @@ def has_collapsed(row: Mapping[str, Any], earlier: Sequence[Mapping[str, Any]], 
     chance = row["info_nce_chance"]
     alike = max(row["key_cosine"], row.get("clustered_cosine", 0)) > ALIKE
     risen = any(row["info_nce"] > before["info_nce"] + RISE * chance for before in earlier[1:])
-    late = row["epoch"] >= max(EPOCHS_TO_SETTLE, budget / 2)
+    late = is_late(row, budget)
     near_chance = row["info_nce"] > NEAR_CHANCE * chance
     return (alike and near_chance and (risen or late)) or (late and row["key_cosine"] > IDENTICAL)

@@ -37,6 +37,15 @@ class Processes:
         dist.all_gather(parts, rows.contiguous())
         return torch.cat(parts)
 
+    def gather_with_gradient(self, rows: Tensor) -> Tensor:
+        """`gather`, for a loss that every process computes whole. Each passes back the gradient of its own rows,
+        times the number of processes, so that averaging the weights' gradients sums the parts."""
+        if self.count == 1:
+            return rows
+        parts = list(self.gather(rows.detach()).chunk(self.count))
+        parts[self.rank] = rows.detach() + self.count * (rows - rows.detach())
+        return torch.cat(parts)
+
     def average_(self, tensor: Tensor) -> None:
         if self.count > 1:
             dist.all_reduce(tensor)

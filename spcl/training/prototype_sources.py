@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from spcl.augment.crops import centre_view, whole_view
+from spcl.randomness import generator
 from spcl.study.settings import Settings
-from spcl.training.randomness import generator
 
 
 @dataclass(frozen=True)

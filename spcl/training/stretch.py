@@ -19,13 +19,17 @@ from spcl.errors import UserError
 from spcl.files import replacing, write_csv
 from spcl.progress import progress
 from spcl.study.jobs import Task
+from spcl.study.methods import PHASES
 from spcl.study.settings import KEYS, Settings
-from spcl.training.checkpoints import BACKBONE, STATE, save_checkpoint
-from spcl.training.learner import Learner
+from spcl.study.store import BACKBONE, CLASSIFIER
+from spcl.training.checkpoints import ASSIGNMENTS, STATE, save_checkpoint
+from spcl.training.learners.base import Learner
+from spcl.training.learners.moco import Moco
 from spcl.training.processes import Processes
 from spcl.training.trainer import Epoch, Trainer
 
-ASSIGNMENTS = "assignments"  # a folder with epoch<n>.npz, which holds an array k<K> for each clustering
+PACKS = ("images", "masks", "counterfactuals")
+TABLES = {"counterfactuals": "labels.npy", "doubts": "doubts.npy"}
 log = logging.getLogger(__name__)
 
 
@@ -35,7 +39,7 @@ def settings_of(task: Task) -> Settings:
 
 def save_untrained(task: Task) -> dict[str, Any]:
     """The control is the very network that training under this seed starts from."""
-    learner = Learner(settings_of(task), task.settings["seed"], torch.float32, Processes())
+    learner = Moco(PHASES["moco"], settings_of(task), 0, task.settings["seed"], torch.float32, Processes())
     return _save_backbone(task, learner, [])
 
 
@@ -43,8 +47,9 @@ def train_stretch(
     task: Task, device: torch.device, processes: Processes, abandoned: Callable[[], bool] = lambda: False
 ) -> dict[str, Any]:
     settings, (phase, end) = settings_of(task), task.settings["history"][-1]
-    packs = {name: Batches(read_pack(task.inputs[name]), device) for name in ("images", "masks") if name in task.inputs}
-    trainer = Trainer(settings, task.settings["seed"], task.settings["budget"], packs, device, processes)
+    packs = {name: Batches(read_pack(task.inputs[name]), device) for name in PACKS if name in task.inputs}
+    tables = {name: np.load(task.inputs[name] / file) for name, file in TABLES.items() if name in task.inputs}
+    trainer = Trainer(settings, task.settings["seed"], task.settings["budget"], packs, device, processes, phase, tables)
     state = task.out / STATE
     if state.exists():
         trainer.load(state)
@@ -54,17 +59,17 @@ def train_stretch(
             trainer.epoch.steps_done if trainer.epoch else 0,
         )
     elif parent := task.inputs.get("parent"):
-        trainer.load(parent / STATE)
+        trainer.load(parent / STATE, with_optimiser=not settings.finetune_epochs)
         if processes.leads and (parent / ASSIGNMENTS).exists():
             shutil.copytree(parent / ASSIGNMENTS, task.out / ASSIGNMENTS, dirs_exist_ok=True)
 
     saved_at = time.monotonic()
     with _noting_signals() as signalled:
         while len(trainer.log) < end:
-            left = trainer.steps_per_epoch - (trainer.epoch.steps_done if trainer.epoch else 0)
+            left = trainer.feed.steps_per_epoch(PHASES[phase]) - (trainer.epoch.steps_done if trainer.epoch else 0)
             for epoch in progress(trainer.run_epoch(phase), f"epoch {len(trainer.log) + 1}, step", left):
                 if epoch.steps_done == 0 and epoch.clusterings and processes.leads:
-                    _save_assignments(task.out, epoch)
+                    _save_assignments(task.out, epoch, len(settings.clusters))
                 due = time.monotonic() - saved_at >= settings.checkpoint_seconds
                 stop, due = processes.any(bool(signalled) or abandoned(), due)
                 if stop or due:
@@ -96,10 +101,11 @@ def _noting_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def _save_assignments(folder: Path, epoch: Epoch) -> None:
+def _save_assignments(folder: Path, epoch: Epoch, count: int) -> None:
+    """Of the last layer's `count` clusterings. They are signed, since an image that was left out has -1."""
     arrays: dict[str, Any] = {
-        f"k{len(each.sizes)}": each.assignments.cpu().numpy().astype(np.min_scalar_type(len(each.sizes)))
-        for each in epoch.clusterings
+        f"k{len(each.sizes)}": each.assignments.cpu().numpy().astype(np.min_scalar_type(-len(each.sizes)))
+        for each in epoch.clusterings[:count]
     }
     with replacing(folder / ASSIGNMENTS / f"epoch{epoch.row['epoch']}.npz") as scratch:
         np.savez(scratch, **arrays)
@@ -107,22 +113,24 @@ def _save_assignments(folder: Path, epoch: Epoch) -> None:
 
 def _log_epoch(trainer: Trainer, end: int) -> None:
     row = trainer.log[-1]
-    terms = f"InfoNCE {row['info_nce']:.3f} (chance {row['info_nce_chance']:.2f})"
+    terms = f"loss {row['loss']:.3f}"
+    if "info_nce" in row:
+        terms = f"InfoNCE {row['info_nce']:.3f} (chance {row['info_nce_chance']:.2f})"
     if "proto_nce" in row:
         terms += f", ProtoNCE {row['proto_nce']:.3f}, cosine {row['clustered_cosine']:.2f}"
     left = tqdm.format_interval((end - row["epoch"]) * row["seconds"])
     log.info(f"epoch {row['epoch']}/{trainer.budget}: {terms}, {row['images_per_second']:.0f} images/s, {left} left")
     if row["collapsed"]:
-        log.warning(
-            "COLLAPSED: InfoNCE is near chance and the embeddings are alike. "
-            "Try fewer clusters or a higher key_momentum."
-        )
+        remedy = "fewer clusters or a higher key_momentum" if "info_nce" in row else "a lower lr"
+        log.warning("COLLAPSED: the embeddings are all alike. Try %s.", remedy)
 
 
 def _save_backbone(task: Task, learner: Learner, rows: list[dict[str, Any]]) -> dict[str, Any]:
     """Its facts name the network alone, so equal weights give an equal file."""
-    weights = learner.query_encoder.backbone.state_dict()
+    weights = learner.trained.get_submodule("backbone").state_dict()
     save_checkpoint(task.out / BACKBONE, weights, {"backbone": learner.settings.backbone})
+    if classifier := learner.classifier():
+        save_checkpoint(task.out / CLASSIFIER, classifier, {})
     write_csv(task.out / "result.csv", rows, ["epoch"])
     return {
         "metrics": {name: rows[-1][name] for name in ("loss", "info_nce", "proto_nce") if rows and name in rows[-1]},

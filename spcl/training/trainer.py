@@ -1,10 +1,8 @@
 """The one training loop. Every method is this loop under a different list of phases."""
 
-import math
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +14,16 @@ from torch.nn.parallel import DistributedDataParallel
 from spcl.data.batches import Batches
 from spcl.devices import choose_dtype
 from spcl.errors import UserError
-from spcl.models.inference import embed
-from spcl.objectives.prototypes import Prototypes, build_prototypes
+from spcl.objectives.prototypes import Prototypes
 from spcl.study.methods import PHASES
 from spcl.study.settings import Settings
 from spcl.training import health
 from spcl.training.checkpoints import load_checkpoint, save_checkpoint, under
-from spcl.training.learner import Learner, Step
+from spcl.training.clustering import Clusterer
+from spcl.training.feed import Feed
+from spcl.training.learners.base import Step, Targets, find_learner
+from spcl.training.optimisers import build_optimiser, learning_rate, named_state, prototype_weight
 from spcl.training.processes import Processes
-from spcl.training.prototype_sources import SOURCES
-from spcl.training.randomness import derived_seed, generator
 
 
 def should_compile(settings: Settings, device: torch.device) -> bool:
@@ -38,7 +36,7 @@ class Epoch:
 
     row: dict[str, Any]  # its line of the log, so far
     clusterings: tuple[Prototypes, ...]
-    sums: Tensor  # of the loss and each of its terms, kept on the device so that no step waits for it
+    sums: Tensor | None = None  # of the loss and each of its terms, kept on the device so that no step waits for it
     steps_done: int = 0
 
 
@@ -46,36 +44,35 @@ class Epoch:
 class Trainer:
     settings: Settings
     seed: int
-    budget: int  # epochs of the cosine schedule
-    packs: Mapping[str, Batches]  # "images", and "masks" where a phase needs them
+    budget: int  # epochs of the schedule
+    packs: Mapping[str, Batches]  # "images", and "masks" and "counterfactuals" where a phase needs them
     device: torch.device
     processes: Processes = field(default_factory=Processes)
+    phase: str = "moco"  # chooses the networks. Any phase with the same learner can then be trained
+    tables: Mapping[str, np.ndarray] = field(default_factory=dict)  # the "counterfactuals"' labels, the masks' "doubts"
 
     def __post_init__(self) -> None:
-        settings = self.settings
+        settings, phase = self.settings, PHASES[self.phase]
         self.log: list[dict[str, Any]] = []  # a row for each finished epoch
         self.epoch: Epoch | None = None
         self.dtype = choose_dtype(settings.precision, self.device)
-        self.learner = Learner(settings, self.seed, self.dtype, self.processes)
+        classes = len(self.packs["images"].pack.manifest.classes)
+        self.learner = find_learner(phase)(phase, settings, classes, self.seed, self.dtype, self.processes)
         self.learner.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.weights = dict(self.learner.query_encoder.named_parameters())
-        self.optimiser = torch.optim.SGD(
-            self.weights.values(), settings.lr, settings.momentum, weight_decay=settings.weight_decay, fused=True
-        )
-        for weight in self.weights.values():  # so that the state has one form from the first step on
-            self.optimiser.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+        self.feed = Feed(self.learner, self.packs, self.tables.get("counterfactuals"), self.seed)
+        self.weights = dict(self.learner.trained.named_parameters())
+        self.optimiser = build_optimiser(list(self.weights.values()), settings)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
         self._is_cold = self.device.type == "cuda" or should_compile(settings, self.device)
         self.forward: nn.Module = self.learner
         if should_compile(settings, self.device):
             self.learner.compile(fullgraph=self.processes.count == 1, dynamic=False)
         if self.processes.count > 1:
-            self.forward = DistributedDataParallel(self.learner, broadcast_buffers=False)
+            idle_heads = bool(settings.prototype_layers)  # in a hybrid's second phase
+            self.forward = DistributedDataParallel(
+                self.learner, broadcast_buffers=False, find_unused_parameters=idle_heads
+            )
         torch.backends.cudnn.benchmark = True
-
-    @property
-    def steps_per_epoch(self) -> int:
-        return len(self.packs["images"]) // self.settings.batch_size
 
     def run_epoch(self, phase: str) -> Iterator[Epoch]:
         """Train the next epoch, or the rest of one. Between steps, where it yields, the state can be saved."""
@@ -83,93 +80,63 @@ class Trainer:
         epoch = self.epoch = self.epoch or self._begin_epoch(phase)
         for group in self.optimiser.param_groups:
             group["lr"] = epoch.row["lr"]
+        weight = torch.tensor(epoch.row.get("prototype_weight", 1.0), device=self.device)
+        targets = Targets(PHASES[epoch.row["phase"]].info_nce, epoch.clusterings, weight)
         for step in self.steps(epoch):
             epoch.row["seconds"] += time.perf_counter() - clock
             yield epoch
             clock = time.perf_counter()
-            self.take_step(step, epoch)
+            self.take_step(step, targets, epoch)
             if self._is_cold:  # compiling is no cost of a method, and falls on whichever job meets a cold cache
-                epoch.sums.cpu()  # waits for the device
+                weight.cpu()  # waits for the device
                 epoch.row["startup_seconds"] = time.perf_counter() - clock
                 self._is_cold, clock = False, time.perf_counter()
         self._synchronise()
         epoch.row["seconds"] += time.perf_counter() - clock
         self._end_epoch(epoch)
 
-    def take_step(self, step: Step, epoch: Epoch) -> None:
-        self.learner.follow_query_encoder()
-        loss, terms, keys = self.forward(step, epoch.clusterings, PHASES[epoch.row["phase"]].info_nce)
+    def take_step(self, step: Step, targets: Targets, epoch: Epoch) -> None:
+        self.learner.before_step()
+        loss, terms, keep = self.forward(step, targets)
         self.optimiser.zero_grad()
         self.scaler.scale(loss).backward()
         self.scaler.step(self.optimiser)
         self.scaler.update()
-        self.learner.enqueue(keys)
-        epoch.sums += torch.cat([loss.detach()[None], terms])
+        self.learner.after_step(keep)
+        found = torch.cat([loss.detach()[None], terms])
+        epoch.sums = found if epoch.sums is None else epoch.sums + found
         epoch.steps_done += 1
 
     def steps(self, epoch: Epoch) -> Iterator[Step]:
-        """The epoch's remaining steps. All its random choices are drawn first, and go to the device at once."""
-        images, number = self.packs["images"], epoch.row["epoch"]
-        steps, batch_size = self.steps_per_epoch, self.settings.batch_size
-        rng = generator(self.seed, "batches", number)
-        order = rng.permutation(len(images))[: steps * batch_size]
-        sizes = images.pack.manifest.sizes[order]
-        tables: list[np.ndarray] = [
-            self.learner.views.draw(sizes, rng).reshape(steps, batch_size, -1) for _ in ("query", "key")
-        ]
-        tables.append(rng.random((steps, batch_size)).argsort(axis=1))
-        for prototypes in epoch.clusterings:
-            filled = prototypes.sizes.cpu().numpy() > 0
-            ranks = np.full((steps, len(filled)), len(filled), np.int32)
-            ranks[:, filled] = rng.permuted(np.tile(np.arange(filled.sum(), dtype=np.int32), (steps, 1)), axis=1)
-            tables.append(ranks)
-        first = epoch.steps_done
-        choices = zip(*(torch.from_numpy(table[first:]).to(self.device) for table in tables), strict=True)
-        batches = images.fetch(list(order.reshape(steps, batch_size)[first:]))
-        for (rows, pixels), (query_views, key_views, shuffle, *orders) in zip(batches, choices, strict=True):
-            yield Step(rows, pixels, query_views, key_views, shuffle, tuple(orders))
+        """The epoch's remaining steps."""
+        return self.feed.steps(PHASES[epoch.row["phase"]], epoch.row["epoch"], epoch.clusterings, epoch.steps_done)
 
     def _begin_epoch(self, phase: str) -> Epoch:
-        done = len(self.log)
-        lr = self.settings.lr * (1 + math.cos(math.pi * done / self.budget)) / 2
+        settings, done = self.settings, len(self.log)
+        lr = learning_rate(settings, done, self.budget)
         row: dict[str, Any] = {"epoch": done + 1, "phase": phase, "lr": lr, "seconds": 0.0}
-        clusterings: tuple[Prototypes, ...] = ()
-        if source := PHASES[phase].prototypes:
-            started = time.perf_counter()
-            embeddings = self._embed(source)
-            if not embeddings.isfinite().all():
-                raise self._diverged(done + 1)
-            clusterings = tuple(self._cluster(embeddings, count, done + 1) for count in self.settings.clusters)
-            row |= {"clustered": source, **health.describe_clusterings(embeddings, clusterings)}
-            row["clustering_seconds"] = time.perf_counter() - started
-        return Epoch(row, clusterings, torch.zeros(2 + len(clusterings), device=self.device))
-
-    def _embed(self, name: str) -> Tensor:
-        source, processes = SOURCES[name], self.processes
-        pack = self.packs[source.pack]
-        rows = source.donors(len(pack), self.seed) if source.donors else np.arange(len(pack))
-        padded = np.resize(rows, len(rows) + -len(rows) % processes.count)
-        mine = padded[processes.share(len(padded))]
-        embeddings = embed(self.learner.key_encoder, pack, partial(source.view, self.settings), self.dtype, mine)
-        return processes.gather(embeddings)[: len(rows)]
-
-    def _cluster(self, embeddings: Tensor, count: int, epoch: int) -> Prototypes:
-        seed = derived_seed(self.seed, f"clusters {count}", epoch)
-        prototypes = build_prototypes(
-            embeddings, count, self.settings.temperature, self.settings.concentration_alpha, seed
-        )
-        for tensor in prototypes:  # sums on a GPU differ in their last bits, and all must share one clustering
-            self.processes.take_leaders_(tensor)
-        return prototypes
+        source = PHASES[phase].prototypes
+        if source is None:
+            return Epoch(row, ())
+        started = time.perf_counter()
+        clusterer = Clusterer(source, settings, self.packs, self.seed, self.tables.get("doubts"), self.processes)
+        layers = clusterer.embed(self.learner.get_submodule("key_encoder"), self.dtype)
+        if not all(embeddings.isfinite().all() for embeddings in layers):
+            raise self._diverged(done + 1)
+        clusterings = tuple(clusterer.cluster(each, count, done + 1) for each in layers for count in settings.clusters)
+        row |= {"clustered": source, **health.describe_clusterings(layers[0], clusterings[: len(settings.clusters)])}
+        row["prototype_weight"] = prototype_weight(settings, done, self.budget)
+        row["clustering_seconds"] = time.perf_counter() - started
+        return Epoch(row, clusterings)
 
     def _synchronise(self) -> None:
         """Agree on what each process kept for itself, and refuse to go on from numbers that are not finite."""
         assert self.epoch is not None
-        statistics = [buffer for name, buffer in self.learner.named_buffers() if ".running_" in name]
-        for tensor in [self.epoch.sums, *statistics]:
+        own = [buffer for name, buffer in self.learner.named_buffers() if ".running_" in name]
+        own += [] if self.epoch.sums is None else [self.epoch.sums]
+        for tensor in own:
             self.processes.average_(tensor)
-        tensors = [self.epoch.sums, *statistics, *self.weights.values()]
-        if not torch.stack([tensor.isfinite().all() for tensor in tensors]).all():
+        if not torch.stack([tensor.isfinite().all() for tensor in [*own, *self.weights.values()]]).all():
             raise self._diverged(self.epoch.row["epoch"])
 
     def _diverged(self, epoch: int) -> UserError:
@@ -179,44 +146,37 @@ class Trainer:
         )
 
     def _end_epoch(self, epoch: Epoch) -> None:
+        assert epoch.sums is not None
         row = epoch.row
-        row["loss"], row["info_nce"], *terms = (epoch.sums / epoch.steps_done).tolist()
-        if terms:
-            row["proto_nce"] = sum(terms) / len(terms)
-            row |= {f"proto_nce_k{count}": term for count, term in zip(self.settings.clusters, terms, strict=True)}
-        row["info_nce_chance"] = math.log(1 + self.settings.queue_size)
-        row["key_cosine"] = health.mean_cosine(self.learner.queue)
+        row["loss"], *terms = (epoch.sums / epoch.steps_done).tolist()
         row["images_per_second"] = epoch.steps_done * self.settings.batch_size / row["seconds"]
-        row["collapsed"] = health.has_collapsed(row, self.log, self.budget)
-        self.log.append(row)
+        self.log.append(row | self.learner.describe(terms, row, self.log, self.budget))
         self.epoch = None
 
     def save(self, path: Path) -> None:
         tensors = {f"learner.{name}": tensor for name, tensor in self.learner.state_dict().items()}
-        tensors |= {f"momentum.{name}": buffer for name, buffer in self._momentum().items()}
+        tensors |= named_state(self.optimiser, self.weights)
         facts: dict[str, Any] = {"log": self.log, "scaler": self.scaler.state_dict(), "epoch": None}
         if self.epoch:
             self._synchronise()
             facts["epoch"] = {"row": self.epoch.row, "steps_done": self.epoch.steps_done}
-            tensors["sums"] = self.epoch.sums
+            tensors |= {} if self.epoch.sums is None else {"sums": self.epoch.sums}
             for index, prototypes in enumerate(self.epoch.clusterings):
                 tensors |= {f"clustering{index}.{name}": tensor for name, tensor in prototypes._asdict().items()}
         if self.processes.leads:
             save_checkpoint(path, tensors, facts)
 
-    def load(self, path: Path) -> None:
+    def load(self, path: Path, with_optimiser: bool = True) -> None:
+        """This run's own state, or that of the stretch before it, which may lack some heads."""
         tensors, facts = load_checkpoint(path)
         tensors = {name: tensor.to(self.device) for name, tensor in tensors.items()}
-        self.learner.load_state_dict(under("learner.", tensors))
-        for name, buffer in self._momentum().items():
-            buffer.copy_(tensors[f"momentum.{name}"])
+        self.learner.inherit(under("learner.", tensors))
+        for name, tensor in named_state(self.optimiser, self.weights) if with_optimiser else ():
+            tensor.copy_(tensors.get(name, tensor))
         if facts["scaler"]:
             self.scaler.load_state_dict(facts["scaler"])
         self.log, self.epoch = facts["log"], None
         if facts["epoch"]:
-            count = len(tensors["sums"]) - 2
+            count = sum(name.endswith(".assignments") for name in tensors)
             clusterings = tuple(Prototypes(**under(f"clustering{index}.", tensors)) for index in range(count))
-            self.epoch = Epoch(clusterings=clusterings, sums=tensors["sums"], **facts["epoch"])
-
-    def _momentum(self) -> dict[str, Tensor]:
-        return {name: self.optimiser.state[weight]["momentum_buffer"] for name, weight in self.weights.items()}
+            self.epoch = Epoch(clusterings=clusterings, sums=tensors.get("sums"), **facts["epoch"])

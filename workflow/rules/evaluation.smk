@@ -1,5 +1,5 @@
 # On a cluster, one network's evaluations run one after another as a single job.
-for stage in ("evaluate_linear", "evaluate_knn", "evaluate_style", "evaluate_smoothgrad", "evaluate_ami"):
+for stage in spcl.evaluation_stages:
 
     rule:
         name:

@@ -19,22 +19,27 @@ rule extract_silhouettes:
         CARRY_OUT
 
 
-rule pack_masks:
-    """Join the shards, or pack a user's masks."""
-    input:
-        spcl.waits_for("pack_masks"),
-    output:
-        marker("pack_masks"),
-    log:
-        log_of("pack_masks"),
-    benchmark:
-        benchmark_of("pack_masks")
-    threads: spcl.all_cores("pack_masks")
-    resources:
-        **resources_of("pack_masks"),
-    conda:
-        spcl.environment("pack_masks")
-    params:
-        python=spcl.python(),
-    shell:
-        CARRY_OUT
+# Join the shards, or pack a user's masks; judge them; and compose images through them.
+for stage in ("pack_masks", "rank_masks", "make_counterfactuals", "make_cues"):
+
+    rule:
+        name:
+            stage
+        input:
+            spcl.waits_for(stage),
+        output:
+            marker(stage),
+        log:
+            log_of(stage),
+        benchmark:
+            benchmark_of(stage)
+        threads: spcl.cost(stage, "threads") if stage == "rank_masks" else spcl.all_cores(stage)
+        resources:
+            **resources_of(stage),
+        conda:
+            spcl.environment(stage)
+        params:
+            python=spcl.python(),
+        priority: 2  # a fault in a user's files should not wait for training to end
+        shell:
+            CARRY_OUT

@@ -1,0 +1,37 @@
+"""Choosing the images that a report shows, and small pictures of them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from spcl.data.decode import resize
+from spcl.data.packed import Manifest, Pack
+from spcl.errors import UserError, nearest
+from spcl.randomness import generator
+
+LARGEST_SIDE = 192
+
+
+def pick_rows(manifest: Manifest, count: int, named: Sequence[str] = ()) -> np.ndarray:
+    """The `named` images, or `count` by a fixed seed from as many classes as can be. No model has a say."""
+    if named:
+        for name in named:
+            if name not in manifest.paths:
+                hint = nearest(name, manifest.paths) or f"Paths look like {manifest.paths[0]!r}."
+                raise UserError(f"smoothgrad_images: {name!r} is not a held-out image. {hint}")
+        return np.array([manifest.paths.index(name) for name in named])
+    order = generator(0, "samples").permutation(len(manifest))
+    firsts = np.sort(np.unique(manifest.labels[order], return_index=True)[1])
+    return np.concatenate([order[firsts], np.delete(order, firsts)])[:count]
+
+
+def thumbnails(pack: Pack, rows: np.ndarray) -> np.ndarray:
+    """(n, side, side, C) uint8: the central square of each original, in its true proportions."""
+    side = min(pack.pixels.shape[-1], LARGEST_SIDE)
+    squares = np.empty((len(rows), side, side, pack.pixels.shape[1]), np.uint8)
+    for square, row in zip(squares, rows, strict=True):
+        height, width = (side * pack.manifest.sizes[row] / pack.manifest.sizes[row].min()).round().astype(int)
+        top, left = (height - side) // 2, (width - side) // 2
+        for channel, plane in enumerate(pack.pixels[row]):
+            square[..., channel] = resize(np.asarray(plane), height, width)[top : top + side, left : left + side]
+    return squares

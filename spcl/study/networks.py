@@ -1,0 +1,40 @@
+"""The backbones that can be trained, by name."""
+
+from spcl.errors import nearest, suggest
+
+TIMM = "timm:"
+# Billions of operations for one 224 px image's forward pass, and millions of parameters with the head.
+SIZES = {
+    "small": (0.4, 0.35),
+    "resnet18": (3.6, 11.6),
+    "resnet34": (7.4, 21.7),
+    "resnet50": (8.2, 28.3),
+    "resnet101": (15.6, 47.3),
+    "resnet152": (23.0, 62.9),
+    "resnext50_32x4d": (8.5, 27.7),
+    "resnext101_32x8d": (32.8, 91.5),
+    "resnext101_64x4d": (30.9, 86.1),
+    "wide_resnet50_2": (22.8, 71.6),
+    "wide_resnet101_2": (45.5, 129.6),
+}
+TORCHVISION = tuple(name for name in SIZES if name != "small")
+
+
+def size_of(backbone: str) -> tuple[float, float]:
+    """A network of timm's is taken to be large."""
+    return SIZES.get(backbone, SIZES["resnext101_32x8d"])
+
+
+def check_backbone(name: str) -> str:
+    if name in SIZES:
+        return name
+    if not name.startswith(TIMM):
+        raise ValueError(f"it is not known. {suggest(name, SIZES)} For a network of timm's, write {TIMM}NAME.")
+    import timm  # takes seconds, but a mistyped name should not wait for the data to be packed
+
+    architecture, dot, _ = name.removeprefix(TIMM).partition(".")
+    if not timm.is_model(architecture):
+        raise ValueError(f"timm has no such network. {nearest(architecture, timm.list_models())}".strip())
+    if dot:
+        raise ValueError(f"training starts from random weights, so name the network alone: {TIMM}{architecture}")
+    return name

@@ -1,0 +1,59 @@
+"""An epoch's prototypes: embed what a phase clusters with the key encoder, and cluster it at each K and layer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from spcl.data.batches import Batches
+from spcl.models.inference import embed
+from spcl.objectives.prototypes import LEFT_OUT, Prototypes, build_prototypes
+from spcl.randomness import derived_seed
+from spcl.study.settings import Settings
+from spcl.training.processes import Processes
+from spcl.training.prototype_sources import SOURCES
+
+
+@dataclass(frozen=True)
+class Clusterer:
+    source: str
+    settings: Settings
+    packs: Mapping[str, Batches]
+    seed: int
+    doubts: np.ndarray | None = None  # of each silhouette
+    processes: Processes = Processes()  # noqa: RUF009 - it is frozen
+
+    def shown_rows(self) -> np.ndarray:
+        """For each image, the row of the source's pack that stands for it."""
+        source = SOURCES[self.source]
+        count = len(self.packs[source.pack])
+        return source.donors(count, self.seed) if source.donors else np.arange(count)
+
+    def clustered_rows(self) -> np.ndarray:
+        """All images, less those with the most doubtful silhouettes."""
+        shown = self.shown_rows()
+        if self.doubts is None or SOURCES[self.source].pack != "masks":
+            return np.arange(len(shown))
+        kept = len(shown) - round(self.settings.doubtful_share * len(shown))
+        return np.sort(self.doubts[shown].argsort(kind="stable")[:kept])
+
+    def embed(self, encoder: nn.Module, dtype: torch.dtype) -> list[Tensor]:
+        """Unit embeddings of the clustered rows at the last layer and, for silhouettes, at the earlier ones."""
+        source, processes, rows = SOURCES[self.source], self.processes, self.shown_rows()[self.clustered_rows()]
+        padded = np.resize(rows, len(rows) + -len(rows) % processes.count)
+        mine = padded[processes.share(len(padded))]
+        embeddings = embed(encoder, self.packs[source.pack], partial(source.view, self.settings), dtype, mine)
+        layers = processes.gather(embeddings)[: len(rows)].split(self.settings.embedding_size, dim=1)
+        return [layer.contiguous() for layer in (layers if source.pack == "masks" else layers[:1])]
+
+    def cluster(self, embeddings: Tensor, count: int, epoch: int) -> Prototypes:
+        settings, seed = self.settings, derived_seed(self.seed, f"clusters {count}", epoch)
+        prototypes = build_prototypes(embeddings, count, settings.temperature, settings.concentration_alpha, seed)
+        for tensor in prototypes:  # sums on a GPU differ in their last bits, and all must share one clustering
+            self.processes.take_leaders_(tensor)
+        assignments = prototypes.assignments.new_full((len(self.shown_rows()),), LEFT_OUT)
+        assignments[self.clustered_rows()] = prototypes.assignments
+        return prototypes._replace(assignments=assignments)

@@ -1,0 +1,101 @@
+"""What the training loop asks of a method's networks."""
+
+import pkgutil
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from spcl.augment.views import Views
+from spcl.devices import autocast
+from spcl.objectives.prototypes import Prototypes
+from spcl.randomness import derived_seed
+from spcl.study.methods import Phase
+from spcl.study.settings import Settings
+from spcl.training.processes import Processes
+
+Row = dict[str, Any]  # an epoch's line of the log
+
+
+class Step(NamedTuple):
+    """One whole batch and its random choices. Each process is given all of it, and works on its share."""
+
+    rows: Tensor  # (B,) the images' rows in their pack
+    pixels: Tensor  # (B, 3, S, S) uint8
+    masks: Tensor | None  # (B, 1, S, S) uint8, in a shape-focused phase
+    labels: Tensor  # (B, 3) the classes of shape, texture and background, which agree in a real image
+    is_real: Tensor  # (B,) false for a counterfactual
+    views: tuple[Tensor, ...]  # parameters (B, P) of each view
+    shuffle: Tensor  # (B,) the order in which second views pass through the network
+    ranks: tuple[Tensor, ...]  # for each clustering (K,), the order in which its prototypes become negatives
+
+
+class Targets(NamedTuple):
+    """What an epoch's loss aims at, beside its batches."""
+
+    info_nce: bool
+    clusterings: tuple[Prototypes, ...]  # each K in turn at the last layer, then at each earlier one
+    weight: Tensor  # of the prototype terms
+
+
+class Outcome(NamedTuple):
+    loss: Tensor
+    terms: Tensor  # (T,) whose means over the epoch go to `describe`
+    keep: Tensor | None = None  # goes to `after_step`
+
+
+class Learner(nn.Module):
+    view_count: ClassVar[int] = 2
+
+    def __init__(
+        self, phase: Phase, settings: Settings, classes: int, seed: int, dtype: torch.dtype, processes: Processes
+    ) -> None:
+        super().__init__()
+        self.phase, self.settings, self.classes, self.dtype, self.processes = phase, settings, classes, dtype, processes
+        self.groups = settings.batch_norm_groups // processes.count
+        self.views = Views.of(vars(settings))
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(derived_seed(seed, "weights"))
+            self.build()
+
+    def build(self) -> None:
+        """Make the networks, the backbone first, so that under one seed all methods start from the same one."""
+        raise NotImplementedError
+
+    @property
+    def trained(self) -> nn.Module:
+        """The network that the optimiser trains. It has a `backbone`."""
+        raise NotImplementedError
+
+    def forward(self, step: Step, targets: Targets) -> Outcome:
+        raise NotImplementedError
+
+    def describe(self, terms: Sequence[float], row: Row, earlier: Sequence[Row], budget: int) -> Row:
+        """The log's columns for an epoch's mean `terms`, with `collapsed` among them."""
+        raise NotImplementedError
+
+    def before_step(self) -> None:
+        pass
+
+    def after_step(self, keep: Tensor | None) -> None:
+        pass
+
+    def inherit(self, state: Mapping[str, Tensor]) -> None:
+        """Take over from an earlier phase. Parts that it lacked stay as they were built."""
+        self.load_state_dict({**self.state_dict(), **state})
+
+    def classifier(self) -> dict[str, Tensor] | None:
+        """The `weight` and `bias` from features to classes, if the method trains them."""
+        return None
+
+    def see(self, network: nn.Module, step: Step, view: int, which: Tensor | slice) -> Tensor:
+        """The network's output for one view of some of a step's images."""
+        masks = None if step.masks is None else step.masks[which]
+        views = self.views.make(step.pixels[which], step.views[view][which], masks)
+        with autocast(views.device, self.dtype):
+            return network(views)
+
+
+def find_learner(phase: Phase) -> type[Learner]:
+    return pkgutil.resolve_name(phase.learner)

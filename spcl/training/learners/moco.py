@@ -1,0 +1,71 @@
+"""MoCo v2's two encoders and queue, with the prototype terms of PCL and S-PCL."""
+
+import copy
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from spcl.models.encoder import Encoder
+from spcl.objectives.losses import choose_contrasted, info_nce, proto_nce
+from spcl.training import health
+from spcl.training.learners.base import Learner, Outcome, Row, Step, Targets
+
+
+class Moco(Learner):
+    queue: Tensor  # (Q, D), newest first
+
+    def build(self) -> None:
+        settings = self.settings
+        self.query_encoder = Encoder(settings.backbone, settings.embedding_size, self.groups)
+        self.register_buffer("queue", F.normalize(torch.randn(settings.queue_size, settings.embedding_size)))
+        self.query_encoder.add_heads(settings.prototype_layers)  # last, so that the warm-up is the same without them
+        self.key_encoder = copy.deepcopy(self.query_encoder).requires_grad_(False)
+        self._pairs: tuple[list[Tensor], list[Tensor]] = (
+            list(self.key_encoder.parameters()),
+            list(self.query_encoder.parameters()),
+        )
+
+    @property
+    def trained(self) -> nn.Module:
+        return self.query_encoder
+
+    def forward(self, step: Step, targets: Targets) -> Outcome:
+        """The loss of equation 4. Its terms are InfoNCE and then one for each clustering."""
+        settings, mine = self.settings, self.processes.share(len(step.rows))
+        with torch.no_grad():
+            # A key is normalised with other images than its query, so batch statistics cannot give it away.
+            keys = self.see(self.key_encoder, step, 1, step.shuffle[mine])[:, : settings.embedding_size]
+            keys = self.processes.gather(keys)[step.shuffle.argsort()]
+        by_layer = self.see(self.query_encoder, step, 0, mine).split(settings.embedding_size, dim=1)
+
+        terms = [info_nce(by_layer[0], keys[mine], self.queue, settings.temperature)]
+        for index, (prototypes, ranks) in enumerate(zip(targets.clusterings, step.ranks, strict=True)):
+            queries, own = by_layer[index // len(settings.clusters)], prototypes.assignments[step.rows[mine]]
+            contrasted = choose_contrasted(ranks, prototypes.sizes > 0, own, settings.num_negative_prototypes)
+            terms.append(proto_nce(queries, prototypes.vectors, prototypes.concentrations, own, contrasted))
+        loss = terms[0] if targets.info_nce else 0
+        if targets.clusterings:
+            loss = loss + targets.weight * torch.stack(terms[1:]).mean()
+        assert isinstance(loss, Tensor), "a phase needs a loss term"
+        return Outcome(loss, torch.stack(terms).detach(), keys)
+
+    @torch.no_grad()
+    def before_step(self) -> None:
+        """The momentum update. Batch-norm statistics are not averaged: they come from the keys' own passes."""
+        torch._foreach_lerp_(*self._pairs, 1 - self.settings.key_momentum)
+
+    def after_step(self, keep: Tensor | None) -> None:
+        assert keep is not None
+        self.queue.copy_(torch.cat([keep, self.queue])[: len(self.queue)])
+
+    def describe(self, terms: Sequence[float], row: Row, earlier: Sequence[Row], budget: int) -> Row:
+        settings, found = self.settings, {"info_nce": terms[0]}
+        if len(terms) > 1:
+            layers = ["", *(f"_layer{layer}" for layer in settings.prototype_layers)]
+            names = [f"proto_nce{layer}_k{count}" for layer in layers for count in settings.clusters]
+            found |= {"proto_nce": sum(terms[1:]) / len(terms[1:]), **dict(zip(names, terms[1:], strict=False))}
+        found |= {"info_nce_chance": math.log(1 + settings.queue_size), "key_cosine": health.mean_cosine(self.queue)}
+        return found | {"collapsed": health.has_collapsed(row | found, earlier, budget)}

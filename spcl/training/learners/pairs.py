@@ -1,0 +1,44 @@
+"""Methods in which one encoder sees two views of each image, and the loss is over the whole batch."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from spcl.models.encoder import Encoder
+from spcl.objectives.pairs import nt_xent, sup_con
+from spcl.training import health
+from spcl.training.learners.base import Learner, Outcome, Row, Step, Targets
+
+
+class Pairs(Learner):
+    def loss(self, first: Tensor, second: Tensor, labels: Tensor) -> Tensor:
+        """From unit embeddings (B, D) of each image's two views, from all GPUs, and its class (B,)."""
+        raise NotImplementedError
+
+    def build(self) -> None:
+        self.encoder = Encoder(self.settings.backbone, self.settings.embedding_size, self.groups)
+
+    @property
+    def trained(self) -> nn.Module:
+        return self.encoder
+
+    def forward(self, step: Step, targets: Targets) -> Outcome:
+        # As in MoCo, an image's two views are normalised with different images, so statistics cannot pair them.
+        mine, gather = self.processes.share(len(step.rows)), self.processes.gather_with_gradient
+        first = gather(self.see(self.encoder, step, 0, mine))
+        second = gather(self.see(self.encoder, step, 1, step.shuffle[mine]))[step.shuffle.argsort()]
+        cosine = (first.detach().sum(dim=0).square().sum() - len(first)) / (len(first) * (len(first) - 1))
+        return Outcome(self.loss(first, second, step.labels[:, 0]), cosine[None])
+
+    def describe(self, terms: Sequence[float], row: Row, earlier: Sequence[Row], budget: int) -> Row:
+        return {"batch_cosine": terms[0], "collapsed": health.is_late(row, budget) and terms[0] > health.IDENTICAL}
+
+
+class SimCLR(Pairs):
+    def loss(self, first: Tensor, second: Tensor, labels: Tensor) -> Tensor:
+        return nt_xent(first, second, self.settings.temperature)
+
+
+class SupCon(Pairs):
+    def loss(self, first: Tensor, second: Tensor, labels: Tensor) -> Tensor:
+        return sup_con(first, second, labels, self.settings.temperature)

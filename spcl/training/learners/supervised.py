@@ -1,0 +1,58 @@
+"""A backbone and a linear head, or on counterfactuals three: for shape, texture and background."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from spcl.models.backbones import build_backbone
+from spcl.models.encoder import normalise_in_groups
+from spcl.objectives.heads import heads_loss
+from spcl.training.learners.base import Learner, Outcome, Row, Step, Targets
+
+
+class Network(nn.Module):
+    """Images to logits (B, heads, classes), float32."""
+
+    def __init__(self, backbone: str, classes: int, heads: int, groups: int) -> None:
+        super().__init__()
+        self.backbone, width = build_backbone(backbone)
+        self.heads = nn.ModuleList(nn.Linear(width, classes) for _ in range(heads))
+        normalise_in_groups(self.backbone, groups)
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = self.backbone(images)
+        return torch.stack([head(features) for head in self.heads], dim=1).float()
+
+
+class Supervised(Learner):
+    view_count = 1
+
+    def build(self) -> None:
+        heads = 3 if self.phase.counterfactuals else 1
+        self.network = Network(self.settings.backbone, self.classes, heads, self.groups)
+
+    @property
+    def trained(self) -> nn.Module:
+        return self.network
+
+    def forward(self, step: Step, targets: Targets) -> Outcome:
+        mine = self.processes.share(len(step.rows))
+        logits, labels = self.see(self.network, step, 0, mine), step.labels[mine]
+        right = logits.detach().mean(dim=1).argmax(dim=1) == labels[:, 0]
+        return Outcome(heads_loss(logits, labels, step.is_real[mine]), 100 * right.float().mean()[None])
+
+    def describe(self, terms: Sequence[float], row: Row, earlier: Sequence[Row], budget: int) -> Row:
+        return {"training_top1": terms[0], "collapsed": False}
+
+    def inherit(self, state: Mapping[str, Tensor]) -> None:
+        """Three heads start as copies of the one, so their mean starts as the trained classifier."""
+        super().inherit(state)
+        for index, head in enumerate(self.network.heads):
+            if f"network.heads.{index}.weight" not in state:
+                head.load_state_dict(self.network.heads[0].state_dict())
+
+    def classifier(self) -> dict[str, Tensor]:
+        """The mean of linear heads is one linear head."""
+        heads = [head.state_dict() for head in self.network.heads]
+        return {name: torch.stack([head[name] for head in heads]).mean(dim=0) for name in ("weight", "bias")}

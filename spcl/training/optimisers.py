@@ -1,0 +1,56 @@
+"""Optimisers, and how the learning rate and the prototype term's weight change from epoch to epoch."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import torch
+from torch import Tensor, nn
+
+from spcl.study.settings import Settings
+from spcl.study.tree import fading_epochs
+
+FINETUNE_MILESTONES = (1 / 3, 2 / 3)  # epochs 15 and 30 of 45
+
+
+def build_optimiser(weights: list[nn.Parameter], settings: Settings) -> torch.optim.Optimizer:
+    """With its state already made, so that a checkpoint has one form from the first step on."""
+    lr, momentum, decay = settings.lr, settings.momentum, settings.weight_decay
+    optimiser: torch.optim.Optimizer
+    if settings.optimiser == "adam":
+        optimiser = torch.optim.Adam(weights, lr, (momentum, 0.999), weight_decay=decay, fused=True)
+    elif settings.optimiser == "lars":
+        from timm.optim import Lars  # slow to import
+
+        # As in SimCLR, biases and batch norm get neither decay nor adaptation.
+        matrices, vectors = ([weight for weight in weights if (weight.ndim > 1) == kind] for kind in (True, False))
+        groups = [{"params": matrices, "weight_decay": decay, "always_adapt": True}, {"params": vectors}]
+        optimiser = Lars(groups, lr, momentum)
+    else:
+        optimiser = torch.optim.SGD(weights, lr, momentum, weight_decay=decay, fused=True)
+    for weight in weights:
+        names = ("exp_avg", "exp_avg_sq") if settings.optimiser == "adam" else ("momentum_buffer",)
+        optimiser.state[weight] = {name: torch.zeros_like(weight) for name in names}
+        if settings.optimiser == "adam":
+            optimiser.state[weight]["step"] = torch.zeros((), device=weight.device)
+    return optimiser
+
+
+def named_state(optimiser: torch.optim.Optimizer, weights: Mapping[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
+    for name, weight in weights.items():
+        for part, tensor in optimiser.state[weight].items():
+            yield f"{part.removesuffix('_buffer')}.{name}", tensor
+
+
+def learning_rate(settings: Settings, done: int, budget: int) -> float:
+    """After `done` epochs: a cosine over the budget, or in fine-tuning a tenfold fall after each third."""
+    if not settings.finetune_epochs:
+        return settings.lr * (1 + math.cos(math.pi * done / budget)) / 2
+    epochs = min(settings.finetune_epochs, budget)
+    falls = sum(done - (budget - epochs) >= max(1, round(share * epochs)) for share in FINETUNE_MILESTONES)
+    return settings.lr * 0.1**falls
+
+
+def prototype_weight(settings: Settings, done: int, budget: int) -> float:
+    """1, but during a fade a straight line from 1 in the epoch before it to 0 in the epoch after."""
+    fading = fading_epochs(budget, settings)
+    return (fading.stop - done) / (len(fading) + 1) if done in fading else 1.0
