@@ -5,7 +5,8 @@
 
 ### The study
 
-## The recipe and grid that your keys are laid over. `quick` when `images` is given (demo, quick, paper).
+## The recipe and grid that your keys are laid over. `quick` when `images` is given (demo, quick, paper,
+## shape-augmentation).
 # preset: demo
 
 ## Name of the folder under results/. Default: the preset's name.
@@ -14,7 +15,7 @@
 ## Built-in data sets (shapes, imagenette, stl10, imagenet100).
 # datasets: [shapes]
 
-## moco, pcl, spcl, shapeproto, A+B for a hybrid, and the controls random, spcl-shuffled, spcl-box.
+## Such as moco, pcl, spcl, A+B for a hybrid, supervised, simclr-shapeaug. docs/methods.md lists them all.
 # methods: [random, moco, pcl, spcl, spcl+moco]
 
 ## Epoch budgets. Each is its own cosine run.
@@ -23,7 +24,7 @@
 ## Two or more give intervals and verdicts.
 # seeds: [0]
 
-## What to measure in each cell (linear, knn, style, smoothgrad, ami).
+## What to measure in each cell (linear, knn, style, smoothgrad, ami, cues, ood, prototypes, fusion).
 # evaluations: [linear, knn, style, smoothgrad]
 
 ## Where work that all studies share is kept.
@@ -54,6 +55,10 @@
 
 ## Training images of each class in `shapes`.
 # shapes_per_class: 300
+
+## Give each class of `shapes` a colour of its own too, so that a network can choose between shape and
+## texture.
+# shapes_coloured: false
 
 ## Share of each class to hold out where spcl makes the split.
 # val_fraction: 0.2
@@ -94,10 +99,12 @@
 ## Steps to fit each of `gram`'s networks.
 # gram_steps: 300
 
+## Side of the patches that they are fitted on, which is quicker for large images. Default: whole images.
+# gram_crop: 128
+
 ### Pretraining
 
-## `small` is a ResNet with one block each at widths 16, 32, 64 and 128 (small, resnet18, resnet34,
-## resnet50).
+## One of torchvision's ResNets, timm:NAME for a convolutional one of timm's, or `small`, a four-block ResNet.
 # backbone: resnet18
 
 ## Output size of the projection head.
@@ -115,19 +122,22 @@
 ## Parts of a batch that are normalised apart. Keys are shuffled among them.
 # batch_norm_groups: 8
 
+## Of pretraining (sgd, adam, lars).
+# optimiser: sgd
+
 ## Initial learning rate of the cosine schedule.
 # lr: 0.03
 
-## SGD's momentum.
+## The optimiser's momentum, which is Adam's β₁.
 # momentum: 0.9
 
-## SGD's weight decay.
+## The optimiser's weight decay.
 # weight_decay: 0.0001
 
 ## Momentum of the key encoder.
 # key_momentum: 0.999
 
-## τ of InfoNCE, and the mean concentration of the prototypes.
+## τ of the contrastive losses, and the mean concentration of the prototypes.
 # temperature: 0.1
 
 ## Negative keys.
@@ -147,6 +157,26 @@
 
 ## Epochs after which a hybrid changes to its second method.
 # switch_epoch: 100
+
+## Share of a hybrid's epochs after switch_epoch over which its first prototype term fades out. 0 is the
+## paper's.
+# fade_share: 0.0
+
+## Earlier stages of a ResNet, from 1 to 3, that get shape prototypes of their own. The paper has none.
+# prototype_layers: [3]
+
+## Share of the silhouettes, the most doubtful, to leave out of the shape term. The paper leaves out none.
+# doubtful_share: 0.0
+
+## Which of an image's two views a -shapeaug method makes shape-focused (both, one).
+# shapeaug_views: both
+
+## A folder of images in CGN's format, in place of those that spcl composes from the training images.
+# counterfactuals: cgn-images
+
+## Last epochs of a supervised variant's budget, which continue from plain `supervised`. With 0 it starts
+## afresh.
+# finetune_epochs: 0
 
 ## Least share of an image's area that a random crop keeps.
 # crop_scale: 0.2
@@ -172,8 +202,8 @@
 
 ### Evaluation
 
-## `sgd` is the paper's protocol. `logistic` fits logistic regression on cached, standardised features
-## (sgd, logistic).
+## `sgd` is the papers' protocol, `logistic` fits cached, standardised features, `head` is a classifier's own
+## (sgd, logistic, head).
 # probe: sgd
 
 ## Epochs of the `sgd` probe. Its learning rate falls tenfold after 60% and 80% of them.
@@ -199,6 +229,15 @@
 
 ## σ of the noise, as a share of the input range.
 # smoothgrad_noise: 0.15
+
+## Held-out images that `cues` alters, picked by a fixed seed.
+# cue_images: 1000
+
+## A folder with some or all of the model-vs-human benchmark's 17 sets, in place of the download.
+# ood: model-vs-human
+
+## People's answers: the benchmark's raw-data folder. Default: `answers` or `raw-data` within `ood`.
+# ood_answers: model-vs-human/raw-data
 
 ### The machine. Changing these never makes a result out of date
 

@@ -70,3 +70,25 @@ paintings:
     wave_crop.jpg:  # Hokusai, The Great Wave, c. 1831
       url: https://raw.githubusercontent.com/jcjohnson/fast-neural-style/813c83441953ead2adb3f65f4cc2d5599d735fa7/images/styles/wave_crop.jpg
       checksum: sha256:e58c782cb8f135f32bb9678468901aaace4f2f037286e9d914208de7108026e7
+
+ood:  # The model-vs-human benchmark. No checksums are published, so its images are counted.
+  disk_mb: 2000
+  otherwise: Give ood= a folder with some or all of the benchmark's sets, unpacked.
+  files:
+    colour.tar.gz: {url: https://github.com/bethgelab/model-vs-human/releases/download/v0.1/colour.tar.gz, unpack: true}
+    contrast.tar.gz: {url: https://github.com/bethgelab/model-vs-human/releases/download/v0.1/contrast.tar.gz, unpack: true}
+    high-pass.tar.gz: {url: https://github.com/bethgelab/model-vs-human/releases/download/v0.1/high-pass.tar.gz, unpack: true}
+    low-pass.tar.gz: {url: https://github.com/bethgelab/model-vs-human/releases/download/v0.1/low-pass.tar.gz, unpack: true}
+    phase-scrambling.tar.gz: {url: https://github.com/bethgelab/model-vs-human/releases/download/v0.1/phase-scrambling.tar.gz, unpack: true}
+    power-equalisation.tar.gz: {url: https://github.com/bethgelab/model-vs-human/releases/download/v0.1/power-equalisation.tar.gz, unpack: true}
+    false-colour.tar.gz: {url: https://github.com/bethgelab/model-vs-human/releases/download/v0.1/false-colour.tar.gz, unpack: true}
+    rotation.tar.gz: {url: https://github.com/bethgelab/model-vs-human/releases/download/v0.1/rotation.tar.gz, unpack: true}
+    eidolonI.tar.gz: {url: https://github.com/bethgelab/model-vs-human/releases/download/v0.1/eidolonI.tar.gz, unpack: true}
+    eidolonII.tar.gz: {url: https://github.com/bethgelab/model-vs-human/releases/download/v0.1/eidolonII.tar.gz, unpack: true}
+    eidolonIII.tar.gz: {url: https://github.com/bethgelab/model-vs-human/releases/download/v0.1/eidolonIII.tar.gz, unpack: true}
+    uniform-noise.tar.gz: {url: https://github.com/bethgelab/model-vs-human/releases/download/v0.1/uniform-noise.tar.gz, unpack: true}
+    sketch.tar.gz: {url: https://github.com/bethgelab/model-vs-human/releases/download/v0.1/sketch.tar.gz, unpack: true}
+    stylized.tar.gz: {url: https://github.com/bethgelab/model-vs-human/releases/download/v0.1/stylized.tar.gz, unpack: true}
+    edge.tar.gz: {url: https://github.com/bethgelab/model-vs-human/releases/download/v0.1/edge.tar.gz, unpack: true}
+    silhouette.tar.gz: {url: https://github.com/bethgelab/model-vs-human/releases/download/v0.1/silhouette.tar.gz, unpack: true}
+    cue-conflict.tar.gz: {url: https://github.com/bethgelab/model-vs-human/releases/download/v0.1/cue-conflict.tar.gz, unpack: true}

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -21,6 +22,7 @@ app = typer.Typer(
 )
 Pairs = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings; see config.yaml.")]
 Study = Annotated[str | None, typer.Argument(help="A folder under results/. Default: each of them.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -104,6 +106,43 @@ def clean(pairs: Pairs = None, delete: Annotated[bool, typer.Option("--delete", 
         sizes = {entry: size for entry, size in sizes.items() if cleaning.delete(entry)}
     outcome = "deleted" if delete else "unused" + "; add --delete to delete them" * bool(sizes)
     print(f"{len(sizes)} entries, {sum(sizes.values()) / 1e9:.2f} GB, {outcome}.")
+
+
+@app.command()
+def evaluate(
+    words: Annotated[list[str], typer.Argument(metavar="MODEL... [KEY=VALUE]...")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where metrics.csv and report.html go.")],
+    ood: Annotated[Path | None, typer.Option(metavar="DIR", help="The model-vs-human benchmark's sets.")] = None,
+    prefix: Annotated[str | None, typer.Option(help="Of the keys to take, if a checkpoint has two networks.")] = None,
+) -> None:
+    """Does a model see shape? MODEL is a cell's folder, a checkpoint or timm:NAME. Give images=DIR, --ood or both."""
+    from spcl.evaluate.run import evaluate
+    from spcl.report.formats import as_text
+    from spcl.study.keys import parse_pairs
+
+    # Lightning names its checkpoints epoch=9-step=99.ckpt.
+    pairs = [word for word in words if re.match(r"\w+=", word) and not os.path.isfile(word)]  # noqa: PTH113
+    keys = parse_pairs(pairs) | ({"ood": str(ood)} if ood else {})
+    tables = evaluate([word for word in words if word not in pairs], keys, out, prefix)
+    for name in ("tables/accuracy", "tables/cues", "tables/ood", "tables/fusion"):
+        print(f"\n{as_text(tables[name])}\n" if name in tables else "", end="")
+    print(f"\nThe report is at {(out / 'report.html').absolute()}")
+
+
+@app.command()
+def export(cell: Path, file: Path, force: Force = False) -> None:
+    """Write a cell's backbone to FILE.safetensors, under torchvision's key names where it is a torchvision model."""
+    from spcl.scripts.export_cell import export
+
+    print(f"Wrote the weights of a {export(cell, file, force)} backbone to {file}.")
+
+
+@app.command()
+def embed(cell: Path, images: Path, file: Path, pairs: Pairs = None, force: Force = False) -> None:
+    """Write a cell's `features` of every image in IMAGES, and their `paths` within it, to FILE.npz."""
+    from spcl.scripts.export_cell import embed
+
+    print("Wrote {:,} × {:,} features to {}.".format(*embed(cell, images, file, pairs or [], force), file))
 
 
 @app.command()

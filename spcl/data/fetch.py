@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 def obtain(target: Path, about: Mapping[str, Any], local: Path | None) -> None:
     """Put a file of downloads.yaml at `target`, or an archive's contents beside it. `local` is a copy."""
-    checksum = about["checksum"]
+    checksum = about.get("checksum", "")
     if local:
         if not local.is_file():
             raise UserError(f"{local} does not exist.")
@@ -42,6 +42,9 @@ def obtain(target: Path, about: Mapping[str, Any], local: Path | None) -> None:
 
 def download(url: str, target: Path, checksum: str) -> Path:
     """Fetch `url`, going on from whatever part of `target` an earlier attempt left."""
+    if not checksum:  # none is published, so what reads the files must check them
+        _transfer(url, target)
+        return target
     if target.exists() and _matches(target, checksum):
         return target
     for _ in range(2):  # the second time from the start, in case the part that we had was at fault
@@ -57,7 +60,7 @@ def unpack(archive: Path, folder: Path) -> None:
         with tarfile.open(archive) as tar:
             tar.extractall(folder, filter="data")
     except (tarfile.TarError, EOFError) as error:
-        raise UserError(f"Cannot unpack {archive.name} safely: {error}.") from error
+        raise UserError(f"Cannot unpack {archive} safely: {error}. Delete or replace it.") from error
 
 
 def _transfer(url: str, target: Path) -> None:

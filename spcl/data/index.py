@@ -52,7 +52,8 @@ def build_index(files: Files, settings: Mapping[str, Any], threads: int) -> Inde
     pictures.sort(key=lambda picture: (picture.digest, picture.record.label, picture.record.path))
     digests = [picture.digest for picture in pictures]
     thumbnails = np.array([picture.thumbnail for picture in pictures], np.uint8).reshape(-1, SIDE, SIDE, 3)
-    train_rows, val_rows = _split(pictures, thumbnails, settings)
+    alike = find_duplicates(digests, thumbnails) if listing.classes else np.empty((0, 2), int)
+    train_rows, val_rows = _split(pictures, thumbnails, alike, settings)
     train, val = ([pictures[row].record for row in rows] for rows in (train_rows, val_rows))
 
     problems: dict[str, list[str]] = {}
@@ -61,17 +62,29 @@ def build_index(files: Files, settings: Mapping[str, Any], threads: int) -> Inde
             f"{path}: {reason}" for path, reason in unreadable.items()
         ]
     if "masks" in settings["fingerprints"]:
-        train, mask_problems = _attach_masks(files, listing, train, threads)
+        train, mask_problems = _attach_masks(files, listing.train, train, threads)
         problems |= mask_problems
     problems |= _check_counts(listing, train, val, settings["least_images"])
-    _check_unchanged(files, settings)
+    _check_unchanged(files, settings["fingerprints"], settings["imagenet_classes"])
     _raise_together(files, problems)
 
-    pairs = _across_splits(digests, thumbnails, train_rows, val_rows)
+    pairs = _across_splits(digests, alike, train_rows, val_rows)
     duplicates = sorted((pictures[left].record.path, pictures[right].record.path) for left, right in pairs)
     index = Index(listing.classes, train, val, sorted(unreadable), duplicates)
     _warn(index, listing.notes)
     return index
+
+
+def with_held_out_masks(
+    files: Files, records: Sequence[Record], fingerprints: Mapping[str, str | None], threads: int
+) -> list[Record]:
+    """The held-out images' records with their masks, which the index leaves alone as few evaluations need them."""
+    listing = list_folder(files.images)
+    entries = listing.val if "val_masks" in fingerprints else listing.train
+    attached, problems = _attach_masks(files, entries, records, threads)
+    _check_unchanged(files, fingerprints)
+    _raise_together(files, {f"cues and fusion need the held-out images' masks. {h}": v for h, v in problems.items()})
+    return attached
 
 
 def describe_split(settings: Mapping[str, Any], labelled: bool) -> str:
@@ -121,21 +134,21 @@ def _reason(error: OSError | Unreadable) -> str:
 
 
 def _split(
-    pictures: Sequence[Picture], thumbnails: np.ndarray, settings: Mapping[str, Any]
+    pictures: Sequence[Picture], thumbnails: np.ndarray, alike: np.ndarray, settings: Mapping[str, Any]
 ) -> tuple[list[int], list[int]]:
     rows = list(range(len(pictures)))
     if not settings["hold_out"]:
         return [r for r in rows if not pictures[r].given_as_val], [r for r in rows if pictures[r].given_as_val]
     labels = [picture.record.label for picture in pictures]
     digests = [picture.digest for picture in pictures]
-    groups = group_duplicates(find_duplicates(digests, thumbnails), thumbnails).tolist()
+    groups = group_duplicates(alike, thumbnails).tolist()
     for seed, fraction in enumerate(settings["hold_out"]):
         rows, held = hold_out(rows, labels, groups, digests, fraction, seed)
     return rows, held
 
 
 def _across_splits(
-    digests: Sequence[str], thumbnails: np.ndarray, train: Sequence[int], val: Sequence[int]
+    digests: Sequence[str], pairs: np.ndarray, train: Sequence[int], val: Sequence[int]
 ) -> set[tuple[int, int]]:
     """Pairs of a training row and a held-out row. Of several identical training images, one is named."""
     if not val:
@@ -144,17 +157,17 @@ def _across_splits(
     in_val = defaultdict(list)
     for row in val:
         in_val[digests[row]].append(row)
-    alike = {(digests[left], digests[right]) for left, right in find_duplicates(digests, thumbnails).tolist()}
+    alike = {(digests[left], digests[right]) for left, right in pairs.tolist()}
     alike |= {(right, left) for left, right in alike}
     return {(in_train[left], row) for left, right in alike if left in in_train for row in in_val[right]}
 
 
 def _attach_masks(
-    files: Files, listing: Listing, records: Sequence[Record], threads: int
+    files: Files, entries: Sequence[Entry], records: Sequence[Record], threads: int
 ) -> tuple[list[Record], dict[str, list[str]]]:
     folder = files.masks
     assert folder
-    matches = match_masks([entry.path for entry in listing.train], list_images(folder))
+    matches = match_masks([entry.path for entry in entries], list_images(folder))
 
     def attach(record: Record) -> Record | str:
         (mask,) = matches[record.path]
@@ -196,20 +209,20 @@ def _check_counts(
     }
 
 
-def _check_unchanged(files: Files, settings: Mapping[str, Any]) -> None:
+def _check_unchanged(files: Files, planned: Mapping[str, str | None], imagenet_classes: Sequence[str] = ()) -> None:
     """Results are filed under the fingerprints of the plan, so they must be what was just read."""
-    planned = settings["fingerprints"]
     if not any(planned.values()):
         return  # downloaded or generated, and kept in the store
     if files.layout == "imagenet":
-        survey = survey_imagenet(files.images, settings["imagenet_classes"])
+        survey = survey_imagenet(files.images, imagenet_classes)
     elif files.layout == "stl10":
         survey = survey_stl10(files.images, "val" in planned)
     else:
-        survey = survey_folder(files.images, files.masks if "masks" in planned else None, "val" in planned)
+        masks = files.masks if {"masks", "val_masks"} & set(planned) else None
+        survey = survey_folder(files.images, masks, bool({"val", "val_masks"} & set(planned)))
     for part, fingerprint in planned.items():
         if survey.fingerprints.get(part) != fingerprint:
-            folder = files.masks if part == "masks" else files.images
+            folder = files.masks if part.endswith("masks") else files.images
             raise UserError(f"Files in {folder} changed after this run was planned. Run again.")
 
 

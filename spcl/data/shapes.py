@@ -1,4 +1,4 @@
-"""Draw the `shapes` data set. The class is the outline; colours and patterns say nothing about it."""
+"""Draw the `shapes` data set. The class is the outline; colours and patterns say nothing about it, unless asked."""
 
 import colorsys
 from functools import cache
@@ -13,14 +13,17 @@ RADII = (0.36, 0.44)  # the same
 TONES = ((0.95, 0.75), (0.42, 0.26))  # the two brightnesses of a light pattern, and of a dark one
 
 
-def draw_shape(name: str, size: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """A (size, size, 3) uint8 picture and its (size, size) uint8 mask."""
+def draw_shape(
+    name: str, size: int, random: np.random.Generator, hue: float | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """A (size, size, 3) uint8 picture and its (size, size) uint8 mask. `hue` fixes the object's, from 0 to 1."""
     mask = _draw_outline(name, size, random)
     # One of the two is light and the other dark, so that the outline always shows, but either may be the object.
     hues, tones = random.random(2), random.permutation(TONES)
+    hues[0] = hues[0] if hue is None else hue
     figure, ground = (
-        _paint(size, _colour(hue, random, first), _colour(hue + 0.08, random, second), random)
-        for hue, (first, second) in zip(hues, tones, strict=True)
+        _paint(size, _colour(each, random, first), _colour(each + 0.08, random, second), random)
+        for each, (first, second) in zip(hues, tones, strict=True)
     )
     cover = mask[..., None] / 255
     return np.rint(255 * (cover * figure + (1 - cover) * ground)).astype(np.uint8), mask

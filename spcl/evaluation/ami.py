@@ -1,6 +1,5 @@
 """Adjusted mutual information between each epoch's clusters and the classes (appendix D)."""
 
-import csv
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,16 +8,17 @@ import numpy as np
 from sklearn.metrics import adjusted_mutual_info_score
 
 from spcl.data.packed import UNLABELLED
+from spcl.files import read_csv
+from spcl.objectives.prototypes import LEFT_OUT
 from spcl.progress import progress
+from spcl.training.checkpoints import load_assignments
 
 
 def ami_by_epoch(encoder: Path, labels: np.ndarray) -> Iterator[dict[str, Any]]:
     """A row for each epoch and K, over the labelled images. `clustered` keeps silhouettes and photographs apart."""
-    with (encoder / "result.csv").open(newline="") as file:
-        epochs = [row for row in csv.DictReader(file) if row.get("clustered")]
-    labelled = labels != UNLABELLED
+    epochs = [row for row in read_csv(encoder / "result.csv") if row.get("clustered")]
     for row in progress(epochs, "AMI of epoch"):
-        with np.load(encoder / "assignments" / f"epoch{row['epoch']}.npz") as clusterings:
-            for name, assignments in clusterings.items():
-                ami = adjusted_mutual_info_score(labels[labelled], assignments[labelled])
-                yield {"epoch": int(row["epoch"]), "clustered": row["clustered"], "clusters": int(name[1:]), "ami": ami}
+        for count, assignments in load_assignments(encoder, int(row["epoch"])).items():
+            kept = (labels != UNLABELLED) & (assignments != LEFT_OUT)
+            ami = adjusted_mutual_info_score(labels[kept], assignments[kept])
+            yield {"epoch": int(row["epoch"]), "clustered": row["clustered"], "clusters": count, "ami": ami}

@@ -13,7 +13,7 @@ from spcl.data.batches import Batches
 from spcl.data.packed import Pack
 from spcl.devices import autocast
 from spcl.errors import UserError
-from spcl.evaluation.subject import Subject, labelled_rows
+from spcl.evaluation.subject import Subject
 from spcl.progress import progress
 from spcl.randomness import generator
 from spcl.study.store import CLASSIFIER
@@ -31,9 +31,10 @@ def learning_rate(initial: float, epoch: int, epochs: int) -> float:
 
 def fit_sgd(subject: Subject, train: Pack, epochs: int, lr: float, batch_size: int, seed: int) -> nn.Linear:
     """The paper's protocol (appendix E): random crops and flips, no weight decay, and the last epoch counts."""
-    images, rows, device = Batches(train, subject.device), labelled_rows(train), subject.device
+    images, rows, device = Batches(train, subject.device), train.manifest.labelled_rows, subject.device
     labels = torch.from_numpy(train.manifest.labels).to(device)
-    start = generator(seed, "probe weights").normal(0, 0.01, (len(train.manifest.classes), subject.width))
+    width = subject.features(train, rows[:1]).shape[1]
+    start = generator(seed, "probe weights").normal(0, 0.01, (len(train.manifest.classes), width))
     classifier = _linear(torch.from_numpy(start), torch.zeros(len(start))).to(device)
     optimiser = torch.optim.SGD(classifier.parameters(), lr, MOMENTUM)
     for epoch in progress(range(epochs), "probe epoch"):

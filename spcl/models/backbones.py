@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -19,14 +20,14 @@ def build_backbone(name: str) -> tuple[nn.Module, int]:
     if name.startswith(TIMM):
         import timm  # these take seconds, which the small network's jobs need not spend
 
-        network = timm.create_model(name.removeprefix(TIMM), num_classes=0)
+        network: Any = timm.create_model(name.removeprefix(TIMM), num_classes=0)
         for module in network.modules():  # their draws would not derive from the seed, so no run could resume exactly
             if isinstance(module, timm.layers.DropPath):
                 module.drop_prob = 0
             elif isinstance(module, nn.Dropout):
                 module.p = 0
         with torch.no_grad():
-            side = network.pretrained_cfg["input_size"][-1]  # type: ignore[index]
+            side = network.pretrained_cfg["input_size"][-1]
             width = network.eval()(torch.zeros(1, 3, side, side)).shape[1]
         return network.train(), width
     import torchvision

@@ -1,10 +1,10 @@
 """The paper's claims as contrasts that are fixed here, before any data, and the verdicts that data give them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from spcl.report.estimates import Estimate, estimate
-from spcl.report.results import STYLE_SHARE, StudyResults, method_name
+from spcl.report.results import STYLE_SHARE, Results, method_name
 
 SUPPORTED, CONTRADICTED, UNDECIDED, UNTESTED = "supported", "contradicted", "undecided", "not tested"
 MATCH_MARGIN = 1.0  # points of accuracy by which "matches" may fall short
@@ -20,6 +20,7 @@ class Contrast:
     terms: tuple[Term, ...]
     evaluation: str = "linear"
     threshold: float = 0
+    required: bool = False  # a claim that has others is undecided without this one
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def contrasts(budgets: Sequence[int], switch_epoch: int) -> dict[str, list[Contr
             gain("spcl", other, last, STYLE_SHARE) for other in BASELINES
         ],
         "Our check: its gain is due to the outline": [
-            gain("spcl", other, last) for other in ("spcl-shuffled", "spcl-box")
+            replace(gain("spcl", other, last), required=True) for other in ("spcl-shuffled", "spcl-box")
         ],
     }
 
@@ -87,19 +88,20 @@ def combine(verdicts: Sequence[str]) -> str:
     return SUPPORTED if set(verdicts) == {SUPPORTED} else UNDECIDED
 
 
-def judge_claims(study: StudyResults) -> Iterator[Claim]:
+def judge_claims(study: Results) -> Iterator[Claim]:
     for dataset in study.datasets:
         budgets = [cell.epochs for cell, names in study.cells.items() if cell.dataset == dataset and "linear" in names]
         switch_epoch = study.datasets[dataset]["recipe"]["switch_epoch"]
         for statement, planned in contrasts(budgets, switch_epoch).items() if budgets else ():
-            findings = [finding for contrast in planned if (finding := _measure(study, dataset, contrast))]
+            measured = {contrast: _measure(study, dataset, contrast) for contrast in planned}
+            findings = list(filter(None, measured.values()))
             verdicts = [finding.verdict for finding in findings]
-            if "outline" in statement and len(findings) == 1:  # only a gain over both controls says so
+            if findings and any(contrast.required and not found for contrast, found in measured.items()):
                 verdicts.append(UNDECIDED)
             yield Claim(dataset, statement, findings, combine(verdicts))
 
 
-def _measure(study: StudyResults, dataset: str, contrast: Contrast) -> Finding | None:
+def _measure(study: Results, dataset: str, contrast: Contrast) -> Finding | None:
     """None if the study does not plan the contrast's cells. Until all its seeds are in, it is undecided."""
     rows = [(dataset, method, epochs or 0) for _, method, epochs in contrast.terms]
     evaluation = contrast.evaluation

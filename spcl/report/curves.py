@@ -9,13 +9,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from spcl.report.estimates import estimate
-from spcl.report.look import add_legend, line_of, panels
-from spcl.report.results import Result, StudyResults
+from spcl.report.look import add_legend, line_of, marker_of, panels
+from spcl.report.results import Result, Results
 from spcl.study.cells import TRAINING
 from spcl.study.exhibits import Exhibit, Row
 
 TRAINING_PANELS = {
     "info_nce": "InfoNCE",
+    "own_loss": "Loss, which differs in kind",
     "proto_nce": "Prototype loss",
     "clustered_cosine": "Mean cosine of clustered embeddings",
     "images_per_second": "Images a second",
@@ -30,21 +31,21 @@ def compute_seconds(result: Result) -> float:
     )
 
 
-def by_epochs(study: StudyResults, exhibit: Exhibit) -> Figure:
+def by_epochs(study: Results, exhibit: Exhibit) -> Figure:
     figure = _accuracy(study, exhibit, "Pretraining epochs", lambda row: row[2])
     for axes in figure.axes:
         axes.set_xticks(sorted({row[2] for row in exhibit.rows}))
     return figure
 
 
-def by_time(study: StudyResults, exhibit: Exhibit) -> Figure:
+def by_time(study: Results, exhibit: Exhibit) -> Figure:
     def minutes(row: Row) -> float:
         return fmean(map(compute_seconds, study.finished(row, "linear").values())) / 60
 
     return _accuracy(study, exhibit, "Minutes of compute", minutes)
 
 
-def _accuracy(study: StudyResults, exhibit: Exhibit, label: str, place: Callable[[Row], float]) -> Figure:
+def _accuracy(study: Results, exhibit: Exhibit, label: str, place: Callable[[Row], float]) -> Figure:
     datasets = _datasets(exhibit)
     figure, grid = panels(1, len(datasets), height=3.1)
     for axes, dataset in zip(grid[0], datasets, strict=True):
@@ -58,27 +59,40 @@ def _accuracy(study: StudyResults, exhibit: Exhibit, label: str, place: Callable
             elif points:
                 margins = [found.margin or 0 for found in points.values()]
                 axes.errorbar(
-                    list(map(place, points)), means, margins, marker="o", ms=4, elinewidth=0.8, **line_of(method)
+                    list(map(place, points)),
+                    means,
+                    margins,
+                    marker=marker_of(method),
+                    ms=4,
+                    elinewidth=0.8,
+                    **line_of(method),
                 )
     add_legend(figure)
     return figure
 
 
-def training(study: StudyResults, exhibit: Exhibit) -> Figure:
+def training(study: Results, exhibit: Exhibit) -> Figure:
     datasets = _datasets(exhibit)
-    figure, grid = panels(len(datasets), len(TRAINING_PANELS), width=2.8, height=2.5)
-    for row in exhibit.rows:
-        epochs = [line for cell in study.finished(row, TRAINING) for line in study.rows(cell, TRAINING)]
-        for axes, (column, title) in zip(grid[datasets.index(row[0])], TRAINING_PANELS.items(), strict=True):
+    logs = {
+        row: [line for cell in study.finished(row, TRAINING) for line in study.rows(cell, TRAINING)]
+        for row in exhibit.rows
+    }
+    for line in (line for epochs in logs.values() for line in epochs if not line.get("info_nce")):
+        line["own_loss"] = line["loss"]
+    filled = {column for epochs in logs.values() for line in epochs for column, value in line.items() if value}
+    titles = {column: title for column, title in TRAINING_PANELS.items() if column in filled or not filled}
+    figure, grid = panels(len(datasets), len(titles), width=2.8, height=2.5 + 0.04 * len(logs))
+    for row, epochs in logs.items():
+        for axes, (column, title) in zip(grid[datasets.index(row[0])], titles.items(), strict=True):
             _plot_means(axes, epochs, column, row[1])
             axes.set(title=title, xlabel=f"Epoch on {row[0]}")
-            if epochs and column == "info_nce":
+            if epochs and column == "info_nce" and epochs[0].get(column):
                 axes.axhline(float(epochs[0]["info_nce_chance"]), color="#aaaaaa", linewidth=0.8, label="Chance")
     add_legend(figure)
     return figure
 
 
-def ami(study: StudyResults, exhibit: Exhibit, only: str | None = None) -> Figure:
+def ami(study: Results, exhibit: Exhibit, only: str | None = None) -> Figure:
     """A row for each data set and kind of thing clustered, since their AMIs do not compare, and a column a K."""
     lines: dict[tuple[str, str], dict[str, list[dict[str, str]]]] = defaultdict(lambda: defaultdict(list))
     for row in exhibit.rows:
@@ -93,6 +107,18 @@ def ami(study: StudyResults, exhibit: Exhibit, only: str | None = None) -> Figur
             axes.set(title=f"{dataset}, {clustered}, K = {count}", xlabel="Epoch", ylabel="AMI")
             for method, found in methods.items():
                 _plot_means(axes, [line for line in found if int(line["clusters"]) == count], "ami", method)
+    add_legend(figure)
+    return figure
+
+
+def stability(study: Results, exhibit: Exhibit) -> Figure:
+    datasets = _datasets(exhibit)
+    figure, grid = panels(1, len(datasets))
+    for row in exhibit.rows:
+        axes, results = grid[0, datasets.index(row[0])], study.finished(row, "prototypes").values()
+        pairs = [pair for result in results for pair in result["details"]["stabilities"]]
+        _plot_means(axes, [{"epoch": str(epoch), "index": str(index)} for epoch, index in pairs], "index", row[1])
+        axes.set(title=row[0], xlabel="Epoch", ylabel="Adjusted Rand index with the epoch before", ylim=(-0.05, 1))
     add_legend(figure)
     return figure
 

@@ -14,9 +14,9 @@ class Estimate:
     margin: float | None  # half of Student's 95% interval; one seed has none
     seeds: int
 
-    def text(self, signed: bool = False) -> str:
-        mean = f"{round(self.mean, 1) + 0:{'+' * signed}.1f}".replace("-", "−")
-        return mean if self.margin is None else f"{mean} ± {self.margin:.1f}"
+    def text(self, signed: bool = False, digits: int = 1) -> str:
+        mean = f"{round(self.mean, digits) + 0:{'+' * signed}.{digits}f}".replace("-", "−")
+        return mean if self.margin is None else f"{mean} ± {self.margin:.{digits}f}"
 
 
 def estimate(values: Iterable[float]) -> Estimate | None:

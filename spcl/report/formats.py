@@ -1,16 +1,17 @@
-"""A table as CSV, Markdown and LaTeX. Names from a user's folder stay text in each."""
+"""A table as CSV, Markdown, LaTeX and plain text. Names from a user's folder stay text in each."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from spcl.report.tables import Table, Value
+from spcl.report.grid import Table, Value
 
 LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"},
     **{"±": r"$\pm$", "−": "$-$", "–": "--", "÷": r"$\div$", "†": r"$^\dagger$"},
+    **{"‡": r"$^\ddagger$", "²": "$^2$"},
 }
 
 
@@ -18,7 +19,7 @@ def beside_published(value: Value) -> str:
     if value.published is None:
         return ""
     difference = "" if value.difference is None else f", {value.difference:+.1f}".replace("-", "−")
-    return f"paper {value.published:.1f}{difference}"
+    return f"paper {value.published:.{1 + (round(value.published, 1) != value.published)}f}{difference}"
 
 
 def as_records(table: Table) -> list[dict[str, Any]]:
@@ -32,10 +33,13 @@ def as_records(table: Table) -> list[dict[str, Any]]:
                 continue
             found = value.estimate
             numbers = {"": found and found.mean, " ci95": found and found.margin, " seeds": found.seeds if found else 0}
-            if any(isinstance(other, Value) and other.published for other in _column(table, column)):
-                numbers |= {" published": value.published, " difference": value.difference}
+            beside = [other for other in _column(table, column) if isinstance(other, Value) and other.published]
+            numbers |= {" published": value.published} if beside else {}
+            numbers |= {" difference": value.difference} if any(other.comparable for other in beside) else {}
             record |= {column + name: number and round(number, 4) for name, number in numbers.items()}
         record["Collapsed"] = any(isinstance(value, Value) and value.collapsed for value in row)
+        if flattered := [c for c, value in zip(table.columns, row, strict=True) if getattr(value, "flattery", ())]:
+            record["Flattered"] = ", ".join(flattered)
         records.append(record | {"Notes": " ".join(table.notes)})
     return records
 
@@ -50,6 +54,16 @@ def as_markdown(table: Table) -> str:
     lines = [list(map(text, table.columns)), rules, *([text(value) for value in row] for row in table.rows)]
     grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     return "\n\n".join([f"**{text(table.title)}**", grid, *map(text, table.notes)]) + "\n"
+
+
+def as_text(table: Table) -> str:
+    """For a terminal, turned so that each row is a column."""
+    lines = [
+        [str(getattr(each, "text", each)) for each in line] for line in zip(table.columns, *table.rows, strict=True)
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    grid = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return "\n".join([table.title, *(f"  {line}" for line in grid), *(f"  {note}" for note in table.notes)])
 
 
 def as_latex(table: Table) -> str:

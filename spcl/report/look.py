@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from spcl.report.results import method_name
+from spcl.study.methods import family
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -31,12 +32,31 @@ COLOURS = {
     "pcl+spcl": "#6b8e23",
     "spcl-shuffled": "#8c6d31",
     "spcl-box": "#5e3c99",
+    "supervised": "#332288",
+    "simclr": "#44aa99",
+    "supcon": "#882255",
 }
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#332288", "#56b4e9", "#8c6d31", "#d55e00", "#444444")
+DASHES = {"counterfactual": "--", "background": "-.", "layers": "-.", "fade": "--"}
+MARKERS = {"shapeaug": "^", "counterfactual": "s", "background": "D", "layers": "s", "fade": "v", "sure": "D"}
 
 
 def line_of(method: str) -> dict[str, Any]:
-    dashes = "--" if "+" in method else ":" if "-" in method or method == "random" else "-"
-    return {"color": COLOURS.get(method, "black"), "linestyle": dashes, "label": method_name(method)}
+    """A variant without a colour of its own takes its family's, and is told apart by its dashes."""
+    suffix = method.partition("-")[2]
+    dashes = "--" if "+" in method else DASHES.get(suffix, ":") if suffix or method == "random" else "-"
+    colour = COLOURS.get(method) or COLOURS.get(family(method), "black")
+    return {"color": colour, "linestyle": dashes, "label": method_name(method)}
+
+
+def marker_of(method: str) -> str:
+    return MARKERS.get(method.partition("-")[2], "o")
+
+
+def shorten(text: str, most: int) -> str:
+    """Each line loses its middle, as long names tend to differ at their ends."""
+    keep = (most - 1) // 2
+    return "\n".join(line if len(line) <= most else f"{line[:keep]}…{line[-keep:]}" for line in text.split("\n"))
 
 
 def panels(rows: int, columns: int, width: float = 3.4, height: float = 2.7) -> tuple[Figure, np.ndarray]:
@@ -53,7 +73,7 @@ def add_legend(figure: Figure) -> None:
         if not axes.has_data():
             mark_gap(axes)
     if lines:
-        columns = int(figure.get_figwidth() / 1.5)
+        columns = max(1, int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, lines)))))
         figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=columns)
 
 

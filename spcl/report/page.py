@@ -1,46 +1,32 @@
-"""report.html: one file that opens offline, written for a reader who did not run the study."""
+"""report.html: one file that opens offline, written for a reader who did not run it."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from spcl.report import tables
 from spcl.report.claims import MATCH_MARGIN, judge_claims
+from spcl.report.comparison import ComparisonResults
 from spcl.report.formats import beside_published
-from spcl.report.results import StudyResults, method_name
+from spcl.report.grid import Table, Value, describe_counterfactuals, describe_silhouettes
+from spcl.report.results import Result, Results, StudyResults, method_name
 from spcl.study.cells import data_result
 from spcl.study.keys import meanings
+from spcl.study.methods import describe
 
 GRID_KEYS = ("study", "datasets", "methods", "epochs", "seeds", "evaluations")
-METHODS = {
-    "random": "is the network as it is before training: the floor that any method must beat.",
-    "moco": "learns to match two views of one image, against a queue of others.",
-    "pcl": "also pulls each image to the centre of its cluster of photographs.",
-    "spcl": "instead pulls each image to the centre of its silhouette's cluster, its shape prototype.",
-    "shapeproto": "uses the shape prototypes and nothing else, after the warm-up.",
-    "spcl-shuffled": "is a control that gives each image another image's silhouette.",
-    "spcl-box": "is a control that replaces each silhouette by a square of the same area and place.",
-}
+Parts = Mapping[str, Table | None]  # each exhibit that has been written, by name, with its table if it is one
 
 
-def render_page(study: StudyResults) -> str:
-    environment = Environment(
-        loader=PackageLoader("spcl.report", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["beside_published"] = beside_published
-    environment.tests["value"] = lambda value: isinstance(value, tables.Value)
+def study_page(study: StudyResults, parts: Parts) -> str:
     results = {path: study.read(path) for path in study.exhibits["report"].results}
     finished = {path: result for path, result in results.items() if result}
-    parts = {part for cell in study.cells for part in cell.method.split("+")}
-    return environment.get_template("page.html.jinja").render(
-        name=study.folder.name,
-        saved=study.saved,
+    claims = list(judge_claims(study))
+    return _render(
+        "study",
+        study,
+        parts,
         cells=study.cells,
         seeds=sorted({cell.seed for cell in study.cells}),
         budgets=sorted({cell.epochs for cell in study.cells}),
@@ -48,40 +34,62 @@ def render_page(study: StudyResults) -> str:
         collapsed=sorted(
             {path.rpartition("/")[0] for path, result in finished.items() if result["details"].get("collapsed")}
         ),
-        methods={method_name(method): about for method, about in METHODS.items() if method in parts},
+        methods=dict(describe(part) for cell in study.cells for part in cell.method.split("+")),
         has_hybrid=any("+" in cell.method for cell in study.cells),
-        claims=list(judge_claims(study)),
-        match_margin=MATCH_MARGIN,
-        exhibits={name: _show(study, name) for name in study.exhibits if name != "report"},
-        datasets=list(_datasets(study)),
-        settings=list(_settings(study)),
-        machines=sorted(
+        own_values=sorted(
             {
-                _machine(job)
-                for result in finished.values()
-                for job in result["provenance"]["jobs"]
-                if job["stage"] == "pretrain"
+                (method_name(method), " ".join(f"{key}={_as_text(value)}" for key, value in values.items()))
+                for dataset in study.datasets
+                for method, values in study.own_values(dataset).items()
             }
         ),
+        claims=claims if any(claim.findings for claim in claims) else [],
+        match_margin=MATCH_MARGIN,
+        settings=list(_settings(study)),
+        machines=_machines(list(finished.values()), "pretrain"),
     )
 
 
-def _show(study: StudyResults, name: str) -> dict[str, Any]:
-    exhibit = study.exhibits[name]
-    if exhibit.form in tables.FORMS:
-        return {"title": exhibit.title, "table": tables.FORMS[exhibit.form](study, exhibit)}
-    return {"title": exhibit.title, "png": base64.b64encode((study.folder / exhibit.files[0]).read_bytes()).decode()}
+def comparison_page(results: ComparisonResults, parts: Parts) -> str:
+    finished = [results.read(cell.result(name)) for cell, names in results.cells.items() for name in names]
+    return _render("comparison", results, parts, machines=_machines(list(filter(None, finished)), "evaluate_"))
 
 
-def _datasets(study: StudyResults) -> Iterator[dict[str, Any]]:
-    for name, dataset in study.datasets.items():
-        images, masks = (study.read(data_result(name, part)) for part in ("images", "silhouettes"))
+def _render(template: str, results: Results, parts: Parts, **context: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader("spcl.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["beside_published"] = beside_published
+    environment.tests["value"] = lambda value: isinstance(value, Value)
+    return environment.get_template(f"{template}.html.jinja").render(
+        name=results.folder.absolute().name,
+        saved=results.saved,
+        exhibits={name: _show(results, name, table) for name, table in parts.items()},
+        datasets=list(_datasets(results)),
+        **context,
+    )
+
+
+def _show(results: Results, name: str, table: Table | None) -> dict[str, Any]:
+    exhibit = results.exhibits[name]
+    if table:
+        return {"title": exhibit.title, "table": table}
+    return {"title": exhibit.title, "png": base64.b64encode((results.folder / exhibit.files[0]).read_bytes()).decode()}
+
+
+def _datasets(results: Results) -> Iterator[dict[str, Any]]:
+    for name, dataset in results.datasets.items():
+        samples = {part: results.read(data_result(name, part)) for part in ("images", "silhouettes", "doubts", "cues")}
         yield {
             "name": name,
-            "images": images and images["details"],
-            "masks": masks and masks["details"],
-            "silhouettes": tables.describe_silhouettes(dataset),
-            "departures": dataset["departures"],
+            **{part: result and result["details"] for part, result in samples.items()},
+            "silhouettes_are": describe_silhouettes(dataset),
+            "counterfactuals_are": describe_counterfactuals(dataset),
+            "departures": dataset.get("departures"),
         }
 
 
@@ -94,7 +102,12 @@ def _settings(study: StudyResults) -> Iterator[tuple[str, list[str], str | None]
 
 
 def _as_text(value: Any) -> str:
-    return ", ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+    return ",".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+
+
+def _machines(results: list[Result], stage: str) -> list[str]:
+    jobs = (job for result in results for job in result["provenance"]["jobs"] if job["stage"].startswith(stage))
+    return sorted(set(map(_machine, jobs)))
 
 
 def _machine(job: dict[str, Any]) -> str:

@@ -1,52 +1,67 @@
-"""A study's folder, read back. A result that is planned but not there yet is a gap."""
+"""A folder of results, read back. A result that is planned but not there yet is a gap."""
 
-import csv
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from spcl.files import read_csv
 from spcl.study.cells import TRAINING, Cell
 from spcl.study.exhibits import Exhibit, Row
+from spcl.study.flattery import COMPOSITES, trains_on_our_composites
 from spcl.study.memory import require_study, saved_cells
+from spcl.study.methods import UNTRAINED, describe
 from spcl.study.state import read_result
 
 Result = dict[str, Any]
 STYLE_SHARE = "style share"  # derived: style top-1 as a percentage of linear top-1
-METHOD_NAMES = {
-    "random": "Untrained",
-    "moco": "MoCo v2",
-    "pcl": "PCL",
-    "spcl": "S-PCL",
-    "shapeproto": "ShapeProtoNCE alone",
-    "spcl-shuffled": "S-PCL, shuffled",
-    "spcl-box": "S-PCL, box",
-}
 
 
 def method_name(method: str) -> str:
-    return " + ".join(METHOD_NAMES.get(part, part) for part in method.split("+"))
+    return " + ".join(describe(part).title for part in method.split("+"))
 
 
-class StudyResults:
+class Results:
+    """What tables and figures read, of a study's cells or of the models that `spcl evaluate` compares."""
+
+    folder: Path
+    saved: dict[str, Any]
+    cells: dict[Cell, list[str]]
+    datasets: dict[str, Any]
+    exhibits: dict[str, Exhibit]
+    row_columns: tuple[str, ...]
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.saved = require_study(folder.name)
-        self.cells = saved_cells(self.saved)
-        self.datasets: dict[str, Any] = self.saved["datasets"]
         self._read: dict[str, Result | None] = {}
 
-    @cached_property
-    def exhibits(self) -> dict[str, Exhibit]:
-        each = (Exhibit(**saved | {"rows": list(map(tuple, saved["rows"]))}) for saved in self.saved["exhibits"])
-        return {exhibit.name: exhibit for exhibit in each}
+    def heading(self, row: Row) -> list[str | int]:
+        """A row's entries under `row_columns`."""
+        raise NotImplementedError
+
+    def label(self, row: Row) -> str:
+        """A row's name in a figure, on up to two lines."""
+        raise NotImplementedError
+
+    def flattery(self, row: Row, evaluation: str) -> list[str]:
+        """Why a score is higher than it should be, if it is."""
+        raise NotImplementedError
+
+    def describe_networks(self, dataset: str) -> str:
+        raise NotImplementedError
+
+    def identify(self, cell: Cell) -> dict[str, Any]:
+        """The first four columns of metrics.csv."""
+        return cell._asdict()
+
+    def file(self, path: str) -> Path:
+        return self.folder / path
 
     def read(self, path: str) -> Result | None:
         """Each file is read once, so all that is written agrees even while a run adds results."""
         if path not in self._read:
-            self._read[path] = read_result(self.folder / path)
+            self._read[path] = read_result(self.file(path))
         return self._read[path]
 
     def planned(self, row: Row, name: str) -> list[Cell]:
@@ -56,12 +71,17 @@ class StudyResults:
         results = {cell: self.read(cell.result(name)) for cell in self.planned(row, name)}
         return {cell: result for cell, result in results.items() if result}
 
+    def details(self, row: Row, name: str) -> dict[str, Any]:
+        """Of the first finished seed, for what all seeds have in common."""
+        return next((result["details"] for result in self.finished(row, name).values()), {})
+
     def scores(self, row: Row, evaluation: str, metric: str = "top1") -> dict[int, float]:
         """By seed."""
         if evaluation == STYLE_SHARE:
             styled, clean = self.scores(row, "style"), self.scores(row, "linear")
             return {seed: 100 * styled[seed] / clean[seed] for seed in styled if clean.get(seed)}
-        return {cell.seed: result["metrics"][metric] for cell, result in self.finished(row, evaluation).items()}
+        metrics = {cell.seed: result["metrics"] for cell, result in self.finished(row, evaluation).items()}
+        return {seed: each[metric] for seed, each in metrics.items() if metric in each}
 
     def is_complete(self, row: Row, evaluation: str) -> bool:
         name = "style" if evaluation == STYLE_SHARE else evaluation
@@ -72,15 +92,47 @@ class StudyResults:
         return any(result["details"]["collapsed"] for result in results)
 
     def rows(self, cell: Cell, name: str) -> list[dict[str, str]]:
-        with (self.folder / cell.result(name)).with_suffix(".csv").open(newline="", encoding="utf-8") as file:
-            return list(csv.DictReader(file))
+        return read_csv(self.file(cell.result(name)).with_suffix(".csv"))
 
     def arrays(self, path: str) -> dict[str, np.ndarray]:
-        with np.load((self.folder / path).with_suffix(".npz")) as arrays:
+        with np.load(self.file(path).with_suffix(".npz")) as arrays:
             return dict(arrays)
 
     def metrics(self) -> Iterator[dict[str, Any]]:
         for cell in sorted(self.cells):
             for name in sorted(set(self.cells[cell]) - {TRAINING}):
                 for metric, value in (self.read(cell.result(name)) or {}).get("metrics", {}).items():
-                    yield {**cell._asdict(), "evaluation": name, "metric": metric, "value": round(value, 6)}
+                    yield {**self.identify(cell), "evaluation": name, "metric": metric, "value": round(value, 6)}
+
+
+class StudyResults(Results):
+    row_columns = ("Data set", "Method", "Epochs")
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self.saved = require_study(folder.name)
+        self.cells, self.datasets = saved_cells(self.saved), self.saved["datasets"]
+        each = (Exhibit(**saved | {"rows": list(map(tuple, saved["rows"]))}) for saved in self.saved["exhibits"])
+        self.exhibits = {exhibit.name: exhibit for exhibit in each}
+
+    def heading(self, row: Row) -> list[str | int]:
+        return [row[0], method_name(row[1]), row[2]]
+
+    def label(self, row: Row) -> str:
+        about = [f"{row[2]} epochs"] * (row[1] != UNTRAINED) + [row[0]] * (len(self.datasets) > 1)
+        return f"{method_name(row[1])}\n{', '.join(about)}".strip()
+
+    def flattery(self, row: Row, evaluation: str) -> list[str]:
+        is_flattered = evaluation == "cues" and trains_on_our_composites(row[1], self.datasets[row[0]]["recipe"])
+        return [COMPOSITES] * is_flattered
+
+    def own_values(self, dataset: str) -> dict[str, dict[str, Any]]:
+        """The settings in which each method differs from the data set's recipe, for those that do."""
+        methods = self.datasets[dataset].get("methods", {})
+        return {method: about["values"] for method, about in methods.items() if about["values"]}
+
+    def describe_networks(self, dataset: str) -> str:
+        recipe = self.datasets[dataset]["recipe"]
+        probes = {recipe["probe"], *(values.get("probe") for values in self.own_values(dataset).values())}
+        heads = "; supervised methods scored by their own heads" * ("head" in probes)
+        return f"{recipe['backbone']} backbone at {recipe['image_size']} px{heads}"

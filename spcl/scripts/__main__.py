@@ -22,10 +22,10 @@ def main() -> int:
     order = read_json(arguments.order)
     try:
         _start_logging(order.get("label", "spcl"), arguments.log)
-        if "inputs" in order:
-            make_entry(order, arguments.threads, arguments.log)
+        if script := order.get("script"):
+            import_module(f"spcl.scripts.{script}").run(order)
         else:
-            import_module(f"spcl.scripts.{'publish_result' if 'key' in order else 'write_exhibit'}").run(order)
+            make_entry(order, arguments.threads, arguments.log)
     except (UserError, OSError) as error:
         log.error(describe_failure(error))
         return 1

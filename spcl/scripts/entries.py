@@ -46,7 +46,7 @@ def _make(entry: Entry, order: dict[str, Any], inputs: dict[str, Entry], threads
     stamps = {role: records[role]["stamp"] for role in order["needs"]}
     made = entry.record()
     if made and made["input_stamps"] == stamps and made["id"] != order["replaces"]:
-        log.info("already in the store")
+        log.debug("already in the store")
         return
     if order["version"] != STAGE_VERSIONS[entry.stage]:
         raise UserError("spcl was upgraded while this job waited. Start the run again.")

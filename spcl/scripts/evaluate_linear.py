@@ -3,9 +3,9 @@
 from typing import Any
 
 from spcl.data.packed import read_pack
-from spcl.evaluation.linear import fit_logistic, fit_sgd, save_classifier
+from spcl.evaluation.linear import fit_logistic, fit_sgd, load_classifier, save_classifier
 from spcl.evaluation.predictions import accuracy, predict
-from spcl.evaluation.subject import labelled_rows, load_subject
+from spcl.evaluation.subject import labelled_features, load_subject
 from spcl.files import write_csv
 from spcl.study.jobs import Task
 
@@ -17,12 +17,12 @@ def run(task: Task) -> dict[str, Any]:
     if settings["probe"] == "sgd":
         schedule = (settings["probe_epochs"], settings["probe_lr"], settings["probe_batch_size"])
         classifier = fit_sgd(subject, train, *schedule, settings["seed"])
+    elif settings["probe"] == "head":
+        classifier = load_classifier(task.inputs["encoder"], subject.device)
     else:
-        rows = labelled_rows(train)
-        classifier = fit_logistic(
-            subject.features(train, rows), train.manifest.labels[rows], len(train.manifest.classes)
-        )
+        labels = train.manifest.labels[train.manifest.labelled_rows]
+        classifier = fit_logistic(labelled_features(subject, task, "train"), labels, len(train.manifest.classes))
     save_classifier(task.out, classifier)
-    predictions = predict(classifier(subject.features(val)), val.manifest)
+    predictions = predict(classifier(labelled_features(subject, task, "val")), val.manifest)
     write_csv(task.out / "result.csv", predictions)
     return subject.summary(accuracy(predictions), images=len(val))

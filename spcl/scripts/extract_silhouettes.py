@@ -1,4 +1,4 @@
-"""One shard of the training images' silhouettes, as `masks.npy`: (rows, S, S) uint8, 255 on the object."""
+"""One shard of a split's silhouettes, as `masks.npy`: (rows, S, S) uint8, 255 on the object."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from spcl.study.jobs import Task
 
 
 def run(task: Task) -> dict[str, int]:
-    images = open_originals(task, "train")
+    images = open_originals(task, "train" if "train" in task.inputs else "val")
     rows = np.array_split(np.arange(len(images)), task.settings["shards"])[task.settings["shard"]].tolist()
     side = task.settings["stored_size"]
     device = claim_device(task.options["device"], task.options["threads"])

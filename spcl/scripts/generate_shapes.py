@@ -15,7 +15,8 @@ def run(task: Task) -> None:
     def write(item: tuple[str, str, int]) -> None:
         split, name, number = item
         random = np.random.default_rng([SPLITS.index(split), SHAPE_CLASSES.index(name), number])
-        drawn = draw_shape(name, task.settings["size"], random)
+        hue = SHAPE_CLASSES.index(name) / len(SHAPE_CLASSES) if task.settings.get("shapes_coloured") else None
+        drawn = draw_shape(name, task.settings["size"], random, hue)
         for kind, pixels in zip(("images", "masks"), drawn, strict=True):
             folder = task.out / kind / split / name
             folder.mkdir(parents=True, exist_ok=True)

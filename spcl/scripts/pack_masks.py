@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from spcl.data.decode import resize
+from spcl.data.index import with_held_out_masks
 from spcl.data.masks import count_degenerate
 from spcl.data.originals import open_originals
 from spcl.data.packed import read_pack, write_pack
@@ -16,10 +17,11 @@ log = logging.getLogger(__name__)
 
 
 def run(task: Task) -> dict[str, int]:
-    train = read_pack(task.inputs["train"])
-    size = train.pixels.shape[-1]
-    masks = _from_shards(task) if "silhouettes" in task.settings else _from_folder(task, size)
-    write_pack(task.out, train.manifest, (1, size, size), (mask[None] for mask in masks))
+    split = "train" if "train" in task.inputs else "val"
+    images = read_pack(task.inputs[split])
+    size = images.pixels.shape[-1]
+    masks = _from_shards(task) if "silhouettes" in task.settings else _from_folder(task, split, size)
+    write_pack(task.out, images.manifest, (1, size, size), (mask[None] for mask in masks))
     summary = count_degenerate(read_pack(task.out).pixels)
     if summary["blank"] or summary["full"]:
         log.warning("Of %(images)d silhouettes, %(blank)d are blank and %(full)d fill the image.", summary)
@@ -31,7 +33,9 @@ def _from_shards(task: Task) -> Iterator[np.ndarray]:
         yield from np.load(task.inputs[f"shard{number}"] / "masks.npy", mmap_mode="r")
 
 
-def _from_folder(task: Task, size: int) -> Iterator[np.ndarray]:
-    originals = open_originals(task, "train")
+def _from_folder(task: Task, split: str, size: int) -> Iterator[np.ndarray]:
+    originals = open_originals(task, split)
     rows, threads = range(len(originals)), task.options["threads"]
+    if split == "val":
+        originals.records = with_held_out_masks(originals.files, originals.records, task.settings, threads)
     return map_in_order(lambda row: resize(originals.mask(row), size, size), rows, threads, "Packing masks")

@@ -14,21 +14,29 @@ from spcl.study.store import Entry
 
 def run(order: dict[str, Any]) -> None:
     entry, folder = Entry(Path(order["store"]), order["stage"], order["key"]), Path(order["folder"])
-    record, target = entry.require(), folder / order["path"]
+    found, identity = parse_cell(order["path"]), receipts.identify(_describe(entry))
+    receipts.remove_exhibits(folder, lambda path, shown: path == order["path"] and shown != identity)
+    copy_result(entry, folder / order["path"], **({"cell": found[0]._asdict()} if found else {}))
+    receipts.write_receipt(folder, order["path"], entry.key)
+
+
+def copy_result(entry: Entry, target: Path, **whose: Any) -> None:
+    """The JSON comes last, since it is what says that the result is there."""
     for file in entry.folder.glob("result.*"):
         with replacing(target.with_suffix(file.suffix)) as scratch:
             shutil.copyfile(file, scratch)
+    write_json(target, {"format": RESULT_FORMAT, **whose, **_describe(entry)})
+
+
+def _describe(entry: Entry) -> dict[str, Any]:
+    record = entry.require()
     jobs, details = record["jobs"], dict(record["summary"])
-    settings = {key: value for job in jobs for key, value in job["settings"].items() if key in KEYS}
-    found = parse_cell(order["path"])
-    result = {
-        "format": RESULT_FORMAT,
+    return {
         "key": entry.key,
-        **({"cell": found[0]._asdict()} if found else {}),
         "metrics": details.pop("metrics", {}),
         "details": details,
         "provenance": {
-            "settings": settings,
+            "settings": {key: value for job in jobs for key, value in job["settings"].items() if key in KEYS},
             "inputs": {f"{job['stage']}/{job['label']}": job["key"] for job in jobs[:-1]},
             **{name: jobs[-1][name] for name in ("code", "libraries", "hardware")},
             "entry": f"{entry.stage}/{entry.key}",
@@ -37,6 +45,3 @@ def run(order: dict[str, Any]) -> None:
             "jobs": jobs,
         },
     }
-    receipts.remove_exhibits(folder, lambda path, shown: path == order["path"] and shown != receipts.identify(result))
-    write_json(target, result)
-    receipts.write_receipt(folder, order["path"], entry.key)

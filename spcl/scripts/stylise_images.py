@@ -61,5 +61,6 @@ def fitted_painter(task: Task, painting: np.ndarray, device: torch.device) -> Pa
         else:
             features = imagenet_features(task.inputs["weights"] / "model.safetensors")
         train = read_pack(task.inputs["train"])
-        save_painter(fit_painter(train, painting, features, task.settings["gram_steps"], device), saved)
+        steps, crop = task.settings["gram_steps"], task.settings.get("gram_crop")
+        save_painter(fit_painter(train, painting, features, steps, device, crop), saved)
     return load_painter(saved).to(device)

@@ -38,6 +38,11 @@ def wnid_of(name: str) -> str | None:
     return name if name in _table() else _by_name().get(_plain(name))
 
 
+def readable(name: str) -> str:
+    """ImageNet's name for a class that is named by its WordNet id."""
+    return _table()[name]["name"].replace("_", " ") if name in _table() else name
+
+
 def category_of(name: str) -> str | None:
     if _plain(name) in categories():
         return _plain(name)
@@ -54,6 +59,6 @@ def why_not_ood(classes: Iterable[str]) -> str | None:
     if len(known) >= 2:
         return None
     return (
-        f"its classes reach {f'only {known[0]}' if known else 'none'} of the benchmark's categories, and ood needs two. "
-        f"Name class folders by WordNet id, by ImageNet's names, or as {', '.join(categories())}"
+        f"its classes reach {f'only {known[0]}' if known else 'none'} of the benchmark's categories, and ood needs "
+        f"two. Name class folders by WordNet id, by ImageNet's names, or as {', '.join(categories())}"
     )

@@ -18,7 +18,7 @@ def catalogue() -> dict[str, Any]:
 def plan_download(name: str, local: Path | None = None) -> Job:
     """Keyed by checksums alone, so `local`, a copy that the user has, gives the same entry."""
     entry = catalogue()[name]
-    checksums = {file: about["checksum"] for file, about in entry["files"].items()}
+    checksums = {file: about.get("checksum") for file, about in entry["files"].items()}
     return Job(
         "download",
         name,

@@ -1,14 +1,21 @@
 """A study's tables, figures and page, and the results that each is made from."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from spcl.study.cells import TRAINING, Cell, data_result
+from spcl.study.methods import UNTRAINED, baselines_of
 from spcl.study.plan import Plan
 
-VERSION = 1  # raise it when a code change alters what an exhibit shows
+VERSION = 2  # raise it when a code change alters what an exhibit shows
 SUFFIXES = {"tables": ("csv", "md", "tex"), "figures": ("png", "pdf")}
 PAPER_METHODS = ("spcl", "moco", "spcl+moco", "pcl", "spcl+pcl")
+# The rows of the shape-augmentation paper's table, with their epochs.
+AUGMENTATION_ROWS = {
+    "supervised": 200,
+    **{f"supervised-{suffix}": 245 for suffix in ("counterfactual", "background", "shapeaug")},
+    **{name + suffix: 350 for name in ("supcon", "simclr") for suffix in ("", "-counterfactual", "-shapeaug")},
+}
 SCORES = ("linear", "knn", "style")
 
 Row = tuple[str, str, int]  # data set, method, epochs
@@ -31,54 +38,103 @@ class Exhibit:
         return [f"{self.name}.{suffix}" for suffix in SUFFIXES[self.name.partition("/")[0]]]
 
 
+@dataclass(frozen=True)
+class Contents:
+    """What there is to show."""
+
+    cells: Mapping[Cell, list[str]]  # the names of each one's results
+    paths: Collection[str]  # of results, the data sets' among them
+
+    def of_cells(self, name: str, form: str, title: str, rows: Iterable[Row], results: Collection[str]) -> Exhibit:
+        rows = list(rows)
+        wanted = set(rows)
+        cells = [cell for cell in self.cells if cell[:3] in wanted]
+        if form.endswith(("maps", "gallery")):  # these are of one network
+            cells = [cell for cell in cells if cell.seed == min(other.seed for other in cells if other[:3] == cell[:3])]
+        paths = [cell.result(result) for cell in cells for result in results if result in self.cells[cell]]
+        return Exhibit(name, form, title, rows, paths)
+
+    def of_all(self, name: str, form: str, title: str, *results: str, longest: bool = False) -> Exhibit:
+        return self.of_cells(name, form, title, self.rows_with(*results, longest=longest), results)
+
+    def of_data(self, name: str, form: str, title: str, *results: str, only: Iterable[str] | None = None) -> Exhibit:
+        datasets = dict.fromkeys(cell.dataset for cell in self.cells) if only is None else only
+        paths = [data_result(dataset, result) for dataset in datasets for result in results]
+        return Exhibit(name, form, title, results=[path for path in paths if path in self.paths])
+
+    def rows_with(self, *results: str, longest: bool = False) -> list[Row]:
+        """In order of data set, method as the user listed them, and budget."""
+        cells = [cell for cell, names in self.cells.items() if set(names) & set(results)]
+        methods = list(dict.fromkeys(cell.method for cell in cells))
+        rows = sorted({cell[:3] for cell in cells}, key=lambda row: (row[0], methods.index(row[1]), row[2]))
+        return list({row[:2]: row for row in rows}.values()) if longest else rows
+
+
 def plan_exhibits(plan: Plan) -> dict[str, Exhibit]:
-    exhibits = [*_general(plan), *(_of_the_paper(plan) if plan.request.preset == "paper" else ())]
+    contents, preset = Contents(plan.cells, plan.results), plan.request.preset
+    exhibits = [*exhibits_of_scores(contents), *_of_training(contents)]
+    exhibits += _of_the_paper(plan, contents) if preset == "paper" else []
+    exhibits += [_augmentation_table(contents)] if preset == "shape-augmentation" else []
     exhibits.append(Exhibit("report", "page", plan.request.study, results=list(plan.results)))
     return {exhibit.name: exhibit for exhibit in exhibits if exhibit.results}
 
 
-def _of_cells(plan: Plan, name: str, form: str, title: str, rows: Iterable[Row], results: Iterable[str]) -> Exhibit:
-    rows = list(rows)
-    wanted = set(rows)
-    cells = [cell for cell in plan.cells if cell[:3] in wanted]
-    if "smoothgrad" in results:  # maps are of one network
-        cells = [cell for cell in cells if cell.seed == min(other.seed for other in cells if other[:3] == cell[:3])]
-    paths = [cell.result(result) for cell in cells for result in results if result in plan.cells[cell]]
-    return Exhibit(name, form, title, rows, paths)
+def exhibits_of_scores(contents: Contents) -> Iterator[Exhibit]:
+    """Those that any frozen network can have."""
+    of_all, of_data = contents.of_all, contents.of_data
+    yield of_all("tables/accuracy", "accuracy", "Accuracy on held-out images, in percent", *SCORES)
+    yield of_all("tables/styles", "by_style", "Top-1 accuracy in each style", "style")
+    yield of_all("tables/cues", "cues", "Shape bias, and top-1 accuracy on each cue, in percent", "cues")
+    yield of_all("tables/fusion", "fusion", "Top-1 accuracy with the silhouette at hand", "fusion")
+    yield of_all("tables/ood", "ood", "The model-vs-human benchmark", "ood")
+    yield of_all("tables/ood_sets", "ood_sets", "Top-1 accuracy on each set", "ood")
+    yield of_all("tables/ood_conditions", "ood_conditions", "Each set and condition", "ood")
+    yield of_all("figures/cues", "cue_profiles", "Cue profiles", "cues", longest=True)
+    yield of_all("figures/shape_bias", "shape_bias", "Shape bias beside people's", "ood", longest=True)
+    yield of_all("figures/smoothgrad", "maps", "SmoothGrad maps", "smoothgrad", longest=True)
+    yield of_data("figures/styles", "styles", "Styled test images", "styles")
+    yield of_data("figures/cue_samples", "cue_samples", "The cues", "cues")
 
 
-def _of_data(plan: Plan, name: str, form: str, title: str, datasets: Iterable[str], result: str) -> Exhibit:
-    paths = [data_result(dataset, result) for dataset in datasets]
-    return Exhibit(name, form, title, results=[path for path in paths if path in plan.results])
+def _of_training(contents: Contents) -> Iterator[Exhibit]:
+    of_all, of_cells, of_data = contents.of_all, contents.of_cells, contents.of_data
+    yield of_cells("tables/claims", "claims", "The paper's claims", contents.rows_with(*SCORES), ("linear", "style"))
+    yield of_all("figures/accuracy_by_epochs", "by_epochs", "Accuracy against epochs", "linear")
+    yield of_all("figures/accuracy_by_time", "by_time", "Accuracy against compute time", "linear")
+    trained = [row for row in contents.rows_with(TRAINING, longest=True) if row[1] != UNTRAINED]
+    yield of_cells("figures/training", "training", "Training", trained, [TRAINING])
+    yield of_all("figures/ami", "ami", "Agreement of clusters with classes", "ami", longest=True)
+    yield of_data("figures/silhouettes", "silhouettes", "Silhouettes", "silhouettes")
+    yield of_data("figures/doubts", "doubts", "The most doubtful silhouettes", "doubts")
+    yield of_data("figures/views", "views", "Shape-focused views", "views")
+    yield of_data("figures/counterfactuals", "counterfactuals", "Counterfactuals", "counterfactual", "background")
 
-
-def _rows_with(plan: Plan, *results: str, longest: bool = False) -> list[Row]:
-    """In order of data set, method as the user listed them, and budget."""
-    cells: list[Cell] = [cell for cell, names in plan.cells.items() if set(names) & set(results)]
-    methods = list(dict.fromkeys(cell.method for cell in cells))
-    rows = sorted({cell[:3] for cell in cells}, key=lambda row: (row[0], methods.index(row[1]), row[2]))
-    return list({row[:2]: row for row in rows}.values()) if longest else rows
-
-
-def _general(plan: Plan) -> Iterator[Exhibit]:
-    scored, linear = _rows_with(plan, *SCORES), _rows_with(plan, "linear")
-    trained = [row for row in _rows_with(plan, TRAINING, longest=True) if row[1] != "random"]
-    yield _of_cells(plan, "tables/accuracy", "accuracy", "Accuracy on held-out images, in percent", scored, SCORES)
-    yield _of_cells(
-        plan, "tables/styles", "by_style", "Top-1 accuracy in each style", _rows_with(plan, "style"), ["style"]
+    linear = contents.rows_with("linear")
+    pairs = [(a, b) for a in linear for b in linear if a[0] == b[0] and b[1] in baselines_of(a[1]) and b[2] <= a[2]]
+    compared = [row for row in linear if any(row in pair for pair in pairs)]
+    yield of_cells(
+        "tables/variants", "variants", "Each variant minus its baseline", compared, ("linear", "style", "cues")
     )
-    yield _of_cells(plan, "tables/claims", "claims", "The paper's claims", scored, ("linear", "style"))
-    yield _of_cells(plan, "figures/accuracy_by_epochs", "by_epochs", "Accuracy against epochs", linear, ["linear"])
-    yield _of_cells(plan, "figures/accuracy_by_time", "by_time", "Accuracy against compute time", linear, ["linear"])
-    yield _of_cells(plan, "figures/training", "training", "Training", trained, [TRAINING])
-    yield _of_data(plan, "figures/silhouettes", "silhouettes", "Silhouettes", plan.datasets, "silhouettes")
-    yield _of_data(plan, "figures/styles", "styles", "Styled test images", plan.datasets, "styles")
-    mapped, clustered = (_rows_with(plan, name, longest=True) for name in ("smoothgrad", "ami"))
-    yield _of_cells(plan, "figures/smoothgrad", "maps", "SmoothGrad maps", mapped, ["smoothgrad"])
-    yield _of_cells(plan, "figures/ami", "ami", "Agreement of clusters with classes", clustered, ["ami"])
+
+    yield of_all("tables/prototypes", "prototypes", "Shape prototypes", "prototypes")
+    yield of_all("figures/stability", "stability", "Stability of the clusters", "prototypes", longest=True)
+    for row in contents.rows_with("prototypes", longest=True):
+        name, title = f"figures/prototypes_{row[0]}_{row[1]}", f"Prototypes of {row[1]} on {row[0]} at {row[2]} epochs"
+        yield of_cells(name, "gallery", title, [row], ["prototypes"])
 
 
-def _of_the_paper(plan: Plan) -> Iterator[Exhibit]:
+def _augmentation_table(contents: Contents) -> Exhibit:
+    """Each of the paper's rows at its own budget, or in a shrunk study at the method's longest."""
+    scored, rows = contents.rows_with("linear", "ood"), []
+    for dataset in dict.fromkeys(row[0] for row in scored):
+        for method, epochs in AUGMENTATION_ROWS.items():
+            budgets = [row[2] for row in scored if row[:2] == (dataset, method)]
+            rows.append((dataset, method, epochs if epochs in budgets else max(budgets, default=epochs)))
+    title = "Top-1 accuracy on held-out and out-of-distribution images"
+    return contents.of_cells("tables/shape_augmentation", "shape_augmentation", title, rows, ("linear", "ood"))
+
+
+def _of_the_paper(plan: Plan, contents: Contents) -> Iterator[Exhibit]:
     """The paper's budgets are 400, half of that, and the switch epoch. A shrunk study takes its nearest."""
     budgets = sorted({cell.epochs for cell in plan.cells})
     full = budgets[-1]
@@ -88,7 +144,7 @@ def _of_the_paper(plan: Plan) -> Iterator[Exhibit]:
 
     def exhibit(number: str, form: str, title: str, rows: Iterable[Row], *results: str) -> Exhibit:
         folder = "tables" if number.startswith("table") else "figures"
-        return _of_cells(plan, f"{folder}/{number}", form, title, [row for row in rows if row[0] in present], results)
+        return contents.of_cells(f"{folder}/{number}", form, title, [row for row in rows if row[0] in present], results)
 
     def styled(number: str, title: str, dataset: str, methods: Iterable[str], epochs: int | None = None) -> Exhibit:
         rows = [(dataset, method, epochs or (half if "+" in method else full)) for method in methods]
@@ -109,7 +165,7 @@ def _of_the_paper(plan: Plan) -> Iterator[Exhibit]:
     yield styled("table7", "Order of methods, on STL-10", "stl10", orders)
     yield exhibit("figure2", "by_epochs", "Linear accuracy against pretraining epochs", grid(*titles), "linear")
     styled_sets = [name for name in present if name != "imagenette"]
-    yield _of_data(plan, "figures/figure3", "styles", "Styled test images", styled_sets, "styles")
+    yield contents.of_data("figures/figure3", "styles", "Styled test images", "styles", only=styled_sets)
     mapped = longest("moco", "pcl", "spcl")
     yield exhibit("figure4", "original_maps", "Sensitivity maps of original images", mapped, "smoothgrad")
     yield exhibit("figure5", "styled_maps", "Sensitivity maps of one image in each style", mapped, "smoothgrad")

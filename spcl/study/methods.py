@@ -153,6 +153,14 @@ def phases_of(method: str) -> list[Phase]:
     return [PHASES[name] for name in parts_of(method)]
 
 
+def baselines_of(method: str) -> list[str]:
+    """What a variant should be compared with."""
+    if method in VARIANTS:
+        return list(dict.fromkeys([VARIANTS[method].method, family(method)]))
+    is_variant = method in PHASES and (PHASES[method].shape_focused or PHASES[method].counterfactuals)
+    return [family(method)] if is_variant else []
+
+
 def family(method: str) -> str:
     """`supcon` for `supcon-shapeaug`."""
     return method.partition("-")[0]

@@ -62,8 +62,10 @@ def draw_up_orders(
         yield (job.stage, job_name(job)), order | {"waits_for": markers(waits_for)}
     for path in work.wanted_results:
         job = plan.results[path]
-        order = {"store": str(plan.store), "stage": job.stage, "key": job.key, "folder": str(folder), "path": path}
+        order = {"script": "publish_result", "store": str(plan.store), "stage": job.stage, "key": job.key}
+        order |= {"folder": str(folder), "path": path}
         yield ("publish_result", path.removesuffix(".json")), order | {"waits_for": markers([job])}
     for exhibit in work.wanted_exhibits:
         left = [str(folder / path) for path in exhibit.results if path in results]
-        yield ("write_exhibit", exhibit.name), {"folder": str(folder), "name": exhibit.name, "waits_for": left}
+        order = {"script": "write_exhibit", "folder": str(folder), "name": exhibit.name, "waits_for": left}
+        yield ("write_exhibit", exhibit.name), order

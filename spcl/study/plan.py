@@ -99,7 +99,8 @@ class Plan:
         return source.name
 
     def check_method(self, dataset: str, method: str) -> None:
-        check_recipe(self.datasets[dataset].recipe_for(method), self.datasets[dataset].source, method)
+        source = self.datasets[dataset].source
+        check_recipe(self.datasets[dataset].recipe_for(method), source.kind, method, source.labelled)
 
     def _require_ood(self) -> None:
         """A preset's is skipped with a note, but one that a user asked for must be possible somewhere."""

@@ -15,7 +15,6 @@ from spcl.study.methods import SUPERVISED, VARIANTS, family, phases_of
 from spcl.study.networks import TIMM
 from spcl.study.paths import PRESETS
 from spcl.study.settings import Settings
-from spcl.study.sources import Source
 
 MOST_CELLS = 10_000
 OWN_IMAGES = "folder"  # the kind of data set that `images=` gives
@@ -102,9 +101,9 @@ def check_paths(settings: Settings) -> None:
         raise UserError("\n".join(faults))
 
 
-def check_recipe(settings: Settings, source: Source, method: str) -> None:
+def check_recipe(settings: Settings, kind: str, method: str, labelled: bool = True) -> None:
     """Relations between keys, and with the data."""
-    faults, kind, phases = [], source.kind, phases_of(method)
+    faults, phases = [], phases_of(method)
     batch_size, groups, gpus = settings.batch_size, settings.batch_norm_groups, max(1, settings.gpus)
     if batch_size % groups or batch_size < 2 * groups:
         faults.append(
@@ -114,8 +113,8 @@ def check_recipe(settings: Settings, source: Source, method: str) -> None:
         faults.append(f"gpus={gpus} must divide batch_norm_groups={groups}, so that each GPU takes whole groups.")
     if settings.silhouettes == "exact" and kind != "shapes" and not (kind == OWN_IMAGES and settings.masks):
         faults.append("silhouettes=exact is for datasets=shapes. Choose tracer, dinov2 or grabcut, or give masks=.")
-    if not source.labelled and any(phase.needs_labels for phase in phases):
-        faults.append(f"{method} needs labels, and {source.name} has no class folders. Leave it out of methods.")
+    if not labelled and any(phase.needs_labels for phase in phases):
+        faults.append(f"{method} needs labels, and these images have no class folders. Leave it out of methods.")
     if settings.probe == "head" and not any(phase.learner == SUPERVISED for phase in phases):
         faults.append(f"probe=head is for supervised methods, and {method} has no head. Choose sgd or logistic.")
     if settings.prototype_layers and settings.backbone.startswith(TIMM):

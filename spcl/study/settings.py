@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -115,10 +116,12 @@ class Settings:
     """The weights of the ResNet-18 whose features give `gram` its loss."""
     gram_steps: Count = 300
     """Steps to fit each of `gram`'s networks."""
+    gram_crop: Pixels | None = None
+    """Side of the patches that they are fitted on, which is quicker for large images. Default: whole images."""
 
     # Pretraining
     backbone: Annotated[str, After(check_backbone)] = "resnet18"
-    """One of torchvision's ResNets, timm:NAME for a convolutional network of timm's, or `small`, a four-block ResNet."""
+    """One of torchvision's ResNets, timm:NAME for a convolutional one of timm's, or `small`, a four-block ResNet."""
     embedding_size: Count = 256
     """Output size of the projection head."""
     image_size: Pixels = 224
@@ -182,7 +185,7 @@ class Settings:
 
     # Evaluation
     probe: Literal["sgd", "logistic", "head"] = "sgd"
-    """`sgd` is the papers' protocol, `logistic` fits cached, standardised features, `head` is a supervised one's own."""
+    """`sgd` is the papers' protocol, `logistic` fits cached, standardised features, `head` is a classifier's own."""
     probe_epochs: Count = 20
     """Epochs of the `sgd` probe. Its learning rate falls tenfold after 60% and 80% of them."""
     probe_lr: Positive = 0.03
@@ -204,7 +207,7 @@ class Settings:
     ood: Location | None = None
     """A folder with some or all of the model-vs-human benchmark's 17 sets, in place of the download."""
     ood_answers: Location | None = None
-    """People's answers to those sets: the benchmark's raw-data folder. Default: `answers` or `raw-data` within `ood`."""
+    """People's answers: the benchmark's raw-data folder. Default: `answers` or `raw-data` within `ood`."""
 
     # The machine. None of these is part of a result's name.
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -217,6 +220,11 @@ class Settings:
     """Whether to compile the training step. `auto` does on a GPU."""
     checkpoint_seconds: Annotated[float, Limits(ge=0)] = 180.0
     """Time between saves of a running training job."""
+
+    @classmethod
+    def among(cls, values: Mapping[str, Any]) -> "Settings":
+        """From a job's values, which have been checked, and may hold more than settings."""
+        return cls(**{key: value for key, value in values.items() if key in KEYS})
 
     def pick(self, *keys: str) -> dict[str, Any]:
         """The values of `keys`, as JSON holds them."""

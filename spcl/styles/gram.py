@@ -106,18 +106,24 @@ class PaintingLoss:
         return style + colour + CONTENT_WEIGHT * content + LAYOUT_WEIGHT * layout_error(painted, images)
 
 
-def fit_painter(train: Pack, painting: np.ndarray, features: Features, steps: int, device: torch.device) -> Painter:
-    """Fit a `Painter` to an (H, W, 3) uint8 painting, on images drawn from `train`."""
+def fit_painter(
+    train: Pack, painting: np.ndarray, features: Features, steps: int, device: torch.device, crop: int | None = None
+) -> Painter:
+    """Fit a `Painter` to an (H, W, 3) uint8 painting, on images drawn from `train` or on patches of side `crop`."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(SEED)
         painter = Painter().to(device)
     style = painting_view(painting, PAINTING_SCALE * train.pixels.shape[-1], device)
     painting_loss = PaintingLoss(features.to(device), style)
     optimiser = torch.optim.Adam(painter.parameters())
-    batches = np.random.default_rng(SEED).integers(len(train), size=(steps, BATCH_SIZE))
+    rng = np.random.default_rng(SEED)
+    batches = rng.integers(len(train), size=(steps, BATCH_SIZE))
     for step, rows in enumerate(progress(batches, "fitting the style")):
         optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(1, 2 * (1 - step / steps))
         images = central_squares(train, rows, device)
+        if crop:
+            top, left = rng.integers(images.shape[-1] - crop + 1, size=2).tolist()
+            images = images[..., top : top + crop, left : left + crop]
         optimiser.zero_grad()
         painting_loss(painter(images), images).backward()
         optimiser.step()

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
@@ -35,6 +36,28 @@ def load_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         ) from error
     check_format(facts.pop("format"), FORMAT, path)
     return tensors, facts
+
+
+def read_view(path: Path) -> dict[str, Any] | None:
+    """The input size and crop that `spcl export` wrote into a file, if it is one of those."""
+    if path.suffix != ".safetensors":
+        return None
+    with safe_open(path, "pt") as file:
+        return json.loads((file.metadata() or {}).get("spcl_export", "{}")).get("view")
+
+
+def save_assignments(folder: Path, epoch: int, by_count: dict[int, Tensor]) -> None:
+    """Each image's cluster at each K. They are signed, since an image that was left out has -1."""
+    arrays: dict[str, Any] = {
+        f"k{count}": each.cpu().numpy().astype(np.min_scalar_type(-count)) for count, each in by_count.items()
+    }
+    with replacing(folder / ASSIGNMENTS / f"epoch{epoch}.npz") as scratch:
+        np.savez(scratch, **arrays)
+
+
+def load_assignments(folder: Path, epoch: int) -> dict[int, np.ndarray]:
+    with np.load(folder / ASSIGNMENTS / f"epoch{epoch}.npz") as arrays:
+        return {int(name[1:]): each.astype(np.int64) for name, each in arrays.items()}
 
 
 def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

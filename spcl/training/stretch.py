@@ -6,7 +6,6 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,17 +15,17 @@ from tqdm import tqdm
 from spcl.data.batches import Batches
 from spcl.data.packed import read_pack
 from spcl.errors import UserError
-from spcl.files import replacing, write_csv
+from spcl.files import write_csv
 from spcl.progress import progress
 from spcl.study.jobs import Task
 from spcl.study.methods import PHASES
-from spcl.study.settings import KEYS, Settings
+from spcl.study.settings import Settings
 from spcl.study.store import BACKBONE, CLASSIFIER
-from spcl.training.checkpoints import ASSIGNMENTS, STATE, save_checkpoint
+from spcl.training.checkpoints import ASSIGNMENTS, STATE, save_assignments, save_checkpoint
 from spcl.training.learners.base import Learner
 from spcl.training.learners.moco import Moco
 from spcl.training.processes import Processes
-from spcl.training.trainer import Epoch, Trainer
+from spcl.training.trainer import Trainer
 
 PACKS = ("images", "masks", "counterfactuals")
 TABLES = {"counterfactuals": "labels.npy", "doubts": "doubts.npy"}
@@ -34,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 def settings_of(task: Task) -> Settings:
-    return Settings(**{key: value for key, value in {**task.settings, **task.options}.items() if key in KEYS})
+    return Settings.among({**task.settings, **task.options})
 
 
 def save_untrained(task: Task) -> dict[str, Any]:
@@ -69,7 +68,8 @@ def train_stretch(
             left = trainer.feed.steps_per_epoch(PHASES[phase]) - (trainer.epoch.steps_done if trainer.epoch else 0)
             for epoch in progress(trainer.run_epoch(phase), f"epoch {len(trainer.log) + 1}, step", left):
                 if epoch.steps_done == 0 and epoch.clusterings and processes.leads:
-                    _save_assignments(task.out, epoch, len(settings.clusters))
+                    last_layer = zip(settings.clusters, epoch.clusterings, strict=False)
+                    save_assignments(task.out, epoch.row["epoch"], {k: each.assignments for k, each in last_layer})
                 due = time.monotonic() - saved_at >= settings.checkpoint_seconds
                 stop, due = processes.any(bool(signalled) or abandoned(), due)
                 if stop or due:
@@ -99,16 +99,6 @@ def _noting_signals() -> Iterator[list[int]]:
     finally:
         for number, handler in zip(numbers, before, strict=True):
             signal.signal(number, handler)
-
-
-def _save_assignments(folder: Path, epoch: Epoch, count: int) -> None:
-    """Of the last layer's `count` clusterings. They are signed, since an image that was left out has -1."""
-    arrays: dict[str, Any] = {
-        f"k{len(each.sizes)}": each.assignments.cpu().numpy().astype(np.min_scalar_type(-len(each.sizes)))
-        for each in epoch.clusterings[:count]
-    }
-    with replacing(folder / ASSIGNMENTS / f"epoch{epoch.row['epoch']}.npz") as scratch:
-        np.savez(scratch, **arrays)
 
 
 def _log_epoch(trainer: Trainer, end: int) -> None:

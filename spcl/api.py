@@ -1,0 +1,106 @@
+"""spcl from Python: a cell's encoder, and S-PCL's shape term for a training loop of your own. See docs/python.md."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torchvision import transforms
+
+from spcl.augment.crops import whole_view
+from spcl.augment.views import MEAN, STD, normalise
+from spcl.data.decode import read_image
+from spcl.data.parallel import map_in_order
+from spcl.errors import UserError
+from spcl.models.stored import load_frozen
+from spcl.objectives.losses import choose_contrasted, proto_nce
+from spcl.objectives.prototypes import Prototypes, build_prototypes
+from spcl.study.trained import find_cell
+
+__all__ = ["FrozenEncoder", "Prototypes", "ShapeProtoNCE", "build_prototypes", "load_encoder", "silhouette_views"]
+BATCH_SIZE = 64
+
+
+@dataclass(frozen=True)
+class FrozenEncoder:
+    """A cell's backbone in eval mode, from normalised images (B, 3, H, W) to pooled features (B, width)."""
+
+    backbone: nn.Module
+    image_size: int
+    centre_crop: float
+
+    def __call__(self, images: Tensor) -> Tensor:
+        return self.backbone(images)
+
+    @property
+    def transform(self) -> transforms.Compose:
+        """From an RGB PIL image to the backbone's input."""
+        resize = transforms.Resize(round(self.image_size / self.centre_crop))
+        crop = transforms.CenterCrop(self.image_size)
+        return transforms.Compose([resize, crop, transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
+
+    @torch.no_grad()
+    def embed(self, files: Sequence[Path | str]) -> np.ndarray:
+        """Features (N, width) float32 of image files, computed where the backbone is."""
+        device, transform = next(self.backbone.parameters()).device, self.transform
+        views = map_in_order(
+            lambda file: transform(Image.fromarray(read_image(Path(file)))), files, torch.get_num_threads(), "Embedding"
+        )
+        counts = (len(files[start : start + BATCH_SIZE]) for start in range(0, len(files), BATCH_SIZE))
+        batches = (torch.stack([next(views) for _ in range(count)]) for count in counts)
+        return np.concatenate([self.backbone(batch.to(device)).cpu().numpy() for batch in batches])
+
+
+def load_encoder(cell: Path | str) -> FrozenEncoder:
+    """`cell` is a folder such as results/demo/cells/shapes/spcl/e6/seed0."""
+    trained = find_cell(cell)
+    return FrozenEncoder(load_frozen(trained.weights()), trained.recipe["image_size"], trained.recipe["centre_crop"])
+
+
+def silhouette_views(masks: Tensor, size: int) -> Tensor:
+    """What S-PCL shows an encoder of `masks` (B, H, W) or (B, 1, H, W): bool, floats in [0, 1], or uint8 to 255."""
+    masks = masks[:, None] if masks.ndim == 3 else masks
+    white = 255 if masks.dtype == torch.uint8 and masks.max() > 1 else 1
+    if masks.ndim != 4 or masks.shape[1] != 1 or masks.min() < 0 or masks.max() > white:
+        raise UserError("Masks must be (B, H, W) or (B, 1, H, W), and bool, 0 to 1, or uint8 from 0 to 255.")
+    return normalise(whole_view(masks, size).div_(white))
+
+
+class ShapeProtoNCE(nn.Module):
+    """Equation 3 of the S-PCL paper, as a mean over several clusterings. Add it to your own loss."""
+
+    def __init__(
+        self,
+        clusters: Sequence[int] = (2000, 4000, 6000),
+        temperature: float = 0.1,
+        alpha: float = 10.0,
+        negatives: int = 1024,
+    ) -> None:
+        super().__init__()
+        self.clusters, self.temperature, self.alpha, self.negatives = tuple(clusters), temperature, alpha, negatives
+        self.clusterings: list[Prototypes] = []
+
+    @torch.no_grad()
+    def update(self, silhouette_embeddings: Tensor, seed: int = 0) -> None:
+        """Before each epoch: cluster (N, D), whose row i is the embedding of image i's silhouette."""
+        if len(silhouette_embeddings) < max(self.clusters):
+            raise UserError(f"{len(silhouette_embeddings)} silhouettes cannot fill {max(self.clusters)} clusters.")
+        unit = F.normalize(silhouette_embeddings.detach().float()).contiguous()
+        self.clusterings = [build_prototypes(unit, k, self.temperature, self.alpha, seed) for k in self.clusters]
+
+    def forward(self, embeddings: Tensor, indices: Tensor) -> Tensor:
+        """`embeddings` (B, D) are of views of the images whose rows in `update` were `indices` (B,)."""
+        if not self.clusterings:
+            raise UserError("Call update() with the silhouettes' embeddings before the first step.")
+        queries, terms = F.normalize(embeddings.float()), []
+        self.clusterings = [Prototypes(*(part.to(queries.device) for part in each)) for each in self.clusterings]
+        for each in self.clusterings:
+            own, filled = each.assignments[indices.to(queries.device)], each.sizes > 0
+            ranks = (torch.rand(len(filled), device=queries.device) + ~filled).argsort().argsort()
+            contrasted = choose_contrasted(ranks, filled, own, self.negatives)
+            terms.append(proto_nce(queries, each.vectors, each.concentrations, own, contrasted))
+        return torch.stack(terms).mean()

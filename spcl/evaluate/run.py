@@ -1,0 +1,112 @@
+"""Carry out a comparison in this process, and write its folder."""
+
+import logging
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from spcl.data.packed import Manifest, read_manifest
+from spcl.errors import UserError
+from spcl.evaluate.flattery import find_flattery
+from spcl.evaluate.models import read_model
+from spcl.evaluate.planning import READ_KEYS, Comparison, Entrant, check_keys, plan_comparison
+from spcl.files import write_json
+from spcl.report.comparison import FILE, FORMAT, ComparisonResults
+from spcl.report.grid import Table
+from spcl.report.write import write_comparison
+from spcl.scripts.entries import make_entry
+from spcl.scripts.publish_result import copy_result
+from spcl.study.folders import slug
+from spcl.study.keys import Keys, lay_over_config, to_settings
+from spcl.study.orders import store_order
+from spcl.study.plan import upstream
+from spcl.study.store import Entry
+
+WRITTEN = ("report.html", "metrics.csv", "models", "data", "tables", "figures")
+log = logging.getLogger(__name__)
+
+
+def evaluate(typed: Sequence[str], given: Keys, out: Path, prefix: str | None = None) -> dict[str, Table]:
+    """Returns the report's tables, by name."""
+    check_keys(given)
+    if not typed:
+        raise UserError("Name a model: a cell's folder, a checkpoint, or timm:NAME.")
+    if not (out / FILE).exists() and (taken := [name for name in WRITTEN if (out / name).exists()]):
+        raise UserError(f"{out} has a {taken[0]} that spcl evaluate did not write. Choose another folder for --out.")
+    # config.yaml describes a study, whose sizes and backbone are no model's own.
+    of_a_study = {"datasets", "evaluations", "backbone", "probe", "image_size", "centre_crop", "stored_size"} - set(
+        given
+    )
+    keys = {key: value for key, value in lay_over_config(given).items() if key in READ_KEYS and key not in of_a_study}
+    backbone = to_settings(keys).backbone if "backbone" in keys else None
+    readings: list[dict[str, Any]] = [{"typed": each, "backbone": backbone, "prefix": prefix} for each in typed]
+    models = [read_model(**reading) for reading in readings]
+    if len({model.name for model in models}) < len(models):
+        raise UserError("One model is named twice, or two cells have the same path from their study's name on.")
+    comparison = plan_comparison(models, readings, keys)
+    for entrant in comparison.entrants:
+        print(f"{entrant.model.name}: {entrant.model.account}. It sees {entrant.settings.image_size} px.", flush=True)
+    out.mkdir(parents=True, exist_ok=True)
+    _run_jobs(comparison)
+    return _write_folder(comparison, out)
+
+
+def _run_jobs(comparison: Comparison) -> None:
+    """The inputs of all models come first, so that a fault in any shows before the long passes begin."""
+    settings, entrants = comparison.settings, comparison.entrants
+    jobs = upstream(job for each in entrants for job in (*each.samples.values(), *each.results.values()))
+    slow_inputs = upstream(job for job in jobs.values() if job.stage in ("stylise_images", "collect_samples"))
+    checks = upstream(job for job in jobs.values() if job.stage in ("download", "pack_ood", "make_cues"))
+    for job in (checks | slow_inputs | jobs).values():
+        entry = Entry(settings.store, job.stage, job.key)
+        if entry.record() is None:
+            log.info("%s: %s", job.stage.replace("_", " "), job.label)
+        make_entry(store_order(job, settings.store), settings.threads, None)
+
+
+def _write_folder(comparison: Comparison, out: Path) -> dict[str, Table]:
+    store, source = comparison.settings.store, comparison.source
+    write_json(out / FILE, {"format": FORMAT})  # from here on, what the folder has under these names is ours
+    for path in (out / name for name in WRITTEN):
+        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+    models = list(_describe_models(comparison))
+    for entrant, model in zip(comparison.entrants, models, strict=True):
+        for name, job in entrant.results.items():
+            copy_result(Entry(store, job.stage, job.key), out / model["folder"] / f"{name}.json", model=model["name"])
+    shown = max(comparison.entrants, key=lambda entrant: entrant.settings.image_size)
+    for name, job in shown.samples.items():
+        assert source
+        copy_result(Entry(store, job.stage, job.key), out / "data" / source.name / f"{name}.json")
+    saved = {
+        "format": FORMAT,
+        "keys": comparison.keys,
+        "source": source and asdict(source),
+        "recipe": comparison.settings.pick(*READ_KEYS),
+        "paintings": comparison.paintings,
+        "samples": list(shown.samples),
+        "models": models,
+    }
+    write_json(out / FILE, saved)
+    return write_comparison(ComparisonResults(out))
+
+
+def _describe_models(comparison: Comparison) -> Iterator[dict[str, Any]]:
+    for number, entrant in enumerate(comparison.entrants, 1):
+        model = entrant.model
+        yield {
+            "name": model.name,
+            "folder": f"models/{number}-{slug(model.name)}".rstrip("-"),
+            "account": model.account,
+            "cell": model.cell and model.cell.cell._asdict(),
+            "view": entrant.settings.pick("image_size", "centre_crop", "stored_size"),
+            "results": list(entrant.results),
+            "own_classifier": "ood" in entrant.results and "linear" not in entrant.results["ood"].needs,
+            "flattery": find_flattery(entrant, _held_out(entrant, comparison.settings.store)),
+        }
+
+
+def _held_out(entrant: Entrant, store: Path) -> Manifest | None:
+    val = entrant.samples["images"].needs["val"] if entrant.samples else None
+    return read_manifest(Entry(store, val.stage, val.key).folder) if val else None

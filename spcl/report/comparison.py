@@ -1,0 +1,52 @@
+"""The folder that `spcl evaluate` writes, read back. Each model stands where a study has a method."""
+
+from pathlib import Path
+from typing import Any
+
+from spcl.files import check_format, read_json
+from spcl.report.results import STYLE_SHARE, Results
+from spcl.study.cells import Cell, data_result
+from spcl.study.exhibits import Contents, Row, exhibits_of_scores
+
+FORMAT = 1
+FILE = "evaluation.json"
+NO_IMAGES = "ood"  # the data set's name when only the benchmark is scored
+
+
+class ComparisonResults(Results):
+    row_columns = ("Model",)
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self.saved = saved = read_json(folder / FILE)
+        check_format(saved["format"], FORMAT, folder / FILE)
+        dataset = saved["source"]["name"] if saved["source"] else NO_IMAGES
+        self.datasets = {dataset: {"source": saved["source"], "recipe": saved["recipe"]}} if saved["source"] else {}
+        self.models: dict[str, dict[str, Any]] = {model["folder"]: model for model in saved["models"]}
+        self.cells = {Cell(dataset, place, 0, 0): model["results"] for place, model in self.models.items()}
+        self._files = {
+            cell.result(name): f"{cell.method}/{name}.json" for cell, names in self.cells.items() for name in names
+        }
+        contents = Contents(self.cells, {data_result(dataset, name) for name in saved["samples"]})
+        self.exhibits = {exhibit.name: exhibit for exhibit in exhibits_of_scores(contents) if exhibit.results}
+
+    def file(self, path: str) -> Path:
+        return self.folder / self._files.get(path, path)
+
+    def heading(self, row: Row) -> list[str | int]:
+        return [self.models[row[1]]["name"]]
+
+    def label(self, row: Row) -> str:
+        return self.models[row[1]]["name"]
+
+    def flattery(self, row: Row, evaluation: str) -> list[str]:
+        name = "style" if evaluation == STYLE_SHARE else evaluation
+        return [reason for reason, names in self.models[row[1]]["flattery"].items() if name in names]
+
+    def describe_networks(self, dataset: str) -> str:
+        return f"each model at its own input size, with a {self.saved['recipe']['probe']} probe"
+
+    def identify(self, cell: Cell) -> dict[str, Any]:
+        model = self.models[cell.method]
+        trained = model["cell"] or {"epochs": "", "seed": ""}
+        return {"dataset": cell.dataset, "method": model["name"], "epochs": trained["epochs"], "seed": trained["seed"]}

@@ -1,0 +1,70 @@
+"""Figures of SmoothGrad's sensitivity maps."""
+
+from collections.abc import Callable
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from scipy.ndimage import convolve1d
+
+from spcl.report.results import Results
+from spcl.report.strips import Strip, draw_strips
+from spcl.study.categories import readable
+from spcl.study.exhibits import Exhibit
+
+CAP_PERCENTILE = 99
+
+
+def maps(study: Results, exhibit: Exhibit) -> Figure:
+    """Each image as it is, and in one of the styles."""
+
+    def choose(variants: int, images: int) -> list[tuple[int, int]]:
+        return [(variant, image) for image in range(images) for variant in (0, 1 + image % (variants - 1))]
+
+    return _maps(study, exhibit, choose, overlaid=False)
+
+
+def original_maps(study: Results, exhibit: Exhibit) -> Figure:
+    return _maps(study, exhibit, lambda _, images: [(0, image) for image in range(images)], overlaid=True)
+
+
+def styled_maps(study: Results, exhibit: Exhibit) -> Figure:
+    return _maps(study, exhibit, lambda variants, _: [(variant, 0) for variant in range(variants)], overlaid=True)
+
+
+def _maps(
+    study: Results, exhibit: Exhibit, choose: Callable[[int, int], list[tuple[int, int]]], overlaid: bool
+) -> Figure:
+    strips: list[Strip] = []
+    for dataset in dict.fromkeys(row[0] for row in exhibit.rows):
+        heading, methods = Strip(dataset), []
+        for row in (row for row in exhibit.rows if row[0] == dataset):
+            label = study.label(row)
+            paths = [cell.result("smoothgrad") for cell in study.planned(row, "smoothgrad")[:1]]
+            if not paths or (result := study.read(paths[0])) is None:
+                methods.append(Strip(label))
+                continue
+            arrays, details = study.arrays(paths[0]), result["details"]
+            chosen = choose(*arrays["maps"].shape[:2])
+            images = [arrays["images"][place] for place in chosen]
+            heats = [_colour(arrays["maps"][place]) for place in chosen]
+            names = [
+                details["styles"][variant] if variant else readable(details["labels"][image])
+                for variant, image in chosen
+            ]
+            heading = Strip(dataset, images, names)
+            methods.append(Strip(label, heats))
+            if overlaid:
+                blends = [
+                    (0.4 * image + 0.6 * heat).astype(np.uint8) for image, heat in zip(images, heats, strict=True)
+                ]
+                methods.append(Strip("over the image", blends))
+        strips += [heading, *methods]
+    return draw_strips(strips)
+
+
+def _colour(sensitivity: np.ndarray) -> np.ndarray:
+    for axis in (0, 1):  # strided convolutions lay a checkerboard over any gradient, which this kernel cancels
+        sensitivity = convolve1d(sensitivity, [0.25, 0.5, 0.25], axis, mode="mirror")
+    cap = np.percentile(sensitivity, CAP_PERCENTILE) or 1
+    return colormaps["inferno"](np.minimum(sensitivity / cap, 1), bytes=True)[..., :3]

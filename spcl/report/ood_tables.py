@@ -1,0 +1,136 @@
+"""The tables of the model-vs-human benchmark, and of the shape-augmentation paper."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from spcl.report.grid import GAP, Line, Score, Table, by_row, value_of, with_column, with_notes
+from spcl.report.results import Results
+from spcl.report.tables import published_values
+from spcl.study.benchmark import GROUPS, SETS
+from spcl.study.exhibits import AUGMENTATION_ROWS, Exhibit
+
+PAPER = "Shape augmentation"
+
+
+def ood(results: Results, exhibit: Exhibit) -> Table:
+    scores = _means(results, exhibit, "top1", "All sets", list(SETS), with_gap=True, with_part=False)
+    scores |= _group_means(results, exhibit)
+    scores |= {"Shape bias": ("ood", "shape_bias")}
+    scores |= _means(results, exhibit, "error_consistency", "Error consistency", list(SETS))
+    table = by_row(results, exhibit, scores | _class_columns(results, exhibit), *_notes(results, exhibit))
+    details = [results.details(row, "ood") for row in exhibit.rows]
+    table = with_column(table, "Images", [sum(each.get("scored", {}).values()) for each in details])
+    chances = [f"{each['chance']:.1f} ({len(each['categories'])} categories)" if each else GAP for each in details]
+    return with_column(table, "Chance", chances)
+
+
+def ood_sets(results: Results, exhibit: Exhibit) -> Table:
+    present = {name for row in exhibit.rows for name in results.details(row, "ood").get("present", ())}
+    return by_row(results, exhibit, {name: ("ood", f"top1_{name}") for name in SETS if name in present})
+
+
+def ood_conditions(results: Results, exhibit: Exhibit) -> Table:
+    rows: list[Line] = []
+    for row in exhibit.rows:
+        details = results.details(row, "ood")
+        for name, count in details.get("scored", {}).items():
+            values = [value_of(results, row, "ood", f"{metric}_{name}") for metric in ("top1", "error_consistency")]
+            rows.append([*results.heading(row), name, "all that count", count, *values])
+            for _, condition, count in (each for each in details["conditions"] if each[0] == name):
+                shown = condition + " (not counted)" * (condition not in SETS[name].conditions)
+                value = value_of(results, row, "ood", f"top1_{name}_{condition}")
+                rows.append([*results.heading(row), name, shown, count, value, replace(value, estimate=None)])
+    columns = [*results.row_columns, "Set", "Condition", "Images", "Top-1", "Error consistency"]
+    return with_notes(results, exhibit, columns, rows)
+
+
+def shape_augmentation(results: Results, exhibit: Exhibit) -> Table:
+    scores = {"Top-1": ("linear", "top1"), **_group_means(results, exhibit), **_class_columns(results, exhibit)}
+    rows: list[Line] = []
+    departures: set[str] = set()
+    for row in exhibit.rows:
+        own = results.datasets[row[0]]["methods"].get(row[1], {"departures": []})["departures"]
+        own = own + ["epochs"] * (row[2] != AUGMENTATION_ROWS[row[1]])
+        departures.update(own)
+        line = results.heading(row)
+        values = [
+            replace(
+                value_of(results, row, *score),
+                published=published_values(("imagenet100", row[1], AUGMENTATION_ROWS[row[1]]), *score).get(PAPER),
+                comparable=score[0] == "linear" and not own,
+            )
+            for score in scores.values()
+        ]
+        rows.append([*line, *values])
+    notes = [
+        "The paper's values are for ResNet-50 on ImageNet-100, with U²-Net's masks. It does not list its OOD images or "
+        "give its decision rule, so those columns show no differences.",
+        f"Nor do rows that depart from its recipe: {', '.join(sorted(departures))}." * bool(departures),
+    ]
+    return with_notes(results, exhibit, [*results.row_columns, *scores], rows, *notes, *_notes(results, exhibit))
+
+
+def _has(results: Results, exhibit: Exhibit, metric: str) -> bool:
+    return any(results.scores(row, "ood", metric) for row in exhibit.rows)
+
+
+def _means(
+    results: Results,
+    exhibit: Exhibit,
+    metric: str,
+    title: str,
+    sets: list[str],
+    with_gap: bool = False,
+    with_part: bool = True,
+) -> dict[str, Score]:
+    """A mean over fewer sets or images has a column of its own, which says so."""
+    columns = {title: ("ood", metric)} if with_gap or _has(results, exhibit, metric) else {}
+    if with_part and _has(results, exhibit, f"{metric}_partial"):
+        count = sum(_has(results, exhibit, f"{metric.removesuffix('_noise').removesuffix('_style')}_{s}") for s in sets)
+        columns[f"{title}, partial ({count} of {len(sets)} sets)"] = ("ood", f"{metric}_partial")
+    return columns
+
+
+def _group_means(results: Results, exhibit: Exhibit) -> dict[str, Score]:
+    columns: dict[str, Score] = {}
+    for group in GROUPS:
+        sets = [name for name, each in SETS.items() if each.group == group]
+        columns |= _means(results, exhibit, f"top1_{group}", f"OOD-{group}", sets, with_gap=True)
+    return columns
+
+
+def _class_columns(results: Results, exhibit: Exhibit) -> dict[str, Score]:
+    titles = {"class_top1": "Class top-1", "class_top1_seen": "Class top-1, sources seen in training"}
+    return {title: ("ood", metric) for metric, title in titles.items() if _has(results, exhibit, metric)}
+
+
+def _notes(results: Results, exhibit: Exhibit) -> list[str]:
+    return list(dict.fromkeys(note for row in exhibit.rows for note in _notes_on(results, row)))
+
+
+def _notes_on(results: Results, row: tuple[str, str, int]) -> Iterator[str]:
+    details, whose = results.details(row, "ood"), results.heading(row)[0]
+    if not details:
+        return
+    present = details["present"]
+    if missing := [name for name in SETS if name not in present]:
+        yield f"The folder lacks {len(missing)} of the 17 sets: {', '.join(missing)}."
+    if short := [
+        f"{count:,} of {name}'s {SETS[name].images:,}" for name, count in present.items() if count < SETS[name].images
+    ]:
+        yield f"It has only {' and '.join(short)} images."
+    if len(details["categories"]) < 16:
+        yield (
+            f"{whose}: only {', '.join(details['categories'])} are known, so only their images are scored, at a chance "
+            f"level of {details['chance']:.1f}%, and shape bias rests on {details['conflicts']} conflicts among them. "
+            "People chose among all 16."
+        )
+    if details["seen"]:
+        yield f"{whose}: {details['seen']:,} images are left out, since their sources were training images."
+    if details["class_images"] or details["class_images_seen"]:
+        yield (
+            f"{whose}: class top-1 is over all trained classes, on the {details['class_images']:,} OOD-noise images "
+            f"whose names give one of them, and apart on the {details['class_images_seen']:,} left out."
+        )
+    if details["image_size"] != 224:
+        yield f"{whose}: the benchmark's 224 px images are resized to {details['image_size']} px."

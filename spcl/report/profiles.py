@@ -1,0 +1,71 @@
+"""Figures of what a classifier relies on."""
+
+from math import ceil
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from spcl.files import read_csv
+from spcl.report.estimates import estimate
+from spcl.report.grid import value_of
+from spcl.report.look import PALETTE, add_legend, mark_gap, panels, shorten
+from spcl.report.results import Results
+from spcl.study.cues import CONFLICT, CUES
+from spcl.study.exhibits import Exhibit
+from spcl.study.paths import RESOURCES
+
+KEEPS_SHAPE, DESTROYS_SHAPE, OTHER = "#d55e00", "#0072b2", "#9aa2aa"
+BARS = {
+    **{f"top1_{cue}": (title, OTHER) for cue, title in CUES.items() if cue != CONFLICT},
+    **{f"top1_{cue}": (CUES[cue], KEEPS_SHAPE) for cue in ("smoothed", "edges", "silhouette")},
+    "top1_shuffled": (CUES["shuffled"], DESTROYS_SHAPE),
+    "conflict_by_shape": ("Conflict: its shape", KEEPS_SHAPE),
+    "conflict_by_texture": ("Conflict: its texture", DESTROYS_SHAPE),
+}
+MARKERS = "osv^P*X<>h"
+MOST_COLUMNS = 3
+
+
+def cue_profiles(results: Results, exhibit: Exhibit) -> Figure:
+    """A panel for each model, on one scale."""
+    columns = min(MOST_COLUMNS, len(exhibit.rows))
+    figure, grid = panels(ceil(len(exhibit.rows) / columns), columns, width=3.5, height=2.7)
+    for axes in grid.flat[len(exhibit.rows) :]:
+        axes.remove()
+    for place, (axes, row) in enumerate(zip(grid.flat, exhibit.rows, strict=False)):
+        bias = value_of(results, row, "cues", "shape_bias")
+        axes.set_title(f"{shorten(results.label(row).replace(chr(10), ', '), 42)}\nshape bias {bias.text}")
+        if not (details := results.details(row, "cues")):
+            mark_gap(axes)
+            continue
+        for height, (metric, (_, colour)) in enumerate(BARS.items()):
+            if found := estimate(results.scores(row, "cues", metric).values()):
+                axes.barh(height, found.mean, 0.7, xerr=found.margin, color=colour, zorder=2, error_kw={"lw": 0.8})
+                axes.text(min(100, found.mean + (found.margin or 0)) + 1.5, height, f"{found.mean:.0f}", va="center")
+        axes.axvline(details["chance"], color="black", linewidth=0.8, linestyle=":", zorder=3)
+        titles = [title if place % columns == 0 else "" for title, _ in BARS.values()]
+        axes.set_yticks(range(len(BARS)), titles)
+        axes.set(xlim=(0, 112), xticks=range(0, 101, 25), ylim=(len(BARS) - 0.4, -0.6), xlabel="Top-1 (%)")
+        axes.grid(axis="y", visible=False)
+    return figure
+
+
+def shape_bias(results: Results, exhibit: Exhibit) -> Figure:
+    """Each category's share of shape decisions, in people's order, under the share over all of them."""
+    people = {row["metric"]: float(row["value"]) for row in read_csv(RESOURCES / "people_shape_bias.csv")}
+    metrics = sorted(people, key=lambda metric: (metric != "shape_bias", -people[metric]))
+    figure, ((axes,),) = panels(1, 1, width=7, height=4.6 + 0.06 * len(exhibit.rows))
+    heights = np.arange(len(metrics), dtype=float)
+    axes.plot([people[metric] for metric in metrics], heights, "D", color="#b2182b", ms=5, label="People")
+    for place, row in enumerate(exhibit.rows):
+        found = [estimate(results.scores(row, "ood", metric).values()) for metric in metrics]
+        means = [each.mean if each else np.nan for each in found]
+        label = shorten(results.label(row).replace("\n", ", "), 40) + " (no conflicts)" * (found[0] is None)
+        shift = 0.5 * ((place + 0.5) / len(exhibit.rows) - 0.5)
+        look = {"marker": MARKERS[place % len(MARKERS)], "color": PALETTE[place % len(PALETTE)], "ms": 5}
+        axes.plot(means, heights + shift, linestyle="", label=label, **look)
+    axes.axhline(0.5, color="#9aa2aa", linewidth=0.8)
+    axes.set_yticks(heights, [metric.removeprefix("shape_bias").removeprefix("_") or "All" for metric in metrics])
+    axes.set(xlim=(-3, 103), ylim=(len(metrics) - 0.4, -0.6), xlabel="← texture      Shape bias (%)      shape →")
+    add_legend(figure)
+    return figure

@@ -1,0 +1,75 @@
+"""The tables of cues, and of the S-PCL paper's open questions."""
+
+from dataclasses import replace
+
+from spcl.report.claims import CONTRADICTED, SUPPORTED, judge
+from spcl.report.estimates import estimate
+from spcl.report.grid import Line, Table, Value, by_row, value_of, with_column, with_notes
+from spcl.report.results import Results, method_name
+from spcl.study.cues import CONFLICT, CUES
+from spcl.study.exhibits import Exhibit, Row
+from spcl.study.methods import baselines_of
+
+CONTRASTED = {
+    "Linear top-1": ("linear", "top1"),
+    "Style top-1": ("style", "top1"),
+    "Shape bias": ("cues", "shape_bias"),
+}
+EFFECTS = {SUPPORTED: "better", CONTRADICTED: "worse"}
+
+
+def cues(results: Results, exhibit: Exhibit) -> Table:
+    scores = {title: ("cues", f"top1_{cue}") for cue, title in CUES.items() if cue != CONFLICT}
+    table = by_row(results, exhibit, {"Shape bias": ("cues", "shape_bias"), **scores})
+    return with_column(table, "Images", [results.details(row, "cues").get("images", 0) for row in exhibit.rows])
+
+
+def fusion(results: Results, exhibit: Exhibit) -> Table:
+    metrics = {"Photograph": "top1_photograph", "Silhouette": "top1_silhouette", "Both": "top1", "Gain": "gain"}
+    table = by_row(results, exhibit, {column: ("fusion", metric) for column, metric in metrics.items()})
+    rows: list[Line] = [
+        [*row[:-1], replace(gain, signed=True)] for row in table.rows if isinstance(gain := row[-1], Value)
+    ]
+    return replace(table, rows=rows)
+
+
+def prototypes(results: Results, exhibit: Exhibit) -> Table:
+    metrics = {"Purity": "purity", "Purity by chance": "purity_by_chance", "Stability": "stability"}
+    table = by_row(results, exhibit, {column: ("prototypes", metric) for column, metric in metrics.items()})
+    return with_column(table, "K", [results.details(row, "prototypes").get("clusters", 0) for row in exhibit.rows])
+
+
+def variants(results: Results, exhibit: Exhibit) -> Table:
+    planned = {name for names in results.cells.values() for name in names}
+    scores = {column: score for column, score in CONTRASTED.items() if score[0] in planned}
+    rows: list[Line] = []
+    for row in exhibit.rows:
+        for other in _baselines(exhibit, row):
+            values = [_difference(results, row, other, *score) for score in scores.values()]
+            effect = EFFECTS.get(judge(values[0].estimate, 0) if values[0].complete else "", "no clear effect")
+            against = method_name(other[1]) + f" at {other[2]}" * (other[2] != row[2])
+            rows.append([*results.heading(row), against, *values, effect])
+    columns = [*results.row_columns, "Against", *scores, "Linear is"]
+    note = "Differences are in points, paired by seed. Better or worse means that the whole interval says so."
+    return with_notes(results, exhibit, columns, rows, note)
+
+
+def _baselines(exhibit: Exhibit, row: Row) -> list[Row]:
+    """At the same budget, or else at the longest below it, as for a variant that continues from its baseline."""
+    found = [
+        [each for each in exhibit.rows if each[:2] == (row[0], name) and each[2] <= row[2]]
+        for name in baselines_of(row[1])
+    ]
+    return [max(each) for each in found if each]
+
+
+def _difference(results: Results, row: Row, other: Row, evaluation: str, metric: str) -> Value:
+    first, second = (results.scores(each, evaluation, metric) for each in (row, other))
+    own, its = (value_of(results, each, evaluation, metric) for each in (row, other))
+    return replace(
+        own,
+        estimate=estimate(first[seed] - second[seed] for seed in first if seed in second),
+        collapsed=own.collapsed or its.collapsed,
+        complete=own.complete and its.complete,
+        signed=True,
+    )

@@ -1,0 +1,56 @@
+"""Laying out rows of small pictures."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from spcl.report.look import shorten
+
+TILE_INCHES = 0.95
+LABEL_INCHES = 1.35
+LINE_INCHES = 0.13
+MOST_TILES = 12  # in a strip
+
+
+@dataclass(frozen=True)
+class Strip:
+    """One row of a figure. With no tiles, it is a gap."""
+
+    label: str
+    tiles: Sequence[np.ndarray] = ()  # each (H, W, 1 or 3) uint8
+    headings: Sequence[str] = ()
+
+    @property
+    def heading_inches(self) -> float:
+        return max((0.09 + LINE_INCHES * (1 + heading.count("\n")) for heading in self.headings), default=0)
+
+
+def draw_strips(strips: Sequence[Strip], side_by_side: int = 1) -> Figure:
+    """Tiles are laid on one set of axes, measured in inches, which is far quicker than axes for each."""
+    columns, per_block = min(MOST_TILES, max(2, *(len(s.tiles) for s in strips))), ceil(len(strips) / side_by_side)
+    blocks = [strips[start : start + per_block] for start in range(0, len(strips), per_block)]
+    block_width, side = LABEL_INCHES + columns * TILE_INCHES, TILE_INCHES - 0.04
+    width, height = block_width * len(blocks), max(sum(TILE_INCHES + s.heading_inches for s in each) for each in blocks)
+    figure = Figure((width, height))
+    axes = figure.add_axes((0, 0, 1, 1))
+    for number, block in enumerate(blocks):
+        top, start = 0.02, number * block_width + LABEL_INCHES
+        for strip in block:
+            top += strip.heading_inches
+            label = "\n".join(textwrap.fill(line, 20, max_lines=4, placeholder="…") for line in strip.label.split("\n"))
+            axes.text(start - 0.08, top + side / 2, label, ha="right", va="center", size=8)
+            if not strip.tiles:
+                axes.text(start, top + side / 2, "not measured", va="center", color="#777777")
+            for column, tile in enumerate(strip.tiles[:columns]):
+                left = start + column * TILE_INCHES
+                axes.imshow(tile.repeat(3 // tile.shape[2], axis=2), extent=(left, left + side, top + side, top))
+                if strip.headings:
+                    axes.text(left + side / 2, top - 0.05, shorten(strip.headings[column], 16), ha="center", size=7)
+            top += TILE_INCHES
+    axes.set(xlim=(0, width), ylim=(height, 0))
+    axes.set_axis_off()
+    return figure

@@ -1,0 +1,96 @@
+"""Describe the last epoch's shape prototypes at the smallest K, and keep pictures of some."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spcl.augment.crops import as_uint8, centre_view
+from spcl.data.batches import Batches
+from spcl.data.packed import Pack, read_pack
+from spcl.data.thumbnails import LARGEST_SIDE, thumbnails
+from spcl.devices import choose_dtype, claim_device
+from spcl.evaluation.prototypes import best_overlap, commonest_class, purity, stabilities
+from spcl.files import read_csv, write_csv
+from spcl.models.encoder import Encoder
+from spcl.models.inference import embed
+from spcl.objectives.prototypes import Prototypes, from_clustering
+from spcl.randomness import generator
+from spcl.study.jobs import Task
+from spcl.study.settings import Settings
+from spcl.study.store import read_record
+from spcl.training.checkpoints import STATE, load_assignments, load_checkpoint, under
+from spcl.training.clustering import Clusterer
+from spcl.training.prototype_sources import SOURCES
+
+MOST_SHOWN = 30
+NEAREST = 5
+MOST_AVERAGED = 500
+
+
+def run(task: Task) -> dict[str, Any]:
+    folder, record = task.inputs["encoder"], read_record(task.inputs["encoder"])
+    trained, device = record["jobs"][-1]["settings"], claim_device(task.options["device"], task.options["threads"])
+    settings, count = Settings.among(trained), min(trained["clusters"])
+    log = read_csv(folder / "result.csv")
+    epochs = [int(row["epoch"]) for row in log if row["clustered"] == log[-1]["clustered"]]
+    history = [load_assignments(folder, epoch)[count] for epoch in epochs]
+
+    packs = {"images": read_pack(task.inputs["train"]), "masks": read_pack(task.inputs["masks"])}
+    batches = {name: Batches(pack, device) for name, pack in packs.items()}
+    doubts = np.load(task.inputs["doubts"] / "doubts.npy") if "doubts" in task.inputs else None
+    clusterer = Clusterer(log[-1]["clustered"], settings, batches, trained["seed"], doubts)
+    encoder, dtype = Encoder(settings.backbone, settings.embedding_size), choose_dtype("auto", device)
+    weights = under("learner.key_encoder.", load_checkpoint(folder / STATE)[0])
+    encoder.load_state_dict({name: weights[name] for name in encoder.state_dict()})
+    encoder.to(device)
+    prototypes = _rebuild(clusterer.embed(encoder, dtype)[0], history[-1][clusterer.clustered_rows()], count, settings)
+    view = partial(centre_view, size=task.settings["image_size"], fraction=task.settings["centre_crop"])
+    photographs = embed(encoder, batches["images"], view, dtype)
+
+    manifest = packs["images"].manifest
+    rows: list[dict[str, Any]] = []
+    for cluster in prototypes.sizes.argsort(descending=True, stable=True)[: prototypes.sizes.count_nonzero()].tolist():
+        members = history[-1] == cluster
+        row = {"prototype": cluster, "size": int(members.sum())}
+        row["concentration"] = float(prototypes.concentrations[cluster])
+        if commonest := commonest_class(manifest.labels[members]):
+            row |= {"class": manifest.classes[commonest[0]], "purity": commonest[1]}
+        rows.append(row | ({"overlap": best_overlap(members, history[-2])} if len(history) > 1 else {}))
+    write_csv(task.out / "result.csv", rows)
+
+    places = np.unique(np.linspace(0, len(rows) - 1, MOST_SHOWN).round().astype(int))  # from largest to smallest
+    shown = [rows[place]["prototype"] for place in places]
+    nearest = (prototypes.vectors[shown] @ photographs.T).topk(min(NEAREST, len(photographs))).indices.cpu().numpy()
+    means = [_mean_silhouette(clusterer, packs["masks"], history[-1] == cluster) for cluster in shown]
+    pictures = np.stack([thumbnails(packs["images"], each) for each in nearest])
+    np.savez_compressed(task.out / "result.npz", places=places, silhouettes=np.stack(means), nearest=pictures)
+
+    shuffled, curve = generator(0, "purity").permutation(manifest.labels), stabilities(history)
+    metrics = {"purity": purity(history[-1], manifest.labels), "purity_by_chance": purity(history[-1], shuffled)}
+    metrics["stability"] = curve[-1] if curve else None
+    return {
+        "metrics": {name: value for name, value in metrics.items() if value is not None},
+        "collapsed": record["summary"]["collapsed"],
+        "clusters": count,
+        "epoch": epochs[-1],
+        "stabilities": list(zip(epochs[1:], curve, strict=True)),
+    }
+
+
+def _rebuild(embeddings: Tensor, assignments: np.ndarray, count: int, settings: Settings) -> Prototypes:
+    """Training keeps each epoch's clusters but not their vectors, so these are as the last encoder sees them."""
+    clusters = torch.from_numpy(assignments).to(embeddings.device)
+    sums = embeddings.new_zeros(count, embeddings.shape[1]).index_add_(0, clusters, embeddings)
+    centroids = sums / torch.bincount(clusters, minlength=count).clamp(min=1)[:, None]
+    return from_clustering(embeddings, centroids, clusters, settings.temperature, settings.concentration_alpha)
+
+
+def _mean_silhouette(clusterer: Clusterer, masks: Pack, members: np.ndarray) -> np.ndarray:
+    """Of what was clustered, which for a control is not the images' own silhouettes."""
+    rows = clusterer.shown_rows()[members][:MOST_AVERAGED]
+    pixels, sizes = torch.from_numpy(masks.pixels[rows]), torch.from_numpy(masks.manifest.sizes[rows])
+    small = Settings(image_size=min(LARGEST_SIDE, masks.pixels.shape[-1]))
+    return as_uint8(SOURCES[clusterer.source].view(small, pixels, sizes).mean(dim=0))

@@ -1,0 +1,77 @@
+"""Pack counterfactual images beside `labels.npy`: (N, 3), the classes of each one's shape, texture and background."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spcl.augment.composites import Cutout, from_other_classes
+from spcl.data.cgn import list_cgn
+from spcl.data.decode import read_image, resize
+from spcl.data.packed import Manifest, Pack, read_pack, write_pack
+from spcl.data.parallel import map_in_order
+from spcl.data.thumbnails import pick_rows, thumbnails
+from spcl.errors import UserError
+from spcl.randomness import generator
+from spcl.study.jobs import Task
+from spcl.study.outside import fingerprint_cgn, require_unchanged
+
+SHOWN = 10
+CGN_SIDE = 256
+
+Made = tuple[Manifest, np.ndarray, Iterator[np.ndarray], int]  # with labels, images, and the count left out
+
+
+def run(task: Task) -> dict[str, Any]:
+    train = read_pack(task.inputs["train"])
+    manifest, labels, images, left_out = (_read_cgn if task.settings["cgn"] else _compose)(task, train)
+    write_pack(task.out, manifest, train.pixels.shape[1:], (image.transpose(2, 0, 1) for image in images))
+    np.save(task.out / "labels.npy", labels)
+    rows = pick_rows(manifest, SHOWN)
+    np.savez_compressed(task.out / "result.npz", images=thumbnails(read_pack(task.out), rows))
+    return {
+        "made_by": "CGN" if task.settings["cgn"] else "compositor",
+        "images": len(manifest),
+        "left_out": left_out,
+        "shown": [[manifest.classes[label] for label in three] for three in labels[rows]],
+    }
+
+
+def _read_cgn(task: Task, train: Pack) -> Made:
+    folder, size = Path(task.options["folder"]), train.pixels.shape[-1]
+    require_unchanged(folder, fingerprint_cgn(folder), task.settings["cgn"])
+    found, left_out = list_cgn(folder, task.settings["kind"], train.manifest.classes)
+    labels, paths = np.array([each.classes for each in found]), [each.file.name for each in found]
+    manifest = Manifest(train.manifest.classes, paths, labels[:, 0], np.full((len(found), 2), CGN_SIDE))
+    images = map_in_order(
+        lambda each: resize(read_image(each.file), size, size), found, task.options["threads"], "Packing CGN's images"
+    )
+    return manifest, labels, images, left_out
+
+
+def _compose(task: Task, train: Pack) -> Made:
+    """Half as many as there are labelled images, as in the paper."""
+    masks, real, threads = read_pack(task.inputs["masks"]), train.manifest, task.options["threads"]
+
+    def cut(row: int) -> Cutout:
+        return Cutout(np.array(train.pixels[row]).transpose(1, 2, 0), np.array(masks.pixels[row, 0]))
+
+    labelled = real.labelled_rows
+    usable = labelled[
+        list(map_in_order(lambda row: cut(row).is_usable(), labelled.tolist(), threads, "Checking masks"))
+    ]
+    if len(set(real.labels[usable])) < 2:
+        raise UserError("Counterfactuals need silhouettes with both an object and a background, in two classes.")
+    rng, keeps_texture = generator(0, "counterfactuals"), task.settings["kind"] == "background"
+    shapes = np.resize(rng.permutation(usable), max(1, len(labelled) // 2))
+    textures, grounds = (usable[from_other_classes(real.labels[usable], real.labels[shapes], rng)] for _ in range(2))
+    sources = np.column_stack([shapes, shapes if keeps_texture else textures, grounds])
+
+    def compose(three: list[int]) -> np.ndarray:
+        shape, texture, ground = map(cut, three)
+        return shape.compose(shape.image if keeps_texture else texture.texture(), ground.background())
+
+    manifest = Manifest(real.classes, [real.paths[row] for row in shapes], real.labels[shapes], real.sizes[shapes])
+    images = map_in_order(compose, sources.tolist(), threads, "Composing counterfactuals")
+    return manifest, real.labels[sources], images, len(labelled) - len(usable)
