@@ -113,6 +113,23 @@ def write_imagenet(folder, layout="sorted", classes=IMAGENET_CLASSES, train=8, v
     return folder
 
 
+def write_ood(folder, names):
+    """Images under these paths of the benchmark's."""
+    for number, name in enumerate(names):
+        save(picture(number, (7, number), 224, 224)[0], folder / name)
+    return folder
+
+
+def write_cgn(run, labels):
+    """As CGN's generator does, with `labels` as rows of three ImageNet class numbers."""
+    lines = [",im_name,shape_cls,texture_cls,bg_cls"]
+    for number, three in enumerate(labels):
+        save(picture(number, (8, number), 32, 32)[0], run / "ims" / f"run_{number:07d}_x_gen.jpg")
+        lines.append(f"{number},run_{number:07d},{','.join(map(str, three))}")
+    (run / "labels.csv").write_text("\n".join(lines) + "\n")
+    return run
+
+
 def _jpeg(pixels):
     Image.fromarray(pixels).save(buffer := io.BytesIO(), "JPEG", quality=90)
     return buffer.getvalue()

@@ -66,6 +66,11 @@ def rules_run(done):
     return Counter(re.findall(r"Finished jobid: \d+ \(Rule: (\w+)\)", done.stdout))
 
 
+def examples_in(page, language="python"):
+    """The code blocks of a page of the docs."""
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
 def read_rows(path):
     with Path(path).open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))

@@ -38,6 +38,14 @@ def trainer(data=None, seed=0, budget=4, processes=None, phase="moco", tables=No
     return Trainer(settings, seed, budget, batches, device, processes or Processes(), phase, tables or {})
 
 
+def any_trainer(phase, count=50, **keys):
+    """With all that any phase may need. Every counterfactual has the classes 0, 1 and 2."""
+    data, random = packs(count), np.random.default_rng(1)
+    data["counterfactuals"] = packs(20, seed=1)["images"]
+    tables = {"counterfactuals": np.tile([0, 1, 2], (20, 1)), "doubts": random.random(count)}
+    return trainer(data, phase=phase, tables=tables, **keys)
+
+
 def train(trainer, *phases):
     for phase in phases:
         for _ in trainer.run_epoch(phase):

@@ -2,8 +2,8 @@
 
 import pickle
 import re
-from collections import Counter, OrderedDict
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,14 +45,14 @@ def read_weights(path: Path, backbone: str | None = None, prefix: str | None = N
     tensors = _read_tensors(path)
     fits = [fit for name in ([backbone] if backbone else SIZES) for fit in _fits(name, tensors)]
     fits = [fit for fit in fits if prefix is None or fit.prefix.strip(".") == prefix.strip(".")]
+    fits = [fit for fit in fits if not FOLLOWERS.search(fit.prefix)] or fits
     whole = [fit for fit in fits if not fit.faults]
     if not whole:
         raise UserError(_explain(path, fits, tensors))
-    leading = [fit for fit in whole if not FOLLOWERS.search(fit.prefix)] or whole
-    if len(leading) > 1:
-        prefixes = " and ".join(repr(fit.prefix) for fit in leading)
+    if len(whole) > 1:
+        prefixes = " and ".join(repr(fit.prefix) for fit in whole)
         raise UserError(f"{path} holds several networks, under {prefixes}. Choose one with --prefix.")
-    (fit,) = leading
+    (fit,) = whole
     weights = {name: tensors.get(key, torch.tensor(0)) for name, key in fit.keys.items()}
     if broken := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
         raise UserError(f"{path} has weights that are not finite, in {fit.keys[broken[0]]}. Use an earlier checkpoint.")
@@ -75,12 +75,13 @@ def _shapes(backbone: str) -> dict[str, torch.Size]:
 
 
 def _fits(backbone: str, tensors: Mapping[str, Tensor]) -> list[Fit]:
-    """One for each prefix and naming under which the file has this backbone's first weight."""
+    """One for each prefix and naming under which the file has most of this backbone's keys."""
     shapes, fits = _shapes(backbone), []
     numbered = {name: re.sub(r"^\w+", lambda part: NUMBERED.get(part[0], part[0]), name) for name in shapes}
     for names in [{name: name for name in shapes}, *([numbered] if "conv1.weight" in shapes else [])]:
-        first, stages = next(iter(names.values())), {name.partition(".")[0] for name in names.values()}
-        for prefix in (key.removesuffix(first) for key in tensors if key == first or key.endswith(f".{first}")):
+        first, *_, last = (name for name in names.values() if name.endswith(".weight"))
+        stages = {name.partition(".")[0] for name in names.values()}
+        for prefix in _prefixes(tensors, first, last):
             keys = {name: prefix + saved for name, saved in names.items()}
             needed = {key: shapes[name] for name, key in keys.items() if not name.endswith(COUNTER)}
             faults = [f"{key} is missing" for key in needed if key not in tensors]
@@ -91,14 +92,27 @@ def _fits(backbone: str, tensors: Mapping[str, Tensor]) -> list[Fit]:
             ]
             inside = (key for key in tensors if key.startswith(prefix) and key[len(prefix) :].split(".")[0] in stages)
             faults += [f"{key} is surplus" for key in inside if key not in needed and not key.endswith(COUNTER)]
-            fits.append(Fit(backbone, prefix, keys, faults))
+            if 2 * sum(key in tensors for key in needed) > len(needed):
+                fits.append(Fit(backbone, prefix, keys, faults))
     return fits
+
+
+def _prefixes(keys: Iterable[str], *ends: str) -> list[str]:
+    return sorted({key.removesuffix(end) for key in keys for end in ends if key == end or key.endswith(f".{end}")})
 
 
 def _read_tensors(path: Path) -> dict[str, Tensor]:
     try:
         saved: Any = load_file(path) if path.suffix == ".safetensors" else _unpickle(path)
-    except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, ValueError, LookupError) as error:
+    except (
+        SafetensorError,
+        pickle.UnpicklingError,
+        RuntimeError,
+        EOFError,
+        ValueError,
+        LookupError,
+        TypeError,
+    ) as error:
         raise UserError(
             f"{path} is damaged, or is not a checkpoint that loads without running code. Where you trust it, save its "
             "weights alone with torch.save(model.state_dict(), FILE)."
@@ -115,9 +129,13 @@ def _unpickle(path: Path) -> Any:
     with path.open("rb") as file:
         is_zip = file.read(2) == b"PK"  # MoCo's and PCL's own files are older than that format
     foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_zip else []
-    stand_ins: list[Any] = [(OrderedDict if name.startswith("collections.") else Unread, name) for name in foreign]
+    stand_ins: list[Any] = [(_plain_dict if name == "collections.defaultdict" else Unread, name) for name in foreign]
     with torch.serialization.safe_globals(stand_ins):
         return torch.load(path, "cpu", weights_only=True)
+
+
+def _plain_dict(*arguments: Any) -> dict[Any, Any]:
+    return {}
 
 
 def _explain(path: Path, fits: list[Fit], tensors: Mapping[str, Tensor]) -> str:

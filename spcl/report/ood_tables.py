@@ -20,6 +20,7 @@ def ood(results: Results, exhibit: Exhibit) -> Table:
     table = by_row(results, exhibit, scores | _class_columns(results, exhibit), *_notes(results, exhibit))
     details = [results.details(row, "ood") for row in exhibit.rows]
     table = with_column(table, "Images", [sum(each.get("scored", {}).values()) for each in details])
+    table = with_column(table, "Conflicts", [each.get("conflicts", 0) for each in details])
     chances = [f"{each['chance']:.1f} ({len(each['categories'])} categories)" if each else GAP for each in details]
     return with_column(table, "Chance", chances)
 

@@ -60,7 +60,8 @@ def shape_bias(results: Results, exhibit: Exhibit) -> Figure:
     for place, row in enumerate(exhibit.rows):
         found = [estimate(results.scores(row, "ood", metric).values()) for metric in metrics]
         means = [each.mean if each else np.nan for each in found]
-        label = shorten(results.label(row).replace("\n", ", "), 40) + " (no conflicts)" * (found[0] is None)
+        name, conflicts = results.label(row).replace("\n", ", "), results.details(row, "ood").get("conflicts", 0)
+        label = f"{shorten(name, 40)} ({conflicts:,} images)"
         shift = 0.5 * ((place + 0.5) / len(exhibit.rows) - 0.5)
         look = {"marker": MARKERS[place % len(MARKERS)], "color": PALETTE[place % len(PALETTE)], "ms": 5}
         axes.plot(means, heights + shift, linestyle="", label=label, **look)

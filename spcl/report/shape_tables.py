@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from spcl.report.claims import CONTRADICTED, SUPPORTED, judge
+from spcl.report.claims import CONTRADICTED, SUPPORTED, UNDECIDED, judge
 from spcl.report.estimates import estimate
 from spcl.report.grid import Line, Table, Value, by_row, value_of, with_column, with_notes
 from spcl.report.results import Results, method_name
@@ -15,7 +15,7 @@ CONTRASTED = {
     "Style top-1": ("style", "top1"),
     "Shape bias": ("cues", "shape_bias"),
 }
-EFFECTS = {SUPPORTED: "better", CONTRADICTED: "worse"}
+EFFECTS = {SUPPORTED: "better", CONTRADICTED: "worse", UNDECIDED: "not clearly different"}
 
 
 def cues(results: Results, exhibit: Exhibit) -> Table:
@@ -46,12 +46,17 @@ def variants(results: Results, exhibit: Exhibit) -> Table:
     for row in exhibit.rows:
         for other in _baselines(exhibit, row):
             values = [_difference(results, row, other, *score) for score in scores.values()]
-            effect = EFFECTS.get(judge(values[0].estimate, 0) if values[0].complete else "", "no clear effect")
             against = method_name(other[1]) + f" at {other[2]}" * (other[2] != row[2])
-            rows.append([*results.heading(row), against, *values, effect])
+            rows.append([*results.heading(row), against, *values, _effect(values[0])])
     columns = [*results.row_columns, "Against", *scores, "Linear is"]
     note = "Differences are in points, paired by seed. Better or worse means that the whole interval says so."
     return with_notes(results, exhibit, columns, rows, note)
+
+
+def _effect(difference: Value) -> str:
+    if not difference.complete or difference.estimate is None or difference.estimate.margin is None:
+        return UNDECIDED
+    return EFFECTS[judge(difference.estimate, 0)]
 
 
 def _baselines(exhibit: Exhibit, row: Row) -> list[Row]:

@@ -24,8 +24,8 @@ def main() -> int:
         _start_logging(order.get("label", "spcl"), arguments.log)
         if script := order.get("script"):
             import_module(f"spcl.scripts.{script}").run(order)
-        else:
-            make_entry(order, arguments.threads, arguments.log)
+        elif not make_entry(order, arguments.threads, arguments.log):
+            log.info("already in the store")
     except (UserError, OSError) as error:
         log.error(describe_failure(error))
         return 1

@@ -20,7 +20,8 @@ from spcl.study.store import RECORD, Entry
 log = logging.getLogger(__name__)
 
 
-def make_entry(order: dict[str, Any], threads: int, log_file: Path | None) -> None:
+def make_entry(order: dict[str, Any], threads: int, log_file: Path | None) -> bool:
+    """False if the store has it already."""
     store = Path(order["store"])
     entry = Entry(store, order["stage"], order["key"])
     lock = entry.lock()
@@ -32,7 +33,7 @@ def make_entry(order: dict[str, Any], threads: int, log_file: Path | None) -> No
     try:
         entry.failure.unlink(missing_ok=True)
         inputs = {role: Entry(store, *name) for role, name in order["inputs"].items()}
-        _make(entry, order, inputs, threads)
+        return _make(entry, order, inputs, threads)
     except Exception:
         with suppress(OSError):  # on a full disk, the first error is the one to report
             write_text(entry.failure, str(log_file.absolute()) if log_file else "")
@@ -41,13 +42,12 @@ def make_entry(order: dict[str, Any], threads: int, log_file: Path | None) -> No
         lock.release()
 
 
-def _make(entry: Entry, order: dict[str, Any], inputs: dict[str, Entry], threads: int) -> None:
+def _make(entry: Entry, order: dict[str, Any], inputs: dict[str, Entry], threads: int) -> bool:
     records = {role: other.require() for role, other in inputs.items()}
     stamps = {role: records[role]["stamp"] for role in order["needs"]}
     made = entry.record()
     if made and made["input_stamps"] == stamps and made["id"] != order["replaces"]:
-        log.debug("already in the store")
-        return
+        return False
     if order["version"] != STAGE_VERSIONS[entry.stage]:
         raise UserError("spcl was upgraded while this job waited. Start the run again.")
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -64,3 +64,4 @@ def _make(entry: Entry, order: dict[str, Any], inputs: dict[str, Entry], threads
     lineage = {job["key"]: job for record in records.values() for job in record["jobs"]}
     jobs = [*lineage.values(), own]
     entry.finish({"id": uuid.uuid4().hex, "summary": summary, "input_stamps": stamps, "jobs": jobs})
+    return True

@@ -1,13 +1,16 @@
 """The jobs of one data set's cells. Each is named by the settings that it reads, and no others."""
 
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 
+from spcl.errors import UserError
 from spcl.study import costs
 from spcl.study.categories import why_not_ood
 from spcl.study.cells import TRAINING, Cell
 from spcl.study.evaluations import plan_evaluation
+from spcl.study.folders import digest_file
 from spcl.study.jobs import Job
-from spcl.study.methods import MOCO, SUPERVISED, UNTRAINED, Phase
+from spcl.study.methods import MOCO, SIMCLR, SUPCON, SUPERVISED, UNTRAINED, Phase
 from spcl.study.supplies import AUGMENTATION_KEYS, VIEW_KEYS, Supplies
 from spcl.study.tree import Stretch, path_to
 
@@ -76,7 +79,7 @@ class Planner(Supplies):
         return Job(
             "pretrain",
             f"{name}.{method}.e{stretch.budget}.seed{cell.seed}.{stretch.start}to{stretch.end}",
-            settings.pick(*keys) | settings.pick_changed(*extras) | schedule,
+            settings.pick(*keys) | settings.pick_changed(*extras) | schedule | _own_code(phases[0].learner),
             needs,
             after={"index": self.data.index, **({"parent": parent} if parent else {})},
             options=settings.pick("device", "gpus", "compile", "checkpoint_seconds"),
@@ -92,3 +95,13 @@ class Planner(Supplies):
         if name == TRAINING:
             return encoder
         return plan_evaluation(name, cell.label, encoder, self, self.recipes[cell.method], cell.seed)
+
+
+def _own_code(learner: str) -> dict[str, str]:
+    """An added learner is named by its file's content, so that an edit to it can never meet an old result."""
+    if learner in (MOCO, SIMCLR, SUPCON, SUPERVISED):
+        return {}
+    module = find_spec(learner.partition(":")[0])
+    if module is None or module.origin is None:
+        raise UserError(f"There is no module for the learner {learner}. Check its line in spcl/study/methods.py.")
+    return {"learner": learner, "learner_code": digest_file(module.origin)}

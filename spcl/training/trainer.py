@@ -68,10 +68,7 @@ class Trainer:
         if should_compile(settings, self.device):
             self.learner.compile(fullgraph=self.processes.count == 1, dynamic=False)
         if self.processes.count > 1:
-            idle_heads = bool(settings.prototype_layers)  # in a hybrid's second phase
-            self.forward = DistributedDataParallel(
-                self.learner, broadcast_buffers=False, find_unused_parameters=idle_heads
-            )
+            self.forward = DistributedDataParallel(self.learner, broadcast_buffers=False)
         torch.backends.cudnn.benchmark = True
 
     def run_epoch(self, phase: str) -> Iterator[Epoch]:

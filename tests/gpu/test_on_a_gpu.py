@@ -59,6 +59,17 @@ def test_a_step_never_waits_for_the_device(precision, compiled):
         torch.cuda.set_sync_debug_mode("default")
 
 
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("phase", ["simclr-shapeaug", "supcon-background", "supervised-counterfactual"])
+def test_the_other_learners_give_the_cpus_loss(phase, compiled):
+    torch.compiler.reset()
+    keys = {"optimiser": "adam", "lr": 1e-6}
+    on_gpu = tiny.train(tiny.any_trainer(phase, device="cuda", compile=compiled, **keys), phase)
+    assert on_gpu.log[0]["loss"] == pytest.approx(
+        tiny.train(tiny.any_trainer(phase, **keys), phase).log[0]["loss"], rel=0.02
+    )
+
+
 def test_training_resumes_in_the_middle_of_an_epoch(tmp_path):
     first, second = (tiny.trainer(device="cuda", lr=1e-4) for _ in range(2))
     steps = first.run_epoch("spcl-box")

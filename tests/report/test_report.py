@@ -9,8 +9,8 @@ from spcl.files import write_csv, write_json
 from spcl.report.claims import judge_claims
 from spcl.report.estimates import estimate
 from spcl.report.formats import as_latex, as_markdown
+from spcl.report.grid import Table
 from spcl.report.results import StudyResults
-from spcl.report.tables import Table
 from spcl.report.write import write_exhibit
 from spcl.study.keys import parse_pairs
 from spcl.study.memory import save_study

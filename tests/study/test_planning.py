@@ -10,7 +10,7 @@ from spcl.study.cells import Cell
 from spcl.study.keys import parse_pairs
 from spcl.study.overview import draw_tree, summarise
 from spcl.study.plan import upstream
-from spcl.study.settings import KEYS
+from spcl.study.settings import KEYS, Settings
 from spcl.study.targets import choose_request, choose_work
 from spcl.study.tree import path_to
 
@@ -48,11 +48,44 @@ def changed(before, after):
         ("moco+spcl", 200, [("moco", 0, 20), ("moco", 20, 100), ("spcl", 100, 200)]),
         ("spcl+moco", 100, [("moco", 0, 20), ("spcl", 20, 100)]),
         ("shapeproto", 15, [("moco", 0, 15)]),
+        ("spcl-shapeaug", 50, [("moco-shapeaug", 0, 20), ("spcl-shapeaug", 20, 50)]),
+        ("simclr-shapeaug", 350, [("simclr-shapeaug", 0, 350)]),
+        ("supervised", 200, [("supervised", 0, 200)]),
+        ("supervised-background", 245, [("supervised", 0, 200), ("supervised-background", 200, 245)]),
         ("random", 400, [("random", 0, 0)]),
     ],
 )
 def test_a_methods_stretches(method, budget, expected):
-    assert [(each.phase, each.start, each.end) for each in path_to(method, budget, 20, 100)] == expected
+    path = path_to(method, budget, Settings(warmup_epochs=20, switch_epoch=100, finetune_epochs=45))
+    assert [(each.phase, each.start, each.end) for each in path] == expected
+
+
+def test_a_fade_follows_the_switch_and_leaves_all_before_it_shared():
+    path = path_to("spcl+pcl", 200, Settings(warmup_epochs=20, switch_epoch=100, fade_share=0.25))
+    assert [(each.phase, each.end) for each in path] == [("moco", 20), ("spcl", 100), ("spcl", 125), ("pcl", 200)]
+    found = summarise(work("methods=spcl,spcl+moco,spcl-fade,spcl-layers,spcl-sure epochs=6").plan)
+    assert found["epochs_to_train"] == 6 + 2 + 2 + 5 + 5
+
+
+def test_the_shape_augmentation_preset_plans_the_papers_ten_rows():
+    plan = work("preset=shape-augmentation").plan
+    found, recipes = summarise(plan), plan.planner("imagenet100").recipes
+    assert (found["cells"], found["epochs_to_train"]) == (10, 200 + 3 * 45 + 6 * 350)
+    for method, recipe in recipes.items():
+        own = ("adam", 0.001, 256, "head") if method.startswith("supervised") else ("lars", 0.3, 512, "sgd")
+        assert (recipe.optimiser, recipe.lr, recipe.batch_size, recipe.probe) == own
+        assert (recipe.backbone, recipe.weight_decay, recipe.jitter, recipe.hue_jitter) == ("resnet50", 1e-4, 0.8, 0.2)
+        assert (recipe.probe_epochs, recipe.probe_lr, recipe.probe_batch_size) == (100, 1, 512)
+    assert {
+        recipe.lr for recipe in work("preset=shape-augmentation lr=2").plan.planner("imagenet100").recipes.values()
+    } == {2}
+
+
+def test_work_keeps_its_name_from_one_release_to_the_next():
+    """A changed key would leave users' stores unused. Change these only with a stage's version."""
+    results = work("").plan.results
+    names = [results[f"cells/shapes/{path}.json"].key for path in ("spcl+moco/e6/seed0/style", "pcl/e3/seed0/knn")]
+    assert names == ["0de2a9981e32b1bb9cc4", "69e0f4a664c6cf24291b"]
 
 
 def test_the_papers_grid_on_one_data_set():
@@ -79,6 +112,11 @@ def test_the_tree_as_it_is_printed():
         ("clusters=2,3", {"pcl", "spcl"}, SCORED | {"ami"}),
         ("warmup_epochs=2", {"pcl", "spcl"}, SCORED | {"ami"}),
         ("centre_crop=1", {"pcl"}, SCORED | {"ami"}),
+        ("prototype_layers=layer2", {"spcl"}, SCORED | {"ami"}),
+        ("doubtful_share=0.1", {"spcl"}, SCORED | {"ami"}),
+        ("optimiser=adam", ALL, SCORED | {"ami"}),
+        ("fade_share=1 finetune_epochs=2 shapeaug_views=one cue_images=5", set(), set()),
+        ("gram_crop=16", set(), {"style", "smoothgrad"}),
         ("probe=sgd", set(), {"linear", "style", "smoothgrad"}),
         ("knn_neighbours=3", set(), {"knn"}),
         ("gram_steps=5", set(), {"style", "smoothgrad"}),
@@ -96,12 +134,14 @@ def test_a_setting_changes_exactly_what_depends_on_it(pairs, retrained, evaluate
 
 
 def test_every_setting_of_a_recipe_is_part_of_some_key():
-    jobs = upstream(work(f"{OWN} probe=sgd").plan.results.values()).values()
+    extras = "optimiser=adam prototype_layers=1 doubtful_share=0.1 finetune_epochs=2 gram_crop=16 switch_epoch=4"
+    methods = "methods=pcl,spcl-fade,simclr-shapeaug,supervised-background evaluations=linear,knn,smoothgrad,cues,ood"
+    jobs = upstream(work(f"{OWN} probe=sgd {extras} {methods}").plan.results.values()).values()
     unnamed = set(KEYS) - {key for job in jobs for key in job.settings}
-    grid = {"preset", "study", "datasets", "methods", "epochs", "seeds", "evaluations", "warmup_epochs", "switch_epoch"}
+    grid = {"preset", "study", "datasets", "methods", "epochs", "seeds", "evaluations", "warmup_epochs"}
     machine = {"store", "device", "gpus", "threads", "compile", "checkpoint_seconds", "tracer_weights", "adain_weights"}
-    by_content = {"images", "imagenet", "imagenette", "stl10", "styles", "paintings", "silhouettes"}
-    of_the_split = {"imagenet_split", "shapes_per_class", "val_fraction", "tuning"}
+    by_content = {"images", "imagenet", "imagenette", "stl10", "styles", "paintings", "silhouettes", "counterfactuals"}
+    of_the_split = {"imagenet_split", "shapes_per_class", "shapes_coloured", "val_fraction", "tuning"}
     assert unnamed == grid | machine | by_content | of_the_split
 
 

@@ -11,16 +11,30 @@ from safetensors.torch import load_file, save_file
 
 from spcl.training.processes import Processes
 
+CASES = [
+    ("spcl", {}),
+    ("spcl-shapeaug", {"prototype_layers": (2,), "doubtful_share": 0.3}),
+    ("moco", {"prototype_layers": (2,)}),  # a hybrid's second phase, whose earlier heads are idle
+    ("simclr-shapeaug", {}),
+    ("supcon-background", {}),
+    ("supervised-counterfactual", {}),
+]
+
 
 def first_step(processes=None):
-    """The clustering, then the loss, gradients and queue after one step."""
-    trainer = tiny.trainer(tiny.packs(51), processes=processes, batch_norm_groups=4)
-    steps = trainer.run_epoch("spcl")
-    next(steps)
-    epoch = next(steps)
-    trainer.processes.average_(epoch.sums)
-    found = {name: weight.grad.contiguous() for name, weight in trainer.weights.items()}
-    return found | {"losses": epoch.sums, "queue": trainer.learner.queue, "clusters": epoch.clusterings[1].assignments}
+    """For each kind of learner: the loss, gradients, and any queue and clustering, after one step."""
+    found = {}
+    for phase, keys in CASES:
+        trainer = tiny.any_trainer(phase, 51, processes=processes, batch_norm_groups=4, **keys)
+        steps = trainer.run_epoch(phase)
+        next(steps)
+        epoch = next(steps)
+        trainer.processes.average_(epoch.sums)
+        own = {name: weight.grad.contiguous() for name, weight in trainer.weights.items()} | {"losses": epoch.sums}
+        if epoch.clusterings:
+            own |= {"queue": trainer.learner.queue, "clusters": epoch.clusterings[1].assignments}
+        found |= {f"{phase}.{name}": tensor for name, tensor in own.items()}
+    return found
 
 
 def test_two_processes_give_the_same_loss_and_gradients_as_one(tmp_path):

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from spcl.data.packed import Pack
 from spcl.errors import UserError
 from spcl.models.encoder import GroupedBatchNorm
-from spcl.study.methods import PHASES
+from spcl.study.methods import MOCO, PHASES
 from spcl.training.health import has_collapsed, mean_cosine
 from spcl.training.prototype_sources import other_images, squares
 
@@ -30,8 +30,8 @@ def test_an_epoch_equals_moco_written_plainly():
             for slow, fast in zip(key.parameters(), query.parameters(), strict=True):
                 slow.copy_(0.9 * slow + 0.1 * fast)
             keys = torch.empty(16, 16)
-            keys[step.shuffle] = key(views.make(step.pixels, step.key_views)[step.shuffle])
-        queries = query(views.make(step.pixels, step.query_views))
+            keys[step.shuffle] = key(views.make(step.pixels, step.views[1])[step.shuffle])
+        queries = query(views.make(step.pixels, step.views[0]))
         logits = torch.cat([(queries * keys).sum(1, keepdim=True), queries @ queue.T], 1) / 0.1
         loss = F.cross_entropy(logits, torch.zeros(16, dtype=torch.long))
         optimiser.zero_grad()
@@ -47,11 +47,11 @@ def test_an_epoch_equals_moco_written_plainly():
     torch.testing.assert_close(learner.queue, queue, atol=2e-3, rtol=0)
 
 
-@pytest.mark.parametrize("phase", PHASES)
+@pytest.mark.parametrize("phase", [name for name, phase in PHASES.items() if phase.learner == MOCO])
 def test_the_loss_is_the_sum_of_a_phases_terms(phase):
     row = tiny.train(tiny.trainer(), phase).log[0]
     expected = 0 if phase == "shapeproto" else row["info_nce"]
-    if phase != "moco":
+    if not phase.startswith("moco"):
         expected += (row["proto_nce_k3"] + row["proto_nce_k5"]) / 2
     assert row["loss"] == pytest.approx(expected, abs=1e-5)
 
@@ -73,7 +73,7 @@ def test_an_epoch_takes_each_image_once_with_two_different_views():
     assert len(torch.cat([step.rows for step in steps]).unique()) == 48
     for step in steps:
         assert np.array_equal(step.pixels, trainer.packs["images"].pack.pixels[step.rows])
-        assert (step.query_views != step.key_views).any(dim=1).all()
+        assert (step.views[0] != step.views[1]).any(dim=1).all()
 
 
 def test_resuming_before_every_step_equals_a_straight_run(tmp_path):
@@ -129,7 +129,7 @@ def test_mixed_precision_stays_near_full_precision(precision):
 
 @pytest.mark.parametrize("form", ["forward", "all_at_once"])
 def test_grouped_batch_norm_equals_batch_norm_on_each_group_in_turn(form):
-    grouped, plain = GroupedBatchNorm(5, groups=4), nn.BatchNorm2d(5, momentum=1 - 0.9**0.25)
+    grouped, plain = GroupedBatchNorm(nn.BatchNorm2d(5), groups=4), nn.BatchNorm2d(5, momentum=1 - 0.9**0.25)
     features, weights = torch.randn(2, 8, 5, 3, 3, generator=torch.Generator().manual_seed(0))
     features = (2 * features + 1).requires_grad_()
     outputs = [getattr(grouped, form)(features), torch.cat([plain(part) for part in features.chunk(4)])]

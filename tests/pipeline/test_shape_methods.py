@@ -1,0 +1,112 @@
+"""Whole studies of the shape-augmentation preset, of the open questions, and of a method that a user adds."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from browser import check_in_a_browser
+from miniatures import write_imagenet, write_ood, write_photos
+from studies import SMALL, examples_in, read_rows, rules_run, run_here, snakemake
+
+from spcl.files import read_json
+from spcl.study.exhibits import AUGMENTATION_ROWS
+from spcl.study.paths import ROOT
+from spcl.study.store import CLASSIFIER
+
+SPRINGER, TRUCK = "n02102040", "n03417042"
+pytestmark = pytest.mark.usefixtures("working_folder")
+
+
+def test_the_shape_augmentation_preset_shrunk_by_settings_makes_the_papers_table():
+    imagenet = write_imagenet(Path("imagenet"), classes=[TRUCK, SPRINGER, "n01440764"])
+    seen = next(imagenet.glob(f"train/{SPRINGER}/*")).stem
+    noise = [f"colour/dnn/session-1/0001_cl_dnn_bw_dog_10_{source}.png" for source in (seen, f"{SPRINGER}_999")]
+    write_ood(Path("ood"), [*noise, "cue-conflict/dog/dog1-truck1.png"])
+    data = ("imagenet=imagenet", "imagenet_classes=imagenet/classes.txt", "ood=ood", "silhouettes=grabcut")
+    shrunk = ("backbone=small", "image_size=32", "epochs=2", "finetune_epochs=1", "probe_epochs=1", "probe_lr=0.01")
+    ran = run_here("preset=shape-augmentation", *SMALL, *data, *shrunk, report=True)
+    assert (ran["pretrain"], ran["make_counterfactuals"], ran["evaluate_ood"]) == (11, 2, 10)
+
+    study = Path("results/shape-augmentation")
+    rows = read_rows(study / "tables/shape_augmentation.csv")
+    assert len(rows) == len(AUGMENTATION_ROWS) == 10 and all(row["Top-1 seeds"] == "1" for row in rows)
+    assert [rows[6][f"{name} published"] for name in ("Top-1", "OOD-noise", "OOD-style")] == ["82.24", "71.82", "54.0"]
+    assert not any(row["OOD-noise"] for row in rows) and all(row["OOD-noise, partial (1 of 12 sets)"] for row in rows)
+    assert not [column for column in rows[0] if "difference" in column]
+    assert "by spcl's compositor" in rows[0]["Notes"] and "1 images are left out" in rows[0]["Notes"]
+
+    cell = study / "cells/imagenet100/supervised-counterfactual/e2/seed0"
+    log = read_rows(cell / "training.csv")
+    assert [(row["phase"], row["lr"]) for row in log] == [
+        ("supervised", "0.001"),
+        ("supervised-counterfactual", "0.001"),
+    ]
+    entries = [
+        Path("store", read_json(cell / f"{name}.json")["provenance"]["entry"]) for name in ("training", "linear")
+    ]
+    assert (entries[0] / CLASSIFIER).read_bytes() == (entries[1] / CLASSIFIER).read_bytes()
+    assert {"views", "counterfactuals", "shape_bias"} <= {path.stem for path in study.glob("figures/*.png")}
+    assert check_in_a_browser(study / "report.html") == len(list(study.glob("figures/*.png")))
+
+
+def test_each_open_question_has_its_part_of_the_report():
+    write_photos(Path("photos"), Path("masks"))
+    methods = ("methods=spcl,spcl-layers,spcl-fade,spcl-sure", "evaluations=linear,prototypes,fusion,ami", "seeds=0")
+    run_here(*SMALL, "images=photos", "masks=masks", *methods, report=True)
+    study = Path("results/quick")
+    assert [(row["Method"], row["Against"]) for row in read_rows(study / "tables/variants.csv")] == [
+        (f"S-PCL, {name}", "S-PCL") for name in ("layers", "fading", "sure masks")
+    ]
+    cells = study / "cells/photos"
+    assert [row["prototype_weight"] for row in read_rows(cells / "spcl-fade/e3/seed0/training.csv")] == [
+        "",
+        "1.0",
+        "0.5",
+    ]
+    left_out = round(
+        24 * read_json(cells / "spcl-sure/e3/seed0/training.json")["provenance"]["settings"]["doubtful_share"]
+    )
+    for method, images in (("spcl", 24), ("spcl-sure", 24 - left_out)):
+        assert sum(int(row["size"]) for row in read_rows(cells / method / "e3/seed0/prototypes.csv")) == images
+    doubts = [float(row["doubt"]) for row in read_rows(study / "data/photos/doubts.csv")]
+    assert len(doubts) == 24 and doubts == sorted(doubts, reverse=True) and left_out
+    page = (study / "report.html").read_text()
+    for heading in ("What are the prototypes?", "Do silhouettes help at inference?", "most doubtful silhouettes"):
+        assert heading in page
+
+
+def test_the_snakefile_has_rules_for_these_stages(working_folder):
+    write_photos(Path("photos"), Path("masks"))
+    write_ood(Path("ood"), ["edge/cat/cat1.png"])
+    keys = ("images=photos", "masks=masks", "ood=ood", "methods=spcl,supcon-background")
+    planned = snakemake(working_folder, "-n", "--config", *keys, "evaluations=cues,ood,prototypes,fusion").stdout
+    for rule in ("rank_masks", "make_counterfactuals", "make_cues", "pack_ood", "evaluate_fusion", "evaluate_ood"):
+        assert f"rule {rule}:" in planned
+
+
+def test_the_documented_way_to_add_a_method(working_folder):
+    learner, line = examples_in("extending.md")
+    assert len((learner + line).splitlines()) < 40
+    for part in ("spcl", "workflow", "resources", "profiles", "envs"):
+        shutil.copytree(ROOT / part, Path("clone", part), ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / "Snakefile", "clone")
+    Path("clone/spcl/training/learners/barlow.py").write_text(learner)
+    table = Path("clone/spcl/study/methods.py")
+    table.write_text(table.read_text().replace("PHASES = {\n", f"PHASES = {{\n    {line}"))
+
+    def run(*flags):
+        keys = (*SMALL, "shapes_per_class=4", "methods=barlow", "evaluations=knn")
+        words = [sys.executable, "-m", "spcl.cli", "run", *keys, *flags]
+        environment = os.environ | {"PYTHONPATH": str(working_folder / "clone")}
+        return subprocess.run(words, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+    done = run()
+    assert rules_run(done)["evaluate_knn"] == 1, done.stdout
+    assert "<b>Barlow Twins</b> decorrelates its features." in Path("results/demo/report.html").read_text()
+    losses = [float(row["loss"]) for row in read_rows("results/demo/cells/shapes/barlow/e3/seed0/training.csv")]
+    assert len(losses) == 3 and all(0 < loss < 4 for loss in losses)
+    Path("clone/spcl/training/learners/barlow.py").write_text(learner.replace("0.005", "0.5"))
+    assert "rule pretrain" in run("-n").stdout
