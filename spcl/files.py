@@ -53,11 +53,13 @@ def _as_text(value: Any) -> Any:
 
 
 def read_csv(path: Path) -> list[dict[str, str]]:
+    """Column names come in lower case, and blank rows are dropped."""
     try:
         with path.open(newline="", encoding="utf-8-sig") as file:
-            return list(csv.DictReader(file))
+            header, *rows = [row for row in csv.reader(file, skipinitialspace=True) if "".join(row).strip()] or [[]]
     except (UnicodeDecodeError, csv.Error) as error:
         raise UserError(f"Cannot read {path} as CSV in UTF-8: {error}.") from error
+    return [dict(zip((name.strip().lower() for name in header), row, strict=False)) for row in rows]
 
 
 def read_json(path: Path) -> Any:

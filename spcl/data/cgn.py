@@ -49,12 +49,10 @@ def _of_kind(images: Sequence[Generated], kind: str) -> list[Generated]:
 def _read_run(run: Path) -> list[Generated]:
     images = []
     for line, row in enumerate(read_csv(run / CGN_LABELS), 2):
-        if not any(value.strip() for value in row.values() if isinstance(value, str)):
-            continue
         try:
             classes = tuple(int(row[column]) for column in COLUMNS)
             images.append(Generated(run / "ims" / f"{row['im_name'].strip()}_x_gen.jpg", classes))
-        except (KeyError, ValueError, TypeError) as error:
+        except (KeyError, ValueError) as error:
             raise UserError(
                 f"{run / CGN_LABELS}, row {line}: expected im_name, and ImageNet class numbers under "
                 f"{', '.join(COLUMNS)}, separated by commas."

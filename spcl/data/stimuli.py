@@ -11,6 +11,7 @@ from spcl.study.categories import categories
 
 CUE_CONFLICT = "cue-conflict"
 BY_FOLDER = ("edge", "silhouette", CUE_CONFLICT)  # the sets whose files lie in a folder for each category
+NO_ANSWER = "na"
 IMAGENET_FILE = re.compile(r"n\d{8}_\d+|ILSVRC2012[-_]val[-_]\d{8}")
 
 Answers = dict[str, dict[str, dict[str, str]]]  # by set, person and trial
@@ -67,6 +68,14 @@ def read_answers(folder: Path) -> Answers:
 
 def read_trials(set_name: str, file: Path) -> dict[str, str]:
     rows = read_csv(file)
-    if not rows or any(row.get(column) is None for row in rows for column in ("imagename", "object_response")):
-        raise UserError(f"{file} needs the columns imagename and object_response in each row, separated by commas.")
-    return {trial_of(set_name, row["imagename"].strip()): row["object_response"].strip().lower() for row in rows}
+    if not rows or not {"imagename", "object_response"} <= rows[0].keys():
+        raise UserError(f"{file} needs a first row that names imagename and object_response, separated by commas.")
+    said = {
+        name: row.get("object_response", "").strip().lower()
+        for row in rows
+        if (name := row.get("imagename", "").strip())
+    }
+    for name, answer in said.items():
+        if answer not in (*categories(), NO_ANSWER):
+            raise UserError(f"{file}: the answer to {name} is {answer!r}. It must be a category, or {NO_ANSWER}.")
+    return {trial_of(set_name, name): answer for name, answer in said.items()}

@@ -66,9 +66,10 @@ def score_ood(trials: Sequence[Trial], known: Sequence[str], answers: Answers) -
     """The metrics, and the counts that they rest on. Only unseen images of `known` categories are scored."""
     present = Counter(trial.stimulus.set for trial in trials)
     scored = [trial for trial in trials if trial.stimulus.category in known and not trial.seen]
-    counted = _group((trial for trial in scored if trial.stimulus.counts), lambda each: each.set)
+    counted = _group((trial for trial in scored if trial.stimulus.counts), lambda each: each.stimulus.set)
     conditions = _group(
-        (trial for trial in scored if trial.stimulus.condition), lambda each: (each.set, each.condition)
+        (trial for trial in scored if trial.stimulus.condition),
+        lambda each: (each.stimulus.set, each.stimulus.condition),
     )
     whole = {name for name in counted if present[name] == SETS[name].images}
     accuracies = {name: _accuracy(each) for name, each in counted.items()}
@@ -80,7 +81,7 @@ def score_ood(trials: Sequence[Trial], known: Sequence[str], answers: Answers) -
     conflicts = [each for each in counted.get(CUE_CONFLICT, ()) if each.stimulus.texture in known]
     metrics |= shape_biases((each.answer, each.stimulus.category, each.stimulus.texture) for each in conflicts)
     metrics |= _mean_over_sets("error_consistency", kappas, SETS, whole)
-    classed = _group((trial for trial in trials if trial.true_class and trial.stimulus.counts), None)
+    classed = _group((trial for trial in trials if trial.true_class and trial.stimulus.counts), lambda each: each.seen)
     for seen, each in classed.items():
         metrics["class_top1" + "_seen" * seen] = 100 * fmean(trial.best_class == trial.true_class for trial in each)
     metrics |= {f"top1_{name}": value for name, value in accuracies.items()}
@@ -103,11 +104,10 @@ def _accuracy(trials: Iterable[Trial]) -> float:
     return 100 * fmean(trial.is_right for trial in trials)
 
 
-def _group(trials: Iterable[Trial], key: Callable[[Stimulus], Any] | None) -> dict[Any, list[Trial]]:
-    """By something about each stimulus, or else by whether its source was seen."""
+def _group(trials: Iterable[Trial], key: Callable[[Trial], Any]) -> dict[Any, list[Trial]]:
     groups = defaultdict(list)
     for trial in trials:
-        groups[key(trial.stimulus) if key else trial.seen].append(trial)
+        groups[key(trial)].append(trial)
     return dict(groups)
 
 
@@ -122,7 +122,9 @@ def _consistency(trials: Sequence[Trial], people: Mapping[str, Mapping[str, str]
     """The mean over a set's conditions, and then over people."""
     by_person = []
     for answers in people.values():
-        met = _group((trial for trial in trials if trial.stimulus.trial in answers), lambda each: each.condition)
+        met = _group(
+            (trial for trial in trials if trial.stimulus.trial in answers), lambda each: each.stimulus.condition
+        )
         kappas = [
             error_consistency(
                 [trial.is_right for trial in each],

@@ -118,7 +118,7 @@ def stability(study: Results, exhibit: Exhibit) -> Figure:
         axes, results = grid[0, datasets.index(row[0])], study.finished(row, "prototypes").values()
         pairs = [pair for result in results for pair in result["details"]["stabilities"]]
         _plot_means(axes, [{"epoch": str(epoch), "index": str(index)} for epoch, index in pairs], "index", row[1])
-        axes.set(title=row[0], xlabel="Epoch", ylabel="Adjusted Rand index with the epoch before", ylim=(-0.05, 1))
+        axes.set(title=row[0], xlabel="Epoch", ylabel="Adjusted Rand index", ylim=(-0.05, 1))
     add_legend(figure)
     return figure
 

@@ -1,23 +1,24 @@
 """The tables of the model-vs-human benchmark, and of the shape-augmentation paper."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from spcl.report.grid import GAP, Line, Score, Table, by_row, value_of, with_column, with_notes
 from spcl.report.results import Results
 from spcl.report.tables import published_values
 from spcl.study.benchmark import GROUPS, SETS
-from spcl.study.exhibits import AUGMENTATION_ROWS, Exhibit
+from spcl.study.exhibits import AUGMENTATION_ROWS, Exhibit, Row
 
 PAPER = "Shape augmentation"
+BY_CLASS = {"Class top-1": "class_top1", "Class top-1, sources seen in training": "class_top1_seen"}
 
 
 def ood(results: Results, exhibit: Exhibit) -> Table:
-    scores = _means(results, exhibit, "top1", "All sets", list(SETS), with_gap=True, with_part=False)
-    scores |= _group_means(results, exhibit)
-    scores |= {"Shape bias": ("ood", "shape_bias")}
-    scores |= _means(results, exhibit, "error_consistency", "Error consistency", list(SETS))
-    table = by_row(results, exhibit, scores | _class_columns(results, exhibit), *_notes(results, exhibit))
+    scores = {"All sets": ("ood", "top1"), **_group_means(results, exhibit), "Shape bias": ("ood", "shape_bias")}
+    scores |= _measured(results, exhibit, {"Error consistency": "error_consistency"})
+    title = _partial(results, exhibit, "Error consistency", "error_consistency", SETS)
+    scores |= _measured(results, exhibit, {title: "error_consistency_partial"})
+    table = by_row(results, exhibit, scores | _measured(results, exhibit, BY_CLASS), *_notes(results, exhibit))
     details = [results.details(row, "ood") for row in exhibit.rows]
     table = with_column(table, "Images", [sum(each.get("scored", {}).values()) for each in details])
     table = with_column(table, "Conflicts", [each.get("conflicts", 0) for each in details])
@@ -46,14 +47,13 @@ def ood_conditions(results: Results, exhibit: Exhibit) -> Table:
 
 
 def shape_augmentation(results: Results, exhibit: Exhibit) -> Table:
-    scores = {"Top-1": ("linear", "top1"), **_group_means(results, exhibit), **_class_columns(results, exhibit)}
+    scores = {"Top-1": ("linear", "top1"), **_group_means(results, exhibit), **_measured(results, exhibit, BY_CLASS)}
     rows: list[Line] = []
     departures: set[str] = set()
     for row in exhibit.rows:
         own = results.datasets[row[0]]["methods"].get(row[1], {"departures": []})["departures"]
         own = own + ["epochs"] * (row[2] != AUGMENTATION_ROWS[row[1]])
         departures.update(own)
-        line = results.heading(row)
         values = [
             replace(
                 value_of(results, row, *score),
@@ -62,7 +62,7 @@ def shape_augmentation(results: Results, exhibit: Exhibit) -> Table:
             )
             for score in scores.values()
         ]
-        rows.append([*line, *values])
+        rows.append([*results.heading(row), *values])
     notes = [
         "The paper's values are for ResNet-50 on ImageNet-100, with U²-Net's masks. It does not list its OOD images or "
         "give its decision rule, so those columns show no differences.",
@@ -71,45 +71,37 @@ def shape_augmentation(results: Results, exhibit: Exhibit) -> Table:
     return with_notes(results, exhibit, [*results.row_columns, *scores], rows, *notes, *_notes(results, exhibit))
 
 
-def _has(results: Results, exhibit: Exhibit, metric: str) -> bool:
-    return any(results.scores(row, "ood", metric) for row in exhibit.rows)
+def _measured(results: Results, exhibit: Exhibit, metrics: Mapping[str, str]) -> dict[str, Score]:
+    """Of columns and their metrics, those that some row has."""
+    return {
+        title: ("ood", metric)
+        for title, metric in metrics.items()
+        if any(results.scores(row, "ood", metric) for row in exhibit.rows)
+    }
 
 
-def _means(
-    results: Results,
-    exhibit: Exhibit,
-    metric: str,
-    title: str,
-    sets: list[str],
-    with_gap: bool = False,
-    with_part: bool = True,
-) -> dict[str, Score]:
-    """A mean over fewer sets or images has a column of its own, which says so."""
-    columns = {title: ("ood", metric)} if with_gap or _has(results, exhibit, metric) else {}
-    if with_part and _has(results, exhibit, f"{metric}_partial"):
-        count = sum(_has(results, exhibit, f"{metric.removesuffix('_noise').removesuffix('_style')}_{s}") for s in sets)
-        columns[f"{title}, partial ({count} of {len(sets)} sets)"] = ("ood", f"{metric}_partial")
-    return columns
+def _partial(results: Results, exhibit: Exhibit, title: str, metric: str, sets: Collection[str]) -> str:
+    """A mean over fewer sets or images has a column of its own, whose title says so."""
+    count = len(_measured(results, exhibit, {name: f"{metric}_{name}" for name in sets}))
+    return f"{title}, partial ({count} of {len(sets)} sets)"
 
 
 def _group_means(results: Results, exhibit: Exhibit) -> dict[str, Score]:
     columns: dict[str, Score] = {}
     for group in GROUPS:
-        sets = [name for name, each in SETS.items() if each.group == group]
-        columns |= _means(results, exhibit, f"top1_{group}", f"OOD-{group}", sets, with_gap=True)
+        title, sets = f"OOD-{group}", [name for name, each in SETS.items() if each.group == group]
+        columns[title] = ("ood", f"top1_{group}")
+        columns |= _measured(
+            results, exhibit, {_partial(results, exhibit, title, "top1", sets): f"top1_{group}_partial"}
+        )
     return columns
-
-
-def _class_columns(results: Results, exhibit: Exhibit) -> dict[str, Score]:
-    titles = {"class_top1": "Class top-1", "class_top1_seen": "Class top-1, sources seen in training"}
-    return {title: ("ood", metric) for metric, title in titles.items() if _has(results, exhibit, metric)}
 
 
 def _notes(results: Results, exhibit: Exhibit) -> list[str]:
     return list(dict.fromkeys(note for row in exhibit.rows for note in _notes_on(results, row)))
 
 
-def _notes_on(results: Results, row: tuple[str, str, int]) -> Iterator[str]:
+def _notes_on(results: Results, row: Row) -> Iterator[str]:
     details, whose = results.details(row, "ood"), results.heading(row)[0]
     if not details:
         return

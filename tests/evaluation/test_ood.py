@@ -38,6 +38,17 @@ def test_the_recorded_answers_give_the_published_shape_biases(shared):
     assert shipped == pytest.approx(people, abs=0.005)
 
 
+def test_answers_as_a_spreadsheet_saves_them(tmp_path):
+    file = tmp_path / "answers.csv"
+    file.write_bytes(
+        "Object_Response , imagename\r\nCat, 1_e_s_0_cat_00_cat1.png\r\n,\r\nNA,dog2.png\r\n".encode("utf-8-sig")
+    )
+    assert read_trials("edge", file) == {"cat1.png": "cat", "dog2.png": "na"}
+    file.write_text("object_response,imagename\nKatze,cat1.png\n")
+    with pytest.raises(UserError, match=r"the answer to cat1\.png is 'katze'"):
+        read_trials("edge", file)
+
+
 def test_file_names_give_the_condition_category_and_source():
     assert noisy("uniform-noise", "0.10")[2:] == ("0.10", "dog", "", f"{SPRINGER}_1")
     assert noisy("uniform-noise", "0.10").counts and not noisy("uniform-noise", "0.60").counts
