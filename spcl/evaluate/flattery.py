@@ -7,7 +7,7 @@ from spcl.data.packed import Manifest
 from spcl.data.stimuli import IMAGENET_FILE
 from spcl.evaluate.planning import Entrant
 from spcl.study.downloads import catalogue
-from spcl.study.flattery import COMPOSITES, trains_on_our_composites
+from spcl.study.flattery import COMPOSITES
 from spcl.study.networks import TIMM
 
 ON_HELD_OUT_IMAGES = ("linear", "knn", "style", "cues", "fusion")
@@ -33,7 +33,7 @@ def _reasons(entrant: Entrant, held_out: list[str]) -> Iterator[tuple[tuple[str,
     stylist = catalogue()["resnet18"]["files"]["model.safetensors"]["hub"].replace("timm/", TIMM)
     if (model.facts["backbone"], settings.style_transfer, settings.gram_features) == (stylist, "gram", "imagenet"):
         yield ("style",), "its own features gave the loss that made the styled images, which keeps their content for it"
-    if model.cell and trains_on_our_composites(model.cell.cell.method, model.cell.recipe):
+    if model.saw_composites:
         yield ("cues",), COMPOSITES
 
 

@@ -19,7 +19,7 @@ from spcl.study.jobs import digest
 from spcl.study.networks import TIMM
 from spcl.study.store import BACKBONE, CLASSIFIER
 from spcl.study.trained import TrainedCell, find_cell
-from spcl.training.checkpoints import load_checkpoint, read_view
+from spcl.training.checkpoints import load_checkpoint, read_export_facts
 
 USUAL_VIEW = {"image_size": 224, "centre_crop": 0.875}
 
@@ -35,6 +35,7 @@ class Model:
     classifier: dict[str, Tensor] = field(default_factory=dict)  # a cell's probe
     trained_on: list[str] = field(default_factory=list)  # a cell's images
     saw_imagenet: bool | None = None  # None if nothing says
+    saw_composites: bool = False
     cell: TrainedCell | None = None
 
     @property
@@ -58,9 +59,11 @@ def read_model(typed: str, backbone: str | None = None, prefix: str | None = Non
         raise UserError(f"{describe_missing(path.absolute(), typed)} MODEL is a cell, a checkpoint or {TIMM}NAME.")
     if path.is_dir():
         return _from_cell(find_cell(path))
-    taken, view = read_weights(path, backbone, prefix), read_view(path)
-    account = taken.account + ("" if view else ". The file gives no input size, and image_size= sets one")
-    return Model(typed, account, taken.weights, {"backbone": taken.backbone}, view or USUAL_VIEW)
+    exported = read_export_facts(path)
+    taken = read_weights(path, backbone or exported.get("backbone"), prefix)
+    account = taken.account + ("" if exported else ". The file gives no input size, and image_size= sets one")
+    view, saw_composites = exported.get("view", USUAL_VIEW), exported.get("saw_composites", False)
+    return Model(typed, account, taken.weights, {"backbone": taken.backbone}, view, saw_composites=saw_composites)
 
 
 def _from_cell(trained: TrainedCell) -> Model:
@@ -79,6 +82,7 @@ def _from_cell(trained: TrainedCell) -> Model:
         classifier=load_checkpoint(trained.weights("linear") / CLASSIFIER)[0] if linear else {},
         trained_on=[path for manifest in manifests for path in manifest.paths],
         saw_imagenet=False,  # whatever it saw of it is in `trained_on`
+        saw_composites=trained.saw_composites,
         cell=trained,
     )
 

@@ -26,10 +26,21 @@ DATA_KEYS = (
     *("silhouettes", "tracer_weights", "styles", "paintings", "style_transfer", "adain_weights"),
     *("gram_features", "gram_steps", "gram_crop"),
 )
+SCORING_KEYS = (*SAMPLE_KEYS, "knn_neighbours", "smoothgrad_samples", "smoothgrad_noise", "cue_images")
 READ_KEYS = (
-    *(*DATA_KEYS, *VIEW_KEYS, *SAMPLE_KEYS, *SGD_PROBE_KEYS),
-    *("datasets", "evaluations", "store", "stored_size", "backbone", "probe", "knn_neighbours"),
-    *("smoothgrad_samples", "smoothgrad_noise", "cue_images", "ood", "ood_answers", "device", "threads"),
+    *(*DATA_KEYS, *SCORING_KEYS, *VIEW_KEYS, *SGD_PROBE_KEYS),
+    *(
+        "datasets",
+        "evaluations",
+        "store",
+        "stored_size",
+        "backbone",
+        "probe",
+        "ood",
+        "ood_answers",
+        "device",
+        "threads",
+    ),
 )
 STORED_OVER_SEEN = 9 / 7  # as in the paper preset
 
@@ -59,8 +70,9 @@ def check_keys(keys: Keys) -> None:
 
 def plan_comparison(models: Sequence[Model], readings: Sequence[Mapping[str, Any]], keys: Keys) -> Comparison:
     """`readings` are the arguments with which `read_model` gave each of `models`."""
-    keys = _with_data_of_cell(models, keys)
-    defaults = {"probe": "logistic", "gram_crop": 128, "threads": len(os.sched_getaffinity(0))}
+    of_cell = _data_of_cell(models, keys)
+    keys, defaults = of_cell | keys, {"probe": "logistic", "threads": len(os.sched_getaffinity(0))}
+    defaults |= {} if of_cell else {"gram_crop": 128}
     defaults |= {"silhouettes": "exact"} if "datasets" in keys and to_settings(keys).datasets == ("shapes",) else {}
     settings = to_settings(defaults | keys)
     check_paths(settings)
@@ -87,16 +99,16 @@ def plan_comparison(models: Sequence[Model], readings: Sequence[Mapping[str, Any
     return Comparison(keys, settings, source, paintings, entrants)
 
 
-def _with_data_of_cell(models: Sequence[Model], keys: Keys) -> Keys:
-    """With nothing else to score on, the first cell's own data set serves, with its silhouettes and styles."""
+def _data_of_cell(models: Sequence[Model], keys: Keys) -> Keys:
+    """With nothing else to score on, the first cell's own data set serves, as its study scores on it."""
     trained = next((model.cell for model in models if model.cell), None)
     if trained is None or {"images", "datasets", "ood"} & set(keys):
-        return keys
+        return {}
     kind = trained.dataset["source"]["kind"]
     elsewhere = {key for other, names in LOCATION_KEYS.items() if other != kind for key in names}
-    saved = Settings().pick(*DATA_KEYS) | trained.recipe
-    own = {key: saved[key] for key in (*DATA_KEYS, "store") if saved[key] is not None and key not in elsewhere}
-    return own | ({} if "images" in own else {"datasets": kind}) | keys
+    own = {key: trained.recipe.get(key) for key in (*DATA_KEYS, *SCORING_KEYS) if key not in elsewhere}
+    own = {key: value for key, value in own.items() if value is not None} | {"store": str(trained.weights().parents[1])}
+    return own | ({} if "images" in own else {"datasets": kind})
 
 
 def _describe_images(settings: Settings, keys: Keys) -> Source | None:

@@ -1,7 +1,6 @@
 """Carry out a comparison in this process, and write its folder."""
 
 import logging
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 from spcl.data.packed import Manifest, read_manifest
 from spcl.errors import UserError
 from spcl.evaluate.flattery import find_flattery
+from spcl.evaluate.folder import replacing_report, require_free
 from spcl.evaluate.models import read_model
 from spcl.evaluate.planning import READ_KEYS, Comparison, Entrant, check_keys, plan_comparison
 from spcl.files import write_json
@@ -24,7 +24,6 @@ from spcl.study.orders import store_order
 from spcl.study.plan import upstream
 from spcl.study.store import Entry
 
-WRITTEN = ("report.html", "metrics.csv", "models", "data", "tables", "figures")
 log = logging.getLogger(__name__)
 
 
@@ -33,8 +32,7 @@ def evaluate(typed: Sequence[str], given: Keys, out: Path, prefix: str | None = 
     check_keys(given)
     if not typed:
         raise UserError("Name a model: a cell's folder, a checkpoint, or timm:NAME.")
-    if not (out / FILE).exists() and (taken := [name for name in WRITTEN if (out / name).exists()]):
-        raise UserError(f"{out} has a {taken[0]} that spcl evaluate did not write. Choose another folder for --out.")
+    require_free(out)
     # config.yaml describes a study, whose sizes and backbone are no model's own.
     of_a_study = {"datasets", "evaluations", "backbone", "probe", "image_size", "centre_crop", "stored_size"} - set(
         given
@@ -50,7 +48,8 @@ def evaluate(typed: Sequence[str], given: Keys, out: Path, prefix: str | None = 
         print(f"{entrant.model.name}: {entrant.model.account}. It sees {entrant.settings.image_size} px.", flush=True)
     out.mkdir(parents=True, exist_ok=True)
     _run_jobs(comparison)
-    return _write_folder(comparison, out)
+    with replacing_report(out) as draft:
+        return _write_folder(comparison, draft)
 
 
 def _run_jobs(comparison: Comparison) -> None:
@@ -68,9 +67,6 @@ def _run_jobs(comparison: Comparison) -> None:
 
 def _write_folder(comparison: Comparison, out: Path) -> dict[str, Table]:
     store, source = comparison.settings.store, comparison.source
-    write_json(out / FILE, {"format": FORMAT})  # from here on, what the folder has under these names is ours
-    for path in (out / name for name in WRITTEN):
-        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
     models = list(_describe_models(comparison))
     for entrant, model in zip(comparison.entrants, models, strict=True):
         for name, job in entrant.results.items():

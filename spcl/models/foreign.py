@@ -128,7 +128,7 @@ def _read_tensors(path: Path) -> dict[str, Tensor]:
 def _unpickle(path: Path) -> Any:
     with path.open("rb") as file:
         is_zip = file.read(2) == b"PK"  # MoCo's and PCL's own files are older than that format
-    foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_zip else []
+    foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_zip else ["argparse.Namespace"]
     stand_ins: list[Any] = [(_plain_dict if name == "collections.defaultdict" else Unread, name) for name in foreign]
     with torch.serialization.safe_globals(stand_ins):
         return torch.load(path, "cpu", weights_only=True)

@@ -44,7 +44,12 @@ class ComparisonResults(Results):
         return [reason for reason, names in self.models[row[1]]["flattery"].items() if name in names]
 
     def describe_networks(self, dataset: str) -> str:
-        return f"each model at its own input size, with a {self.saved['recipe']['probe']} probe"
+        sizes = " or ".join(map(str, sorted({model["view"]["image_size"] for model in self.models.values()})))
+        own = ", ".join(model["name"] for model in self.models.values() if model["own_classifier"])
+        return (
+            f"at {sizes} px, by a {self.saved['recipe']['probe']} probe"
+            + f", but for ood {own} by its own head" * bool(own)
+        )
 
     def identify(self, cell: Cell) -> dict[str, Any]:
         model = self.models[cell.method]

@@ -111,7 +111,7 @@ def _describe_dataset(results: Results, name: str, styled: bool) -> str:
     facts += ["scored on held-out training images"] * recipe["tuning"]
     facts.append(results.describe_networks(name))
     facts.append(f"silhouettes {describe_silhouettes(dataset)}")
-    if any(cell.dataset == name and cell.method.endswith(("-counterfactual", "-background")) for cell in results.cells):
+    if "figures/counterfactuals" in results.exhibits:
         facts.append(f"counterfactuals {describe_counterfactuals(dataset)}")
     if styled:
         paintings = ", ".join(painting[0] for painting in results.saved["paintings"])

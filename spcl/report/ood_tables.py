@@ -6,7 +6,7 @@ from dataclasses import replace
 from spcl.report.grid import GAP, Line, Score, Table, by_row, value_of, with_column, with_notes
 from spcl.report.results import Results
 from spcl.report.tables import published_values
-from spcl.study.benchmark import GROUPS, SETS
+from spcl.study.benchmark import GROUPS, SETS, SIDE
 from spcl.study.exhibits import AUGMENTATION_ROWS, Exhibit, Row
 
 PAPER = "Shape augmentation"
@@ -82,8 +82,8 @@ def _measured(results: Results, exhibit: Exhibit, metrics: Mapping[str, str]) ->
 
 def _partial(results: Results, exhibit: Exhibit, title: str, metric: str, sets: Collection[str]) -> str:
     """A mean over fewer sets or images has a column of its own, whose title says so."""
-    count = len(_measured(results, exhibit, {name: f"{metric}_{name}" for name in sets}))
-    return f"{title}, partial ({count} of {len(sets)} sets)"
+    counts = {sum(bool(results.scores(row, "ood", f"{metric}_{name}")) for name in sets) for row in exhibit.rows}
+    return f"{title}, partial ({' or '.join(map(str, sorted(counts - {0})))} of {len(sets)} sets)"
 
 
 def _group_means(results: Results, exhibit: Exhibit) -> dict[str, Score]:
@@ -118,6 +118,9 @@ def _notes_on(results: Results, row: Row) -> Iterator[str]:
             f"level of {details['chance']:.1f}%, and shape bias rests on {details['conflicts']} conflicts among them. "
             "People chose among all 16."
         )
+    if unscored := [name for name in present if name not in details["scored"]]:
+        count = len(details["scored"])
+        yield f"{whose}: no image of {', '.join(unscored)} can be scored, so its means are of {count} sets in all."
     if details["seen"]:
         yield f"{whose}: {details['seen']:,} images are left out, since their sources were training images."
     if details["class_images"] or details["class_images_seen"]:
@@ -125,5 +128,5 @@ def _notes_on(results: Results, row: Row) -> Iterator[str]:
             f"{whose}: class top-1 is over all trained classes, on the {details['class_images']:,} OOD-noise images "
             f"whose names give one of them, and apart on the {details['class_images_seen']:,} left out."
         )
-    if details["image_size"] != 224:
-        yield f"{whose}: the benchmark's 224 px images are resized to {details['image_size']} px."
+    if details["image_size"] != SIDE:
+        yield f"{whose}: the benchmark's {SIDE} px images are resized to {details['image_size']} px."

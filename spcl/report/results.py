@@ -9,9 +9,10 @@ import numpy as np
 from spcl.files import read_csv
 from spcl.study.cells import TRAINING, Cell
 from spcl.study.exhibits import Exhibit, Row
-from spcl.study.flattery import COMPOSITES, trains_on_our_composites
+from spcl.study.flattery import COMPOSITES, trained_on_our_composites
 from spcl.study.memory import require_study, saved_cells
 from spcl.study.methods import UNTRAINED, describe
+from spcl.study.planner import SPCL_EXTRAS
 from spcl.study.state import read_result
 
 Result = dict[str, Any]
@@ -123,8 +124,8 @@ class StudyResults(Results):
         return f"{method_name(row[1])}\n{', '.join(about)}".strip()
 
     def flattery(self, row: Row, evaluation: str) -> list[str]:
-        is_flattered = evaluation == "cues" and trains_on_our_composites(row[1], self.datasets[row[0]]["recipe"])
-        return [COMPOSITES] * is_flattered
+        results = self.finished(row, evaluation).values() if evaluation == "cues" else ()
+        return [COMPOSITES] * any(map(trained_on_our_composites, results))
 
     def own_values(self, dataset: str) -> dict[str, dict[str, Any]]:
         """The settings in which each method differs from the data set's recipe, for those that do."""
@@ -135,4 +136,6 @@ class StudyResults(Results):
         recipe = self.datasets[dataset]["recipe"]
         probes = {recipe["probe"], *(values.get("probe") for values in self.own_values(dataset).values())}
         heads = "; supervised methods scored by their own heads" * ("head" in probes)
-        return f"{recipe['backbone']} backbone at {recipe['image_size']} px{heads}"
+        extras = ", ".join(f"{key}={recipe[key]}" for key in SPCL_EXTRAS if recipe.get(key))
+        altered = f"; with {extras}, so S-PCL is not the paper's" * bool(extras)
+        return f"{recipe['backbone']} backbone at {recipe['image_size']} px{heads}{altered}"

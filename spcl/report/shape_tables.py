@@ -47,7 +47,10 @@ def variants(results: Results, exhibit: Exhibit) -> Table:
         for other in _baselines(exhibit, row):
             values = [_difference(results, row, other, *score) for score in scores.values()]
             against = method_name(other[1]) + f" at {other[2]}" * (other[2] != row[2])
-            rows.append([*results.heading(row), against, *values, _effect(values[0])])
+            own, its = (
+                {result["key"] for result in results.finished(each, "linear").values()} for each in (row, other)
+            )
+            rows.append([*results.heading(row), against, *values, "the same run" if own & its else _effect(values[0])])
     columns = [*results.row_columns, "Against", *scores, "Linear is"]
     note = "Differences are in points, paired by seed. Better or worse means that the whole interval says so."
     return with_notes(results, exhibit, columns, rows, note)

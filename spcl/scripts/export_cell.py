@@ -17,7 +17,7 @@ from spcl.study.folders import list_images, require_folder
 from spcl.study.keys import parse_pairs, to_settings
 from spcl.study.store import BACKBONE
 from spcl.study.trained import find_cell
-from spcl.training.checkpoints import load_checkpoint
+from spcl.training.checkpoints import EXPORT, load_checkpoint
 
 FORMAT = 1
 
@@ -29,8 +29,9 @@ def export(cell: Path, file: Path, replace: bool) -> str:
     weights, facts = load_checkpoint(trained.weights() / BACKBONE)
     view = {key: trained.recipe[key] for key in ("image_size", "centre_crop", "stored_size")}
     about = {"format": FORMAT, **facts, "view": view, "mean": MEAN, "std": STD, "cell": trained.cell._asdict()}
+    about["saw_composites"] = trained.saw_composites
     with replacing(file) as scratch:
-        scratch.write_bytes(save(weights, {"format": "pt", "spcl_export": json.dumps(about)}))
+        scratch.write_bytes(save(weights, {"format": "pt", EXPORT: json.dumps(about)}))
     return facts["backbone"]
 
 

@@ -13,11 +13,11 @@ from spcl.data.stimuli import parse_stimulus, read_answers
 from spcl.errors import UserError
 from spcl.files import write_json
 from spcl.study import benchmark
+from spcl.study.benchmark import SIDE
 from spcl.study.categories import categories
 from spcl.study.jobs import Task
 from spcl.study.outside import require_unchanged
 
-SIDE = 224
 log = logging.getLogger(__name__)
 
 

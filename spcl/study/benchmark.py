@@ -33,6 +33,7 @@ SETS = {
     "silhouette": OodSet("style", 160),
     "cue-conflict": OodSet("style", 1280),
 }
+SIDE = 224
 GROUPS = ("noise", "style")
 ANSWER_FOLDERS = ("answers", "raw-data")
 

@@ -4,9 +4,10 @@ from math import ceil
 from typing import Any
 
 from spcl.study import costs
+from spcl.study.cues import CUES
 from spcl.study.jobs import Cost, Job
 from spcl.study.settings import Settings
-from spcl.study.supplies import CUE_COUNT, OOD_IMAGES, SAMPLE_KEYS, VIEW_KEYS, Supplies
+from spcl.study.supplies import OOD_IMAGES, SAMPLE_KEYS, VIEW_KEYS, Supplies
 
 SGD_PROBE_KEYS = ("probe_epochs", "probe_lr", "probe_batch_size")
 
@@ -38,7 +39,7 @@ def plan_evaluation(name: str, label: str, encoder: Job, supplies: Supplies, set
             passes, images = 3 * (len(supplies.styled) + 1) * settings.smoothgrad_samples, 64
         case "cues":
             needs["cues"] = supplies.cues
-            passes, images = CUE_COUNT, min(val, settings.cue_images)
+            passes, images = len(CUES), min(val, settings.cue_images)
         case "ood":
             needs |= {"train": supplies.data.train, "ood": supplies.ood}
             images = OOD_IMAGES

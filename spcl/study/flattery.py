@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from spcl.study.methods import phases_of
-
 COMPOSITES = "it was trained on composites made as the cue-conflict and swapped-background images are"
 
 
-def trains_on_our_composites(method: str, recipe: Mapping[str, Any]) -> bool:
-    return any(phase.counterfactuals for phase in phases_of(method)) and not recipe.get("counterfactuals")
+def trained_on_our_composites(result: Mapping[str, Any]) -> bool:
+    """From any result of a cell."""
+    jobs = result["provenance"]["jobs"]
+    return any(job["stage"] == "make_counterfactuals" and not job["settings"]["cgn"] for job in jobs)

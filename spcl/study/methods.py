@@ -112,7 +112,7 @@ VARIANTS = {
         "S-PCL, sure masks",
         "leaves the most doubtful silhouettes out of its shape term.",
         "spcl",
-        {"doubtful_share": 0.25},
+        {"doubtful_share": 0.1},
     ),
 }
 

@@ -1,5 +1,7 @@
 """The backbones that can be trained, by name."""
 
+from functools import cache
+
 from spcl.errors import nearest, suggest
 
 TIMM = "timm:"
@@ -38,3 +40,19 @@ def check_backbone(name: str) -> str:
     if dot:
         raise ValueError(f"training starts from random weights, so name the network alone: {TIMM}{architecture}")
     return name
+
+
+@cache
+def takes_size(backbone: str, side: int) -> bool:
+    """A ResNet takes any. A transformer takes only its own, and some others have a least."""
+    if not backbone.startswith(TIMM):
+        return True
+    import timm
+    import torch
+
+    try:
+        with torch.no_grad():
+            timm.create_model(backbone.removeprefix(TIMM), num_classes=0).eval()(torch.zeros(1, 3, side, side))
+    except (AssertionError, RuntimeError, ValueError):
+        return False
+    return True

@@ -14,7 +14,7 @@ from spcl.study.methods import phases_of
 from spcl.study.outside import fingerprint_folders
 from spcl.study.paintings import Painting, choose_paintings
 from spcl.study.paths import RESULTS
-from spcl.study.planner import SHAPE_TERM_EXTRAS, Planner
+from spcl.study.planner import SPCL_EXTRAS, Planner
 from spcl.study.presets import OWN_IMAGES, Request, check_paths, check_recipe
 from spcl.study.settings import KEYS, Settings
 from spcl.study.sources import Source, describe_source
@@ -190,7 +190,7 @@ class Plan:
                     f"at {last.budget} epochs, supervised's variants are {last.start} epochs of plain supervised "
                     f"and {last.end - last.start} of their own (finetune_epochs)."
                 )
-        if extras := recipe.pick_changed("fade_share", *SHAPE_TERM_EXTRAS):
+        if extras := recipe.pick_changed(*SPCL_EXTRAS):
             yield f"with {', '.join(extras)} set, S-PCL and its hybrids are not the paper's."
 
 

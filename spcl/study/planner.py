@@ -11,6 +11,7 @@ from spcl.study.evaluations import plan_evaluation
 from spcl.study.folders import digest_file
 from spcl.study.jobs import Job
 from spcl.study.methods import MOCO, SIMCLR, SUPCON, SUPERVISED, UNTRAINED, Phase
+from spcl.study.settings import KEYS
 from spcl.study.supplies import AUGMENTATION_KEYS, VIEW_KEYS, Supplies
 from spcl.study.tree import Stretch, path_to
 
@@ -19,9 +20,21 @@ TRAINING_KEYS = (
     *AUGMENTATION_KEYS,
 )
 CONTRASTIVE_KEYS = ("embedding_size", "temperature")
-LEARNER_KEYS = {MOCO: (*CONTRASTIVE_KEYS, "key_momentum", "queue_size"), SUPERVISED: ()}
+LEARNER_KEYS = {
+    MOCO: (*CONTRASTIVE_KEYS, "key_momentum", "queue_size"),
+    SIMCLR: CONTRASTIVE_KEYS,
+    SUPCON: CONTRASTIVE_KEYS,
+    SUPERVISED: (),
+}
 PROTOTYPE_KEYS = ("clusters", "num_negative_prototypes", "concentration_alpha")
 SHAPE_TERM_EXTRAS = ("prototype_layers", "doubtful_share")
+SPCL_EXTRAS = (*SHAPE_TERM_EXTRAS, "fade_share")
+# An added learner may read any setting of pretraining, so it is given all but those that rearrange a run.
+ADDED_LEARNER_KEYS = tuple(
+    key
+    for key in KEYS[KEYS.index("backbone") : KEYS.index("probe")]
+    if key not in (*SPCL_EXTRAS, "finetune_epochs", "counterfactuals")
+)
 
 
 @dataclass
@@ -58,7 +71,7 @@ class Planner(Supplies):
         schedule = {"seed": cell.seed, "budget": stretch.budget, "history": [list(run) for run in stretch.history]}
         if stretch.phase == UNTRAINED:
             return Job("pretrain", f"{name}.{UNTRAINED}.seed{cell.seed}", settings.pick("backbone") | schedule)
-        keys = [*TRAINING_KEYS, *LEARNER_KEYS.get(phases[0].learner, CONTRASTIVE_KEYS), *stretch.schedule_keys]
+        keys = [*TRAINING_KEYS, *LEARNER_KEYS.get(phases[0].learner, ADDED_LEARNER_KEYS), *stretch.schedule_keys]
         extras, needs = ["optimiser"], {"images": self.data.train}
         if any(phase.prototypes for phase in phases):
             keys += PROTOTYPE_KEYS
@@ -99,7 +112,7 @@ class Planner(Supplies):
 
 def _own_code(learner: str) -> dict[str, str]:
     """An added learner is named by its file's content, so that an edit to it can never meet an old result."""
-    if learner in (MOCO, SIMCLR, SUPCON, SUPERVISED):
+    if learner in LEARNER_KEYS:
         return {}
     module = find_spec(learner.partition(":")[0])
     if module is None or module.origin is None:

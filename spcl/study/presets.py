@@ -12,7 +12,7 @@ from spcl.errors import UserError
 from spcl.study.folders import describe_missing
 from spcl.study.keys import Keys, to_settings
 from spcl.study.methods import SUPERVISED, VARIANTS, family, phases_of
-from spcl.study.networks import TIMM
+from spcl.study.networks import TIMM, takes_size
 from spcl.study.paths import PRESETS
 from spcl.study.settings import Settings
 
@@ -117,6 +117,8 @@ def check_recipe(settings: Settings, kind: str, method: str, labelled: bool = Tr
         faults.append(f"{method} needs labels, and these images have no class folders. Leave it out of methods.")
     if settings.probe == "head" and not any(phase.learner == SUPERVISED for phase in phases):
         faults.append(f"probe=head is for supervised methods, and {method} has no head. Choose sgd or logistic.")
+    if not takes_size(settings.backbone, settings.image_size):
+        faults.append(f"{settings.backbone} cannot take image_size={settings.image_size}. Change one of them.")
     if settings.prototype_layers and settings.backbone.startswith(TIMM):
         faults.append("prototype_layers needs backbone=small, or one of torchvision's ResNets.")
     if len(phases) == 2 and phases[0].prototypes and settings.switch_epoch <= settings.warmup_epochs:

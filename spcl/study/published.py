@@ -3,7 +3,7 @@
 from spcl.study.evaluations import SGD_PROBE_KEYS
 from spcl.study.methods import MOCO, phases_of
 from spcl.study.plan import Dataset
-from spcl.study.planner import CONTRASTIVE_KEYS, LEARNER_KEYS, PROTOTYPE_KEYS, SHAPE_TERM_EXTRAS, TRAINING_KEYS
+from spcl.study.planner import CONTRASTIVE_KEYS, LEARNER_KEYS, PROTOTYPE_KEYS, SPCL_EXTRAS, TRAINING_KEYS
 from spcl.study.presets import Request
 from spcl.study.settings import Settings
 from spcl.study.sources import Source
@@ -13,8 +13,8 @@ COMMON_KEYS = {
     *(*TRAINING_KEYS, *CONTRASTIVE_KEYS, *SGD_PROBE_KEYS),
     *("optimiser", "probe", "centre_crop", "silhouettes", "stored_size"),
 } - {"precision"}
-SPCL_KEYS = {*LEARNER_KEYS[MOCO], *PROTOTYPE_KEYS, *SHAPE_TERM_EXTRAS, "warmup_epochs", "switch_epoch", "fade_share"}
-AUGMENTATION_KEYS = {"finetune_epochs", "shapeaug_views", "imagenet_split", "imagenet_classes", "tuning"}
+SPCL_KEYS = {*LEARNER_KEYS[MOCO], *PROTOTYPE_KEYS, *SPCL_EXTRAS, "warmup_epochs", "switch_epoch"}
+SECOND_PAPER_KEYS = {"finetune_epochs", "shapeaug_views", "imagenet_split", "imagenet_classes", "tuning"}
 
 
 def departures(source: Source, recipe: Settings) -> list[str]:
@@ -30,7 +30,7 @@ def method_departures(dataset: Dataset, method: str) -> list[str]:
     source, recipe = dataset.source, dataset.recipe_for(method)
     if source.kind != "imagenet100" or not source.complete:
         return ["not the whole of ImageNet-100"]
-    changed = _changed(recipe, Request({"preset": "shape-augmentation"}).recipe(source.kind, method), AUGMENTATION_KEYS)
+    changed = _changed(recipe, Request({"preset": "shape-augmentation"}).recipe(source.kind, method), SECOND_PAPER_KEYS)
     composed = any(phase.counterfactuals for phase in phases_of(method)) and not recipe.counterfactuals
     return changed + ["counterfactuals not by CGN"] * composed
 

@@ -7,6 +7,7 @@ from math import ceil, inf
 from typing import Any
 
 from spcl.study import benchmark, costs
+from spcl.study.cues import CUES
 from spcl.study.downloads import plan_download
 from spcl.study.jobs import Cost, Job
 from spcl.study.methods import phases_of
@@ -21,7 +22,6 @@ AUGMENTATION_KEYS = (
 )
 SAMPLE_KEYS = ("smoothgrad_count", "smoothgrad_images")
 
-CUE_COUNT = 9
 OOD_IMAGES = sum(each.images for each in benchmark.SETS.values())
 IMAGES_PER_SHARD = 2500
 SILHOUETTE_OPERATIONS = {"tracer": 200, "dinov2": 15, "grabcut": 15}  # billions an image, or as slow as that
@@ -101,7 +101,7 @@ class Supplies:
     @cached_property
     def cues(self) -> Job:
         settings = self.settings
-        images = CUE_COUNT * min(settings.cue_images, self.source.val_images)
+        images = len(CUES) * min(settings.cue_images, self.source.val_images)
         cost = replace(self.val.cost, disk_mb=images * 3 * settings.image_size**2 / 1e6)
         needs = {"val": self.val, "masks": self.val_masks}
         return Job("make_cues", self.source.name, settings.pick(*VIEW_KEYS, "cue_images"), needs, cost=cost)
@@ -176,5 +176,5 @@ def plan_ood(settings: Settings, folders: Mapping[str, str]) -> Job:
         {key: folders.get(key) for key in ("ood", "ood_answers")},
         {} if settings.ood else {"source": plan_download("ood")},
         options={"folder": settings.ood and str(settings.ood), "answers": answers and str(answers)},
-        cost=Cost(threads=4, minutes=30, disk_mb=OOD_IMAGES * 3 * 224**2 / 1e6),
+        cost=Cost(threads=4, minutes=30, disk_mb=OOD_IMAGES * 3 * benchmark.SIDE**2 / 1e6),
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 from spcl.errors import UserError
 from spcl.study.cells import TRAINING, Cell, parse_cell
+from spcl.study.flattery import trained_on_our_composites
 from spcl.study.folders import describe_missing
 from spcl.study.memory import FILE, load_study
 from spcl.study.state import read_result
@@ -25,6 +26,10 @@ class TrainedCell:
     @property
     def recipe(self) -> dict[str, Any]:
         return self.dataset["recipe"] | self.dataset.get("methods", {}).get(self.cell.method, {}).get("values", {})
+
+    @property
+    def saw_composites(self) -> bool:
+        return any(map(trained_on_our_composites, filter(None, [self.result(TRAINING)])))
 
     def result(self, name: str) -> dict[str, Any] | None:
         return read_result(self.folder / f"{name}.json")

@@ -13,6 +13,7 @@ from spcl.errors import UserError
 from spcl.files import check_format, replacing
 
 FORMAT = 1
+EXPORT = "spcl_export"  # the key of an exported file's metadata
 STATE = "state.safetensors"
 ASSIGNMENTS = "assignments"  # a folder with epoch<n>.npz, which holds an array k<K> for each clustering
 
@@ -38,12 +39,13 @@ def load_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     return tensors, facts
 
 
-def read_view(path: Path) -> dict[str, Any] | None:
-    """The input size and crop that `spcl export` wrote into a file, if it is one of those."""
-    if path.suffix != ".safetensors":
-        return None
-    with safe_open(path, "pt") as file:
-        return json.loads((file.metadata() or {}).get("spcl_export", "{}")).get("view")
+def read_export_facts(path: Path) -> dict[str, Any]:
+    """What `spcl export` wrote into a file beside the weights. Of any other file, nothing."""
+    try:
+        with safe_open(path, "pt") as file:
+            return json.loads((file.metadata() or {}).get(EXPORT, "{}"))
+    except SafetensorError:
+        return {}
 
 
 def save_assignments(folder: Path, epoch: int, by_count: dict[int, Tensor]) -> None:

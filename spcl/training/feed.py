@@ -26,7 +26,7 @@ class Feed:
     def rows(self, phase: Phase) -> np.ndarray:
         """The real images that a phase can train on."""
         manifest = self.packs["images"].pack.manifest
-        return manifest.labelled_rows if phase.needs_labels else np.arange(len(manifest))
+        return manifest.labelled_rows if phase.labels else np.arange(len(manifest))
 
     def steps_per_epoch(self, phase: Phase) -> int:
         images, batch_size = len(self.rows(phase)), self.learner.settings.batch_size

@@ -51,7 +51,11 @@ def numbered(network):
 
 def as_moco(own, other, path):
     state = saved(module=nn.ModuleDict({"encoder_q": own, "encoder_k": other})) | {"module.queue": torch.ones(8, 4)}
-    torch.save({"epoch": 200, "arch": "resnet18", "state_dict": state}, path, _use_new_zipfile_serialization=False)
+    torch.save(
+        {"epoch": 200, "args": argparse.Namespace(lr=1), "state_dict": state},
+        path,
+        _use_new_zipfile_serialization=False,
+    )
 
 
 def as_lightly(own, other, path):

@@ -33,7 +33,7 @@ def study(tmp_path_factory):
         write_photos(Path("photos"), Path("masks"))
         write_ood(Path("ood"), OOD)
         methods = ("methods=spcl,simclr-background", "epochs=2", "evaluations=linear,knn,cues,ood", "ood=ood")
-        run_here(*SMALL, *DATA, *methods, "image_size=32")
+        run_here(*SMALL, *DATA, *methods, "image_size=32", "knn_neighbours=1")
     return folder
 
 
@@ -56,7 +56,9 @@ def metrics_in(folder, method):
 def test_several_models_give_one_report_with_the_studys_own_numbers(tmp_path):
     checkpoint, out = Path("epoch=1-<b>&.safetensors"), tmp_path / "out"
     spcl("export", CELL, checkpoint)
-    printed = spcl("evaluate", CELL, COMPOSED, checkpoint, *DATA, "threads=1", "--ood", "ood", "--out", out)
+    printed = spcl(
+        "evaluate", CELL, COMPOSED, checkpoint, *DATA, "knn_neighbours=1", "threads=1", "--ood", "ood", "--out", out
+    )
     assert "tensors of a small, under *. It sees 32 px" in printed and "Shape bias" in printed
     cell, exported = metrics_in(out, "quick/photos/spcl/e2/seed0"), metrics_in(out, str(checkpoint))
     assert cell == exported and {name for name, _ in cell} == {"linear", "knn", "style", "cues", "ood"}
@@ -68,9 +70,20 @@ def test_several_models_give_one_report_with_the_studys_own_numbers(tmp_path):
     assert "trained on composites" in page and "lacks 15 of the 17 sets" in page and "<b>&" not in page
     assert check_in_a_browser(out / "report.html") == 5
 
+    shutil.copy(checkpoint, out / "models/mine.safetensors")
     spcl("evaluate", CELL, "--ood", "ood", "--out", out)  # by its own probe, in place of the last report
     assert metrics_in(out, "quick/photos/spcl/e2/seed0") == {key: cell[key] for key in cell if key[0] == "ood"}
-    assert not (out / "tables/cues.csv").exists() and len(list((out / "models").iterdir())) == 1
+    assert not (out / "tables/cues.csv").exists() and len(list((out / "models").iterdir())) == 2
+    assert (out / "models/mine.safetensors").read_bytes() == checkpoint.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["evaluation.json", "tables/accuracy.csv"])
+def test_a_users_file_is_never_replaced(name, tmp_path):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(UserError, match=f"has a {name} that spcl evaluate did not write"):
+        spcl("evaluate", CELL, "evaluations=knn", "--out", tmp_path)
+    assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["{}"]
 
 
 def test_a_cell_alone_is_scored_on_its_own_images(tmp_path):
@@ -85,7 +98,9 @@ def test_held_out_images_that_a_model_has_met_are_marked(tmp_path):
         for wnid, name in (("n01440764", "cat"), ("n02102040", "dog")):
             (tmp_path / "own" / split / wnid).mkdir(parents=True)
             shutil.copy(f"photos/{split}/{name}/0.png", tmp_path / "own" / split / wnid / f"{wnid}_{number}.png")
-    spcl("export", CELL, tmp_path / "a.safetensors")
+    spcl("export", COMPOSED, tmp_path / "a.safetensors")
+    printed = spcl("evaluate", tmp_path / "a.safetensors", *DATA, "evaluations=cues", "--out", tmp_path / "a")
+    assert "it was trained on composites" in printed
     printed = spcl(
         "evaluate", tmp_path / "a.safetensors", f"images={tmp_path}/own", "evaluations=knn", "--out", tmp_path / "a"
     )
@@ -103,7 +118,6 @@ def test_held_out_images_that_a_model_has_met_are_marked(tmp_path):
         (f"{CELL} images=photos evaluations=ami", "is of a training run"),
         (f"{CELL} images=photos/val/cat", "no class folders"),
         (f"{CELL} datasets=shapes --ood ood", "its classes reach none of the benchmark's categories"),
-        (f"{CELL} images=photos --out results/quick", "that spcl evaluate did not write"),
         (f"{CELL[:-1]}1 images=photos", "Did you mean 'seed0'"),
         ("photos images=photos", "not a cell's folder"),
         ("images=photos", "Name a model"),

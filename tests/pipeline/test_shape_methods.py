@@ -77,6 +77,18 @@ def test_each_open_question_has_its_part_of_the_report():
     for heading in ("What are the prototypes?", "Do silhouettes help at inference?", "most doubtful silhouettes"):
         assert heading in page
 
+    run_here(
+        *SMALL,
+        "images=photos",
+        "masks=masks",
+        "methods=spcl,spcl-sure",
+        "evaluations=linear",
+        "doubtful_share=0.5",
+        targets=["results/quick/tables/variants.csv"],
+    )
+    row = read_rows(study / "tables/variants.csv")[0]
+    assert row["Linear is"] == "the same run" and "doubtful_share=0.5, so S-PCL is not the paper's" in row["Notes"]
+
 
 def test_the_snakefile_has_rules_for_these_stages(working_folder):
     write_photos(Path("photos"), Path("masks"))
@@ -108,5 +120,7 @@ def test_the_documented_way_to_add_a_method(working_folder):
     assert "<b>Barlow Twins</b> decorrelates its features." in Path("results/demo/report.html").read_text()
     losses = [float(row["loss"]) for row in read_rows("results/demo/cells/shapes/barlow/e3/seed0/training.csv")]
     assert len(losses) == 3 and all(0 < loss < 4 for loss in losses)
+    settings = read_json(Path("results/demo/cells/shapes/barlow/e3/seed0/knn.json"))["provenance"]["settings"]
+    assert settings["queue_size"] == 16  # it may read any setting
     Path("clone/spcl/training/learners/barlow.py").write_text(learner.replace("0.005", "0.5"))
     assert "rule pretrain" in run("-n").stdout

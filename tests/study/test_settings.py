@@ -102,6 +102,7 @@ def test_the_shipped_config_documents_every_key_and_overrides_none():
         ("backbone=resnet5", "Did you mean 'resnet50'?"),
         ("backbone=timm:convnext_tni", "Did you mean 'convnext_tiny'?"),
         ("backbone=timm:resnet18.a1_in1k", "training starts from random weights"),
+        ("backbone=timm:vit_tiny_patch16_224", "cannot take image_size=32"),
         ("prototype_layers=4", "less than or equal to 3"),
         ("evaluations=ood", "its classes reach none of the benchmark's categories"),
         ("ood=photos", "has none of the benchmark's sets"),
