@@ -106,7 +106,7 @@ VARIANTS = {
         "S-PCL, layers", "also has shape prototypes at earlier stages.", "spcl", {"prototype_layers": [3]}
     ),
     "spcl-fade": Variant(
-        "S-PCL, fading", "fades its shape term out after the switch epoch.", "spcl+moco", {"fade_share": 1}
+        "S-PCL, fading", "fades its shape term out after the switch epoch.", "spcl+moco", {"fade_share": 0.5}
     ),
     "spcl-sure": Variant(
         "S-PCL, sure masks",

@@ -54,23 +54,24 @@ def test_the_shape_augmentation_preset_shrunk_by_settings_makes_the_papers_table
 
 def test_each_open_question_has_its_part_of_the_report():
     write_photos(Path("photos"), Path("masks"))
-    methods = ("methods=spcl,spcl-layers,spcl-fade,spcl-sure", "evaluations=linear,prototypes,fusion,ami", "seeds=0")
+    methods = ("methods=spcl,spcl-layers,spcl-fade,spcl-sure", "evaluations=linear,prototypes,fusion,ami", "epochs=4")
     run_here(*SMALL, "images=photos", "masks=masks", *methods, report=True)
     study = Path("results/quick")
     assert [(row["Method"], row["Against"]) for row in read_rows(study / "tables/variants.csv")] == [
         (f"S-PCL, {name}", "S-PCL") for name in ("layers", "fading", "sure masks")
     ]
     cells = study / "cells/photos"
-    assert [row["prototype_weight"] for row in read_rows(cells / "spcl-fade/e3/seed0/training.csv")] == [
+    assert [row["prototype_weight"] for row in read_rows(cells / "spcl-fade/e4/seed0/training.csv")] == [
         "",
         "1.0",
         "0.5",
+        "",
     ]
     left_out = round(
-        24 * read_json(cells / "spcl-sure/e3/seed0/training.json")["provenance"]["settings"]["doubtful_share"]
+        24 * read_json(cells / "spcl-sure/e4/seed0/training.json")["provenance"]["settings"]["doubtful_share"]
     )
     for method, images in (("spcl", 24), ("spcl-sure", 24 - left_out)):
-        assert sum(int(row["size"]) for row in read_rows(cells / method / "e3/seed0/prototypes.csv")) == images
+        assert sum(int(row["size"]) for row in read_rows(cells / method / "e4/seed0/prototypes.csv")) == images
     doubts = [float(row["doubt"]) for row in read_rows(study / "data/photos/doubts.csv")]
     assert len(doubts) == 24 and doubts == sorted(doubts, reverse=True) and left_out
     page = (study / "report.html").read_text()
