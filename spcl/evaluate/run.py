@@ -23,7 +23,10 @@ from spcl.study.keys import Keys, lay_over_config, to_settings
 from spcl.study.orders import store_order
 from spcl.study.plan import upstream
 from spcl.study.store import Entry
+from spcl.study.supplies import VIEW_KEYS
 
+# config.yaml describes a study, whose grid, sizes and backbone are no model's own.
+CONFIGURED_KEYS = set(READ_KEYS) - {"datasets", "evaluations", "backbone", "probe", "stored_size", *VIEW_KEYS}
 log = logging.getLogger(__name__)
 
 
@@ -33,11 +36,7 @@ def evaluate(typed: Sequence[str], given: Keys, out: Path, prefix: str | None = 
     if not typed:
         raise UserError("Name a model: a cell's folder, a checkpoint, or timm:NAME.")
     require_free(out)
-    # config.yaml describes a study, whose sizes and backbone are no model's own.
-    of_a_study = {"datasets", "evaluations", "backbone", "probe", "image_size", "centre_crop", "stored_size"} - set(
-        given
-    )
-    keys = {key: value for key, value in lay_over_config(given).items() if key in READ_KEYS and key not in of_a_study}
+    keys = {key: value for key, value in lay_over_config(given).items() if key in given or key in CONFIGURED_KEYS}
     backbone = to_settings(keys).backbone if "backbone" in keys else None
     readings: list[dict[str, Any]] = [{"typed": each, "backbone": backbone, "prefix": prefix} for each in typed]
     models = [read_model(**reading) for reading in readings]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
 
 from spcl.report.claims import MATCH_MARGIN, judge_claims
 from spcl.report.comparison import ComparisonResults
@@ -16,6 +17,7 @@ from spcl.study.keys import meanings
 from spcl.study.methods import describe
 
 GRID_KEYS = ("study", "datasets", "methods", "epochs", "seeds", "evaluations")
+WIDEST_ON_A_PHONE = 1100  # pixels of a figure that can be shrunk to fit and still be read
 Parts = Mapping[str, Table | None]  # each exhibit that has been written, by name, with its table if it is one
 
 
@@ -78,7 +80,10 @@ def _show(results: Results, name: str, table: Table | None) -> dict[str, Any]:
     exhibit = results.exhibits[name]
     if table:
         return {"title": exhibit.title, "table": table}
-    return {"title": exhibit.title, "png": base64.b64encode((results.folder / exhibit.files[0]).read_bytes()).decode()}
+    file = results.folder / exhibit.files[0]
+    with Image.open(file) as picture:
+        is_wide = picture.width > WIDEST_ON_A_PHONE
+    return {"title": exhibit.title, "png": base64.b64encode(file.read_bytes()).decode(), "is_wide": is_wide}
 
 
 def _datasets(results: Results) -> Iterator[dict[str, Any]]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from miniatures import picture, save, write_imagenet, write_imagenette, write_photos, write_stl10
-from studies import SMALL, command, read_rows, rules_run, snakemake
+from studies import SMALL, command, read_rows, rules_run, run_here, snakemake
 
 from spcl.study.paths import ROOT
 
@@ -67,7 +67,7 @@ def test_a_study_of_your_own_images_from_start_to_reruns(tmp_path):
     assert read_rows(study / "metrics.csv") == metrics
 
 
-def test_the_paper_preset_shrunk_by_settings_makes_every_table_and_figure(tmp_path):
+def test_the_paper_preset_shrunk_by_settings_makes_every_table_and_figure(tmp_path, working_folder):
     imagenet = write_imagenet(tmp_path / "imagenet", "devkit")
     save(picture(0, (9, 9))[0], tmp_path / "art" / "one.png")
     data = [
@@ -75,6 +75,9 @@ def test_the_paper_preset_shrunk_by_settings_makes_every_table_and_figure(tmp_pa
         *(f"imagenet={imagenet}", f"imagenet_classes={imagenet / 'classes.txt'}"),
     ]
     shrunk = ["backbone=small", "silhouettes=grabcut", "style_transfer=gram", "styles=art", "probe_epochs=1"]
+    # Most of its jobs are alike, and run far sooner in this process. Snakemake finds them in the store.
+    for part in ("datasets=imagenette,stl10", "methods=moco,pcl"):
+        run_here("preset=paper", "study=ahead", *SMALL, *shrunk, *data, "evaluations=linear,style", part)
     snakemake(tmp_path, "--config", "preset=paper", *SMALL, *shrunk, *data)
     study = tmp_path / "results" / "paper"
     for number in range(1, 8):
