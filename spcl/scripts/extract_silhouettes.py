@@ -12,7 +12,7 @@ from spcl.study.jobs import Task
 
 
 def run(task: Task) -> dict[str, int]:
-    images = open_originals(task, "train" if "train" in task.inputs else "val")
+    images = open_originals(task, "val" if "val" in task.inputs else "train")
     rows = np.array_split(np.arange(len(images)), task.settings["shards"])[task.settings["shard"]].tolist()
     side = task.settings["stored_size"]
     device = claim_device(task.options["device"], task.options["threads"])

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def run(task: Task) -> dict[str, int]:
-    split = "train" if "train" in task.inputs else "val"
+    split = "val" if "val" in task.inputs else "train"
     images = read_pack(task.inputs[split])
     size = images.pixels.shape[-1]
     masks = _from_shards(task) if "silhouettes" in task.settings else _from_folder(task, split, size)

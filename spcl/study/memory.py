@@ -100,8 +100,7 @@ def keep_finished_cells(plan: Plan, saved: Saved, named: Collection[str]) -> Non
     for cell, names in saved_cells(saved).items():
         try:
             check_method(cell.method)
-            plan.check_method(cell.dataset, cell.method)
-        except (ValueError, UserError):  # today's settings cannot make such a cell
+        except ValueError:  # a method that was added, and has since been renamed or removed
             continue
         planner = plan.planner_for(cell)
         keys = {name: planner.result(cell, name).key for name in names if not planner.why_not(cell, name)}

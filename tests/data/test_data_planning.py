@@ -185,9 +185,9 @@ def test_originals_come_in_the_order_of_the_pack(tmp_path, given):
 def test_shards_are_joined_in_numerical_order(tmp_path):
     train = plan(images=write_photos(tmp_path / "photos", train=4, val=1)).train
     shards = [Job("extract_silhouettes", "shard", {"shard": number}) for number in range(12)]
-    job = plan_silhouette_pack(train, shards, {"backend": "a"})
-    assert job.key == plan_silhouette_pack(train, shards[:1], {"backend": "a"}).key
-    assert job.key != plan_silhouette_pack(train, shards, {"backend": "b"}).key
+    job = plan_silhouette_pack(train, "train", shards, {"backend": "a"})
+    assert job.key == plan_silhouette_pack(train, "train", shards[:1], {"backend": "a"}).key
+    assert job.key != plan_silhouette_pack(train, "train", shards, {"backend": "b"}).key
 
     inputs = {"train": run_job(train, tmp_path / "store")}
     for role in sorted(job.after):

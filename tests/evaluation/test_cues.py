@@ -80,6 +80,13 @@ def test_held_out_images_get_their_own_masks_and_a_missing_one_is_named(val):
         run_job(planner(images="photos", masks="masks").val_masks, Path("store"))
 
 
+def test_a_model_makes_the_held_out_images_masks_where_the_user_has_none():
+    write_photos(Path("photos"), train=3, val=2)
+    own = planner(images="photos", silhouettes="grabcut")
+    masks, val = (read_pack(run_job(job, Path("store"))) for job in (own.val_masks, own.val))
+    assert masks.manifest.paths == val.manifest.paths and masks.pixels.max() == 255
+
+
 def test_purity_overlap_and_stability_of_clusters():
     now, before = np.array([0, 0, 0, 1, 1, -1]), np.array([1, 1, 0, 0, 0, -1])
     assert purity(now, np.array([2, 2, 1, 1, -1, 0])) == 75

@@ -168,7 +168,7 @@ def test_unlabelled_images_are_pretrained_and_not_scored():
         "write_exhibit",
     }
     assert read_rows(STUDY / "metrics.csv") == []
-    assert "every evaluation is skipped" in (STUDY / "report.html").read_text()
+    assert "every score is skipped" in (STUDY / "report.html").read_text()
 
 
 @pytest.mark.parametrize(
