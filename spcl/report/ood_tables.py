@@ -64,8 +64,8 @@ def shape_augmentation(results: Results, exhibit: Exhibit) -> Table:
         ]
         rows.append([*results.heading(row), *values])
     notes = [
-        "The paper's values are for ResNet-50 on ImageNet-100, with U²-Net's masks. It does not list its OOD images or "
-        "give its decision rule, so those columns show no differences.",
+        "The paper's values are for ResNet-50 on ImageNet-100, with U²-Net's masks. It does not list its OOD images, "
+        "so those columns show no differences.",
         f"Nor do rows that depart from its recipe: {', '.join(sorted(departures))}." * bool(departures),
     ]
     return with_notes(results, exhibit, [*results.row_columns, *scores], rows, *notes, *_notes(results, exhibit))

@@ -130,6 +130,20 @@ def test_a_mistake_stops_before_anything_is_written(words, message, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_timm_transformer_answers_the_benchmark_by_its_own_head(tmp_path):
+    import timm
+    from timm.models._hub import save_for_hf
+
+    model = timm.create_model("test_vit")
+    model.head.bias.data[404] = 50  # ImageNet's airliner
+    save_for_hf(model, tmp_path / "vit", safe_serialization=True)
+    words = ("evaluations=linear,smoothgrad", "smoothgrad_samples=1", "gram_crop=32", "threads=1", "--ood", "ood")
+    printed = spcl("evaluate", f"timm:local-dir:{tmp_path}/vit", *DATA, *words, "--out", tmp_path / "out")
+    assert "with its ImageNet head. It sees 160 px" in printed and "by its own head" in printed
+    assert [row["answer"] for row in read_rows(next(tmp_path.glob("out/models/*/ood.csv")))] == ["airplane"] * 4
+    assert len(read_rows(next(tmp_path.glob("out/models/*/linear.csv")))) == 9
+
+
 def test_resnet50_gives_its_recorded_answers(shared, tmp_path):
     """One image of each category and set. docs/evaluate.md has the command for all of them."""
     for name, category in (
