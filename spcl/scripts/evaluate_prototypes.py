@@ -1,13 +1,12 @@
 """Describe the last epoch's shape prototypes at the smallest K, and keep pictures of some."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from spcl.augment.crops import as_uint8, centre_view
+from spcl.augment.crops import as_uint8
 from spcl.data.batches import Batches
 from spcl.data.packed import Pack, read_pack
 from spcl.data.thumbnails import LARGEST_SIDE, thumbnails
@@ -15,7 +14,6 @@ from spcl.devices import choose_dtype, claim_device
 from spcl.evaluation.prototypes import best_overlap, commonest_class, purity, stabilities
 from spcl.files import read_csv, write_csv
 from spcl.models.encoder import Encoder
-from spcl.models.inference import embed
 from spcl.objectives.prototypes import Prototypes, from_clustering
 from spcl.randomness import generator
 from spcl.study.jobs import Task
@@ -39,16 +37,15 @@ def run(task: Task) -> dict[str, Any]:
     history = [load_assignments(folder, epoch)[count] for epoch in epochs]
 
     packs = {"images": read_pack(task.inputs["train"]), "masks": read_pack(task.inputs["masks"])}
-    batches = {name: Batches(pack, device) for name, pack in packs.items()}
+    batches = {"masks": Batches(packs["masks"], device)}
     doubts = np.load(task.inputs["doubts"] / "doubts.npy") if "doubts" in task.inputs else None
     clusterer = Clusterer(log[-1]["clustered"], settings, batches, trained["seed"], doubts)
     encoder, dtype = Encoder(settings.backbone, settings.embedding_size), choose_dtype("auto", device)
     weights = under("learner.key_encoder.", load_checkpoint(folder / STATE)[0])
     encoder.load_state_dict({name: weights[name] for name in encoder.state_dict()})
     encoder.to(device)
-    prototypes = _rebuild(clusterer.embed(encoder, dtype)[0], history[-1][clusterer.clustered_rows()], count, settings)
-    view = partial(centre_view, size=task.settings["image_size"], fraction=task.settings["centre_crop"])
-    photographs = embed(encoder, batches["images"], view, dtype)
+    embeddings, clustered = clusterer.embed(encoder, dtype)[0], clusterer.clustered_rows()
+    prototypes = _rebuild(embeddings, history[-1][clustered], count, settings)
 
     manifest = packs["images"].manifest
     rows: list[dict[str, Any]] = []
@@ -63,7 +60,10 @@ def run(task: Task) -> dict[str, Any]:
 
     places = np.unique(np.linspace(0, len(rows) - 1, MOST_SHOWN).round().astype(int))  # from largest to smallest
     shown = [rows[place]["prototype"] for place in places]
-    nearest = (prototypes.vectors[shown] @ photographs.T).topk(min(NEAREST, len(photographs))).indices.cpu().numpy()
+    # By their silhouettes: the photographs that are themselves nearest are just those that are white on black.
+    nearest = clustered[
+        (prototypes.vectors[shown] @ embeddings.T).topk(min(NEAREST, len(clustered))).indices.cpu().numpy()
+    ]
     means = [_mean_silhouette(clusterer, packs["masks"], history[-1] == cluster) for cluster in shown]
     pictures = np.stack([thumbnails(packs["images"], each) for each in nearest])
     np.savez_compressed(task.out / "result.npz", places=places, silhouettes=np.stack(means), nearest=pictures)

@@ -48,6 +48,6 @@ def plan_evaluation(name: str, label: str, encoder: Job, supplies: Supplies, set
             passes = 10
         case "prototypes":
             needs |= {role: job for role, job in encoder.needs.items() if role in ("masks", "doubts")}
-            passes = 2
+            chosen, images = {}, train
     cost = costs.passes_cost(settings, passes, images, disk_mb=1 + 1e-4 * val * len(needs))
     return Job(f"evaluate_{name}", label, chosen, needs, options=settings.pick("device"), cost=cost)
