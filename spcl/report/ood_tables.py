@@ -91,9 +91,8 @@ def _group_means(results: Results, exhibit: Exhibit) -> dict[str, Score]:
     for group in GROUPS:
         title, sets = f"OOD-{group}", [name for name, each in SETS.items() if each.group == group]
         columns[title] = ("ood", f"top1_{group}")
-        columns |= _measured(
-            results, exhibit, {_partial(results, exhibit, title, "top1", sets): f"top1_{group}_partial"}
-        )
+        partial_title = _partial(results, exhibit, title, "top1", sets)
+        columns |= _measured(results, exhibit, {partial_title: f"top1_{group}_partial"})
     return columns
 
 

@@ -80,8 +80,8 @@ class Plan:
         for chosen, grid in grids:
             for kind, method in product(chosen, grid.methods):
                 plan.check_method(names[kind], method)
-            for cell in product([names[kind] for kind in chosen], grid.methods, grid.epochs, grid.seeds):
-                plan.add_cell(Cell(*cell), grid.evaluations)
+                for epochs, seed in product(request.budgets(grid, method), grid.seeds):
+                    plan.add_cell(Cell(names[kind], method, epochs, seed), grid.evaluations)
         if "evaluations" in request.keys and "ood" in request.settings.evaluations:
             plan._require_ood()
         return plan

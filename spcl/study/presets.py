@@ -54,11 +54,14 @@ class Request:
             raise UserError(f"This study has {most:,} cells, and the limit is {MOST_CELLS:,}. Split it into several.")
         return grids
 
+    def budgets(self, grid: Settings, method: str) -> tuple[int, ...]:
+        own = self._file.get("method_epochs", {}).get(method)
+        return (own,) if own and "epochs" not in self.keys else grid.epochs
+
     def recipe(self, kind: str, method: str = "") -> Settings:
         """For one kind of data set, and a method on it. Stored images keep their proportion to a changed image_size."""
-        recipe = self._file.get("recipes", {}).get(kind, {}) | self._file.get("method_recipes", {}).get(
-            family(method), {}
-        )
+        recipe = dict(self._file.get("recipes", {}).get(kind, {}))
+        recipe |= self._file.get("method_recipes", {}).get(family(method), {})
         recipe |= VARIANTS[method].settings if method in VARIANTS else {}
         settings = self._over(recipe)
         if "stored_size" in self.keys:

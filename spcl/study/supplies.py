@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import ceil, inf
+from math import ceil
 from typing import Any
 
 from spcl.study import benchmark, costs
@@ -126,18 +126,14 @@ class Supplies:
             needs["train"] = self.data.train
             if settings.gram_features == "imagenet":
                 needs["weights"] = plan_download("resnet18")
-        crop = (
-            settings.pick("gram_crop")
-            if "gram_steps" in keys and (settings.gram_crop or inf) < settings.stored_size
-            else {}
-        )
+            keys += ["gram_crop"] if settings.gram_crop and settings.gram_crop < settings.stored_size else []
         megapixels = settings.stored_size**2 / 1e6
         operations = 1500 * megapixels * (self.source.val_images + 10 * settings.gram_steps)
         return {
             STYLE_ROLE + painting.name: Job(
                 "stylise_images",
                 f"{self.source.name}.{painting.name}",
-                {**settings.pick(*keys), **crop, "painting": painting.identity},
+                {**settings.pick(*keys), "painting": painting.identity},
                 needs | ({"paintings": plan_download("paintings")} if "download" in painting.identity else {}),
                 options={"painting_path": painting.path, "device": settings.device},
                 cost=costs.network_cost(settings, operations, 1000, 3 * megapixels * self.source.val_images),

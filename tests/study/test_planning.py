@@ -71,6 +71,8 @@ def test_the_shape_augmentation_preset_plans_the_papers_ten_rows():
     plan = work("preset=shape-augmentation").plan
     found, recipes = summarise(plan), plan.planner("imagenet100").recipes
     assert (found["cells"], found["epochs_to_train"]) == (10, 200 + 3 * 45 + 6 * 350)
+    two = work("preset=shape-augmentation methods=supervised-shapeaug,simclr").plan
+    assert [cell.epochs for cell in two.cells] == [245, 350]
     for method, recipe in recipes.items():
         own = ("adam", 0.001, 256, "head") if method.startswith("supervised") else ("lars", 0.3, 512, "sgd")
         assert (recipe.optimiser, recipe.lr, recipe.batch_size, recipe.probe) == own

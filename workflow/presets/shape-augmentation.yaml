@@ -3,6 +3,10 @@
 settings:
   datasets: imagenet100
   imagenet_split: standard
+  methods:
+    [supervised, supervised-counterfactual, supervised-background, supervised-shapeaug,
+     supcon, supcon-counterfactual, supcon-shapeaug, simclr, simclr-counterfactual, simclr-shapeaug]
+  epochs: 350
   evaluations: [linear, ood]
   silhouettes: tracer
   style_transfer: adain
@@ -16,12 +20,12 @@ settings:
   probe_epochs: 100
   probe_lr: 1.0
   probe_batch_size: 512
-grids:
-  - {methods: supervised, epochs: 200}
+method_epochs:
+  supervised: 200
   # That run's 200 epochs, and 45 more.
-  - {methods: [supervised-counterfactual, supervised-background, supervised-shapeaug], epochs: 245}
-  - methods: [supcon, supcon-counterfactual, supcon-shapeaug, simclr, simclr-counterfactual, simclr-shapeaug]
-    epochs: 350
+  supervised-counterfactual: 245
+  supervised-background: 245
+  supervised-shapeaug: 245
 # With fewer pretraining images than this, the preset's clusters shrink in proportion.
 sized_for: 9469
 # A method's recipe is its variants' too.
