@@ -1,5 +1,6 @@
 """Laying out rows of small pictures."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from spcl.report.look import shorten
 
 TILE_INCHES = 0.95
 LABEL_INCHES = 1.35
+LABEL_LETTERS = 20
 LINE_INCHES = 0.13
 MOST_TILES = 12  # in a strip
 
@@ -41,7 +43,7 @@ def draw_strips(strips: Sequence[Strip], side_by_side: int = 1) -> Figure:
         top, start = 0.02, number * block_width + LABEL_INCHES
         for strip in block:
             top += strip.heading_inches
-            label = "\n".join(textwrap.fill(line, 20, max_lines=4, placeholder="…") for line in strip.label.split("\n"))
+            label = "\n".join(map(_wrap, strip.label.split("\n")))
             axes.text(start - 0.08, top + side / 2, label, ha="right", va="center", size=8)
             if not strip.tiles:
                 axes.text(start, top + side / 2, "not measured", va="center", color="#777777")
@@ -54,3 +56,9 @@ def draw_strips(strips: Sequence[Strip], side_by_side: int = 1) -> Figure:
     axes.set(xlim=(0, width), ylim=(height, 0))
     axes.set_axis_off()
     return figure
+
+
+def _wrap(line: str) -> str:
+    """A long name of a model breaks best after its colon or a slash."""
+    breakable = re.sub(r"([:/])(?=\S)", r"\1 ", line) if len(line) > LABEL_LETTERS else line
+    return textwrap.fill(breakable, LABEL_LETTERS, max_lines=4, placeholder="…")

@@ -145,7 +145,7 @@ def test_a_timm_transformer_answers_the_benchmark_by_its_own_head(tmp_path):
 
 
 def test_resnet50_gives_its_recorded_answers(shared, tmp_path):
-    """One image of each category and set. docs/evaluate.md has the command for all of them."""
+    """One image of each category and set. All 432 take half a minute."""
     for name, category in (
         (n, c) for n in ("edge", "silhouette", "cue-conflict") for c in (shared / "data/ood" / n).iterdir()
     ):
