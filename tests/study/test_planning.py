@@ -136,9 +136,9 @@ def test_a_setting_changes_exactly_what_depends_on_it(pairs, retrained, evaluate
 
 
 def test_every_setting_of_a_recipe_is_part_of_some_key():
-    extras = "optimiser=adam prototype_layers=1 doubtful_share=0.1 finetune_epochs=2 gram_crop=16 switch_epoch=4"
+    extras = "optimiser=adam prototype_layers=1 doubtful_share=0.1 finetune_epochs=2 gram_crop=16 switch_epoch=3"
     methods = "methods=pcl,spcl-fade,simclr-shapeaug,supervised-background evaluations=linear,knn,smoothgrad,cues,ood"
-    jobs = upstream(work(f"{OWN} probe=sgd {extras} {methods}").plan.results.values()).values()
+    jobs = upstream(work(f"{OWN} probe=sgd warmup_epochs=1 {extras} {methods}").plan.results.values()).values()
     unnamed = set(KEYS) - {key for job in jobs for key in job.settings}
     grid = {"preset", "study", "datasets", "methods", "epochs", "seeds", "evaluations", "warmup_epochs"}
     machine = {"store", "device", "gpus", "threads", "compile", "checkpoint_seconds", "tracer_weights", "adain_weights"}
