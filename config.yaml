@@ -1,6 +1,6 @@
 # Settings for a study. Uncomment a key to lay it over the preset; --configfile and --config go over this file.
 # A list may be written [a, b], a,b or as one value. Relative paths start in the working folder.
-# The values shown are examples for paths, and otherwise what holds unless a preset in workflow/presets/
+# The values shown are examples for paths and gram_crop, and otherwise what holds unless a preset in workflow/presets/
 # says different.
 
 ### The study
@@ -163,7 +163,7 @@
 # fade_share: 0.0
 
 ## Earlier stages of a ResNet, from 1 to 3, that get shape prototypes of their own. The paper has none.
-# prototype_layers: [3]
+# prototype_layers: []
 
 ## Share of the silhouettes, the most doubtful, to leave out of the shape term. The paper leaves out none.
 # doubtful_share: 0.0

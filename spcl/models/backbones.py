@@ -21,11 +21,14 @@ def build_backbone(name: str) -> tuple[nn.Module, int]:
         import timm  # these take seconds, which the small network's jobs need not spend
 
         network: Any = timm.create_model(name.removeprefix(TIMM), num_classes=0)
-        for module in network.modules():  # their draws would not derive from the seed, so no run could resume exactly
+        for module in network.modules():
+            # Dropout's draws would not derive from the seed, so no run could resume exactly.
             if isinstance(module, timm.layers.DropPath):
                 module.drop_prob = 0
             elif isinstance(module, nn.Dropout):
                 module.p = 0
+            elif isinstance(module, nn.AvgPool2d) and not module.padding:
+                module.count_include_pad = False  # see ResidualBlock
         with torch.no_grad():
             side = network.pretrained_cfg["input_size"][-1]
             width = network.eval()(torch.zeros(1, 3, side, side)).shape[1]
@@ -47,7 +50,8 @@ class ResidualBlock(nn.Module):
         # dominates both features and sensitivity maps. So the shortcut pools first, as in ResNet-D.
         self.shortcut: nn.Module = nn.Identity()
         if stride > 1:
-            pool = nn.AvgPool2d(stride, ceil_mode=True)
+            # There is no padding to count, but told to count it, inductor gets the gradient of an odd map wrong.
+            pool = nn.AvgPool2d(stride, ceil_mode=True, count_include_pad=False)
             self.shortcut = nn.Sequential(pool, _normalised_convolution(inputs, outputs, 1, 1))
 
     def forward(self, features: Tensor) -> Tensor:

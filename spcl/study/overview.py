@@ -66,7 +66,7 @@ def draw_tree(plan: Plan) -> Iterator[str]:
             yield f"{indent}{'└─' if last else '├─'} {stretch.phase}{span}{ends}{done}"
             yield from draw(branch.job.key, indent + ("   " if last else "│  "))
 
-    for dataset, budget, seed in sorted({branch.root for branch in tree.values()}):
+    for dataset, budget, seed in sorted({branch.root for branch in tree.values() if not branch.parent}):
         yield f"{dataset}, {budget} epochs, seed {seed}"
         yield from draw((dataset, budget, seed), "")
 

@@ -1,6 +1,7 @@
 import copy
 import math
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from torch.nn import functional as F
 
 from spcl.data.packed import Pack
 from spcl.errors import UserError
+from spcl.models.backbones import ResidualBlock
 from spcl.models.encoder import GroupedBatchNorm
 from spcl.study.methods import MOCO, PHASES
 from spcl.training.health import has_collapsed, mean_cosine
@@ -149,6 +151,13 @@ def test_the_step_compiles_as_one_graph_with_the_eager_losses_gradients_and_stat
     tiny.train(compiled, "spcl", "spcl")
     assert counter.frame_count == 1  # over two epochs and their clusterings
     assert not [node for node in counter.graphs[0].graph.nodes if node.target in ("item", "tolist", "nonzero")]
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="inductor needs a C++ compiler")
+def test_the_small_networks_pooling_compiles_to_the_right_gradient_on_an_odd_map():
+    pool, maps = ResidualBlock(4, 8, 2).shortcut[0], torch.ones(1, 1, 3, 3, requires_grad=True)
+    torch.compile(pool)(maps).sum().backward()
+    assert maps.grad[0, 0].tolist() == [[0.25, 0.25, 0.5], [0.25, 0.25, 0.5], [0.5, 0.5, 1]]
 
 
 def test_shuffled_silhouettes_are_always_another_images():
