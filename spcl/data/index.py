@@ -22,6 +22,7 @@ from spcl.errors import UserError
 from spcl.study.folders import list_images
 from spcl.study.imagenet import survey_imagenet
 from spcl.study.layouts import Entry, Listing, list_folder, match_masks
+from spcl.study.outside import require_unchanged
 from spcl.study.surveys import survey_folder, survey_stl10
 
 MOST_LISTED = 50
@@ -221,9 +222,8 @@ def _check_unchanged(files: Files, planned: Mapping[str, str | None], imagenet_c
         masks = files.masks if {"masks", "val_masks"} & set(planned) else None
         survey = survey_folder(files.images, masks, bool({"val", "val_masks"} & set(planned)))
     for part, fingerprint in planned.items():
-        if survey.fingerprints.get(part) != fingerprint:
-            folder = files.masks if part.endswith("masks") else files.images
-            raise UserError(f"Files in {folder} changed after this run was planned. Run again.")
+        folder = files.masks if part.endswith("masks") else files.images
+        require_unchanged(folder, survey.fingerprints.get(part), fingerprint)
 
 
 def _raise_together(files: Files, problems: Mapping[str, list[str]]) -> None:

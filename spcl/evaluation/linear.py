@@ -33,7 +33,8 @@ def fit_sgd(subject: Subject, train: Pack, epochs: int, lr: float, batch_size: i
     """The paper's protocol (appendix E): random crops and flips, no weight decay, and the last epoch counts."""
     images, rows, device = Batches(train, subject.device), train.manifest.labelled_rows, subject.device
     labels = torch.from_numpy(train.manifest.labels).to(device)
-    width = subject.features(train, rows[:1]).shape[1]
+    with torch.no_grad():
+        width = subject.backbone(torch.zeros(1, 3, subject.image_size, subject.image_size, device=device)).shape[1]
     start = generator(seed, "probe weights").normal(0, 0.01, (len(train.manifest.classes), width))
     classifier = _linear(torch.from_numpy(start), torch.zeros(len(start))).to(device)
     optimiser = torch.optim.SGD(classifier.parameters(), lr, MOMENTUM)

@@ -1,6 +1,7 @@
 """What shape prototypes hold: how pure in class each is, and how much of it stays together between epochs."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
@@ -31,5 +32,5 @@ def best_overlap(members: np.ndarray, earlier: np.ndarray) -> float:
 
 def stabilities(epochs: Sequence[np.ndarray]) -> list[float]:
     """The adjusted Rand index of each epoch's assignments with those of the epoch before."""
-    pairs = zip(epochs, epochs[1:], strict=False)  # noqa: RUF007
+    pairs = pairwise(epochs)
     return [float(adjusted_rand_score(a[kept], b[kept])) for a, b in pairs if (kept := np.minimum(a, b) >= 0).any()]

@@ -7,7 +7,7 @@ import torch
 from spcl.data.packed import read_pack
 from spcl.evaluation.linear import fit_logistic
 from spcl.evaluation.predictions import accuracy, predict
-from spcl.evaluation.subject import load_subject
+from spcl.evaluation.subject import labelled_features, load_subject
 from spcl.files import write_csv
 from spcl.study.jobs import Task
 
@@ -19,7 +19,7 @@ def run(task: Task) -> dict[str, Any]:
     train, masks, val, val_masks = (read_pack(task.inputs[role]) for role in ("train", "masks", "val", "val_masks"))
     labelled = train.manifest.labelled_rows
     features = {
-        "photograph": (subject.features(train, labelled), subject.features(val)),
+        "photograph": (labelled_features(subject, task, "train"), labelled_features(subject, task, "val")),
         "silhouette": (subject.features(masks, labelled, whole=True), subject.features(val_masks, whole=True)),
     }
     features["both"] = tuple(torch.cat(pair, dim=1) for pair in zip(*features.values(), strict=True))  # type: ignore[assignment]

@@ -19,7 +19,6 @@ SIZES = {
     "wide_resnet50_2": (22.8, 71.6),
     "wide_resnet101_2": (45.5, 129.6),
 }
-TORCHVISION = tuple(name for name in SIZES if name != "small")
 
 
 def size_of(backbone: str) -> tuple[float, float]:

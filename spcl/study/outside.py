@@ -36,6 +36,6 @@ def fingerprint_cgn(folder: Path, cache: Path | None = None, remember: bool = Fa
     return digest([digest_files(run, [CGN_LABELS, *list_images(run)], cache, remember) for run in cgn_runs(folder)])
 
 
-def require_unchanged(folder: Path, found: str, planned: str) -> None:
+def require_unchanged(folder: Path | None, found: str | None, planned: str | None) -> None:
     if found != planned:
         raise UserError(f"Files in {folder} changed after this run was planned. Run again.")
