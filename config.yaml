@@ -1,6 +1,6 @@
 # Settings for a study. Uncomment a key to lay it over the preset; --configfile and --config go over this file.
 # A list may be written [a, b], a,b or as one value. Relative paths start in the working folder.
-# The values shown are examples for paths and gram_crop, and otherwise what holds unless a preset in workflow/presets/
+# Where a key has no fixed default, the value shown is an example. The others hold unless a preset in workflow/presets/
 # says different.
 
 ### The study
@@ -37,6 +37,15 @@
 
 ## Silhouettes for `images`, under the same relative paths.
 # masks: photo-masks
+
+## The folders of `images` to train on and to hold out, or `none` if all are classes. Default: by their names.
+# split_folders: [site_a, site_b]
+
+## The values of black and white in `images` of more than 8 bits. Default: the fewest bits that hold them all.
+# pixel_range: [0, 4095]
+
+## What marks the object in `masks`: light, dark, nonzero, or its numbers. Default: found from the masks.
+# mask_object: [1, 3]
 
 ## Your ImageNet folder, for imagenet100.
 # imagenet: /data/imagenet

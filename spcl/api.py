@@ -15,6 +15,7 @@ from spcl.augment.crops import whole_view
 from spcl.augment.views import MEAN, STD, normalise
 from spcl.data.decode import read_image
 from spcl.data.parallel import map_in_order
+from spcl.data.ranges import range_of_files
 from spcl.errors import UserError
 from spcl.models.stored import load_frozen
 from spcl.objectives.losses import choose_contrasted, proto_nce
@@ -32,6 +33,7 @@ class FrozenEncoder:
     backbone: nn.Module
     image_size: int
     centre_crop: float
+    pixel_range: Sequence[float] = ()  # of its training images, if they had one of their own
 
     def __call__(self, images: Tensor) -> Tensor:
         return self.backbone(images)
@@ -44,12 +46,18 @@ class FrozenEncoder:
         return transforms.Compose([resize, crop, transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
 
     @torch.no_grad()
-    def embed(self, files: Sequence[Path | str]) -> np.ndarray:
-        """Features (N, width) float32 of image files, computed where the backbone is."""
+    def embed(self, files: Sequence[Path | str], pixel_range: Sequence[float] = ()) -> np.ndarray:
+        """Features (N, width) float32 of image files, computed where the backbone is.
+
+        Files of more than 8 bits span `pixel_range`, or that of the training images, or one that suits them all.
+        """
         device, transform = next(self.backbone.parameters()).device, self.transform
-        views = map_in_order(
-            lambda file: transform(Image.fromarray(read_image(Path(file)))), files, torch.get_num_threads(), "Embedding"
-        )
+        chosen = range_of_files(files, pixel_range or self.pixel_range)
+
+        def view(file: Path | str) -> Tensor:
+            return transform(Image.fromarray(read_image(Path(file), chosen)))
+
+        views = map_in_order(view, files, torch.get_num_threads(), "Embedding")
         counts = (len(files[start : start + BATCH_SIZE]) for start in range(0, len(files), BATCH_SIZE))
         batches = (torch.stack([next(views) for _ in range(count)]) for count in counts)
         return np.concatenate([self.backbone(batch.to(device)).cpu().numpy() for batch in batches])
@@ -58,7 +66,9 @@ class FrozenEncoder:
 def load_encoder(cell: Path | str) -> FrozenEncoder:
     """`cell` is a folder such as results/demo/cells/shapes/spcl/e6/seed0."""
     trained = find_cell(cell)
-    return FrozenEncoder(load_frozen(trained.weights()), trained.recipe["image_size"], trained.recipe["centre_crop"])
+    pixel_range = trained.dataset["source"].get("readings", {}).get("train", {}).get("pixel_range", ())
+    view = trained.recipe["image_size"], trained.recipe["centre_crop"]
+    return FrozenEncoder(load_frozen(trained.weights()), *view, pixel_range)
 
 
 def silhouette_views(masks: Tensor, size: int) -> Tensor:

@@ -1,5 +1,6 @@
 """The `spcl` command. Each subcommand imports what it needs, so that planning never waits for torch."""
 
+import io
 import json
 import logging
 import os
@@ -24,6 +25,12 @@ Pairs = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", hel
 Study = Annotated[str | None, typer.Argument(help="A folder under results/. Default: each of them.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.callback()
+def _print_any_name() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be UTF-8
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -87,25 +94,22 @@ def report(study: Study = None) -> None:
 
 
 @app.command()
-def clean(pairs: Pairs = None, delete: Annotated[bool, typer.Option("--delete", help="Delete them.")] = False) -> None:
-    """List the store's entries that no study uses. Name another store with store=FOLDER."""
-    from spcl.study import cleaning
-    from spcl.study.keys import lay_over_config, parse_pairs, to_settings
-    from spcl.study.memory import FILE
+def clean(
+    words: Annotated[list[str] | None, typer.Argument(metavar="[NAME]... [store=FOLDER]")] = None,
+    delete: Annotated[bool, typer.Option("--delete", help="Delete them.")] = False,
+) -> None:
+    """List the store's entries that no result rests on.
 
-    store = to_settings(lay_over_config(parse_pairs(pairs or []))).store
+    NAME gives up more: an entry, a study's or a comparison's folder, or a folder under previous/ with its results.
+    """
+    from spcl.study.cleaning import clean
+    from spcl.study.keys import lay_over_config, parse_pairs, to_settings
+
+    pairs, names = _pairs_and_paths(words or [])
+    store = to_settings(lay_over_config(parse_pairs(pairs))).store
     if not store.is_dir():
         raise UserError(f"There is no store at {store}. Name yours with store=FOLDER.")
-    for folder in cleaning.studies_of(store):
-        print(f"{'keeping the work of' if (folder / FILE).exists() else 'no longer finding'} {folder}")
-    sizes = {entry: cleaning.size_of(entry) for entry in cleaning.unused_entries(store)}
-    for entry, size in sizes.items():
-        label = (entry.record() or {"jobs": [{"label": "unfinished"}]})["jobs"][-1]["label"]
-        print(f"{size / 1e6:10.1f} MB  {entry.stage}/{entry.key}  {label}")
-    if delete:
-        sizes = {entry: size for entry, size in sizes.items() if cleaning.delete(entry)}
-    outcome = "deleted" if delete else "unused" + "; add --delete to delete them" * bool(sizes)
-    print(f"{len(sizes)} entries, {sum(sizes.values()) / 1e9:.2f} GB, {outcome}.")
+    print(*clean(store, names, delete), sep="\n")
 
 
 @app.command()
@@ -120,10 +124,9 @@ def evaluate(
     from spcl.report.formats import as_text
     from spcl.study.keys import parse_pairs
 
-    # Lightning names its checkpoints epoch=9-step=99.ckpt.
-    pairs = [word for word in words if re.match(r"\w+=", word) and not os.path.isfile(word)]  # noqa: PTH113
+    pairs, models = _pairs_and_paths(words)
     keys = parse_pairs(pairs) | ({"ood": str(ood)} if ood else {})
-    tables = evaluate([word for word in words if word not in pairs], keys, out, prefix)
+    tables = evaluate(models, keys, out, prefix)
     for name in ("tables/accuracy", "tables/cues", "tables/ood", "tables/fusion"):
         print(f"\n{as_text(tables[name])}\n" if name in tables else "", end="")
     print(f"\nThe report is at {(out / 'report.html').absolute()}")
@@ -178,8 +181,14 @@ def bench(
         print(json.dumps(race.speeds(), indent=1))
 
 
+def _pairs_and_paths(words: list[str]) -> tuple[list[str], list[str]]:
+    """A file's name may look like a setting: Lightning names its checkpoints epoch=9-step=99.ckpt."""
+    pairs = [word for word in words if re.match(r"\w+=", word) and not os.path.isfile(word)]  # noqa: PTH113
+    return pairs, [word for word in words if word not in pairs]
+
+
 def _studies(study: str | None) -> list[str]:
-    from spcl.study.memory import local_studies
+    from spcl.study.saved import local_studies
 
     if study is None and not local_studies():
         raise UserError("There is no study under results/ here. Start one with `spcl run`.")

@@ -1,7 +1,7 @@
 """Errors that a user can put right."""
 
 import errno
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -21,10 +21,15 @@ def suggest(word: str, valid: Iterable[str]) -> str:
     return nearest(word, choices) or f"Choose from: {', '.join(choices)}."
 
 
+def some(names: Sequence[str]) -> str:
+    """The first few, for a message."""
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
 def describe_failure(error: UserError | OSError) -> str:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return (
             f"The disk is full ({error.strerror}). Finished work is safe. Free some space (`spcl clean` lists "
-            "what no study uses) and run again to continue."
+            "what no result rests on) and run again to continue."
         )
     return str(error)

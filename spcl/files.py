@@ -29,6 +29,15 @@ def flush_to_disk(path: Path) -> None:
         os.fsync(file.fileno())
 
 
+def printable(value: Any) -> Any:
+    """Any JSON value, with the bytes of a file's name that are not UTF-8 spelt out, as CSV files here have them."""
+    if isinstance(value, dict):
+        return {printable(key): printable(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(printable, value))
+    return value.encode("utf-8", "backslashreplace").decode() if isinstance(value, str) else value
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
@@ -69,6 +78,16 @@ def read_json(path: Path) -> Any:
         raise UserError(f"{path} is damaged ({error}). Delete it and run again.") from error
 
 
+def read_versioned(path: Path, readable: int) -> dict[str, Any]:
+    """One of spcl's own JSON files, in a folder where a user's could have its name."""
+    saved = read_json(path)
+    if not isinstance(saved, dict) or "format" not in saved:
+        raise UserError(f"{path} was not written by spcl, which needs that name. Move it, or choose another folder.")
+    check_format(saved["format"], readable, path)
+    return saved
+
+
 def check_format(found: object, readable: int, path: Path) -> None:
-    if found != readable:
-        raise UserError(f"{path} has format {found}, and this spcl reads format {readable}. Upgrade spcl.")
+    """`readable` is the latest format. Every earlier one is read too."""
+    if found not in range(1, readable + 1):
+        raise UserError(f"{path} has format {found}, and this spcl reads up to format {readable}. Upgrade spcl.")

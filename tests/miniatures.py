@@ -52,6 +52,38 @@ def write_photos(folder, masks=None, classes=("cat", "dog", "owl"), train=8, val
     return folder
 
 
+def write_clips(folder, clips=8, frames=12):
+    """A camera that pans, so that each frame is like the next, and the last unlike the first."""
+    for clip in range(clips):
+        scene = picture(clip, (3, clip), 96, 96)[0]
+        for frame in range(frames):
+            save(scene[16:80, frame : frame + 64], folder / f"c{clip % 2}" / f"{clip}_{frame}.png")
+    return folder
+
+
+def touch(root, *paths):
+    for path in paths:
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).touch()
+    return root
+
+
+def assert_same(found, clean):
+    for role in ("train", "val", "masks"):
+        ours, theirs = getattr(found, role), getattr(clean, role)
+        np.testing.assert_array_equal(ours.pixels, theirs.pixels)
+        np.testing.assert_array_equal(ours.manifest.labels, theirs.manifest.labels)
+        np.testing.assert_array_equal(ours.manifest.sizes, theirs.manifest.sizes)
+
+
+def rewrite(folder, change=lambda image: image, suffix=".png", **options):
+    for path in sorted(folder.rglob("*.png")):
+        with Image.open(path) as image:
+            changed = change(image.copy())
+        path.unlink()
+        save(changed, path.with_suffix(suffix), **options)
+
+
 def write_imagenette(folder, train=4, val=2):
     write_photos(folder / "imagenette2", classes=IMAGENETTE_CLASSES, train=train, val=val, suffix=".JPEG")
     return folder / "imagenette2"
@@ -160,11 +192,12 @@ def plan(name=None, least_images=None, **keys):
     return plan_data(describe_source(name, settings, remember=False), settings, True, least_images or {})
 
 
-def pack(store, name=None, **keys):
-    """The packs `train`, `val` and `masks` of a data set, and its index's `summary`."""
-    jobs = plan(name, **keys)
+def pack(store, name=None, least_images=None, **keys):
+    """The packs `train`, `val` and `masks` of a data set, its index's `summary`, and the planner's `notes`."""
+    jobs = plan(name, least_images, **keys)
     packs = {role: getattr(jobs, role) for role in ("train", "val", "masks")}
     return SimpleNamespace(
+        notes=" ".join(describe_source(name, to_settings(keys), remember=False).notes),
         summary=read_json(run_job(jobs.index, store) / "summary.json"),
         **{role: job and read_pack(run_job(job, store)) for role, job in packs.items()},
     )

@@ -8,8 +8,11 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from typer.testing import CliRunner
+
+from spcl.cli import app
 from spcl.files import read_json
-from spcl.scripts import publish_result, write_exhibit
+from spcl.scripts import publish_result, update_study, write_exhibit
 from spcl.scripts.entries import make_entry
 from spcl.study.keys import parse_pairs
 from spcl.study.orders import order_file
@@ -32,7 +35,9 @@ def run_here(*pairs, targets=(), retrain=(), report=False, force=False):
     try:
         for rule, name in run.orders:  # inputs come first
             order = read_json(order_file(run.folder, rule, name))
-            if rule == "publish_result":
+            if rule == "update_study":
+                update_study.run(order)
+            elif rule == "publish_result":
                 if order["path"] in run.results:
                     publish_result.run(order)
             elif rule == "write_exhibit":
@@ -56,6 +61,19 @@ def command(*words, folder=".", check=True, **options):
     )
     assert not check or done.returncode == 0, done.stdout[-6000:]
     return done
+
+
+def spcl(*words):
+    """What the command prints, run in this process."""
+    done = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.output
+
+
+def files_in(folder, leaving_out=()):
+    """Each file's bytes, by its path within `folder`."""
+    names = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return {name.as_posix(): (folder / name).read_bytes() for name in names if not set(leaving_out) & set(name.parts)}
 
 
 def snakemake(folder, *words, **options):

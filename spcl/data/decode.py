@@ -1,7 +1,10 @@
 """Turn image files into upright uint8 arrays, by their content and whatever their names say."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -9,6 +12,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from spcl.errors import UserError
 
 MAX_PIXELS = 150_000_000
+MAX_ASPECT = 100  # of the longer side to the shorter
 FORMATS = {"JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "JPEG2000", "AVIF"}
 UPRIGHT = 1
 TURNS = {  # EXIF orientation to what undoes it
@@ -21,8 +25,9 @@ TURNS = {  # EXIF orientation to what undoes it
     8: Image.Transpose.ROTATE_90,
 }
 DEEP_MODES = ("I", "F")  # the first letter of every mode with more than 8 bits
+PixelRange = tuple[float, float]  # the values of black and white
 
-Image.MAX_IMAGE_PIXELS = None  # open_image has a limit of its own, with a clearer message
+Image.MAX_IMAGE_PIXELS = None  # read_header has a limit of its own, with a clearer message
 Image.init()
 _DECODERS = [name for name in Image.ID if name in FORMATS]
 
@@ -31,31 +36,85 @@ class Unreadable(UserError):
     """Says why, but not which file."""
 
 
-def open_image(data: bytes) -> tuple[Image.Image, int]:
-    """The decoded image as it is stored, and its EXIF orientation."""
+@contextmanager
+def _decoding() -> Iterator[None]:
     try:
-        image = Image.open(io.BytesIO(data), formats=_DECODERS)
-        if image.width * image.height > MAX_PIXELS:
-            raise ValueError(f"{image.width} × {image.height} is over the limit of {MAX_PIXELS:,} pixels")
-        image.load()  # turns a TIFF upright, and drops its orientation
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        yield
     except UnidentifiedImageError as error:
-        raise Unreadable("not in an image format that spcl reads" if data else "empty file") from error
+        raise Unreadable("not in an image format that spcl reads") from error
     except MemoryError:
         raise  # no fault of the file's, so it must never be skipped
     except Exception as error:  # each of Pillow's decoders fails in its own way
         raise Unreadable(str(error)) from error
+
+
+def read_header(stream: BinaryIO) -> Image.Image:
+    """An image whose pixels are not decoded yet."""
+    with _decoding():
+        image = Image.open(stream, formats=_DECODERS)
+    if image.width * image.height > MAX_PIXELS:
+        raise Unreadable(f"{image.width} × {image.height} is over the limit of {MAX_PIXELS:,} pixels")
+    return image
+
+
+def is_sliver(image: Image.Image) -> bool:
+    return max(image.size) > MAX_ASPECT * min(image.size)
+
+
+def is_deep(header: Any) -> bool:
+    """Whether the file has more than 8 bits a channel. For colour, Pillow's mode does not say."""
+    if header.mode.startswith(DEEP_MODES):
+        return True
+    if header.mode not in ("RGB", "RGBA") or not header.tile:
+        return False
+    if header.format == "TIFF":
+        return max(header.tag_v2.get(ExifTags.Base.BitsPerSample, (8,))) == 16
+    layout = str(header.tile[0].args)
+    return (header.format == "PNG" and ";16" in layout) or (header.format == "PPM" and "65535" in layout)
+
+
+def open_image(data: bytes) -> tuple[Image.Image, int]:
+    """The decoded image as it is stored, and its EXIF orientation."""
+    if not data:
+        raise Unreadable("empty file")
+    image = read_header(io.BytesIO(data))
+    if is_sliver(image):
+        raise Unreadable(f"{image.width} × {image.height} has one side over {MAX_ASPECT} times the other")
+    with _decoding():
+        image.load()  # turns a TIFF upright, and drops its orientation
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
     return image, orientation if orientation in TURNS else UPRIGHT
+
+
+def deep_values(data: bytes, image: Image.Image | None = None) -> np.ndarray:
+    """(H, W), (H, W, 3) or (H, W, 4): a deep file's own numbers. `image` is from `open_image`."""
+    image = image or open_image(data)[0]
+    if image.mode.startswith(DEEP_MODES):
+        values = np.asarray(image)
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            raise Unreadable("it has values that are not finite")
+        return values
+    import cv2  # Pillow keeps only the upper 8 bits of a colour
+
+    stored = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    if stored is None or stored.ndim != 3:
+        raise Unreadable("its 16-bit colours are in a form that spcl cannot read")
+    return stored[..., [2, 1, 0, 3][: stored.shape[2]]]
 
 
 def turn_upright(image: Image.Image, orientation: int) -> Image.Image:
     return image if orientation == UPRIGHT else image.transpose(TURNS[orientation])
 
 
-def decode_image(data: bytes) -> tuple[np.ndarray, int]:
-    """(H, W, 3) uint8 upright RGB, transparency laid over white, and the orientation it was stored in."""
+def decode_image(data: bytes, pixel_range: PixelRange | None = None) -> tuple[np.ndarray, int]:
+    """(H, W, 3) uint8 upright RGB, transparency laid over white, and the orientation it was stored in.
+
+    A file of more than 8 bits spans `pixel_range`, or else its full scale.
+    """
     image, orientation = open_image(data)
-    if image.mode.startswith(DEEP_MODES):
+    if pixel_range and is_deep(read_header(io.BytesIO(data))):
+        image = Image.fromarray(_within_range(deep_values(data, image), *pixel_range))
+    elif image.mode.startswith(DEEP_MODES):
         image = Image.fromarray(to_eight_bits(np.asarray(image)))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
@@ -70,10 +129,19 @@ def to_eight_bits(values: np.ndarray) -> np.ndarray:
     return np.rint(values.astype(np.float32) * (255 / white)).astype(np.uint8)
 
 
-def read_image(path: Path) -> np.ndarray:
+def _within_range(values: np.ndarray, black: float, white: float) -> np.ndarray:
+    """In 256 equal bins, so that 8 bits come back exactly, whether they were shifted up or stretched."""
+    span = white - black + (values.dtype.kind != "f")
+    pixels = ((values.astype(np.float64) - black) * 256 / span).clip(0, 255).astype(np.uint8)
+    if values.ndim == 3 and values.shape[2] == 4:
+        pixels[..., 3] = values[..., 3] >> 8
+    return pixels
+
+
+def read_image(path: Path, pixel_range: PixelRange | None = None) -> np.ndarray:
     """(H, W, 3) uint8 RGB, upright."""
     try:
-        return decode_image(path.read_bytes())[0]
+        return decode_image(path.read_bytes(), pixel_range)[0]
     except (OSError, Unreadable) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise UserError(f"Cannot read {path}: {reason}. Replace or remove it.") from error

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from PIL import Image
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 SIDE = 16
 LEAST_COLOUR_CORRELATION = 0.97
@@ -63,6 +65,13 @@ def group_duplicates(pairs: np.ndarray, thumbnails: np.ndarray) -> np.ndarray:
         ):
             leaders[high] = low
     return np.array([leader(row) for row in range(len(leaders))], np.int64)
+
+
+def link_duplicates(pairs: np.ndarray, count: int) -> np.ndarray:
+    """(N,) the first row of each image's chain: all that near copies connect it with, as a video's frames."""
+    links = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(count, count))
+    chains = connected_components(links, directed=False)[1]
+    return np.unique(chains, return_index=True)[1][chains]
 
 
 def _candidates(thumbnails: np.ndarray, rows: np.ndarray) -> np.ndarray:

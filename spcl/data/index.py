@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spcl.data.decode import UPRIGHT, Unreadable
-from spcl.data.duplicates import SIDE, find_duplicates, group_duplicates, thumbnail
+from spcl.data.duplicates import SIDE, find_duplicates, group_duplicates, link_duplicates, thumbnail
 from spcl.data.imagenet import list_imagenet
 from spcl.data.masks import decode_mask
 from spcl.data.originals import Files, Record, checksum, read_bytes
@@ -18,7 +18,7 @@ from spcl.data.packed import UNLABELLED
 from spcl.data.parallel import map_in_order
 from spcl.data.splits import hold_out
 from spcl.data.stl10 import list_stl10
-from spcl.errors import UserError
+from spcl.errors import UserError, some
 from spcl.study.folders import list_images
 from spcl.study.imagenet import survey_imagenet
 from spcl.study.layouts import Entry, Listing, list_folder, match_masks
@@ -43,6 +43,12 @@ class Index:
     val: list[Record]
     skipped: list[str]
     duplicates: list[tuple[str, str]]  # a training image and a held-out one
+
+    @property
+    def unscored(self) -> list[str]:
+        """The classes that have no held-out image."""
+        scored = {record.label for record in self.val}
+        return [name for label, name in enumerate(self.classes) if label not in scored]
 
 
 def build_index(files: Files, settings: Mapping[str, Any], threads: int) -> Index:
@@ -72,7 +78,7 @@ def build_index(files: Files, settings: Mapping[str, Any], threads: int) -> Inde
     pairs = _across_splits(digests, alike, train_rows, val_rows)
     duplicates = sorted((pictures[left].record.path, pictures[right].record.path) for left, right in pairs)
     index = Index(listing.classes, train, val, sorted(unreadable), duplicates)
-    _warn(index, listing.notes)
+    _warn(index)
     return index
 
 
@@ -80,7 +86,7 @@ def with_held_out_masks(
     files: Files, records: Sequence[Record], fingerprints: Mapping[str, str | None], threads: int
 ) -> list[Record]:
     """The held-out images' records with their masks, which the index leaves alone as few evaluations need them."""
-    listing = list_folder(files.images)
+    listing = list_folder(files.images, files.split_folders)
     entries = listing.val if "val_masks" in fingerprints else listing.train
     attached, problems = _attach_masks(files, entries, records, threads)
     _check_unchanged(files, fingerprints)
@@ -101,8 +107,10 @@ def describe_split(settings: Mapping[str, Any], labelled: bool) -> str:
 def _list(files: Files, settings: Mapping[str, Any]) -> Listing:
     if files.layout == "imagenet":
         listing = list_imagenet(files.images, settings["imagenet_classes"])
+    elif files.layout == "stl10":
+        listing = list_stl10(files.images)
     else:
-        listing = list_stl10(files.images) if files.layout == "stl10" else list_folder(files.images)
+        listing = list_folder(files.images, files.split_folders)
     return listing if "val" in settings["fingerprints"] else replace(listing, val=[])
 
 
@@ -143,8 +151,13 @@ def _split(
     labels = [picture.record.label for picture in pictures]
     digests = [picture.digest for picture in pictures]
     groups = group_duplicates(alike, thumbnails).tolist()
+    chains = link_duplicates(alike, len(pictures)).tolist()
     for seed, fraction in enumerate(settings["hold_out"]):
-        rows, held = hold_out(rows, labels, groups, digests, fraction, seed)
+        # Small groups keep each class's share exact. Whole chains are held out only where those fail.
+        kept, held = hold_out(rows, labels, groups, digests, fraction, seed)
+        if not held or _across_splits(digests, alike, kept, held):
+            kept, held = hold_out(rows, labels, chains, digests, fraction, seed, may_exceed=True)
+        rows = kept
     return rows, held
 
 
@@ -174,7 +187,7 @@ def _attach_masks(
         (mask,) = matches[record.path]
         try:
             data = read_bytes(folder / mask)
-            decode_mask(data, record.height, record.width, record.orientation)
+            decode_mask(data, record.height, record.width, record.orientation, files.mask_reading)
         except (OSError, Unreadable) as error:
             return f"{mask}: {_reason(error)}"
         return record._replace(mask=mask, mask_checksum=checksum(data))
@@ -200,7 +213,7 @@ def _check_counts(
     scored = {entry.class_name for entry in listing.val if entry.class_name}
     too_few = [] if train else ["none is left to train on"]
     if listing.classes and not val:
-        too_few.append("none can be held out, which takes a class with two different images")
+        too_few.append("none can be held out, which takes a class with two images that no chain of near copies joins")
     return {
         "Classes found only among the validation images. Add training images, or remove them": sorted(scored - trained),
         f"Settings that need more than the {len(train)} pretraining images. Lower them, or add images": [
@@ -220,7 +233,7 @@ def _check_unchanged(files: Files, planned: Mapping[str, str | None], imagenet_c
         survey = survey_stl10(files.images, "val" in planned)
     else:
         masks = files.masks if {"masks", "val_masks"} & set(planned) else None
-        survey = survey_folder(files.images, masks, bool({"val", "val_masks"} & set(planned)))
+        survey = survey_folder(files.images, masks, files.split_folders, bool({"val", "val_masks"} & set(planned)))
     for part, fingerprint in planned.items():
         folder = files.masks if part.endswith("masks") else files.images
         require_unchanged(folder, survey.fingerprints.get(part), fingerprint)
@@ -237,9 +250,7 @@ def _raise_together(files: Files, problems: Mapping[str, list[str]]) -> None:
         raise UserError("\n".join([f"{files.images} cannot be used as it is.", *lines]))
 
 
-def _warn(index: Index, notes: Sequence[str]) -> None:
-    for note in notes:
-        log.warning(note)
+def _warn(index: Index) -> None:
     if index.skipped:
         log.warning("Skipped %d unreadable files, such as %s.", len(index.skipped), index.skipped[0])
     if index.duplicates:
@@ -249,8 +260,8 @@ def _warn(index: Index, notes: Sequence[str]) -> None:
             len({val for _, val in index.duplicates}),
             *index.duplicates[0],
         )
-    if unscored := sorted(set(range(len(index.classes))) - {record.label for record in index.val}):
-        log.warning("No held-out images of: %s.", ", ".join(index.classes[label] for label in unscored))
+    if index.unscored:
+        log.warning("No held-out image is of %s, so no score covers them.", some(index.unscored))
     if unsure := [r.path for r in index.train if r.mask and _turn_keeps_shape(r)]:
         log.warning(
             "%d images, such as %s, have an EXIF rotation that keeps their shape. Their masks are taken to "

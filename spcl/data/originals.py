@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from spcl.data.decode import UPRIGHT, decode_image
-from spcl.data.masks import decode_mask
-from spcl.data.packed import Manifest
+from spcl.data.decode import UPRIGHT, PixelRange, decode_image
+from spcl.data.masks import Reading, decode_mask
+from spcl.data.packed import Manifest, read_manifest
 from spcl.data.stl10 import decode_stl10
 from spcl.errors import UserError
 from spcl.files import check_format, read_json, write_json
@@ -38,25 +38,29 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True)
 class Files:
-    """Where a data set's files are today."""
+    """Where a data set's files are today, and how they are read."""
 
     layout: str
     images: Path
     masks: Path | None
+    split_folders: Sequence[str]
+    pixel_range: PixelRange | None
+    mask_reading: Reading
 
     @classmethod
-    def of(cls, task: Task, layout: str) -> "Files":
+    def of(cls, task: Task, layout: str, pixel_range: PixelRange | None) -> "Files":
+        given = task.options["source"]
         if made := task.inputs.get("source"):
             generated = (made / "masks").is_dir()
             images = made / ("images" if generated else "imagenette2" if layout == "folder" else "")
             masks = made / "masks" if generated else None
         else:
-            given = task.options["source"]
             images, masks = Path(given["folder"]), Path(given["masks"]) if given["masks"] else None
-        return cls(layout, find_stl10(images) if layout == "stl10" else images, masks)
+        images = find_stl10(images) if layout == "stl10" else images
+        return cls(layout, images, masks, given["split_folders"], pixel_range, task.settings.get("mask_reading", {}))
 
     def decode(self, data: bytes) -> tuple[np.ndarray, int]:
-        return (decode_stl10(data), UPRIGHT) if self.layout == "stl10" else decode_image(data)
+        return (decode_stl10(data), UPRIGHT) if self.layout == "stl10" else decode_image(data, self.pixel_range)
 
 
 def read_bytes(path: Path, offset: int = 0, length: int = -1) -> bytes:
@@ -69,8 +73,9 @@ def checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def write_index(folder: Path, layout: str, classes: list[str], splits: Mapping[str, list[Record]]) -> None:
-    write_json(folder / "index.json", {"format": FORMAT, "layout": layout, "classes": classes, **splits})
+def write_index(folder: Path, files: Files, classes: list[str], splits: Mapping[str, list[Record]]) -> None:
+    about = {"format": FORMAT, "layout": files.layout, "pixel_range": files.pixel_range, "classes": classes}
+    write_json(folder / "index.json", {**about, **splits})
 
 
 class Originals(Sequence[np.ndarray]):
@@ -98,7 +103,7 @@ class Originals(Sequence[np.ndarray]):
         record = self.records[row]
         assert self.files.masks and record.mask
         data = _read_unchanged(self.files.masks / record.mask, record.mask_checksum)
-        return decode_mask(data, record.height, record.width, record.orientation)
+        return decode_mask(data, record.height, record.width, record.orientation, self.files.mask_reading)
 
     def manifest(self) -> Manifest:
         return Manifest(
@@ -130,4 +135,10 @@ def open_originals(task: Task, split: str) -> Originals:
     path = task.inputs["index"] / "index.json"
     index = read_json(path)
     check_format(index["format"], FORMAT, path)
-    return Originals(Files.of(task, index["layout"]), index["classes"], [Record(*row) for row in index[split]])
+    records = [Record(*row) for row in index[split]]
+    if (pack := task.inputs.get(split)) and read_manifest(pack).paths != [record.path for record in records]:
+        raise UserError(
+            f"{pack} holds other images than the data set's split now has, so no mask would meet its image. "
+            "Give this study another store=FOLDER."
+        )
+    return Originals(Files.of(task, index["layout"], index.get("pixel_range")), index["classes"], records)

@@ -1,42 +1,71 @@
-"""The folder of --out, which may hold a user's own files. Only what an earlier run listed is ever replaced."""
+"""The folder of --out, which may hold a user's own files, and an earlier comparison."""
 
+import filecmp
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from spcl.errors import UserError
-from spcl.files import read_json, write_json
-from spcl.report.comparison import FILE
-from spcl.study.receipts import remove_files
+from spcl.files import read_json
+from spcl.study.folders import has_report
+from spcl.study.ownership import OwnFiles
+from spcl.study.paths import COMPARISON_FILE, COMPARISON_RECORDS, PREVIOUS
+from spcl.study.previous import prune_folders, retire
 
-LISTING = ".spcl-evaluate.json"
-ALWAYS_WRITTEN = (FILE, "report.html", "metrics.csv")
+ALWAYS_WRITTEN = (COMPARISON_FILE, "report.html", "metrics.csv")
 
 
 def require_free(out: Path, names: Iterable[str] = ALWAYS_WRITTEN) -> None:
-    ours = _listed(out)
-    if taken := [name for name in names if (out / name).exists() and name not in ours]:
-        raise UserError(f"{out} has a {taken[0]} that spcl evaluate did not write. Choose another folder for --out.")
+    unvouched = _unvouched(out)
+    _own_files(out).require_free(name for name in names if name not in unvouched)
+
+
+def require_no_class_hidden(out: Path, images: Path | None) -> None:
+    """Among a data set's images, a report's own sub-folders are passed over, so they must not be a user's."""
+    if images and out.resolve().is_relative_to(images.resolve()) and not has_report(out):
+        for name in ("figures", PREVIOUS):
+            if (out / name).exists():
+                raise UserError(
+                    f"{out / name} is among the images, and a report needs that name. Choose another --out."
+                )
 
 
 @contextmanager
 def replacing_report(out: Path) -> Iterator[Path]:
-    """Yield an empty folder of the same name, whose files take the earlier report's place if the block succeeds."""
+    """Yield an empty folder of the same name, whose files go into `out` if the block succeeds.
+
+    An earlier report moves to previous/, unless the new one has all of its results.
+    """
+    own = _own_files(out)
     with tempfile.TemporaryDirectory(prefix=".", dir=out) as scratch:
         draft = Path(scratch, out.resolve().name)
         yield draft
         names = sorted(path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file())
         require_free(out, names)
-        earlier = _listed(out)
-        write_json(out / LISTING, sorted({*earlier, *names}))  # whatever a kill now leaves is still known as ours
-        remove_files(out, earlier)
+        unvouched = _unvouched(out)
+        earlier = [*unvouched, *filter(own.is_ours, own.names())]
+        results = [name for name in earlier if name.startswith(("models/", "data/"))]
+        if unvouched or filecmp.cmpfiles(out, draft, results, shallow=False)[0] != results or set(earlier) - set(names):
+            retire(own, earlier, COMPARISON_FILE)
+            prune_folders(out, earlier)
         for name in names:
-            (out / name).parent.mkdir(parents=True, exist_ok=True)
-            (draft / name).replace(out / name)
-        write_json(out / LISTING, names)
+            with own.writing(name) as file:
+                shutil.copyfile(draft / name, file)
+        _listing(out).unlink(missing_ok=True)
 
 
-def _listed(out: Path) -> list[str]:
-    names = read_json(out / LISTING) if (out / LISTING).exists() else []
-    return [name for name in names if (out / name).resolve().is_relative_to(out.resolve())]
+def _own_files(out: Path) -> OwnFiles:
+    return OwnFiles(out, out / COMPARISON_RECORDS / "written")
+
+
+def _listing(out: Path) -> Path:
+    return out / f"{COMPARISON_RECORDS}.json"
+
+
+def _unvouched(out: Path) -> list[str]:
+    """The files that spcl 0.2 listed. It kept no record of their content, so they are moved and never replaced."""
+    names = read_json(_listing(out)) if _listing(out).exists() else []
+    inside = (name for name in names if (out / name).resolve().is_relative_to(out.resolve()))
+    return [name for name in inside if (out / name).exists() and not _own_files(out).is_recorded(name)]

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from spcl.errors import UserError
@@ -15,6 +16,7 @@ from spcl.study.outside import fingerprint_folders
 from spcl.study.paintings import Painting, choose_paintings
 from spcl.study.plan import LOCATION_KEYS
 from spcl.study.presets import check_paths
+from spcl.study.resplit import mark_resplit
 from spcl.study.settings import Settings
 from spcl.study.sources import Source, describe_source
 from spcl.study.supplies import SAMPLE_KEYS, VIEW_KEYS, Supplies, plan_ood
@@ -68,7 +70,9 @@ def check_keys(keys: Keys) -> None:
         raise UserError(f"spcl evaluate trains nothing, and has no use for {', '.join(unread)}. Leave it out.")
 
 
-def plan_comparison(models: Sequence[Model], readings: Sequence[Mapping[str, Any]], keys: Keys) -> Comparison:
+def plan_comparison(
+    models: Sequence[Model], readings: Sequence[Mapping[str, Any]], keys: Keys, out: Path
+) -> Comparison:
     """`readings` are the arguments with which `read_model` gave each of `models`."""
     of_cell = _data_of_cell(models, keys)
     keys, defaults = of_cell | keys, {"probe": "logistic", "threads": len(os.sched_getaffinity(0))}
@@ -77,6 +81,7 @@ def plan_comparison(models: Sequence[Model], readings: Sequence[Mapping[str, Any
     settings = to_settings(defaults | keys)
     check_paths(settings)
     source = _describe_images(settings, keys)
+    source = source and mark_resplit(source, settings, out)
     names = _choose_evaluations(settings, keys, source)
     paintings = choose_paintings(settings) if {"style", "smoothgrad"} & set(names) else []
     folders, entrants = fingerprint_folders(settings, remember=True), []
@@ -107,7 +112,9 @@ def _data_of_cell(models: Sequence[Model], keys: Keys) -> Keys:
     kind = trained.dataset["source"]["kind"]
     elsewhere = {key for other, names in LOCATION_KEYS.items() if other != kind for key in names}
     own = {key: trained.recipe.get(key) for key in (*DATA_KEYS, *SCORING_KEYS) if key not in elsewhere}
-    own = {key: value for key, value in own.items() if value is not None} | {"store": str(trained.weights().parents[1])}
+    own = {key: value for key, value in own.items() if value not in (None, [])} | {
+        "store": str(trained.weights().parents[1])
+    }
     return own | ({} if "images" in own else {"datasets": kind})
 
 

@@ -1,6 +1,7 @@
 """Carry out a comparison in this process, and write its folder."""
 
 import logging
+import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -9,19 +10,23 @@ from typing import Any
 from spcl.data.packed import Manifest, read_manifest
 from spcl.errors import UserError
 from spcl.evaluate.flattery import find_flattery
-from spcl.evaluate.folder import replacing_report, require_free
+from spcl.evaluate.folder import replacing_report, require_free, require_no_class_hidden
 from spcl.evaluate.models import read_model
 from spcl.evaluate.planning import READ_KEYS, Comparison, Entrant, check_keys, plan_comparison
 from spcl.files import write_json
-from spcl.report.comparison import FILE, FORMAT, ComparisonResults
+from spcl.report.comparison import FORMAT, ComparisonResults
 from spcl.report.grid import Table
 from spcl.report.write import write_comparison
 from spcl.scripts.entries import make_entry
 from spcl.scripts.publish_result import copy_result
 from spcl.study.folders import slug
+from spcl.study.jobs import Job
 from spcl.study.keys import Keys, lay_over_config, to_settings
 from spcl.study.orders import store_order
+from spcl.study.paths import COMPARISON_FILE
 from spcl.study.plan import upstream
+from spcl.study.registry import entry_names, identify, register, using
+from spcl.study.settings import Settings
 from spcl.study.store import Entry
 from spcl.study.supplies import VIEW_KEYS
 
@@ -42,19 +47,29 @@ def evaluate(typed: Sequence[str], given: Keys, out: Path, prefix: str | None = 
     models = [read_model(**reading) for reading in readings]
     if len({model.name for model in models}) < len(models):
         raise UserError("One model is named twice, or two cells have the same path from their study's name on.")
-    comparison = plan_comparison(models, readings, keys)
+    comparison = plan_comparison(models, readings, keys, out)
+    require_no_class_hidden(out, comparison.settings.images)
+    for note in comparison.source.notes if comparison.source else ():
+        print(note, flush=True)
     for entrant in comparison.entrants:
         print(f"{entrant.model.name}: {entrant.model.account}. It sees {entrant.settings.image_size} px.", flush=True)
     out.mkdir(parents=True, exist_ok=True)
-    _run_jobs(comparison)
-    with replacing_report(out) as draft:
-        return _write_folder(comparison, draft)
-
-
-def _run_jobs(comparison: Comparison) -> None:
-    """The inputs of all models come first, so that a fault in any shows before the long passes begin."""
-    settings, entrants = comparison.settings, comparison.entrants
+    store, entrants = comparison.settings.store, comparison.entrants
     jobs = upstream(job for each in entrants for job in (*each.samples.values(), *each.results.values()))
+    cells = [entrant.model.cell for entrant in entrants if entrant.model.cell]
+    entries = sorted({*entry_names(jobs.values()), *(name for cell in cells for name in cell.entries())})
+    cell_stores = {cell.weights().parents[1] for cell in cells}
+    with using(store, out, entries):
+        _run_jobs(jobs, comparison.settings)
+        with replacing_report(out) as draft:
+            tables = _write_folder(comparison, draft, {"id": identify(out) or uuid.uuid4().hex, "entries": entries})
+        for each in {store, *cell_stores}:
+            register(each, out)
+    return tables
+
+
+def _run_jobs(jobs: dict[str, Job], settings: Settings) -> None:
+    """The inputs of all models come first, so that a fault in any shows before the long passes begin."""
     slow_inputs = upstream(job for job in jobs.values() if job.stage in ("stylise_images", "collect_samples"))
     checks = upstream(job for job in jobs.values() if job.stage in ("download", "pack_ood", "make_cues"))
     for job in (checks | slow_inputs | jobs).values():
@@ -64,7 +79,7 @@ def _run_jobs(comparison: Comparison) -> None:
         make_entry(store_order(job, settings.store), settings.threads, None)
 
 
-def _write_folder(comparison: Comparison, out: Path) -> dict[str, Table]:
+def _write_folder(comparison: Comparison, out: Path, for_cleaning: dict[str, Any]) -> dict[str, Table]:
     store, source = comparison.settings.store, comparison.source
     models = list(_describe_models(comparison))
     for entrant, model in zip(comparison.entrants, models, strict=True):
@@ -82,8 +97,9 @@ def _write_folder(comparison: Comparison, out: Path) -> dict[str, Table]:
         "paintings": comparison.paintings,
         "samples": list(shown.samples),
         "models": models,
+        **for_cleaning,
     }
-    write_json(out / FILE, saved)
+    write_json(out / COMPARISON_FILE, saved)
     return write_comparison(ComparisonResults(out))
 
 

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from spcl.files import check_format, read_json
+from spcl.files import printable, read_versioned
 from spcl.report.results import STYLE_SHARE, Results
 from spcl.study.cells import Cell, data_result
 from spcl.study.exhibits import Contents, Row, exhibits_of_scores
+from spcl.study.paths import COMPARISON_FILE
 
 FORMAT = 1
-FILE = "evaluation.json"
 NO_IMAGES = "ood"  # the data set's name when only the benchmark is scored
 
 
@@ -18,8 +18,7 @@ class ComparisonResults(Results):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        self.saved = saved = read_json(folder / FILE)
-        check_format(saved["format"], FORMAT, folder / FILE)
+        self.saved = saved = printable(read_versioned(folder / COMPARISON_FILE, FORMAT))
         dataset = saved["source"]["name"] if saved["source"] else NO_IMAGES
         self.datasets = {dataset: {"source": saved["source"], "recipe": saved["recipe"]}} if saved["source"] else {}
         self.models: dict[str, dict[str, Any]] = {model["folder"]: model for model in saved["models"]}

@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
+from spcl.files import printable
 from spcl.report.claims import MATCH_MARGIN, judge_claims
 from spcl.report.comparison import ComparisonResults
 from spcl.report.formats import beside_published
@@ -68,7 +69,7 @@ def _render(template: str, results: Results, parts: Parts, **context: Any) -> st
     environment.filters["beside_published"] = beside_published
     environment.tests["value"] = lambda value: isinstance(value, Value)
     return environment.get_template(f"{template}.html.jinja").render(
-        name=results.folder.absolute().name,
+        name=printable(results.folder.absolute().name),
         saved=results.saved,
         exhibits={name: _show(results, name, table) for name, table in parts.items()},
         datasets=list(_datasets(results)),

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from spcl.files import read_csv
+from spcl.files import printable, read_csv
 from spcl.study.cells import TRAINING, Cell
 from spcl.study.exhibits import Exhibit, Row
 from spcl.study.flattery import COMPOSITES, trained_on_our_composites
-from spcl.study.memory import require_study, saved_cells
 from spcl.study.methods import UNTRAINED, describe
 from spcl.study.planner import SPCL_EXTRAS
+from spcl.study.saved import require_study, saved_cells
 from spcl.study.state import read_result
 
 Result = dict[str, Any]
@@ -62,7 +62,7 @@ class Results:
     def read(self, path: str) -> Result | None:
         """Each file is read once, so all that is written agrees even while a run adds results."""
         if path not in self._read:
-            self._read[path] = read_result(self.file(path))
+            self._read[path] = printable(read_result(self.file(path)))
         return self._read[path]
 
     def planned(self, row: Row, name: str) -> list[Cell]:
@@ -111,7 +111,7 @@ class StudyResults(Results):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        self.saved = require_study(folder.name)
+        self.saved = printable(require_study(folder.name))
         self.cells, self.datasets = saved_cells(self.saved), self.saved["datasets"]
         each = (Exhibit(**saved | {"rows": list(map(tuple, saved["rows"]))}) for saved in self.saved["exhibits"])
         self.exhibits = {exhibit.name: exhibit for exhibit in each}

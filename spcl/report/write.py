@@ -1,7 +1,9 @@
 """Write an exhibit's files, and a receipt of the results that went into them."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
+from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -15,7 +17,9 @@ from spcl.report.page import comparison_page, study_page
 from spcl.report.results import Results, StudyResults
 from spcl.study.exhibits import Exhibit
 from spcl.study.receipts import exhibit_receipt, write_receipt
+from spcl.study.study_files import StudyFiles
 
+Writing = Callable[[str], AbstractContextManager[Path]]  # from a file's name, to where its content goes
 METRIC_COLUMNS = ("dataset", "method", "epochs", "seed", "evaluation", "metric", "value")
 TABLES: dict[str, Callable[[Results, Exhibit], Table]] = {
     form.__name__: form
@@ -41,44 +45,59 @@ FIGURES: dict[str, Callable[[Results, Exhibit], Figure]] = {
 }
 
 
-def write_exhibit(study: StudyResults, name: str) -> Table | None:
+def write_exhibit(study: StudyResults, name: str) -> None:
+    files = StudyFiles(study.folder)
+    parts = {part: each.files for part, each in study.exhibits.items() if name in (part, "report")}
+    files.require_free(parts)
+    files.keep_unvouched(parts)
+    _write_with_receipt(study, name, files.own.writing)
+
+
+def _write_with_receipt(study: StudyResults, name: str, writing: Writing) -> Table | None:
     exhibit, table = study.exhibits[name], None
     # The receipt lists its results before any file shows them, so that a later run can take those files out,
     # and it vouches for the files only once they are all written.
     receipt = exhibit_receipt(exhibit, study.read)
     write_receipt(study.folder, name, receipt | {"definition": None})
     if name == "report":
-        parts = {part: write_exhibit(study, part) for part in study.exhibits if part != name}
-        _write_page(study, study_page(study, parts))
+        parts = {part: _write_with_receipt(study, part, writing) for part in study.exhibits if part != name}
+        _write_page(study, study_page(study, parts), writing)
     else:
-        table = _write_files(study, exhibit)
+        table = _write_files(study, exhibit, writing)
     write_receipt(study.folder, name, receipt)
     return table
 
 
 def write_comparison(results: ComparisonResults) -> dict[str, Table]:
-    """Returns its tables, by name."""
-    parts = {name: _write_files(results, exhibit) for name, exhibit in results.exhibits.items()}
-    _write_page(results, comparison_page(results, parts))
+    """Into a folder that has no report yet. Returns its tables, by name."""
+
+    def writing(name: str) -> AbstractContextManager[Path]:
+        return replacing(results.folder / name)
+
+    parts = {name: _write_files(results, exhibit, writing) for name, exhibit in results.exhibits.items()}
+    _write_page(results, comparison_page(results, parts), writing)
     return {name: table for name, table in parts.items() if table}
 
 
-def _write_page(results: Results, page: str) -> None:
-    write_csv(results.folder / "metrics.csv", results.metrics(), METRIC_COLUMNS)
-    write_text(results.folder / "report.html", page)
+def _write_page(results: Results, page: str, writing: Writing) -> None:
+    with writing("metrics.csv") as metrics, writing("report.html") as report:
+        write_csv(metrics, results.metrics(), METRIC_COLUMNS)
+        write_text(report, page)
 
 
-def _write_files(results: Results, exhibit: Exhibit) -> Table | None:
-    paths = [results.folder / file for file in exhibit.files]
+def _write_files(results: Results, exhibit: Exhibit, writing: Writing) -> Table | None:
     if exhibit.name.startswith("tables/"):
         table = TABLES[exhibit.form](results, exhibit)
-        write_csv(paths[0], formats.as_records(table), table.columns[:1])
-        write_text(paths[1], formats.as_markdown(table))
-        write_text(paths[2], formats.as_latex(table))
+        csv, markdown, latex = exhibit.files
+        with writing(csv) as scratch:
+            write_csv(scratch, formats.as_records(table), table.columns[:1])
+        for name, form in ((markdown, formats.as_markdown), (latex, formats.as_latex)):
+            with writing(name) as scratch:
+                write_text(scratch, form(table))
         return table
     with matplotlib.rc_context(STYLE):
         figure = FIGURES[exhibit.form](results, exhibit)
-        for path in paths:
-            with replacing(path) as scratch:
+        for name in exhibit.files:
+            with writing(name) as scratch:
                 figure.savefig(scratch)
     return None

@@ -15,7 +15,7 @@ from spcl.errors import UserError
 from spcl.files import write_text
 from spcl.scripts.provenance import describe_machine
 from spcl.study.jobs import STAGE_VERSIONS, Task
-from spcl.study.store import RECORD, Entry
+from spcl.study.store import Entry
 
 log = logging.getLogger(__name__)
 
@@ -47,13 +47,14 @@ def _make(entry: Entry, order: dict[str, Any], inputs: dict[str, Entry], threads
     stamps = {role: records[role]["stamp"] for role in order["needs"]}
     made = entry.record()
     if made and made["input_stamps"] == stamps and made["id"] != order["replaces"]:
-        return False
+        if entry.is_whole():
+            return False
+        log.warning("%s has lost a file or a part of one, and is made again", entry.folder)
     if order["version"] != STAGE_VERSIONS[entry.stage]:
         raise UserError("spcl was upgraded while this job waited. Start the run again.")
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = str(threads)
-    (entry.partial / RECORD).unlink(missing_ok=True)  # left by a kill in the instant before the rename
-    entry.partial.mkdir(exist_ok=True)
+    entry.begin(order["label"])
     options = {"device": "cpu", **order["options"], "threads": threads}
     task = Task(order["settings"], options, {role: other.folder for role, other in inputs.items()}, entry.partial)
     script = import_module(f"spcl.scripts.{entry.stage}")

@@ -18,8 +18,8 @@ from spcl.objectives.prototypes import Prototypes, from_clustering
 from spcl.randomness import generator
 from spcl.study.jobs import Task
 from spcl.study.settings import Settings
-from spcl.study.store import read_record
-from spcl.training.checkpoints import STATE, load_assignments, load_checkpoint, under
+from spcl.study.store import STATE, read_record
+from spcl.training.checkpoints import load_assignments, load_checkpoint, under
 from spcl.training.clustering import Clusterer
 from spcl.training.prototype_sources import SOURCES
 

@@ -39,14 +39,14 @@ def embed(cell: Path, images: Path, file: Path, pairs: Sequence[str], replace: b
     """Returns the features' shape."""
     _check_target(file, ".npz", replace)
     keys = parse_pairs(pairs)
-    if unread := [key for key in keys if key not in ("device", "threads")]:
-        raise UserError(f"spcl embed takes device= and threads=, and not {', '.join(unread)}.")
+    if unread := [key for key in keys if key not in ("device", "threads", "pixel_range")]:
+        raise UserError(f"spcl embed takes device=, threads= and pixel_range=, and not {', '.join(unread)}.")
     settings, encoder = to_settings({"threads": len(os.sched_getaffinity(0))} | keys), load_encoder(cell)
     require_folder(images.absolute(), "IMAGES")
     if not (paths := list_images(images)):
         raise UserError(f"{images} holds no images. Name the folder that does.")
     encoder.backbone.to(claim_device(settings.device, settings.threads))
-    features = encoder.embed([images / path for path in paths])
+    features = encoder.embed([images / path for path in paths], settings.pixel_range)
     with replacing(file) as scratch:
         np.savez(scratch, features=features, paths=np.array(paths))
     return features.shape

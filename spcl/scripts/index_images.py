@@ -8,14 +8,16 @@ from spcl.study.jobs import Task
 
 
 def run(task: Task) -> dict[str, Any]:
-    files = Files.of(task, task.settings["layout"])
+    ranges = [reading.get("pixel_range") for reading in task.settings.get("readings", {}).values()]
+    files = Files.of(task, task.settings["layout"], next(filter(None, ranges), None))
     index = build_index(files, task.settings, task.options["threads"])
-    write_index(task.out, files.layout, index.classes, {"train": index.train, "val": index.val})
+    write_index(task.out, files, index.classes, {"train": index.train, "val": index.val})
     return {
         "classes": index.classes,
         "train": len(index.train),
         "val": len(index.val),
         "split": describe_split(task.settings, bool(index.classes)),
         "skipped": index.skipped,
+        "unscored": index.unscored,
         "duplicates": [list(pair) for pair in index.duplicates],
     }

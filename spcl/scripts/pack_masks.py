@@ -37,5 +37,6 @@ def _from_folder(task: Task, split: str, size: int) -> Iterator[np.ndarray]:
     originals = open_originals(task, split)
     rows, threads = range(len(originals)), task.options["threads"]
     if split == "val":
-        originals.records = with_held_out_masks(originals.files, originals.records, task.settings, threads)
+        fingerprints = {part: task.settings[part] for part in ("masks", "val_masks") if part in task.settings}
+        originals.records = with_held_out_masks(originals.files, originals.records, fingerprints, threads)
     return map_in_order(lambda row: resize(originals.mask(row), size, size), rows, threads, "Packing masks")

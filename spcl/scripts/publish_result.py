@@ -4,34 +4,49 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from spcl.files import replacing, write_json
+from spcl.files import write_json
 from spcl.study import receipts
 from spcl.study.cells import parse_cell
 from spcl.study.settings import KEYS
-from spcl.study.state import RESULT_FORMAT
+from spcl.study.state import RESULT_FORMAT, read_result
 from spcl.study.store import Entry
+from spcl.study.study_files import StudyFiles
 
 
 def run(order: dict[str, Any]) -> None:
-    entry, folder = Entry(Path(order["store"]), order["stage"], order["key"]), Path(order["folder"])
-    found, identity = parse_cell(order["path"]), receipts.identify(_describe(entry))
-    receipts.remove_exhibits(folder, lambda path, shown: path == order["path"] and shown != identity)
-    copy_result(entry, folder / order["path"], **({"cell": found[0]._asdict()} if found else {}))
-    receipts.write_receipt(folder, order["path"], entry.key)
+    """A result that is already there gets only the files that it lacks. Any other in its place moves to previous/."""
+    entry, path = Entry(Path(order["store"]), order["stage"], order["key"]), order["path"]
+    study = StudyFiles(Path(order["folder"]))
+    there, found = read_result(study.folder / path), parse_cell(path)
+    if there and there["key"] == entry.key and entry.record() is None:
+        return
+    result = _describe(entry, **({"cell": found[0]._asdict()} if found else {}))
+    if there != result:
+        study.require_free({}, [path])
+        identity = receipts.identify(result)
+        study.retire_results([path], lambda shown, shown_identity: shown == path and shown_identity != identity)
+    for file in entry.folder.glob("result.*"):
+        if not (study.folder / (name := path.removesuffix(".json") + file.suffix)).exists():
+            study.copy_in(name, file)
+    if there != result:
+        with study.own.writing(path) as scratch:
+            write_json(scratch, result)
+    receipts.write_receipt(study.folder, path, entry.key)
 
 
 def copy_result(entry: Entry, target: Path, **whose: Any) -> None:
-    """The JSON comes last, since it is what says that the result is there."""
+    """Into a folder that has no such result yet."""
+    write_json(target, _describe(entry, **whose))
     for file in entry.folder.glob("result.*"):
-        with replacing(target.with_suffix(file.suffix)) as scratch:
-            shutil.copyfile(file, scratch)
-    write_json(target, {"format": RESULT_FORMAT, **whose, **_describe(entry)})
+        shutil.copyfile(file, target.with_suffix(file.suffix))
 
 
-def _describe(entry: Entry) -> dict[str, Any]:
+def _describe(entry: Entry, **whose: Any) -> dict[str, Any]:
     record = entry.require()
     jobs, details = record["jobs"], dict(record["summary"])
     return {
+        "format": RESULT_FORMAT,
+        **whose,
         "key": entry.key,
         "metrics": details.pop("metrics", {}),
         "details": details,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from spcl.devices import claim_device
@@ -13,6 +14,7 @@ from spcl.study.downloads import plan_download
 from spcl.study.keys import lay_over_config, parse_pairs, to_settings
 from spcl.study.orders import store_order
 from spcl.study.presets import check_paths
+from spcl.study.registry import entry_names, using
 from spcl.study.store import Entry
 
 
@@ -22,10 +24,15 @@ def write_folder(source: Path, destination: Path, backend: str, pairs: Sequence[
     settings = to_settings(lay_over_config(parse_pairs(pairs)))
     check_paths(settings)
     plan_targets(source, destination)  # refuse a bad folder before any download
-    weights = None
-    if backend != "grabcut":
-        job = plan_download(backend, settings.tracer_weights if backend == "tracer" else None)
-        make_entry(store_order(job, settings.store), 1, None)
-        weights = Entry(settings.store, job.stage, job.key).folder
-    device = claim_device(settings.device, min(settings.threads, os.cpu_count() or 1))
-    return write_silhouettes(source, destination, backend, weights, device)
+    job = (
+        None
+        if backend == "grabcut"
+        else plan_download(backend, settings.tracer_weights if backend == "tracer" else None)
+    )
+    with ExitStack() as held:
+        if job:
+            held.enter_context(using(settings.store, destination, entry_names([job])))
+            make_entry(store_order(job, settings.store), 1, None)
+        weights = Entry(settings.store, job.stage, job.key).folder if job else None
+        device = claim_device(settings.device, min(settings.threads, os.cpu_count() or 1))
+        return write_silhouettes(source, destination, backend, weights, device, settings.pixel_range)

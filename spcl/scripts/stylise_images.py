@@ -50,7 +50,7 @@ def read_painting(task: Task) -> np.ndarray:
     path = Path(task.options["painting_path"])
     if not path.is_file() or digest_files(path.parent, [path.name])[path.name] != source["digest"]:
         raise UserError(f"{path} has changed or gone since this run was planned. Run again to plan afresh.")
-    return read_image(path)
+    return read_image(path, source.get("pixel_range"))
 
 
 def fitted_painter(task: Task, painting: np.ndarray, device: torch.device) -> Painter:

@@ -1,6 +1,7 @@
 """Silhouettes for a folder of images, as PNG files that `masks=` and other programs can read."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image
 
 from spcl.data.decode import read_image
 from spcl.data.masks import count_degenerate
+from spcl.data.ranges import range_of_files
 from spcl.errors import UserError
 from spcl.files import replacing
 from spcl.progress import progress
@@ -17,7 +19,12 @@ from spcl.study.folders import list_images
 
 
 def write_silhouettes(
-    source: Path, destination: Path, backend: str, weights: Path | None, device: torch.device
+    source: Path,
+    destination: Path,
+    backend: str,
+    weights: Path | None,
+    device: torch.device,
+    pixel_range: Sequence[float] = (),
 ) -> dict[str, int]:
     """Write one PNG an image, at the same relative path and size. Returns counts: images, blank, full.
 
@@ -26,7 +33,8 @@ def write_silhouettes(
     targets = plan_targets(source, destination)
     # Files that exist come first, so that a refusal comes before any writing.
     images = sorted(targets, key=lambda image: not targets[image].exists())
-    masks = stream_masks(load_backend(backend, weights, device), map(read_image, images))
+    chosen = range_of_files(images, pixel_range)
+    masks = stream_masks(load_backend(backend, weights, device), (read_image(image, chosen) for image in images))
     counts: Counter[str] = Counter()
     for image, mask in zip(images, progress(masks, "silhouettes", len(images)), strict=True):
         save_mask(mask, targets[image])

@@ -12,8 +12,8 @@ from pathlib import Path
 from spcl.errors import UserError
 from spcl.study.cells import TRAINING, parse_cell
 from spcl.study.keys import parse_pairs, read_keys
-from spcl.study.memory import require_study, saved_cells
 from spcl.study.paths import RESULTS, ROOT
+from spcl.study.saved import require_study, saved_cells
 from spcl.study.settings import KEYS
 from spcl.study.targets import split_target
 from spcl.study.workflow import COMMAND_VARIABLE
@@ -21,6 +21,7 @@ from spcl.study.workflow import COMMAND_VARIABLE
 # Snakemake's flags that take NAME=VALUE, and those that say how much to run at once.
 PAIR_FLAGS = ("--set-", "--res", "--default-res", "--group", "--batch")
 CAPACITY_FLAGS = ("-c", "--cores", "-j", "--jobs")
+ROWS_OF_A_RESULT = rf"^({RESULTS}/[^/]+/(?:cells|data)/.+)\.(?:csv|npz)$"  # they are made with its JSON
 SLURM_PROFILE = ROOT / "workflow" / "profiles" / "slurm"
 
 
@@ -36,6 +37,7 @@ def snakemake_command(arguments: Sequence[str], retrain: Sequence[str]) -> tuple
     keys = {key: value for path in options.configfile for key, value in read_keys(path).items()} | parse_pairs(pairs)
     folder = options.directory.absolute()
     cells, targets = ([os.path.relpath(folder / path, folder) for path in paths] for paths in (retrain, targets))
+    targets = [re.sub(ROWS_OF_A_RESULT, r"\1.json", target) for target in targets]
     targets += [path for cell in cells for path in _results_of(cell, folder)]
     if options.profile:
         flags += ["--profile", str(SLURM_PROFILE) if options.profile == "slurm" else options.profile]

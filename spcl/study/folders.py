@@ -1,6 +1,7 @@
 """Find the images in a folder, and name files by their content."""
 
 import hashlib
+import mimetypes
 import os
 import re
 import time
@@ -10,7 +11,8 @@ from pathlib import Path
 
 from spcl.errors import UserError, nearest
 from spcl.files import read_json, write_json
-from spcl.study.jobs import digest
+from spcl.study.jobs import KEY_PATTERN, STAGE_VERSIONS, digest
+from spcl.study.paths import PREVIOUS, REPORT_MARKS, RESULTS
 
 # HEIC does not decode. It is listed so that a phone's photographs are reported, not passed over.
 IMAGE_SUFFIXES = (
@@ -48,7 +50,7 @@ def slug(name: str) -> str:
 
 
 def list_images(folder: Path) -> list[str]:
-    """Sorted relative paths. Hidden files and other junk are skipped, and symbolic links followed."""
+    """Sorted relative paths. Junk and spcl's own pictures are skipped, and symbolic links followed."""
     try:
         return sorted(_walk(str(folder), "", frozenset()))
     except OSError as error:
@@ -59,14 +61,49 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
     real = os.path.realpath(folder)
     if any(Path(ancestor).is_relative_to(real) for ancestor in ancestors):
         return  # a link back up the tree
-    with os.scandir(folder) as scan:
-        entries = [entry for entry in scan if entry.name[0] != "." and entry.name not in JUNK_FOLDERS]
-    for entry in entries:
-        is_link = entry.is_symlink()  # kept even if broken, so that it is reported
+    for entry in _entries(folder):
+        is_link = entry.is_symlink()
         if os.path.isdir(entry) if is_link else entry.is_dir():  # noqa: PTH112
             yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
-        elif entry.name.lower().endswith(IMAGE_SUFFIXES) and (is_link or entry.is_file()):
-            yield prefix + entry.name
+        elif entry.name.lower().endswith(IMAGE_SUFFIXES):
+            if is_link or entry.is_file():  # a broken link is kept, so that it is reported with other bad files
+                yield prefix + entry.name
+        elif is_link and not os.path.exists(entry) and not mimetypes.guess_type(entry.name)[0]:  # noqa: PTH110
+            raise UserError(
+                f"{entry.path} links to {Path(entry).readlink()}, which cannot be reached, and may hold images. "
+                "Mount its disk, or remove the link."
+            )
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    """All but junk, a report's figures and a store's entries, which may well lie among a user's images."""
+    with os.scandir(folder) as scan:
+        entries = list(scan)
+    skipped = set(JUNK_FOLDERS)
+    if any(entry.name in REPORT_MARKS for entry in entries):
+        skipped |= {"figures", PREVIOUS}
+    if Path(folder).name in STAGE_VERSIONS:
+        skipped |= {entry.name for entry in entries if re.match(KEY_PATTERN, entry.name)}
+    return [entry for entry in entries if entry.name[0] != "." and entry.name not in skipped]
+
+
+def empty_folders(root: Path, prefix: str) -> list[str]:
+    """Those in `root / prefix` that hold no image and are not spcl's own, by their paths from `root`."""
+
+    def is_empty(folder: os.DirEntry[str]) -> bool:
+        names = (name for _, folders, files in os.walk(folder, followlinks=True) for name in files + folders)
+        return not any(
+            name.lower().endswith(IMAGE_SUFFIXES) or name in REPORT_MARKS or re.match(KEY_PATTERN, name)
+            for name in names
+        )
+
+    entries = _entries(str(root / prefix)) if (root / prefix).is_dir() else []
+    own = (RESULTS.name, "store", *(("data", "models", "tables") if has_report(root / prefix) else ()))
+    return [prefix + entry.name for entry in entries if entry.name not in own and entry.is_dir() and is_empty(entry)]
+
+
+def has_report(folder: Path) -> bool:
+    return any((folder / mark).exists() for mark in REPORT_MARKS)
 
 
 def digest_file(path: Path | str, algorithm: str = "sha256") -> str:

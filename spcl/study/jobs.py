@@ -34,6 +34,7 @@ STAGE_VERSIONS = {
     "evaluate_prototypes": 1,
     "evaluate_fusion": 1,
 }
+KEY_PATTERN = "[0-9a-f]" * 20  # as a glob or a regular expression
 
 
 def digest(value: Any) -> str:

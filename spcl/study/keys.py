@@ -51,7 +51,11 @@ def parse_pairs(pairs: Iterable[str]) -> Keys:
 def lay_over_config(given: Keys) -> Keys:
     """`given` over config.yaml. An empty value unsets a key."""
     configured = read_keys(config_file()) if config_file().exists() else {}
-    return {name: value for name, value in (configured | given).items() if value not in UNSET}
+    return without_unset(configured | given)
+
+
+def without_unset(keys: Keys) -> Keys:
+    return {name: value for name, value in keys.items() if value not in UNSET}
 
 
 def to_settings(keys: Mapping[str, Any]) -> Settings:

@@ -14,6 +14,7 @@ from spcl.study.paths import JOBS
 from spcl.study.targets import Wanted
 
 Order = dict[str, Any]
+UPDATE = ("update_study", "study")  # the rule and the name of that order
 
 
 def order_file(folder: Path, rule: str, name: str) -> Path:
@@ -27,6 +28,10 @@ def job_name(job: Job) -> str:
 def marker_file(folder: Path, job: Job) -> Path:
     """What Snakemake takes for the job's output."""
     return order_file(folder, job.stage, job_name(job)).with_suffix(".done")
+
+
+def update_marker(folder: Path) -> Path:
+    return order_file(folder, *UPDATE).with_suffix(".done")
 
 
 def store_order(job: Job, store: Path, replaces: str | None = None) -> Order:
@@ -43,10 +48,19 @@ def store_order(job: Job, store: Path, replaces: str | None = None) -> Order:
 
 
 def draw_up_orders(
-    work: Wanted, jobs: Mapping[str, Job], results: Collection[str], replaced: Mapping[str, str]
+    work: Wanted,
+    jobs: Mapping[str, Job],
+    results: Collection[str],
+    replaced: Mapping[str, str | None],
+    update: Order | None,
+    checks: Iterable[Job],
 ) -> Iterator[tuple[tuple[str, str], Order]]:
-    """Orders by rule and name, inputs first, given the `jobs` and `results` that are left."""
+    """Orders by rule and name, inputs first, given the `jobs` and `results` that are left.
+
+    An `update` of the study waits for the `checks`, and all that writes into the study waits for it.
+    """
     plan, folder = work.plan, work.plan.folder
+    updated = [str(update_marker(folder))] if update else []
 
     def markers(inputs: Iterable[Job]) -> list[str]:
         return sorted({str(marker_file(folder, jobs[job.key])) for job in inputs if job.key in jobs})
@@ -60,12 +74,14 @@ def draw_up_orders(
             last_evaluation[encoder.key] = job
         order = store_order(job, plan.store, replaced.get(job.key))
         yield (job.stage, job_name(job)), order | {"waits_for": markers(waits_for)}
+    if update:
+        yield UPDATE, update | {"waits_for": markers(checks)}
     for path in work.wanted_results:
         job = plan.results[path]
         order = {"script": "publish_result", "store": str(plan.store), "stage": job.stage, "key": job.key}
         order |= {"folder": str(folder), "path": path}
-        yield ("publish_result", path.removesuffix(".json")), order | {"waits_for": markers([job])}
+        yield ("publish_result", path.removesuffix(".json")), order | {"waits_for": markers([job]) + updated}
     for exhibit in work.wanted_exhibits:
         left = [str(folder / path) for path in exhibit.results if path in results]
-        order = {"script": "write_exhibit", "folder": str(folder), "name": exhibit.name, "waits_for": left}
+        order = {"script": "write_exhibit", "folder": str(folder), "name": exhibit.name, "waits_for": left + updated}
         yield ("write_exhibit", exhibit.name), order

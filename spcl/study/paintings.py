@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spcl.errors import UserError
 from spcl.study.downloads import catalogue
@@ -16,7 +16,7 @@ STYLE_ROLE = "style:"  # and a painting's name: a job's input that is a styled s
 
 class Painting(NamedTuple):
     name: str  # letters, digits and underscores, since it becomes part of a metric's name
-    identity: dict[str, str]
+    identity: dict[str, Any]
     path: str | None = None
 
 
@@ -29,6 +29,9 @@ def choose_paintings(settings: Settings) -> list[Painting]:
 
 
 def _own_paintings(folder: Path) -> list[Painting]:
+    from spcl.data.decode import read_image  # planning with the usual paintings needs no NumPy
+    from spcl.data.ranges import range_of_files
+
     require_folder(folder, "styles")
     files = list_images(folder)
     if not 1 <= len(files) <= MOST_PAINTINGS:
@@ -39,5 +42,8 @@ def _own_paintings(folder: Path) -> list[Painting]:
     for file, content in digest_files(folder, files).items():
         name = re.sub(r"[^a-z0-9]+", "_", in_ascii(Path(file).stem))[:40].strip("_") or "painting"
         name += f"_{len(paintings) + 1}" * (name in paintings)
-        paintings[name] = Painting(name, {"digest": content}, str(folder / file))
+        pixel_range = range_of_files([folder / file])
+        read_image(folder / file, pixel_range)  # a bad one stops the run before any result leaves
+        identity = {"digest": content} | ({"pixel_range": list(pixel_range)} if pixel_range else {})
+        paintings[name] = Painting(name, identity, str(folder / file))
     return list(paintings.values())

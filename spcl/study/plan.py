@@ -8,6 +8,8 @@ from pathlib import Path
 
 from spcl.errors import UserError, suggest
 from spcl.study.cells import TRAINING, Cell, data_result
+from spcl.study.dataset_names import choose_name, known_datasets
+from spcl.study.folders import slug
 from spcl.study.jobs import Job
 from spcl.study.keys import Keys, to_settings
 from spcl.study.methods import phases_of
@@ -16,12 +18,13 @@ from spcl.study.paintings import Painting, choose_paintings
 from spcl.study.paths import RESULTS
 from spcl.study.planner import SPCL_EXTRAS, Planner
 from spcl.study.presets import OWN_IMAGES, Request, check_paths, check_recipe
+from spcl.study.resplit import mark_resplit
 from spcl.study.settings import KEYS, Settings
 from spcl.study.sources import Source, describe_source
 
-# Keys that say where a data set is. A study remembers them for each, so tomorrow's run need not repeat them.
+# Keys that say where a data set is and how to read it. A study remembers them for each of its data sets.
 LOCATION_KEYS = {
-    OWN_IMAGES: ("images", "masks"),
+    OWN_IMAGES: ("images", "masks", "split_folders", "pixel_range", "mask_object"),
     "imagenet100": ("imagenet", "imagenet_classes", "imagenet_split"),
     "imagenette": ("imagenette",),
     "stl10": ("stl10",),
@@ -75,8 +78,6 @@ class Plan:
         )
         kinds = dict.fromkeys(kind for kinds, _ in grids for kind in kinds)
         names = {kind: plan.add_dataset(kind, request.keys) for kind in kinds}
-        if len(plan.datasets) < len(names):
-            raise UserError(f"Your folder and a built-in data set are both named {names[OWN_IMAGES]}. Give one.")
         for chosen, grid in grids:
             for kind, method in product(chosen, grid.methods):
                 plan.check_method(names[kind], method)
@@ -86,13 +87,16 @@ class Plan:
             plan._require_ood()
         return plan
 
-    def add_dataset(self, kind: str, keys: Keys, source: Source | None = None) -> str:
-        """Add a data set, located by `keys`. It is read from disk unless its `source` is remembered."""
+    def add_dataset(self, kind: str, keys: Keys, name: str | None = None, source: Source | None = None) -> str:
+        """Add a data set, located by `keys`, and return its name. It is read unless its `source` is remembered."""
         location = {key: keys[key] for key in LOCATION_KEYS[kind] if key in keys}
         placing = {*LOCATION_KEYS[OWN_IMAGES], *LOCATION_KEYS[kind]}
         others = {key: value for key, value in self.request.keys.items() if key not in placing}
         request = Request(others | location | {"preset": self.request.preset})
-        source = source or describe_source(None if kind == OWN_IMAGES else kind, request.recipe(kind), self.remember)
+        if source is None:
+            source = describe_source(None if kind == OWN_IMAGES else kind, request.recipe(kind), self.remember)
+            source = mark_resplit(source, request.recipe(kind), self.folder)
+            source = replace(source, name=name or choose_name(source, known_datasets(self.folder), self.datasets))
         dataset = self.datasets[source.name] = Dataset(source, location, request)
         recipes = {cell.method: dataset.recipe_for(cell.method) for cell in self.cells if cell.dataset == source.name}
         self._planners[source.name] = Planner(source, dataset.recipe, self.paintings, self.folders, recipes)
@@ -166,6 +170,8 @@ class Plan:
     def _notes_on(self, name: str) -> Iterator[str]:
         dataset, planner = self.datasets[name], self.planner(name)
         source, recipe = dataset.source, dataset.recipe
+        if source.kind == OWN_IMAGES and slug(Path(str(source.folder)).name) != name:
+            yield f"this is the study's name for {source.folder}."
         yield from source.notes
         for method in ("", *planner.recipes):
             scaled = dataset.scaled_for(method)

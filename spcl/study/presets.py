@@ -19,6 +19,7 @@ from spcl.study.settings import Settings
 MOST_CELLS = 10_000
 OWN_IMAGES = "folder"  # the kind of data set that `images=` gives
 LEAST_STEPS_PER_EPOCH = 4
+MOST_QUEUE_NUMBERS = 2**29  # in the queue, or in a batch's similarities to it
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class Request:
     """What a user asked for."""
 
     keys: Keys
+    remembered: Keys | None = None  # what the study saves, if some of `keys` hold for this run alone
+
+    @property
+    def remembered_keys(self) -> Keys:
+        return self.keys if self.remembered is None else self.remembered
 
     @cached_property
     def preset(self) -> str:
@@ -111,6 +117,11 @@ def check_recipe(settings: Settings, kind: str, method: str, labelled: bool = Tr
     if batch_size % groups or batch_size < 2 * groups:
         faults.append(
             f"batch_size={batch_size} must be a multiple of batch_norm_groups={groups}, and twice it or more."
+        )
+    if (numbers := settings.queue_size * max(settings.embedding_size, batch_size)) > MOST_QUEUE_NUMBERS:
+        faults.append(
+            f"queue_size={settings.queue_size} would take {4 * numbers / 1e9:.0f} GB several times over, with this "
+            "embedding_size and batch_size. Lower it: MoCo's largest is 65536."
         )
     if groups % gpus:
         faults.append(f"gpus={gpus} must divide batch_norm_groups={groups}, so that each GPU takes whole groups.")

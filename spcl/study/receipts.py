@@ -1,6 +1,6 @@
 """Receipts say what each of a study's files was written from, so that none outlives its numbers."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -35,31 +35,25 @@ def exhibit_receipt(exhibit: exhibits.Exhibit, read: Callable[[str], Result | No
     }
 
 
-def remove_result(folder: Path, path: str) -> None:
-    _file(folder, path).unlink(missing_ok=True)
-    remove_files(folder, [path.removesuffix("json") + suffix for suffix in ("json", "csv", "npz")])
+def remove_receipt(folder: Path, name: str) -> None:
+    _file(folder, name).unlink(missing_ok=True)
 
 
-def remove_exhibits(folder: Path, is_outdated: Callable[[str, list[str]], bool]) -> None:
-    """Remove each exhibit that shows a result for whose path and identity `is_outdated` holds."""
-    for file in (folder / JOBS / "receipts" / "exhibits").glob("*.json"):
+def has_any(folder: Path) -> bool:
+    return (folder / JOBS / "receipts").exists()
+
+
+def outdated_exhibits(folder: Path, is_outdated: Callable[[str, list[str]], bool]) -> dict[Path, list[str]]:
+    """The files of each exhibit that shows a result for whose path and identity `is_outdated` holds, by receipt."""
+    found = {}
+    for file in (folder / JOBS / "receipts" / "exhibits").glob("[!.]*.json"):
         try:
             receipt = read_json(file)
         except FileNotFoundError:  # a job beside this one has removed it
             continue
         if any(is_outdated(path, identity) for path, identity in receipt["results"].items()):
-            remove_files(folder, receipt["files"], prune=False)
-            file.unlink(missing_ok=True)
-
-
-def remove_files(folder: Path, paths: Iterable[str], prune: bool = True) -> None:
-    """With `prune`, folders left empty go too."""
-    for path in paths:
-        (folder / path).unlink(missing_ok=True)
-        for parent in (folder / path).parents if prune else ():
-            if not parent.exists() or any(parent.iterdir()):
-                break
-            parent.rmdir()
+            found[file] = receipt["files"]
+    return found
 
 
 def _file(folder: Path, name: str) -> Path:

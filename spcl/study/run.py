@@ -1,27 +1,32 @@
-"""One run of the workflow: it settles what is left to do, and readies the study's folder before any job starts."""
+"""One run of the workflow: it settles what is left to do, and writes the orders before any job starts."""
 
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from typing import get_args
 
 from filelock import FileLock, Timeout
 
-from spcl.errors import UserError
+from spcl.errors import UserError, some
 from spcl.files import read_json, write_json
 from spcl.study import receipts
 from spcl.study.cells import SAMPLES, TRAINING, parse_cell
 from spcl.study.exhibits import Exhibit
 from spcl.study.jobs import Job
-from spcl.study.memory import save_study
-from spcl.study.orders import draw_up_orders, marker_file, order_file
-from spcl.study.paths import JOBS, RESULTS
+from spcl.study.memory import describe_study
+from spcl.study.orders import UPDATE, Order, draw_up_orders, marker_file, order_file, update_marker
+from spcl.study.paths import JOBS, PREVIOUS, RESULTS, STUDY_FILE
 from spcl.study.plan import upstream
 from spcl.study.presets import Request
+from spcl.study.registry import entry_names, using
 from spcl.study.settings import Evaluation
-from spcl.study.state import State
+from spcl.study.state import State, read_result
+from spcl.study.study_files import StudyFiles, files_of, update_study
 from spcl.study.targets import choose_work, split_target
 
 RESULT_NAMES = (TRAINING, *get_args(Evaluation), *SAMPLES)
+# Any other job reads a user's files or settings, and finds their faults in a short time.
+SLOW_STAGES = ("pretrain", "extract_silhouettes", "stylise_images")
 
 
 class Run:
@@ -30,20 +35,19 @@ class Run:
     ) -> None:
         """Only a `real` run writes anything. With `force`, evaluations among the targets are run again."""
         self.folder = RESULTS / request.study
+        self._files = StudyFiles(self.folder)
+        self._held = ExitStack()
         self._lock = FileLock(self.folder / JOBS / "lock", blocking=False, thread_local=False)
         self._replaced_file = self.folder / JOBS / "replacing.json"
         try:
             if real and self.folder.exists():  # a new study's folder is made only once its settings have passed
                 self._take_lock()
-            self.work = work = choose_work(request, targets, remember=real)
-            self.plan, self.state = work.plan, State(work.plan)
-            self._replaced = self._entries_to_replace(retrain, targets if force else ())
-            wanted = upstream(self.plan.results[path] for path in work.wanted_results)
-            redo = {key: job for key, job in wanted.items() if key in self._replaced}
-            self.jobs, self.results = self.state.work_left(work.wanted_results, redo)
-            self.exhibits = [exhibit for exhibit in work.wanted_exhibits if not self._is_written(exhibit)]
-            self.orders = dict(draw_up_orders(work, self.jobs, self.results, self._replaced))
-            self.leaving = list(self._results_of_other_recipes())
+            self.work = choose_work(request, targets, remember=real)
+            self.plan = self.work.plan
+            if real:
+                entries = entry_names(upstream(self.plan.results.values()).values())
+                self._held.enter_context(using(self.plan.store, self.folder, entries))
+            self._settle_work(retrain, targets if force else ())
             if real:
                 self._require_imagenet()
                 self._take_lock()
@@ -54,6 +58,7 @@ class Run:
 
     def close(self) -> None:
         """Let another run have the study. The end of the process does too, however it comes."""
+        self._held.close()
         self._lock.release(force=True)
 
     @property
@@ -61,14 +66,21 @@ class Run:
         """The files that this run makes, as Snakemake knows them."""
         files = [*self.results, *(file for exhibit in self.exhibits for file in exhibit.files)]
         markers = [marker_file(self.folder, job) for job in self.jobs.values()]
+        markers += [update_marker(self.folder)] if UPDATE in self.orders else []
         return [*map(str, markers), *(str(self.folder / file) for file in files)]
+
+    @property
+    def has_updated_study(self) -> bool:
+        """False while the study is still as an earlier run left it."""
+        return UPDATE not in self.orders or update_marker(self.folder).exists()
 
     def notes(self) -> Iterator[str]:
         yield from self.plan.notes()
         if cells := {found[0] for found in map(parse_cell, self.leaving) if found}:
+            when = " once this run's inputs have passed their checks" if UPDATE in self.orders else ""
             yield (
-                f"results of {len(cells)} cell(s) were made under other settings or images, and leave "
-                f"{self.folder}. Their work stays in the store, and comes back with those settings."
+                f"results of {len(cells)} cell(s) were made under other settings or images, and move to "
+                f"{self.folder / PREVIOUS}{when}. They come back with those settings."
             )
 
     def _take_lock(self) -> None:
@@ -79,12 +91,30 @@ class Run:
                 f"Another run is working on {self.folder}. Wait for it, or give this one its own study=NAME."
             ) from None
 
-    def _entries_to_replace(self, retrain: Sequence[str], forced: Sequence[str]) -> dict[str, str]:
-        """The id of each finished entry that is to be made again, by key. One that a kill left undone still is."""
+    def _settle_work(self, retrain: Sequence[str], forced: Sequence[str]) -> None:
+        work, plan = self.work, self.plan
+        self.state = state = State(plan)
+        self._replaced = self._entries_to_replace(retrain, forced)
+        wanted = upstream(plan.results[path] for path in work.wanted_results)
+        redo = {key: job for key, job in wanted.items() if key in self._replaced}
+        self.leaving = list(self._results_of_other_recipes())
+        self.jobs, self.results = state.work_left(work.wanted_results, redo, self._indexes() if self.leaving else ())
+        self.exhibits = [exhibit for exhibit in work.wanted_exhibits if not self._is_written(exhibit)]
+        self._update = self._order_update()
+        checks = [
+            job for job in self.jobs.values() if not any(each.stage in SLOW_STAGES for each in upstream([job]).values())
+        ]
+        waits = bool(checks) and (self.folder / STUDY_FILE).exists()
+        self.orders = dict(
+            draw_up_orders(work, self.jobs, self.results, self._replaced, self._update if waits else None, checks)
+        )
+
+    def _entries_to_replace(self, retrain: Sequence[str], forced: Sequence[str]) -> dict[str, str | None]:
+        """The id, if any, of each entry that is to be made again, by key. One that a kill left undone still is."""
         jobs = upstream(self.plan.results.values())
-        ids = {key: record["id"] for key, job in jobs.items() if (record := self.state.record(job))}
+        ids = {key: (self.state.record(job) or {}).get("id") for key, job in jobs.items()}
         saved = read_json(self._replaced_file) if self._replaced_file.exists() else {}
-        keys = {key for key in saved if saved[key] == ids.get(key)}
+        keys = {key for key in saved if key in ids and saved[key] == ids[key]}
         for target in retrain:
             found = parse_cell(split_target(target)[1])
             assert found, "the command line has checked that it names a cell"
@@ -92,33 +122,51 @@ class Run:
             if stretches[-1].key not in keys:
                 keys |= {job.key for job in stretches}
         keys |= {job.key for job in self._evaluations_to_repeat({split_target(target)[1] for target in forced})}
-        return {key: ids[key] for key in keys if key in ids}
+        return {key: ids[key] for key in keys}
 
     def _evaluations_to_repeat(self, forced: set[str]) -> Iterator[Job]:
         """Deleting an evaluation's file asks for it to be run again, not copied from the store."""
         for path in self.work.wanted_results:
             job = self.plan.results[path]
             gone = self.state.result(path) is None and receipts.read_receipt(self.folder, path) == job.key
-            if (gone or path in forced) and job.stage.startswith("evaluate_"):
+            if ((gone and self.state.record(job)) or path in forced) and job.stage.startswith("evaluate_"):
                 yield job
+
+    def _indexes(self) -> list[Job]:
+        """The checks of the folders that this run reads. No result leaves before them, whatever the target."""
+        names = {path.split("/")[1] for path in self.work.wanted_results}
+        return [self.plan.planner(name).data.index for name in sorted(names) if self.plan.datasets[name].source.folder]
 
     def _is_written(self, exhibit: Exhibit) -> bool:
         return all(
             self.results.isdisjoint(part.results)
             and all((self.folder / file).exists() for file in part.files)
             and receipts.read_receipt(self.folder, part.name) == receipts.exhibit_receipt(part, self.state.result)
-            for part in (self.work.exhibits.values() if exhibit.name == "report" else [exhibit])
+            for part in self.work.parts_of([exhibit])
         )
-
-    def _is_planned(self, path: str, key: str) -> bool:
-        return path in self.plan.results and self.plan.results[path].key == key
 
     def _results_of_other_recipes(self) -> Iterator[str]:
         for file in [*self.folder.glob("cells/*/*/e*/seed*/*.json"), *self.folder.glob("data/*/*.json")]:
             path = file.relative_to(self.folder).as_posix()
-            result = self.state.result(path) if file.stem in RESULT_NAMES else None
-            if result and not self._is_planned(path, result["key"]):
+            result = read_result(file) if file.stem in RESULT_NAMES else None
+            if result and not (path in self.plan.results and self.plan.results[path].key == result["key"]):
                 yield path
+
+    def _order_update(self) -> Order:
+        results, state = self.plan.results, self.state
+        # A result that only lacks a file gets it from the store, and stays.
+        remade = [path for path in self.results if results[path].key in self.jobs or not state.is_current(path)]
+        wanted = set(self.work.wanted_results) - set(remade)
+        return {
+            "script": UPDATE[0],
+            "store": str(self.plan.store),
+            "folder": str(self.folder),
+            "study": describe_study(self.plan, self.work.exhibits.values()),
+            "planned": {path: job.key for path, job in results.items()},
+            "leaving": sorted({*self.leaving, *(path for path in remade if (self.folder / path).exists())}),
+            "returning": {path: str(state.returning[path]) for path in sorted(wanted & set(state.returning))},
+            "exhibits": {part.name: part.files for part in self.work.parts_of(self.exhibits)},
+        }
 
     def _require_imagenet(self) -> None:
         absent = [name for name, dataset in self.plan.datasets.items() if not dataset.source.available]
@@ -132,15 +180,24 @@ class Run:
                 f"For the other data sets, run: snakemake --cores all --config {shlex.join(typed)}"
             )
 
+    def _require_unedited_results(self) -> None:
+        staying = set(self.work.wanted_results) - set(self._update["leaving"])
+        if edited := [
+            name for path in sorted(staying) for name in files_of(path) if self._files.own.has_changed_size(name)
+        ]:
+            raise UserError(
+                f"{self.folder} has {some(edited)}, which has been edited or cut short since spcl wrote it. "
+                "Move or delete that, and the next run restores it."
+            )
+
     def _prepare_folder(self) -> None:
-        """Take out all that the settings no longer bear out, before the new settings are saved beside it."""
+        """The study itself changes here only if there is nothing left to check."""
+        self._files.require_free(self._update["exhibits"], self.results)
+        self._require_unedited_results()
         write_json(self._replaced_file, self._replaced)
-        receipts.remove_exhibits(self.folder, lambda path, identity: not self._is_planned(path, identity[0]))
-        receipts.remove_files(self.folder, [file for exhibit in self.exhibits for file in exhibit.files])
-        for path in sorted({*self.leaving, *self.results}):
-            receipts.remove_result(self.folder, path)
-        for job in self.jobs.values():
-            marker_file(self.folder, job).unlink(missing_ok=True)
+        for marker in (update_marker(self.folder), *(marker_file(self.folder, job) for job in self.jobs.values())):
+            marker.unlink(missing_ok=True)
         for (rule, name), order in self.orders.items():
             write_json(order_file(self.folder, rule, name), order)
-        save_study(self.plan, self.work.exhibits.values())
+        if UPDATE not in self.orders:
+            update_study(self._update)

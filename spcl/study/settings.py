@@ -31,6 +31,20 @@ def _check_name(name: str) -> str:
     return name
 
 
+def _check_range(values: tuple[float, ...]) -> tuple[float, ...]:
+    if values and not (len(values) == 2 and values[0] < values[1]):
+        raise ValueError("give the values of black and of white, as in 0,4095")
+    return values
+
+
+def _read_mask_object(words: tuple[str, ...]) -> tuple[str | int, ...]:
+    if len(words) == 1 and words[0].lower() in ("light", "dark", "nonzero"):
+        return (words[0].lower(),)
+    if not all(re.fullmatch(r"-?[0-9]+", word) for word in words):
+        raise ValueError("give light, dark, nonzero, or the object's numbers, as in 1,3")
+    return tuple(sorted(set(map(int, words))))
+
+
 Several = Before(_split)
 Distinct = After(lambda items: tuple(dict.fromkeys(items)))
 Ascending = After(lambda items: tuple(sorted(set(items))))
@@ -76,6 +90,14 @@ class Settings:
     """Your own folder, in place of the preset's data sets."""
     masks: Location | None = None
     """Silhouettes for `images`, under the same relative paths."""
+    split_folders: Annotated[tuple[str, ...], Limits(max_length=2), Before(_split_paths), Distinct] = ()
+    """The folders of `images` to train on and to hold out, or `none` if all are classes. Default: by their names."""
+    pixel_range: Annotated[tuple[float, ...], Several, After(_check_range)] = ()
+    """The values of black and white in `images` of more than 8 bits. Default: the fewest bits that hold them all."""
+    mask_object: Annotated[
+        tuple[Any, ...], Several, After(lambda words: _read_mask_object(tuple(map(str, words))))
+    ] = ()
+    """What marks the object in `masks`: light, dark, nonzero, or its numbers. Default: found from the masks."""
     imagenet: Location | None = None
     """Your ImageNet folder, for imagenet100."""
     imagenet_classes: Location | None = None
@@ -122,7 +144,7 @@ class Settings:
     # Pretraining
     backbone: Annotated[str, After(check_backbone)] = "resnet18"
     """One of torchvision's ResNets, timm:NAME for a convolutional one of timm's, or `small`, a four-block ResNet."""
-    embedding_size: Count = 256
+    embedding_size: Annotated[int, Limits(ge=1, le=2**16)] = 256
     """Output size of the projection head."""
     image_size: Pixels = 224
     """Side of the views that the network sees."""
@@ -144,7 +166,7 @@ class Settings:
     """Momentum of the key encoder."""
     temperature: Positive = 0.1
     """τ of the contrastive losses, and the mean concentration of the prototypes."""
-    queue_size: Count = 1024
+    queue_size: Annotated[int, Limits(ge=1, le=2**20)] = 1024
     """Negative keys."""
     clusters: Annotated[tuple[Annotated[int, Limits(ge=2)], ...], Some, Several, Ascending] = (2000, 4000, 6000)
     """K of each clustering."""
@@ -236,3 +258,4 @@ class Settings:
 
 
 KEYS = tuple(each.name for each in fields(Settings))
+MACHINE_KEYS = KEYS[KEYS.index("device") :]

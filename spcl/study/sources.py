@@ -1,6 +1,5 @@
 """Describe a data set, and plan the jobs that index and pack it."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from spcl.study import imagenet
 from spcl.study.downloads import plan_download
 from spcl.study.folders import require_folder, slug
 from spcl.study.jobs import Cost, Job
-from spcl.study.layouts import TRAIN_NAMES, VAL_NAMES
+from spcl.study.readings import choose_readings
 from spcl.study.settings import Dataset, Settings
 from spcl.study.surveys import IMAGENETTE_CLASSES, IMAGENETTE_COUNTS, STL10_CLASSES, Survey, survey_folder, survey_stl10
 
@@ -45,6 +44,16 @@ class Source:
     notes: list[str] = field(default_factory=list)  # how an unusual layout was read, for the user to see
     classes: list[str] = field(default_factory=list)
     complete: bool = False  # every image of a public data set is there
+    split_folders: list[str] = field(default_factory=list)
+    readings: dict[str, dict[str, Any]] = field(default_factory=dict)  # by part, where it is not the plain one
+    faults: dict[str, str] = field(default_factory=dict)  # why "masks" or "val_masks" cannot be used
+
+    def mask_reading(self, part: str) -> dict[str, Any]:
+        """As a job's settings hold it."""
+        if part in self.faults:
+            whose = "cues and fusion need the held-out images' masks. " if part == "val_masks" else ""
+            raise UserError(f"masks={self.masks}: {whose}{self.faults[part]}")
+        return {"mask_reading": self.readings[part]} if part in self.readings else {}
 
 
 @dataclass(frozen=True)
@@ -60,11 +69,7 @@ def describe_source(name: str | None, settings: Settings, remember: bool) -> Sou
     cache = settings.store / "digests"
     with_val = not settings.tuning
     if name is None:
-        assert settings.images
-        _check_own_folders(settings.images, settings)
-        survey = survey_folder(settings.images, settings.masks, with_val, cache, remember)
-        masks = str(settings.masks) if settings.masks else None
-        return _source("folder", survey, settings, folder=str(settings.images), masks=masks)
+        return _describe_own_images(settings, remember)
     if name == "shapes":
         train, val = (len(SHAPE_CLASSES) * count for count in _shapes_per_class(settings).values())
         return _source(name, Survey(train, val, classes=list(SHAPE_CLASSES)), settings)
@@ -79,21 +84,39 @@ def describe_source(name: str | None, settings: Settings, remember: bool) -> Sou
     if name == "stl10":
         survey = survey_stl10(local, with_val, cache, remember)
     else:
-        survey = survey_folder(local, None, with_val, cache, remember)
+        survey = survey_folder(local, None, (), with_val, cache, remember)
     return _source(name, survey, settings, folder=str(local))
 
 
-def _check_own_folders(images: Path, settings: Settings) -> None:
+def _describe_own_images(settings: Settings, remember: bool) -> Source:
+    images, masks, cache = settings.images, settings.masks, settings.store / "digests"
+    assert images
     require_folder(images, "images")
-    if settings.masks:
-        require_folder(settings.masks, "masks")
-    names = next(os.walk(images), ("", [], []))[1]
-    trains, vals = ([name for name in names if name.lower() in known] for known in (TRAIN_NAMES, VAL_NAMES))
-    read = [images / name for name in trains + vals] if trains and vals else [images]
-    for key, folder in (("masks", settings.masks), ("store", settings.store)):
-        if folder and any(place.resolve() in folder.resolve().parents for place in read):
+    if masks:
+        require_folder(masks, "masks")
+    survey = survey_folder(images, masks, settings.split_folders, not settings.tuning, cache, remember)
+    _require_apart(images, [*survey.files["train"], *survey.files["val"]], settings)
+    readings = choose_readings(survey, images, masks, settings, remember)
+    return _source(
+        "folder",
+        replace(survey, notes=survey.notes + readings.notes),
+        settings,
+        folder=str(images),
+        masks=str(masks) if masks else None,
+        split_folders=list(settings.split_folders),
+        readings=readings.chosen,
+        faults=readings.faults,
+    )
+
+
+def _require_apart(images: Path, files: Sequence[str], settings: Settings) -> None:
+    """Refuse another setting's folder of pictures, if they are among the `files` that are read as photographs."""
+    read = [(images / name).resolve() for name in {file.rpartition("/")[0] for file in files}]
+    for key in ("masks", "styles", "ood", "counterfactuals"):
+        folder = getattr(settings, key) and getattr(settings, key).resolve()
+        if folder and images.resolve() in folder.parents and any(each.is_relative_to(folder) for each in read):
             raise UserError(
-                f"{key}={folder} lies inside images={images}, where its files would be taken for "
+                f"{key}={getattr(settings, key)} lies inside images={images}, where its files would be taken for "
                 "photographs. Move it out, or give the photographs a folder of their own."
             )
 
@@ -117,7 +140,7 @@ def _describe_imagenet(settings: Settings) -> Source:
 
 
 def _source(kind: str, survey: Survey, settings: Settings, as_published: bool = True, **place: Any) -> Source:
-    split = _plan_split(kind, survey.train > 0, survey.val > 0, settings)
+    split = plan_split(kind, survey.train > 0, survey.val > 0, settings)
     train, val = survey.train + (survey.val if split["pooled"] else 0), survey.val
     for fraction in split["hold_out"]:
         val = round(train * fraction)
@@ -148,7 +171,7 @@ def _shapes_per_class(settings: Settings) -> dict[str, int]:
     return {"train": settings.shapes_per_class, "val": max(2, settings.shapes_per_class // 3)}
 
 
-def _plan_split(kind: str, labelled: bool, has_val: bool, settings: Settings) -> dict[str, Any]:
+def plan_split(kind: str, labelled: bool, has_val: bool, settings: Settings) -> dict[str, Any]:
     """`hold_out` lists shares to cut from the training images, one after another. The last cut is scored."""
     pooled = kind == "imagenet100" and settings.imagenet_split == "paper"
     hold_out = [IMAGENET_HELD_OUT] if pooled else []
@@ -162,18 +185,23 @@ def _plan_split(kind: str, labelled: bool, has_val: bool, settings: Settings) ->
 def plan_data(source: Source, settings: Settings, with_masks: bool, least_images: Mapping[str, int]) -> DataJobs:
     """Reads none of the data. `least_images` maps a setting, as typed, to the pretraining images it needs."""
     with_masks = with_masks and source.has_masks
-    split = _plan_split(source.kind, source.labelled, source.has_val, settings)
+    split = plan_split(source.kind, source.labelled, source.has_val, settings)
     train_parts = ["train", "val"] if split["pooled"] else ["train"]
     val_parts = train_parts if split["hold_out"] or not source.labelled else ["val"]
     mask_parts = ["masks"] if with_masks else []
     needs = _plan_origin(source, settings)
-    options = {"source": {"folder": source.folder, "masks": source.masks}}
+    options = {"source": {"folder": source.folder, "masks": source.masks, "split_folders": source.split_folders}}
+    mask_reading = source.mask_reading("masks") if with_masks else {}
 
     def identify(parts: Sequence[str]) -> dict[str, Any]:
+        readings = {
+            part: source.readings[part] for part in ("train", "val") if part in parts and part in source.readings
+        }
         return {
             "layout": {"stl10": "stl10", "imagenet100": "imagenet"}.get(source.kind, "folder"),
             "fingerprints": {part: source.fingerprints.get(part) for part in parts},
             **split,
+            **({"readings": readings} if readings else {}),
         }
 
     index = Job(
@@ -181,6 +209,7 @@ def plan_data(source: Source, settings: Settings, with_masks: bool, least_images
         source.name,
         {
             **identify(train_parts + val_parts + mask_parts),
+            **mask_reading,
             "imagenet_classes": source.imagenet_classes,
             "skip_unreadable": settings.skip_unreadable,
             "least_images": dict(least_images),
@@ -204,7 +233,7 @@ def plan_data(source: Source, settings: Settings, with_masks: bool, least_images
     masks = Job(
         "pack_masks",
         f"{source.name}-masks",
-        {"masks": source.fingerprints.get("masks")},
+        {"masks": source.fingerprints.get("masks"), **mask_reading},
         {"train": train, **needs},
         {"index": index},
         options,
@@ -239,7 +268,8 @@ def plan_held_out_masks(source: Source, data: DataJobs) -> Job:
     """A user's masks of the held-out images. They are checked only here, as most studies do without them."""
     assert data.val
     side = "masks" if data.index.settings["hold_out"] else "val_masks"
-    settings, needs = {side: source.fingerprints.get(side)}, {"val": data.val, **data.index.needs}
+    settings = {side: source.fingerprints.get(side), **source.mask_reading(side)}
+    needs = {"val": data.val, **data.index.needs}
     cost = replace(data.val.cost, disk_mb=data.val.cost.disk_mb / 3)
     return Job("pack_masks", f"{data.val.label}-masks", settings, needs, {"index": data.index}, data.val.options, cost)
 

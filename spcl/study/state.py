@@ -5,28 +5,30 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from spcl.files import check_format, read_json
+from spcl.files import read_versioned
 from spcl.study.jobs import Job
 from spcl.study.plan import Plan
+from spcl.study.previous import snapshots
 from spcl.study.store import Entry, Record
+from spcl.study.study_files import StudyFiles
 
 RESULT_FORMAT = 1
 TRAINED_STAGES = ("pretrain", "evaluate_linear")  # making one of these again may give other weights
 
 
 def read_result(path: Path) -> dict[str, Any] | None:
-    if not path.exists():
-        return None
-    result = read_json(path)
-    check_format(result.get("format"), RESULT_FORMAT, path)
-    return result
+    return read_versioned(path, RESULT_FORMAT) if path.exists() else None
 
 
 class State:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.record = cache(self._record)
-        self.result = cache(lambda path: read_result(plan.folder / path))
+        self.result = cache(self._result)
+        self.is_stored = cache(self._is_stored)
+        self.returning: dict[str, Path] = {}  # the folder under previous/ of each result that only it still has
+        self._files, self._snapshots = StudyFiles(plan.folder), snapshots(plan.folder)
+        self._paths = {job.key: path for path, job in reversed(plan.results.items())}
 
     def entry(self, job: Job) -> Entry:
         return Entry(self.plan.store, job.stage, job.key)
@@ -34,24 +36,56 @@ class State:
     def _record(self, job: Job) -> Record | None:
         return self.entry(job).record()
 
-    def is_stored(self, job: Job) -> bool:
-        record = self.record(job)
-        return record is not None and self._inputs_hold(job, record)
+    def _result(self, path: str) -> dict[str, Any] | None:
+        """The study's file. If that is of other settings and the store has lost this job's, one that left earlier."""
+        job, result = self.plan.results[path], read_result(self.plan.folder / path)
+        if (result and result["key"] == job.key) or self.record(job):
+            return result
+        for snapshot in self._snapshots:
+            earlier = read_result(snapshot / path)
+            if earlier and earlier["key"] == job.key and self._inputs_hold(job, earlier["provenance"]):
+                self.returning[path] = snapshot.relative_to(self.plan.folder)
+                return earlier
+        return result
 
-    def is_published(self, path: str, job: Job) -> bool:
-        """Whether the study's file is this job's. It still is if the store has been cleared since."""
-        result, record = self.result(path), self.record(job)
+    def _is_stored(self, job: Job) -> bool:
+        record = self.record(job)
+        return record is not None and self._inputs_hold(job, record) and self.entry(job).is_whole()
+
+    def is_current(self, path: str) -> bool:
+        """Whether the study's file is that of its job. It still is if the store has been cleared since."""
+        job, result = self.plan.results[path], self.result(path)
         if result is None or result["key"] != job.key:
             return False
-        made = result["provenance"]
+        made, record = result["provenance"], self.record(job)
         return self._inputs_hold(job, made) and (record is None or record["stamp"] == made["stamp"])
 
-    def _inputs_hold(self, job: Job, record: Record) -> bool:
-        inputs = ((role, self.record(other)) for role, other in job.needs.items() if other.stage in TRAINED_STAGES)
-        return all(found is None or found["stamp"] == record["input_stamps"][role] for role, found in inputs)
+    def _lacks_a_file(self, path: str) -> bool:
+        if path in self.returning:
+            return False
+        if self._files.own.is_recorded(path):
+            return bool(self._files.missing_from(path))
+        stored = self.entry(self.plan.results[path]).folder.glob("result.*")
+        return not all((self.plan.folder / path).with_suffix(file.suffix).exists() for file in stored)
 
-    def work_left(self, paths: Iterable[str], redo: Mapping[str, Job] = {}) -> tuple[dict[str, Job], set[str]]:
-        """The jobs to run, by key, and the results among `paths` to publish. Jobs in `redo` are made again."""
+    def _inputs_hold(self, job: Job, record: Record) -> bool:
+        stamps = ((role, self._stamp(other)) for role, other in job.needs.items() if other.stage in TRAINED_STAGES)
+        return all(stamp in (None, record["input_stamps"][role]) for role, stamp in stamps)
+
+    def _stamp(self, job: Job) -> str | None:
+        """Of a job's weights: as the store has them, or else as the study's result says that they were."""
+        if record := self.record(job):
+            return record["stamp"]
+        result = self.result(self._paths[job.key]) if job.key in self._paths else None
+        return result["provenance"]["stamp"] if result and result["key"] == job.key else None
+
+    def work_left(
+        self, paths: Iterable[str], redo: Mapping[str, Job] = {}, also: Iterable[Job] = ()
+    ) -> tuple[dict[str, Job], set[str]]:
+        """The jobs to run, by key, and the results among `paths` to publish.
+
+        Jobs in `redo` are made again, and those in `also` are made even if no result needs them.
+        """
         results = {path: self.plan.results[path] for path in paths}
         jobs: dict[str, Job] = {}
 
@@ -64,9 +98,9 @@ class State:
                     require(other)
                 jobs[job.key] = job
 
-        for job in redo.values():
+        for job in (*also, *redo.values()):
             require(job)
-        left = {path for path, job in results.items() if not self.is_published(path, job)}
+        left = {path for path in results if not self.is_current(path) or self._lacks_a_file(path)}
         before = None
         while before != (before := (len(jobs), len(left))):  # new weights put finished scores out of date
             for path in sorted(left):

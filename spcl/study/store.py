@@ -3,12 +3,14 @@
     <stage>/<key>/           a finished entry, with its record in entry.json
     <stage>/<key>.partial/   work under way, from which a job resumes
     <stage>/<key>.lock       held by the job that is making it, and released by its death
-    studies/                 where the studies that use this store are
+    studies/, running/       who uses the store: see `registry`
 
 An entry appears by one rename, so it is whole or absent.
 """
 
 import hashlib
+import math
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,12 +19,15 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from spcl.errors import UserError
-from spcl.files import check_format, flush_to_disk, read_json, write_json
+from spcl.files import check_format, flush_to_disk, read_json, write_json, write_text
 
 FORMAT = 1
 RECORD = "entry.json"
 BACKBONE = "backbone.safetensors"
 CLASSIFIER = "classifier.safetensors"
+STATE = "state.safetensors"
+LABEL = ".label"  # in a partial folder
+PACK_STAGES = ("pack_images", "pack_masks", "pack_ood", "stylise_images", "make_counterfactuals", "make_cues")
 Record = dict[str, Any]
 
 
@@ -57,7 +62,33 @@ class Entry:
     def require(self) -> Record:
         if (record := self.record()) is None:
             raise UserError(f"{self.folder} has gone from the store since this run began. Start the run again.")
+        if self.stage == "pretrain":
+            require_weights(self.folder)
+        elif not self.is_whole():
+            raise UserError(f"{self.folder} has been damaged since this run began. Run again, and it is made anew.")
         return record
+
+    def is_whole(self) -> bool:
+        """Whether a finished entry has all its bytes. Training is never made again unasked, so it is checked on use."""
+        if self.stage == "pretrain":
+            return True
+        record = read_record(self.folder)
+        if any(_size(self.folder / name) != size for name, size in record.get("sizes", {}).items()):
+            return False
+        if self.stage.startswith("evaluate_") and not any(self.folder.glob("result.*")):
+            return False
+        return _stamp(self.folder) == record["stamp"] and (
+            self.stage not in PACK_STAGES or _has_whole_pack(self.folder)
+        )
+
+    def label(self) -> str:
+        if record := self.record():
+            return record["jobs"][-1]["label"]
+        return (self.partial / LABEL).read_text(encoding="utf-8") if (self.partial / LABEL).exists() else ""
+
+    def begin(self, label: str) -> None:
+        (self.partial / RECORD).unlink(missing_ok=True)  # left by a kill in the instant before the rename
+        write_text(self.partial / LABEL, label)
 
     def finish(self, record: Record) -> None:
         """Turn the partial folder into the entry. An older entry stays until this one is whole."""
@@ -66,7 +97,8 @@ class Entry:
                 path.unlink()
             else:
                 flush_to_disk(path)
-        write_json(self.partial / RECORD, {"format": FORMAT, **record, "stamp": _stamp(self.partial)})
+        sizes = {path.name: _size(path) for path in sorted(self.partial.iterdir())}
+        write_json(self.partial / RECORD, {"format": FORMAT, **record, "stamp": _stamp(self.partial), "sizes": sizes})
         self.discard()
         self.partial.rename(self.folder)
 
@@ -82,6 +114,32 @@ def read_record(folder: Path) -> Record:
     record = read_json(folder / RECORD)
     check_format(record["format"], FORMAT, folder / RECORD)
     return record
+
+
+def require_weights(folder: Path) -> None:
+    if _stamp(folder) != read_record(folder)["stamp"]:
+        raise UserError(
+            f"The weights in {folder} are damaged or missing. Restore them from a backup, or delete that folder "
+            "and run again, to redo that job alone."
+        )
+
+
+def _size(path: Path) -> int | None:
+    """Of a file, or of all in a folder."""
+    if path.is_dir():
+        return sum(each.lstat().st_size for each in path.rglob("[!.]*") if not each.is_dir())
+    return path.stat().st_size if path.exists() else None
+
+
+def _has_whole_pack(folder: Path) -> bool:
+    """By its own header, which a pack has even where its record lists no sizes."""
+    if not (folder / "pixels.npy").exists() or not (folder / "manifest.json").exists():
+        return False
+    with (folder / "pixels.npy").open("rb") as file:
+        header = re.fullmatch(
+            rb"(?s)\x93NUMPY.{4}\{.*?'shape': \(([\d, ]+)\).*?\n", file.read(10) + file.readline(4096)
+        )
+    return bool(header and _size(folder / "pixels.npy") == header.end() + math.prod(map(int, header[1].split(b","))))
 
 
 def is_held(lock_file: Path) -> bool:

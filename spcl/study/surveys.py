@@ -38,26 +38,34 @@ class Survey:
     complete: bool = False  # it is a whole public data set
     notes: list[str] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
+    files: dict[str, list[str]] = field(default_factory=dict)  # behind each fingerprint of a folder
 
 
 def survey_folder(
-    root: Path, masks: Path | None, with_val: bool, cache: Path | None = None, remember: bool = False
+    root: Path,
+    masks: Path | None,
+    split_folders: Sequence[str],
+    with_val: bool,
+    cache: Path | None = None,
+    remember: bool = False,
 ) -> Survey:
-    listing = list_folder(root)
+    listing = list_folder(root, split_folders)
+    val = listing.val if with_val else []
+    files = {"train": [entry.file for entry in listing.train], "val": [entry.file for entry in val]}
 
     def fingerprint(entries: Sequence[Entry]) -> str:
         digests = digest_files(root, [entry.file for entry in entries], cache, remember)
         return digest([listing.classes, [(e.path, e.class_name, digests[e.file]) for e in entries]])
 
     fingerprints = {"train": fingerprint(listing.train)}
-    if listing.val and with_val:
-        fingerprints["val"] = fingerprint(listing.val)
+    if val:
+        fingerprints["val"] = fingerprint(val)
     if masks:
-        files = list_images(masks)
-        for part, entries in (("masks", listing.train), ("val_masks", listing.val if with_val else [])):
-            matches = match_masks([entry.path for entry in entries], files)
-            digests = digest_files(masks, [mask for found in matches.values() for mask in found], cache, remember)
-            fingerprints[part] = digest([matches, digests])
+        all_masks = list_images(masks)
+        for part, entries in (("masks", listing.train), ("val_masks", val)):
+            matches = match_masks([entry.path for entry in entries], all_masks)
+            files[part] = [mask for found in matches.values() for mask in found]
+            fingerprints[part] = digest([matches, digest_files(masks, files[part], cache, remember)])
     labelled = len(listing.train) if listing.classes else 0
     complete = (
         listing.classes == IMAGENETTE_CLASSES
@@ -65,7 +73,7 @@ def survey_folder(
         and _total_bytes(root, listing.train + listing.val) >= IMAGENETTE_LEAST_BYTES
     )
     unlabelled = len(listing.train) - labelled
-    return Survey(labelled, len(listing.val), unlabelled, fingerprints, complete, listing.notes, listing.classes)
+    return Survey(labelled, len(listing.val), unlabelled, fingerprints, complete, listing.notes, listing.classes, files)
 
 
 def _total_bytes(root: Path, entries: Sequence[Entry]) -> int:

@@ -1,17 +1,23 @@
 """From a command line's settings and targets to a plan, and the part of it that is wanted."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from spcl.errors import UserError, suggest
 from spcl.study.cells import TRAINING, Cell, parse_cell
+from spcl.study.dataset_names import places_of
 from spcl.study.exhibits import Exhibit, plan_exhibits
-from spcl.study.keys import Keys, lay_over_config
-from spcl.study.memory import keep_finished_cells, load_study
+from spcl.study.keys import Keys, lay_over_config, without_unset
+from spcl.study.memory import keep_finished_cells
 from spcl.study.paths import PRESETS, RESULTS
-from spcl.study.plan import Plan
-from spcl.study.presets import Request
+from spcl.study.plan import LOCATION_KEYS, Plan
+from spcl.study.presets import OWN_IMAGES, Request
+from spcl.study.saved import Saved, load_study
+from spcl.study.settings import MACHINE_KEYS
+
+NO_RECIPE = (*MACHINE_KEYS, "study", "store")
 
 
 @dataclass
@@ -20,6 +26,11 @@ class Wanted:
     exhibits: dict[str, Exhibit]  # all that the study has
     wanted_exhibits: list[Exhibit]
     wanted_results: list[str]
+
+    def parts_of(self, exhibits: Iterable[Exhibit]) -> list[Exhibit]:
+        """All that is written with `exhibits`: the report writes every table and figure on its way."""
+        exhibits = list(exhibits)
+        return list(self.exhibits.values()) if any(each.name == "report" for each in exhibits) else exhibits
 
 
 def split_target(target: str) -> tuple[str, str]:
@@ -31,23 +42,44 @@ def split_target(target: str) -> tuple[str, str]:
 
 
 def choose_request(given: Keys, targets: Sequence[str]) -> Request:
-    """A path alone uses the settings that its study remembers. Any other run starts from the preset."""
+    """A path, or a study's name with no recipe, starts from the study's own settings. All else, from the preset."""
+    keys = lay_over_config(given)
+    has_recipe = any(key not in NO_RECIPE for key in keys)
     if not targets:
-        return Request(lay_over_config(given))
+        saved = load_study(RESULTS / Request(keys).study) if "study" in keys and not has_recipe else None
+        return _continued(saved, keys | given) if saved else Request(keys)
     study, *others = sorted({split_target(target)[0] for target in targets})
     if others:
         raise UserError(f"These targets are of the studies {study} and {others[0]}. Run one study at a time.")
     saved = load_study(RESULTS / study)
-    if saved and not given:
-        return Request(saved["keys"] | {"study": study})
-    keys = lay_over_config(given)
-    if keys.get("study", study) != study:
-        raise UserError(f"The target is in the study {study}, but the settings say study={keys['study']}.")
-    if saved or (PRESETS / f"{study}.yaml").exists():
-        keys = {"preset": saved["preset"] if saved else study} | keys
-    elif not keys:
+    if (named := (given if saved else keys).get("study", study)) != study:
+        raise UserError(f"The target is in the study {study}, but the settings say study={named}.")
+    if saved:
+        return _continued(saved, {key: keys[key] for key in MACHINE_KEYS if key in keys} | given | {"study": study})
+    if (PRESETS / f"{study}.yaml").exists():
+        keys = {"preset": study} | keys
+    elif not has_recipe:
         raise UserError(f"There is no study {study!r} yet, so give its settings too, as in --config preset=quick.")
     return Request(keys | {"study": study})
+
+
+def _continued(saved: Saved, given: Keys) -> Request:
+    """`given` over the study's keys. The machine's hold for this run alone, so that no later one is slowed unseen."""
+    before = dict(saved["keys"])
+    if "images" in given:  # another folder does not take this one's masks
+        before = {key: value for key, value in before.items() if key not in LOCATION_KEYS[OWN_IMAGES]}
+        before |= {"preset": saved["preset"]} | _location_of(given["images"], saved)
+    recipe = {key: value for key, value in given.items() if key not in MACHINE_KEYS}
+    return Request(without_unset(before | given), without_unset(before | recipe))
+
+
+def _location_of(images: Any, saved: Saved) -> Keys:
+    """The keys that the study has for this folder, or for its latest if that has been moved."""
+    folders = [dataset for dataset in saved["datasets"].values() if dataset["source"]["kind"] == OWN_IMAGES]
+    here = [each for each in folders if Path(str(images)).expanduser().resolve() in places_of(each)]
+    latest = [each for each in folders if each["location"]["images"] == saved["keys"].get("images")]
+    moved = [each for each in latest if not any(place.exists() for place in places_of(each))]
+    return next((each["location"] for each in here + moved), {})
 
 
 def choose_work(request: Request, targets: Sequence[str], remember: bool) -> Wanted:

@@ -8,9 +8,10 @@ from spcl.errors import UserError
 from spcl.study.cells import TRAINING, Cell, parse_cell
 from spcl.study.flattery import trained_on_our_composites
 from spcl.study.folders import describe_missing
-from spcl.study.memory import FILE, load_study
+from spcl.study.paths import STUDY_FILE
+from spcl.study.saved import load_study
 from spcl.study.state import read_result
-from spcl.study.store import RECORD, read_record
+from spcl.study.store import RECORD, read_record, require_weights
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,14 @@ class TrainedCell:
     def result(self, name: str) -> dict[str, Any] | None:
         return read_result(self.folder / f"{name}.json")
 
+    def entries(self) -> set[str]:
+        """All, as `stage/key`, that its weights and its probe were made from."""
+        results = filter(None, map(self.result, (TRAINING, "linear")))
+        return {f"{job['stage']}/{job['key']}" for result in results for job in result["provenance"]["jobs"]}
+
     def entry(self, name: str) -> Path:
         """The store's folder of a `stage/key`. A store in the working folder is found after both have moved."""
-        stores = [Path(self.recipe["store"]), self.folder.parents[6] / "store"]
+        stores = [Path(self.recipe["store"]), *(folder / "store" for folder in self.folder.parents[6:9:2])]
         found = next((store / name for store in stores if (store / name / RECORD).exists()), None)
         if found is None:
             raise UserError(f"{stores[0]} no longer has {name}. Make it again with `spcl run --retrain {self.folder}`.")
@@ -50,6 +56,7 @@ class TrainedCell:
         folder = self.entry(result["provenance"]["entry"])
         if read_record(folder)["stamp"] != result["provenance"]["stamp"]:
             raise UserError(f"{self.folder} was trained again since its results were written. Run its study again.")
+        require_weights(folder)
         return folder
 
 
@@ -60,7 +67,7 @@ def find_cell(path: Path | str) -> TrainedCell:
     found = parse_cell("/".join(folder.parts[-5:]))
     if found is None or len(folder.parents) < 7 or (study := load_study(folder.parents[4])) is None:
         raise UserError(
-            f"{path} is not a cell's folder within a study that has its {FILE}. "
+            f"{path} is not a cell's folder within a study that has its {STUDY_FILE}. "
             "A cell looks like results/demo/cells/shapes/spcl/e6/seed0."
         )
     return TrainedCell(found[0], folder, study)

@@ -53,9 +53,8 @@ class Workflow:
             sys.exit(f"spcl: {describe_failure(error)}")
         for note in run.notes():
             print(f"spcl: {note}", file=sys.stderr)
-        if not real:  # a real run has removed what is out of date
-            snakemake.dag.forcefiles.update(run.outputs_left)
-        elif self._under_conda:
+        snakemake.dag.forcefiles.update(run.outputs_left)
+        if real and self._under_conda:
             _link_package(run.folder)
         return run
 
@@ -107,6 +106,9 @@ class Workflow:
 
     def salvage(self) -> None:
         """After a failure, report what did finish."""
+        if not self.run.has_updated_study:
+            print(f"spcl: the run stopped for the reason above, and {self.run.folder} is as it was.", file=sys.stderr)
+            return
         order = order_file(self.run.folder, "write_exhibit", "report")
         finished = any((self.run.folder / path).exists() for path in self.run.plan.results if path.startswith("cells"))
         if finished and ("write_exhibit", "report") in self.run.orders:

@@ -1,10 +1,13 @@
 """A checkpoint is one safetensors file, so it is replaced atomically and loads without running any code."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
@@ -12,31 +15,45 @@ from torch import Tensor
 from spcl.errors import UserError
 from spcl.files import check_format, replacing
 
-FORMAT = 1
+FORMAT = 2  # format 1 has no checksum
 EXPORT = "spcl_export"  # the key of an exported file's metadata
-STATE = "state.safetensors"
 ASSIGNMENTS = "assignments"  # a folder with epoch<n>.npz, which holds an array k<K> for each clustering
 
 
 def save_checkpoint(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
     contiguous = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    about = {"format": FORMAT, **facts, "checksum": _checksum(contiguous, facts)}
     with replacing(path) as scratch:
         # Written by Python, so that a full disk is an OSError like any other.
-        scratch.write_bytes(save(contiguous, {"spcl": json.dumps({"format": FORMAT, **facts})}))
+        scratch.write_bytes(save(contiguous, {"spcl": json.dumps(about)}))
 
 
 def load_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
         with safe_open(path, "pt") as file:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            facts = json.loads(file.metadata()["spcl"])
-    except SafetensorError as error:
-        raise UserError(
-            f"The checkpoint {path} is truncated or damaged ({error}). "
-            f"Delete the folder {path.parent} and run again, to redo that job alone."
-        ) from error
-    check_format(facts.pop("format"), FORMAT, path)
+            facts = json.loads((file.metadata() or {})["spcl"])
+    except (FileNotFoundError, SafetensorError, KeyError, ValueError) as error:
+        raise damaged(path, str(error)) from error
+    check_format(written_in := facts.pop("format"), FORMAT, path)
+    if written_in > 1 and facts.pop("checksum", None) != _checksum(tensors, facts):
+        raise damaged(path, "its content does not match its checksum")
     return tensors, facts
+
+
+def damaged(path: Path, why: str, folder: Path | None = None) -> UserError:
+    return UserError(
+        f"The checkpoint {path} is truncated or damaged ({why}). "
+        f"Delete the folder {folder or path.parent} and run again, to redo that job alone."
+    )
+
+
+def _checksum(tensors: dict[str, Tensor], facts: dict[str, Any]) -> str:
+    content = hashlib.sha256(json.dumps(facts).encode())
+    for name, tensor in sorted(tensors.items()):
+        content.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        content.update(tensor.flatten().view(torch.uint8).numpy().data)
+    return content.hexdigest()
 
 
 def read_export_facts(path: Path) -> dict[str, Any]:
@@ -58,8 +75,12 @@ def save_assignments(folder: Path, epoch: int, by_count: dict[int, Tensor]) -> N
 
 
 def load_assignments(folder: Path, epoch: int) -> dict[int, np.ndarray]:
-    with np.load(folder / ASSIGNMENTS / f"epoch{epoch}.npz") as arrays:
-        return {int(name[1:]): each.astype(np.int64) for name, each in arrays.items()}
+    path = folder / ASSIGNMENTS / f"epoch{epoch}.npz"
+    try:
+        with np.load(path) as arrays:
+            return {int(name[1:]): each.astype(np.int64) for name, each in arrays.items()}
+    except (FileNotFoundError, BadZipFile, EOFError, ValueError) as error:
+        raise damaged(path, str(error), folder) from error
 
 
 def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

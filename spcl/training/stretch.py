@@ -20,8 +20,8 @@ from spcl.progress import progress
 from spcl.study.jobs import Task
 from spcl.study.methods import PHASES
 from spcl.study.settings import Settings
-from spcl.study.store import BACKBONE, CLASSIFIER
-from spcl.training.checkpoints import ASSIGNMENTS, STATE, save_assignments, save_checkpoint
+from spcl.study.store import BACKBONE, CLASSIFIER, STATE
+from spcl.training.checkpoints import ASSIGNMENTS, save_assignments, save_checkpoint
 from spcl.training.learners.base import Learner
 from spcl.training.learners.moco import Moco
 from spcl.training.processes import Processes
@@ -58,7 +58,7 @@ def train_stretch(
             trainer.epoch.steps_done if trainer.epoch else 0,
         )
     elif parent := task.inputs.get("parent"):
-        trainer.load(parent / STATE, with_optimiser=not settings.finetune_epochs)
+        trainer.load(parent / STATE, inherited=True)
         if processes.leads and (parent / ASSIGNMENTS).exists():
             shutil.copytree(parent / ASSIGNMENTS, task.out / ASSIGNMENTS, dirs_exist_ok=True)
 

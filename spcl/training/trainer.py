@@ -13,12 +13,12 @@ from torch.nn.parallel import DistributedDataParallel
 
 from spcl.data.batches import Batches
 from spcl.devices import choose_dtype
-from spcl.errors import UserError
+from spcl.errors import UserError, some
 from spcl.objectives.prototypes import Prototypes
 from spcl.study.methods import PHASES
 from spcl.study.settings import Settings
 from spcl.training import health
-from spcl.training.checkpoints import load_checkpoint, save_checkpoint, under
+from spcl.training.checkpoints import damaged, load_checkpoint, save_checkpoint, under
 from spcl.training.clustering import Clusterer
 from spcl.training.feed import Feed
 from spcl.training.learners.base import Step, Targets, find_learner
@@ -163,13 +163,17 @@ class Trainer:
         if self.processes.leads:
             save_checkpoint(path, tensors, facts)
 
-    def load(self, path: Path, with_optimiser: bool = True) -> None:
-        """This run's own state, or that of the stretch before it, which may lack some heads."""
+    def load(self, path: Path, inherited: bool = False) -> None:
+        """This run's own state, or the one `inherited` from the stretch before it, which may lack some heads."""
         tensors, facts = load_checkpoint(path)
+        needed = [name for name in self._tensor_names(tensors, facts) if not inherited or ".backbone." in name]
+        if missing := [name for name in needed if name not in tensors]:
+            raise damaged(path, f"it lacks {some(missing)}")
         tensors = {name: tensor.to(self.device) for name, tensor in tensors.items()}
         self.learner.inherit(under("learner.", tensors))
-        for name, tensor in named_state(self.optimiser, self.weights) if with_optimiser else ():
-            tensor.copy_(tensors.get(name, tensor))
+        if not (inherited and self.settings.finetune_epochs):  # fine-tuning starts its optimiser afresh
+            for name, tensor in named_state(self.optimiser, self.weights):
+                tensor.copy_(tensors.get(name, tensor))
         if facts["scaler"]:
             self.scaler.load_state_dict(facts["scaler"])
         self.log, self.epoch = facts["log"], None
@@ -177,3 +181,14 @@ class Trainer:
             count = sum(name.endswith(".assignments") for name in tensors)
             clusterings = tuple(Prototypes(**under(f"clustering{index}.", tensors)) for index in range(count))
             self.epoch = Epoch(clusterings=clusterings, sums=tensors.get("sums"), **facts["epoch"])
+
+    def _tensor_names(self, tensors: Mapping[str, Tensor], facts: Mapping[str, Any]) -> Iterator[str]:
+        """Those that this run would have saved beside `facts`."""
+        yield from (f"learner.{name}" for name in self.learner.state_dict())
+        yield from (name for name, _ in named_state(self.optimiser, self.weights))
+        if epoch := facts["epoch"]:
+            yield from ["sums"] if epoch["steps_done"] else []
+            least = len(self.settings.clusters) if "clustered" in epoch["row"] else 0
+            begun = {name.partition(".")[0] for name in tensors if name.startswith("clustering")}
+            for index in range(max(least, len(begun))):
+                yield from (f"clustering{index}.{field}" for field in Prototypes._fields)

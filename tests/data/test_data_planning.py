@@ -9,7 +9,7 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
-from miniatures import pack, picture, plan, run_job, save, write_photos
+from miniatures import pack, picture, plan, run_job, save, touch, write_photos
 
 from spcl.data.originals import open_originals
 from spcl.data.packed import read_pack
@@ -37,13 +37,6 @@ def differing(before, after):
 
 def describe(images, **settings):
     return describe_source(None, to_settings({"images": images, **settings}), remember=False)
-
-
-def touch(root, *paths):
-    for path in paths:
-        (root / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).touch()
-    return root
 
 
 @pytest.mark.parametrize(
@@ -151,7 +144,7 @@ def test_layouts(tmp_path, paths, expected):
         (["notes.txt"], "holds no images"),
         (["cat/0.jpg", "dog/0.jpg", "stray.jpg"], "outside them: stray.jpg"),
         (["cat/0.jpg", "val/cat/0.jpg"], "has val/ but no train/"),
-        (["train/a/0.jpg", "train/b/0.jpg", "dev/a/0.jpg"], "could be a split or a class"),
+        (["train/a/0.jpg", "train/b/0.jpg", "more/a/0.jpg"], "could be a split or a class"),
         (["train/a/0.jpg", "train/b/0.jpg", "test/0.jpg"], "has no class folders"),
     ],
 )

@@ -6,7 +6,7 @@ import zlib
 
 import numpy as np
 import pytest
-from miniatures import pack, picture, save, write_photos
+from miniatures import assert_same, pack, picture, rewrite, save, write_photos
 from PIL import Image
 
 from spcl.data.decode import read_image, resize
@@ -23,22 +23,6 @@ def folders(tmp_path):
 @pytest.fixture
 def packed(tmp_path, folders):
     return lambda **keys: pack(tmp_path / "store", images=folders[0], masks=folders[1], **keys)
-
-
-def assert_same(found, clean):
-    for role in ("train", "val", "masks"):
-        ours, theirs = getattr(found, role), getattr(clean, role)
-        np.testing.assert_array_equal(ours.pixels, theirs.pixels)
-        np.testing.assert_array_equal(ours.manifest.labels, theirs.manifest.labels)
-        np.testing.assert_array_equal(ours.manifest.sizes, theirs.manifest.sizes)
-
-
-def rewrite(folder, change=lambda image: image, suffix=".png", **options):
-    for path in sorted(folder.rglob("*.png")):
-        with Image.open(path) as image:
-            changed = change(image.copy())
-        path.unlink()
-        save(changed, path.with_suffix(suffix), **options)
 
 
 def exif(orientation):
@@ -160,7 +144,7 @@ def test_masks_drawn_without_regard_to_exif_are_turned_with_the_image(folders, p
 
 
 def test_photographs_given_as_masks_are_refused(tmp_path, folders):
-    with pytest.raises(UserError, match="neither a black background nor transparency"):
+    with pytest.raises(UserError, match="neither a plain background nor transparency"):
         pack(tmp_path / "store", images=folders[0], masks=folders[0])
 
 
@@ -212,10 +196,10 @@ def test_other_names_for_val(folders, packed, name):
     assert_same(packed(), clean)
 
 
-def test_val_is_preferred_to_test_and_the_log_says_so(folders, packed, caplog):
+def test_val_is_preferred_to_test_and_a_note_says_so(folders, packed):
     shutil.copytree(folders[0] / "train", folders[0] / "test")
     assert [path[:4] for path in packed().val.manifest.paths] == ["val/", "val/"]
-    assert "leaving out test/" in caplog.text
+    assert "leaving out test/" in packed().notes
 
 
 def test_accents_match_however_they_are_composed(folders, packed):

@@ -11,11 +11,9 @@ import torch
 from browser import check_in_a_browser
 from miniatures import write_ood, write_photos
 from PIL import Image
-from studies import SMALL, examples_in, read_rows, run_here
-from typer.testing import CliRunner
+from studies import SMALL, examples_in, read_rows, run_here, spcl
 
 from spcl import api
-from spcl.cli import app
 from spcl.data.stimuli import read_trials
 from spcl.errors import UserError
 from spcl.files import read_json
@@ -40,12 +38,6 @@ def study(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def within_the_study(study, monkeypatch):
     monkeypatch.chdir(study)
-
-
-def spcl(*words):
-    done = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    return done.output
 
 
 def metrics_in(folder, method):
@@ -81,7 +73,7 @@ def test_several_models_give_one_report_with_the_studys_own_numbers(tmp_path):
 def test_a_users_file_is_never_replaced(name, tmp_path):
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text("{}")
-    with pytest.raises(UserError, match=f"has a {name} that spcl evaluate did not write"):
+    with pytest.raises(UserError, match=f"has {name}, which spcl did not write"):
         spcl("evaluate", CELL, "evaluations=knn", "--out", tmp_path)
     assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["{}"]
 

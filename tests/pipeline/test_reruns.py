@@ -7,17 +7,15 @@ import pytest
 import tiny
 import torch
 from miniatures import picture, save, write_imagenet, write_photos
-from studies import SMALL, read_rows, run_here
-from typer.testing import CliRunner
+from studies import SMALL, read_rows, run_here, spcl
 
-from spcl.cli import app
 from spcl.data.packed import read_pack
 from spcl.errors import UserError
 from spcl.files import read_json
 from spcl.study.memory import saved_plan
-from spcl.study.store import Entry
+from spcl.study.store import STATE, Entry
 from spcl.training import stretch
-from spcl.training.checkpoints import STATE, load_checkpoint, under
+from spcl.training.checkpoints import load_checkpoint, under
 
 BASE = (*SMALL, "images=photos", "masks=masks", "methods=moco", "evaluations=linear,knn")
 STUDY = Path("results/quick")
@@ -27,10 +25,6 @@ CELL = STUDY / "cells/photos/moco/e3/seed0"
 @pytest.fixture(autouse=True)
 def folders(working_folder):
     write_photos(Path("photos"), Path("masks"))
-
-
-def spcl(*words):
-    return CliRunner().invoke(app, words, catch_exceptions=False).output
 
 
 def cells():
@@ -215,16 +209,3 @@ def test_a_partly_finished_study_has_a_status_and_a_report_with_gaps(monkeypatch
     assert [row["Linear top-1 seeds"] for row in read_rows(STUDY / "tables/accuracy.csv")] == ["1", "0", "0"]
     assert run_here(*BASE, "methods=moco,pcl,spcl", report=True)["write_exhibit"] == 1
     assert "unfinished" not in (STUDY / "report.html").read_text()
-
-
-def test_clean_lists_what_no_study_uses_and_deletes_only_when_told(working_folder, monkeypatch):
-    run_here(*BASE)
-    (working_folder / "elsewhere").mkdir()
-    with monkeypatch.context() as patch:
-        patch.chdir("elsewhere")
-        run_here(*BASE, "images=../photos", "masks=", "store=../store", "lr=0.5")
-    run_here(*BASE, "lr=0.01")
-    assert "5 entries" in spcl("clean") and len(list(Path("store/pretrain").glob("*/"))) == 9
-    assert "deleted" in spcl("clean", "--delete") and len(list(Path("store/pretrain").glob("*/"))) == 6
-    assert not run_here(*BASE, "lr=0.01", "study=again")
-    assert not run_here(*BASE, "lr=0.5", "study=again")

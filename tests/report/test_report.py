@@ -13,7 +13,7 @@ from spcl.report.grid import Table
 from spcl.report.results import StudyResults
 from spcl.report.write import write_exhibit
 from spcl.study.keys import parse_pairs
-from spcl.study.memory import save_study
+from spcl.study.memory import describe_study
 from spcl.study.targets import choose_request, choose_work
 
 pytestmark = pytest.mark.usefixtures("working_folder")
@@ -23,7 +23,7 @@ PAPER = "preset=paper datasets=stl10 methods=spcl,moco,spcl+moco,spcl-box epochs
 def study_with(pairs, linear, style=None):
     """`linear` and `style` map (method, epochs) to each seed's top-1."""
     work = choose_work(choose_request(parse_pairs(pairs.split()), []), [], remember=False)
-    save_study(work.plan, work.exhibits.values())
+    write_json(work.plan.folder / "study.json", describe_study(work.plan, work.exhibits.values()))
     for evaluation, scores in (("linear", linear), ("style", style or {})):
         for (method, epochs), values in scores.items():
             for seed, value in enumerate(values):

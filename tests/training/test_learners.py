@@ -89,8 +89,8 @@ def test_fine_tuning_follows_the_appendixs_schedule():
 def test_three_heads_start_as_the_trained_one_with_a_fresh_optimiser(tmp_path):
     plain = tiny.train(tiny.trainer(phase="supervised", optimiser="adam", lr=0.01), "supervised")
     plain.save(tmp_path / "state")
-    variant = tiny.any_trainer("supervised-counterfactual", optimiser="adam", lr=0.01)
-    variant.load(tmp_path / "state", with_optimiser=False)
+    variant = tiny.any_trainer("supervised-counterfactual", optimiser="adam", lr=0.01, finetune_epochs=3)
+    variant.load(tmp_path / "state", inherited=True)
     torch.testing.assert_close(variant.learner.classifier(), plain.learner.classifier())
     assert all(state["step"] == 0 for state in variant.optimiser.state.values())
     heads = tiny.train(variant, "supervised-counterfactual").learner.network.heads
@@ -151,7 +151,7 @@ def test_earlier_layers_get_their_own_prototypes_after_the_shared_warm_up(tmp_pa
     warm_up, shared = tiny.train(tiny.trainer(), "moco"), tiny.trainer(prototype_layers=(2,))
     head = copy.deepcopy(shared.learner.query_encoder.earlier_heads["layer2"])
     warm_up.save(tmp_path / "state")
-    shared.load(tmp_path / "state")
+    shared.load(tmp_path / "state", inherited=True)
     assert all(
         torch.equal(each, shared.learner.state_dict()[name]) for name, each in warm_up.learner.state_dict().items()
     )

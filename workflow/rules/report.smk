@@ -19,12 +19,33 @@ rule collect_samples:
         CARRY_OUT
 
 
+rule update_study:
+    """Once the inputs have passed their checks, move results of other settings to previous/, and save the new ones."""
+    input:
+        spcl.waits_for("update_study"),
+    output:
+        marker("update_study"),
+    log:
+        log_of("update_study"),
+    localrule: True
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=15,
+    params:
+        python=spcl.python(in_environment=False),
+    priority: 2
+    shell:
+        CARRY_OUT
+
+
+# Snakemake would delete these rules' outputs before their jobs start, and update() tells it not to.
 rule publish_result:
     """Copy a result from the store into the study."""
     input:
         spcl.waits_for("publish_result"),
     output:
-        "results/{study}/{job}.json",
+        update("results/{study}/{job}.json"),
     log:
         "results/{study}/logs/publish_result/{job}.log",
     wildcard_constraints:
@@ -45,7 +66,7 @@ rule write_table:
     input:
         spcl.waits_for("write_exhibit", "tables/"),
     output:
-        multiext("results/{study}/tables/{job}", ".csv", ".md", ".tex"),
+        update(multiext("results/{study}/tables/{job}", ".csv", ".md", ".tex")),
     log:
         "results/{study}/logs/write_table/{job}.log",
     localrule: True
@@ -64,7 +85,7 @@ rule draw_figure:
     input:
         spcl.waits_for("write_exhibit", "figures/"),
     output:
-        multiext("results/{study}/figures/{job}", ".png", ".pdf"),
+        update(multiext("results/{study}/figures/{job}", ".png", ".pdf")),
     log:
         "results/{study}/logs/draw_figure/{job}.log",
     localrule: True
@@ -83,8 +104,8 @@ rule write_report:
     input:
         spcl.waits_for("write_exhibit"),
     output:
-        page="results/{study}/report.html",
-        metrics="results/{study}/metrics.csv",
+        page=update("results/{study}/report.html"),
+        metrics=update("results/{study}/metrics.csv"),
     log:
         "results/{study}/logs/write_report.log",
     localrule: True

@@ -1,0 +1,61 @@
+"""Results that have left a study or a comparison. Only `spcl clean`, told by name, deletes them.
+
+Each folder under previous/ is laid out as the one that its files left, with the settings that made them.
+"""
+
+import filecmp
+import re
+import shutil
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+from filelock import FileLock
+
+from spcl.files import replacing
+from spcl.study.ownership import OwnFiles
+from spcl.study.paths import PREVIOUS
+
+
+def snapshots(folder: Path) -> list[Path]:
+    """The folders under previous/, newest first."""
+    found = (path for path in (folder / PREVIOUS).glob("*/") if re.fullmatch(r"\d+_\d{4}-\d\d-\d\d", path.name))
+    return sorted(found, key=_number, reverse=True)
+
+
+def retire(own: OwnFiles, names: Sequence[str], settings_file: str) -> Path | None:
+    """Move files into previous/, and return where. All are copied before any goes, so a kill splits no result."""
+    folder = own.folder
+    with FileLock(own.records.with_suffix(".lock")):
+        present = [name for name in names if (folder / name).is_file()]
+        snapshot = None
+        if present:
+            copied = [name for name in dict.fromkeys([settings_file, *present]) if (folder / name).exists()]
+            snapshot = _choose_snapshot(folder, copied)
+            for name in copied:
+                with replacing(snapshot / name) as scratch:
+                    shutil.copyfile(folder / name, scratch)
+        for name in names:
+            (folder / name).unlink(missing_ok=True)
+            own.forget(name)
+    return snapshot
+
+
+def prune_folders(folder: Path, names: Sequence[str]) -> None:
+    """Remove the folders that `names` have left empty. No job may be writing there meanwhile."""
+    for name in names:
+        for parent in Path(name).parents[:-1]:
+            if (folder / parent).is_dir() and not any((folder / parent).iterdir()):
+                (folder / parent).rmdir()
+
+
+def _choose_snapshot(folder: Path, names: Sequence[str]) -> Path:
+    """The newest, unless it has another file under one of `names`, which include the settings' own."""
+    newest = next(iter(snapshots(folder)), None)
+    if newest and not filecmp.cmpfiles(folder, newest, names, shallow=False)[1]:
+        return newest
+    return folder / PREVIOUS / f"{_number(newest) + 1 if newest else 1:03d}_{date.today()}"
+
+
+def _number(snapshot: Path) -> int:
+    return int(snapshot.name.partition("_")[0])

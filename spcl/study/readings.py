@@ -1,0 +1,77 @@
+"""Decide how a folder's pixels and masks are read. It is done when planning, since the decision names the packs.
+
+Only a departure from the plain reading joins a key, so ordinary data keeps its name.
+"""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from spcl.errors import UserError
+from spcl.files import read_json, write_json
+from spcl.study.jobs import digest
+from spcl.study.settings import Settings
+from spcl.study.surveys import Survey
+
+VERSION = 1  # raise it when a code change alters a decision
+
+
+@dataclass
+class Readings:
+    """By part: "train", "val", "masks" and "val_masks"."""
+
+    chosen: dict[str, dict[str, Any]] = field(default_factory=dict)
+    faults: dict[str, str] = field(default_factory=dict)  # of masks, which matter only to a job that needs them
+    notes: list[str] = field(default_factory=list)
+
+
+def choose_readings(survey: Survey, images: Path, masks: Path | None, settings: Settings, remember: bool) -> Readings:
+    """A decision is looked up by the files' fingerprints, so they are decoded for it only once."""
+
+    def decided(parts: list[str], setting: str, decide: Callable[[], Readings]) -> Readings:
+        known_by = [VERSION, {part: survey.fingerprints.get(part) for part in parts}, settings.pick(setting)]
+        file = settings.store / "digests" / f"{digest(known_by)}.json"
+        if file.exists():
+            return Readings(**read_json(file))
+        readings = decide()
+        if remember:
+            write_json(file, asdict(readings))
+        return readings
+
+    found = [decided(["train", "val"], "pixel_range", partial(_read_pixels, survey, images, settings))]
+    for part in ("masks", "val_masks"):
+        if masks and survey.files[part]:
+            files = [masks / name for name in survey.files[part]]
+            found.append(decided([part], "mask_object", partial(_read_masks, part, files, settings)))
+    return Readings(
+        {part: reading for each in found for part, reading in each.chosen.items() if reading},
+        {part: fault for each in found for part, fault in each.faults.items()},
+        [note for each in found for note in each.notes],
+    )
+
+
+def _read_pixels(survey: Survey, folder: Path, settings: Settings) -> Readings:
+    from spcl.data.ranges import choose_range, scan_images  # planning a built-in data set needs no NumPy
+
+    scans = {part: scan_images([f"{folder}/{name}" for name in survey.files[part]]) for part in ("train", "val")}
+    pixel_range, notes = choose_range([each for scan in scans.values() for each in scan.deep], settings.pixel_range)
+    chosen: dict[str, dict[str, Any]] = {part: {} for part in scans}
+    for part, scan in scans.items():
+        if pixel_range and scan.deep:
+            chosen[part]["pixel_range"] = list(pixel_range)
+        if scan.slivers:  # skip_unreadable leaves them out
+            chosen[part]["slivers"] = scan.slivers
+    return Readings(chosen, notes=notes)
+
+
+def _read_masks(part: str, files: list[Path], settings: Settings) -> Readings:
+    from spcl.data.mask_forms import choose_reading
+
+    try:
+        reading, notes = choose_reading(files, settings.mask_object)
+    except UserError as error:
+        return Readings(faults={part: str(error)})
+    held_out = [note.replace("the masks", "the held-out images' masks") for note in notes]
+    return Readings({part: reading}, notes=held_out if part == "val_masks" else notes)

@@ -1,0 +1,100 @@
+"""Tell which of a data set's folders are its splits, from their names and from the classes that they hold."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from spcl.errors import UserError, some, suggest
+
+TRAIN_NAMES = ("train", "training")
+VAL_NAMES = ("val", "valid", "validation", "test", "testing")  # in order of preference
+# Words that give a longer name its role: training first, then the held-out ones in order of preference.
+ROLE_WORDS = (
+    "train(ing|val)?|trn|learn(ing)?",
+    "val|valid|validation",
+    "dev",
+    "test(ing)?|tst|eval|evaluation|h[eo]ld ?out",
+)
+TRAIN = 0
+NO_SPLITS = "none"  # the value of split_folders that makes every folder a class
+WAY_OUT = f"Name the two as split_folders=TRAIN,HELD_OUT, or set split_folders={NO_SPLITS} if they are classes."
+
+Contents = Mapping[str, Collection[str]]  # each folder's own folders, with '' for images that lie loose in it
+Splits = tuple[str | None, str | None]  # the folders to train on and to hold out
+
+
+def role_of(name: str) -> int | None:
+    """An index into ROLE_WORDS, for names such as training_set, seg_test, TrainData and val2017."""
+    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower().replace("train val", "trainval")
+    roles = [role for role, word in enumerate(ROLE_WORDS) if re.search(rf"\b({word})(set|data|images)?\b", words)]
+    return roles[0] if roles and (roles[0] != TRAIN or len(roles) == 1) else None
+
+
+def find_splits(folder: Path, contents: Contents, given: Sequence[str]) -> Splits:
+    """Neither, if the folders are classes. `given` is the setting split_folders."""
+    if given:
+        return _given_splits(folder, contents, given)
+    trains = [name for name in contents if name.lower() in TRAIN_NAMES]
+    vals = [name for known in VAL_NAMES for name in contents if name.lower() == known]
+    if len(trains) > 1:
+        raise UserError(f"{folder} has both {trains[0]}/ and {trains[1]}/. {WAY_OUT}")
+    if trains and (vals or set(contents) <= {trains[0], ""}):
+        return trains[0], vals[0] if vals else None
+    if found := _by_role(contents):
+        return found
+    if vals:
+        raise UserError(f"{folder} has {vals[0]}/ but no train/. {WAY_OUT}")
+    if trains and "" not in contents[trains[0]]:  # one with loose images is the kind that runs on rails
+        others = some([f"{name}/" for name in contents if name and name != trains[0]])
+        raise UserError(f"{folder} has {trains[0]}/ beside {others}, so it could be a split or a class. {WAY_OUT}")
+    alike = folders_alike(contents)
+    if alike and (len(alike) == len(contents) <= 3 or any(role_of(name) == TRAIN for name in alike)):
+        names = some([f"{name}/" for name in alike])
+        raise UserError(f"In {folder}, {names} hold the same classes, so they look like splits. {WAY_OUT}")
+    return None, None
+
+
+def splits_within_classes(contents: Contents) -> Splits:
+    """Of the layout <class>/train/, <class>/test/."""
+    names = set().union(*contents.values())
+    if any(role_of(name) is None for name in names):
+        return None, None
+    train, val = _by_role({name: {""} for name in sorted(names)}) or (None, None)
+    return (train, val) if all(train in each for each in contents.values()) else (None, None)
+
+
+def folders_alike(contents: Contents) -> list[str]:
+    """Those that hold the same classes as the fullest, if any other does."""
+    fullest = max(contents.values(), key=len)
+    alike = [name for name, classes in contents.items() if name and _same_classes(fullest, classes)]
+    return alike if len(alike) > 1 else []
+
+
+def _given_splits(folder: Path, contents: Contents, given: Sequence[str]) -> Splits:
+    if tuple(given) == (NO_SPLITS,):
+        return None, None
+    for name in given:
+        if name not in contents:
+            hint = suggest(name, filter(None, contents))
+            raise UserError(f"split_folders names {name}/, and {folder} has no images under that name. {hint}")
+    return given[0], given[1] if len(given) > 1 else None
+
+
+def _by_role(contents: Contents) -> Splits | None:
+    """One folder named for training and one, above any other, for holding out, which are laid out alike."""
+    roles = {name: role for name in contents if (role := role_of(name)) is not None}
+    trains = [name for name, role in roles.items() if role == TRAIN]
+    if len(trains) != 1:
+        return None
+    classes = contents[trains[0]]
+    if set(classes) == {""}:  # bullet_train/ and test_tube/ may well be classes among others
+        vals = [name for name in roles if name != trains[0]] if set(roles) == set(contents) else []
+    else:
+        vals = [name for name in roles if name != trains[0] and set(classes) & set(contents[name]) - {""}]
+    best = [name for name in vals if roles[name] == min(roles[other] for other in vals)]
+    return (trains[0], best[0]) if len(best) == 1 else None
+
+
+def _same_classes(some_classes: Collection[str], others: Collection[str]) -> bool:
+    shared = set(some_classes) & set(others) - {""}
+    return len(shared) >= 2 and 2 * len(shared) > min(len(some_classes), len(others))
