@@ -34,14 +34,15 @@ def choose_reading(files: Sequence[Path], given: Sequence[str | int]) -> tuple[d
     """The reading, and what to tell the user. `given` is the setting mask_object."""
     sample = [files[row * len(files) // SAMPLE] for row in range(SAMPLE)] if len(files) > SAMPLE else files
     census = _take_census(sample)
-    reading = _given_reading(given) or _likely_reading(census)
+    told = _given_reading(given)
+    reading = told or _likely_reading(census)
     areas, edges, differs = _measure(sample, reading)
     if not areas:
         return {}, []  # the index names each file that cannot be read
     area, edge = float(np.mean(areas)), float(np.mean(edges))
     if area in (0, 1) or (edge > MOST_ON_THE_EDGE and not given):
         raise UserError(_explain(sample, census, area, edge))
-    reading = reading if differs or given else {}  # the plainest reading that gives these masks names their pack
+    reading = reading if differs or told else {}  # the plainest reading that gives these masks names their pack
     note = f"In the masks, the object is {_describe(reading)}: {area:.1%} of the pixels."
     # A file's transparency is judged alone. The mark only keeps this work apart from any that trusted it.
     return reading | ({"stray_alpha": True} if census.stray_alpha else {}), [note] if reading else []

@@ -144,7 +144,8 @@ def test_every_setting_of_a_recipe_is_part_of_some_key():
     machine = {"store", "device", "gpus", "threads", "compile", "checkpoint_seconds", "tracer_weights", "adain_weights"}
     by_content = {"images", "imagenet", "imagenette", "stl10", "styles", "paintings", "silhouettes", "counterfactuals"}
     of_the_split = {"imagenet_split", "shapes_per_class", "shapes_coloured", "val_fraction", "tuning"}
-    assert unnamed == grid | machine | by_content | of_the_split
+    by_their_effect = {"split_folders", "pixel_range", "mask_object"}  # tests/data/test_readings.py has those
+    assert unnamed == grid | machine | by_content | of_the_split | by_their_effect
 
 
 @pytest.mark.parametrize(
