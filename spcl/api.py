@@ -33,7 +33,7 @@ class FrozenEncoder:
     backbone: nn.Module
     image_size: int
     centre_crop: float
-    pixel_range: Sequence[float] = ()  # of its training images, if they had one of their own
+    pixel_range: Sequence[float] = ()  # of its training images, if they had more than 8 bits
 
     def __call__(self, images: Tensor) -> Tensor:
         return self.backbone(images)
@@ -66,7 +66,7 @@ class FrozenEncoder:
 def load_encoder(cell: Path | str) -> FrozenEncoder:
     """`cell` is a folder such as results/demo/cells/shapes/spcl/e6/seed0."""
     trained = find_cell(cell)
-    pixel_range = trained.dataset["source"].get("readings", {}).get("train", {}).get("pixel_range", ())
+    pixel_range = trained.dataset["source"].get("pixel_range", ())
     view = trained.recipe["image_size"], trained.recipe["centre_crop"]
     return FrozenEncoder(load_frozen(trained.weights()), *view, pixel_range)
 

@@ -57,8 +57,16 @@ def read_header(stream: BinaryIO) -> Image.Image:
     return image
 
 
-def is_sliver(image: Image.Image) -> bool:
-    return max(image.size) > MAX_ASPECT * min(image.size)
+def why_refused(header: Any) -> str | None:
+    """What is wrong with a file that would decode, but to nothing of use or to the wrong picture."""
+    if max(header.size) > MAX_ASPECT * min(header.size):
+        return f"{header.width} × {header.height} has one side over {MAX_ASPECT} times the other"
+    if header.format == "TIFF" and is_deep(header):
+        if header.tag_v2.get(ExifTags.Base.PlanarConfiguration) == 2 and header.mode in ("RGB", "RGBA"):
+            return "its 16-bit colours are stored plane by plane, which spcl cannot read"
+        if header.tag_v2.get(ExifTags.Base.PhotometricInterpretation) == 0:
+            return "it has more than 8 bits, with 0 as white, which spcl cannot read"
+    return None
 
 
 def is_deep(header: Any) -> bool:
@@ -78,8 +86,8 @@ def open_image(data: bytes) -> tuple[Image.Image, int]:
     if not data:
         raise Unreadable("empty file")
     image = read_header(io.BytesIO(data))
-    if is_sliver(image):
-        raise Unreadable(f"{image.width} × {image.height} has one side over {MAX_ASPECT} times the other")
+    if reason := why_refused(image):
+        raise Unreadable(reason)
     with _decoding():
         image.load()  # turns a TIFF upright, and drops its orientation
         orientation = image.getexif().get(ExifTags.Base.Orientation)
@@ -93,13 +101,14 @@ def deep_values(data: bytes, image: Image.Image | None = None) -> np.ndarray:
         values = np.asarray(image)
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             raise Unreadable("it has values that are not finite")
-        return values
+        is_unsigned = getattr(image, "tag_v2", {}).get(ExifTags.Base.SampleFormat, (1,))[0] == 1
+        return values.view(np.uint32) if values.dtype == np.int32 and is_unsigned else values
     import cv2  # Pillow keeps only the upper 8 bits of a colour
 
     stored = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if stored is None or stored.ndim != 3:
         raise Unreadable("its 16-bit colours are in a form that spcl cannot read")
-    return stored[..., [2, 1, 0, 3][: stored.shape[2]]]
+    return stored[..., [2, 1, 0, 3][: min(stored.shape[2], len(image.mode))]]  # a fourth band need not be transparency
 
 
 def turn_upright(image: Image.Image, orientation: int) -> Image.Image:
@@ -134,7 +143,8 @@ def _within_range(values: np.ndarray, black: float, white: float) -> np.ndarray:
     span = white - black + (values.dtype.kind != "f")
     pixels = ((values.astype(np.float64) - black) * 256 / span).clip(0, 255).astype(np.uint8)
     if values.ndim == 3 and values.shape[2] == 4:
-        pixels[..., 3] = values[..., 3] >> 8
+        opaque = 65535 if values[..., 3].max() > white else white
+        pixels[..., 3] = np.rint(values[..., 3] * (255 / opaque))
     return pixels
 
 

@@ -94,14 +94,19 @@ def with_held_out_masks(
     return attached
 
 
-def describe_split(settings: Mapping[str, Any], labelled: bool) -> str:
-    if not labelled:
+def describe_split(settings: Mapping[str, Any], index: Index) -> str:
+    if not index.classes:
         return "none: the images have no labels"
     if not settings["hold_out"]:
         return "the data set's own"
     start = "both splits pooled" if settings["pooled"] else "from the training images"
     shares = ", then ".join(f"{100 * fraction:.3g}%" for fraction in settings["hold_out"])
-    return f"{start}: {shares} of each class held out by a fixed seed"
+    described = f"{start}: {shares} of each class held out by a fixed seed"
+    share = len(index.val) / sum(record.label != UNLABELLED for record in index.train + index.val)
+    if not 2 / 3 <= share / settings["hold_out"][-1] <= 3 / 2:
+        described += f", which came to {share:.1%}, as near copies stay together and each class keeps an image"
+        log.warning("The split is %s.", described)
+    return described
 
 
 def _list(files: Files, settings: Mapping[str, Any]) -> Listing:
@@ -219,7 +224,7 @@ def _check_counts(
         f"Settings that need more than the {len(train)} pretraining images. Lower them, or add images": [
             f"{setting} needs {least}" for setting, least in least_images.items() if least > len(train)
         ],
-        "Too few images. Add more": too_few,
+        "Too few different images. Add more, or make a split of your own with train/ and val/": too_few,
     }
 
 

@@ -15,17 +15,20 @@ from spcl.data.masks import GREY_WITHIN, HALF, MOST_LABELS, Reading, alpha_of, c
 from spcl.errors import UserError
 
 SAMPLE = 1000
+MOST_NAMED = 6  # numbers in a message
 FULL_SCALES = (255, 65535)
 MOST_ON_THE_EDGE = 0.5  # objects that cover more of the frame's edge, on average, look like backgrounds
+# Of the masks that have dark greys, the share of label maps. Between these two, only the user can tell.
+SHADES_UP_TO, LABELS_FROM = 0.1, 2 / 3
 
 
 @dataclass
 class Census:
-    """What a sample of masks holds. Files of 0 and full scale alone fit any reading, and are in no count."""
+    """What a sample of masks holds. A file of black and white alone fits any reading, and is only `plain`."""
 
     label_maps: list[set[int]] = field(default_factory=list)  # the numbers in each
     shaded: int = 0
-    binary: list[set[int]] = field(default_factory=list)
+    plain: int = 0
     edge_colours: Counter[tuple[int, ...]] = field(default_factory=Counter)  # of coloured files that have no black
     stray_alpha: bool = False
 
@@ -34,15 +37,14 @@ def choose_reading(files: Sequence[Path], given: Sequence[str | int]) -> tuple[d
     """The reading, and what to tell the user. `given` is the setting mask_object."""
     sample = [files[row * len(files) // SAMPLE] for row in range(SAMPLE)] if len(files) > SAMPLE else files
     census = _take_census(sample)
-    told = _given_reading(given)
-    reading = told or _likely_reading(census)
+    reading = _given_reading(given) if given else _likely_reading(census)
     areas, edges, differs = _measure(sample, reading)
     if not areas:
         return {}, []  # the index names each file that cannot be read
     area, edge = float(np.mean(areas)), float(np.mean(edges))
     if area in (0, 1) or (edge > MOST_ON_THE_EDGE and not given):
         raise UserError(_explain(sample, census, area, edge))
-    reading = reading if differs or told else {}  # the plainest reading that gives these masks names their pack
+    reading = reading if differs or given else {}  # the plainest reading that gives these masks names their pack
     note = f"In the masks, the object is {_describe(reading)}: {area:.1%} of the pixels."
     # A file's transparency is judged alone. The mark only keeps this work apart from any that trusted it.
     return reading | ({"stray_alpha": True} if census.stray_alpha else {}), [note] if reading else []
@@ -50,7 +52,7 @@ def choose_reading(files: Sequence[Path], given: Sequence[str | int]) -> tuple[d
 
 def _given_reading(given: Sequence[str | int]) -> dict[str, Any]:
     match list(given):
-        case [] | ["light"]:
+        case ["light"]:
             return {}
         case ["dark"]:
             return {"dark": True}
@@ -61,22 +63,20 @@ def _given_reading(given: Sequence[str | int]) -> dict[str, Any]:
 
 
 def _likely_reading(census: Census) -> dict[str, Any]:
-    if census.edge_colours.total() > len(census.label_maps) + len(census.binary) + census.shaded:
+    labelled = len(census.label_maps)
+    if census.edge_colours.total() > labelled + census.shaded + census.plain:
         return {"background": list(census.edge_colours.most_common(1)[0][0])}
-    if len(census.label_maps) <= census.shaded:
+    if labelled <= SHADES_UP_TO * (labelled + census.shaded):
         return {}
+    if labelled < LABELS_FROM * (labelled + census.shaded):
+        raise UserError(
+            f"Of the masks that have dark greys, {labelled} look like class numbers and {census.shaded} like soft "
+            "masks. Set mask_object=nonzero if all but 0 is object, or mask_object=light if only the lighter half is."
+        )
+    # As in VOC, a void stands alone, far above the class numbers.
     numbers = set().union(*census.label_maps)
-    if 0 not in numbers and len(numbers) == 2 and min(numbers) < HALF <= max(numbers):
-        return {}  # two shades of grey
-    if numbers <= {0, HALF - 1, HALF, 255}:
-        return {}  # a matting trimap
-    return {"void": [number for number in FULL_SCALES if _is_void(number, numbers, census)]}
-
-
-def _is_void(number: int, numbers: set[int], census: Census) -> bool:
-    """As in VOC: it stands far above class numbers, and mostly comes with them rather than alone."""
-    beside, alone = (sum(number in each for each in files) for files in (census.label_maps, census.binary))
-    return beside > alone and number - 1 not in numbers and any(0 < each <= MOST_LABELS for each in numbers)
+    has_classes = any(0 < number <= MOST_LABELS for number in numbers)
+    return {"void": [each for each in FULL_SCALES if has_classes and each in numbers and each - 1 not in numbers]}
 
 
 def _images(files: Sequence[Path]) -> Iterator[Image.Image]:
@@ -98,30 +98,38 @@ def _take_census(files: Sequence[Path]) -> Census:
             if colours.max(axis=2).min() > GREY_WITHIN:
                 census.edge_colours[Counter(map(tuple, _edge(colours).tolist())).most_common(1)[0][0]] += 1
             continue
-        numbers = np.unique(values)
-        if any(set(numbers[:3].tolist()) <= {0, white} for white in (1, *FULL_SCALES)):
-            census.binary += [{int(numbers[-1])}] if numbers[-1] else []
-        elif _is_label_map(values, numbers):
-            census.label_maps.append(set(map(int, numbers)))
+        light = _inside(image, {})
+        faint = (values != 0) if light is None else (values != 0) & ~light
+        if not faint.any():
+            census.plain += bool(values.any())
+        elif _is_label_map(values, faint):
+            census.label_maps.append(set(map(int, np.unique(values))))
         else:
             census.shaded += 1
     return census
 
 
-def _is_label_map(values: np.ndarray, numbers: np.ndarray) -> bool:
-    """Labels fill regions and meet in jumps. Shades lie in thin bands, or climb step by step."""
+def _is_label_map(values: np.ndarray, faint: np.ndarray) -> bool:
+    """Whether the `faint` pixels, which a threshold would drop, are the mask's substance and not its fringe."""
+    numbers = np.unique(values)
     if not np.isfinite(numbers).all() or (numbers != numbers.round()).any():
         return False
-    if len(numbers) <= MOST_LABELS and (numbers[~np.isin(numbers, FULL_SCALES)] <= MOST_LABELS).all():
-        return True
-    steps = np.abs(np.diff(values.astype(np.int64), axis=1))
-    if (steps == 1).sum() > 2 * (steps > 1).sum():
-        return False
-    centre = values[1:-1, 1:-1]
-    inner = (centre == values[:-2, 1:-1]) & (centre == values[2:, 1:-1])
-    inner &= (centre == values[1:-1, :-2]) & (centre == values[1:-1, 2:])
-    between = numbers[1:-1]  # the darkest and the lightest fill regions in a soft mask too
-    return bool(2 * np.isin(between, centre[inner]).sum() >= len(between))
+    centre, light = values[1:-1, 1:-1], (values != 0) & ~faint
+    regions = centre[_is_flat(values) & faint[1:-1, 1:-1]]
+    if not light.any():
+        return len(numbers) <= MOST_LABELS or 4 * len(regions) > faint.sum()
+    if _edge(faint).mean() > MOST_ON_THE_EDGE:  # a background that is not quite black, unless it has several parts
+        parts = np.unique(regions, return_counts=True)[1]
+        return len(numbers) <= MOST_LABELS and (parts > 0.05 * values.size).sum() > 1
+    is_thick = 2 * (_is_flat(light) & light[1:-1, 1:-1]).sum() > light.sum()
+    is_lossy = is_thick and len(np.unique(values[light])) > 2  # which leaves patches of near black too
+    return len(regions) > light.sum() / 2 and not is_lossy and _edge(light).mean() <= MOST_ON_THE_EDGE
+
+
+def _is_flat(values: np.ndarray) -> np.ndarray:
+    """(H - 2, W - 2): whether each inner pixel equals its four neighbours."""
+    neighbours = (values[:-2, 1:-1], values[2:, 1:-1], values[1:-1, :-2], values[1:-1, 2:])
+    return np.logical_and.reduce([each == values[1:-1, 1:-1] for each in neighbours])
 
 
 def _edge(pixels: np.ndarray) -> np.ndarray:
@@ -159,16 +167,14 @@ def _describe(reading: Reading) -> str:
 
 
 def _explain(files: Sequence[Path], census: Census, area: float, edge: float) -> str:
-    if area == 0 and not (census.label_maps or census.binary or census.shaded):
-        return "The masks are all blank. Give masks that mark an object, or leave out masks= and spcl makes them."
+    if area == 0 and not (census.label_maps or census.shaded or census.plain):
+        return "The masks read as all blank. Give masks that mark an object, or leave out masks= and spcl makes them."
     fault = {0.0: "are all blank", 1.0: "are all object"}.get(area, f"put the object on {edge:.0%} of the frame's edge")
-    if census.label_maps and (shares := _shares(files)):
+    if census.label_maps and len(shares := _shares(files)) <= MOST_NAMED:
+        held = (f"{number} on {whole:.0%} of the pixels and {rim:.0%} of the edge" for number, whole, rim in shares)
         return (
-            f"As read, the masks {fault}. Name the object's numbers, as in mask_object={shares[-1][0]}. They hold "
-            + "; ".join(
-                f"{number} on {whole:.0%} of the pixels and {rim:.0%} of the edge" for number, whole, rim in shares
-            )
-            + "."
+            f"As read, the masks {fault}. Name the object's numbers, as in mask_object={shares[-1][0]}. "
+            f"They hold {'; '.join(held)}."
         )
     return (
         f"As read, the masks {fault}. Say what marks the object: mask_object=dark for black on white, light for "
@@ -177,7 +183,7 @@ def _explain(files: Sequence[Path], census: Census, area: float, edge: float) ->
 
 
 def _shares(files: Sequence[Path]) -> list[tuple[int, float, float]]:
-    """The commonest numbers, with their shares of the pixels and of the edge. The likeliest object comes last."""
+    """The masks' numbers, with their shares of the pixels and of the edge. The likeliest object comes last."""
     whole: Counter[int] = Counter()
     rim: Counter[int] = Counter()
     for values in map(grey_values, _images(files)):
@@ -185,5 +191,5 @@ def _shares(files: Sequence[Path]) -> list[tuple[int, float, float]]:
             for counter, pixels in ((whole, values), (rim, _edge(values))):
                 numbers, counts = np.unique(pixels, return_counts=True)
                 counter.update(dict(zip(map(int, numbers), counts.tolist(), strict=True)))
-    shares = [(number, count / whole.total(), rim[number] / rim.total()) for number, count in whole.most_common(6)]
+    shares = [(number, count / whole.total(), rim[number] / rim.total()) for number, count in whole.items()]
     return sorted(shares, key=lambda share: share[1] - share[2])

@@ -92,7 +92,8 @@ def _from_pixels(image: Image.Image, reading: Reading) -> np.ndarray:
     if values is None:
         return _from_colours(image, None)
     if "void" in reading:
-        return _as_mask((values > 0) & ~np.isin(values, reading["void"]))
+        classes = (values > 0) & ~np.isin(values, reading["void"])
+        return _as_mask(classes if classes.any() else values > 0)  # 0 and 255 alone is a mask like any other
     fits_a_byte = values.min() >= 0 and values.max() <= 255 and (image.mode != "F" or values.max() > 1)
     grey = values.astype(np.uint8) if fits_a_byte else to_eight_bits(values)
     return grey * 255 if grey.max() == 1 else grey

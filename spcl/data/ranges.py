@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spcl.data.decode import PixelRange, Unreadable, deep_values, is_deep, is_sliver, read_header
+from spcl.data.decode import PixelRange, Unreadable, deep_values, is_deep, read_header, why_refused
 from spcl.errors import UserError
 from spcl.progress import progress
 
-SENSOR_BITS = (8, 10, 12, 14, 16)
+SENSOR_BITS = (*range(8, 15), 16)
 LEAST_CONTRAST = 1 / 16  # of the range. An image that spans less looks blank
+LEAST_USED = 1 / 4  # of the range, by all images together. With less, an offset or stray pixels have set it
 log = logging.getLogger(__name__)
 
 
@@ -30,10 +31,16 @@ class Levels(NamedTuple):
     bright: float
 
 
+class Choice(NamedTuple):
+    pixel_range: PixelRange | None  # None without deep images, or where floats and integers each have their own
+    unusual: PixelRange | None  # the same, unless it is the files' full scale
+    notes: list[str]
+
+
 @dataclass
 class Scan:
     deep: list[Levels] = field(default_factory=list)
-    slivers: int = 0
+    refused: int = 0
 
 
 def scan_images(files: Sequence[Path | str]) -> Scan:
@@ -43,8 +50,8 @@ def scan_images(files: Sequence[Path | str]) -> Scan:
         try:
             with open(file, "rb") as stream:  # noqa: PTH123 - building a Path a file is slow
                 header = read_header(stream)
-                if is_sliver(header):
-                    scan.slivers += 1
+                if why_refused(header):
+                    scan.refused += 1
                 elif is_deep(header):
                     stream.seek(0)
                     scan.deep.append(_levels(deep_values(stream.read())))
@@ -60,37 +67,42 @@ def _levels(values: np.ndarray) -> Levels:
     return Levels(values.dtype.kind == "f", colours.min().item(), colours.max().item(), dark, bright)
 
 
-def choose_range(deep: Sequence[Levels], given: Sequence[float] = ()) -> tuple[PixelRange | None, list[str]]:
-    """The values of black and white, or None for each file's full scale; and what to tell the user."""
+def choose_range(splits: Sequence[Sequence[Levels]], given: Sequence[float] = ()) -> Choice:
+    """`splits` has the deep images of each split, and `given` is the setting pixel_range."""
+    deep = [each for split in splits for each in split]
     if not deep:
-        return None, []
+        return Choice(None, None, [])
     least, most = min(each.least for each in deep), max(each.most for each in deep)
     found = f"{len(deep):,} images have more than 8 bits, with values from {least:g} to {most:g}."
-    chosen = (given[0], given[1]) if given else _fitting_range(deep, least, most, found)
-    if all(chosen in (None, _full_scale(each)) and _holds(_full_scale(each), each) for each in deep):
-        scales = " or ".join(sorted({"{:g} to {:g}".format(*_full_scale(each)) for each in deep}))
-        return None, [f"{found} They are read from {scales}; pixel_range=BLACK,WHITE sets another range."]
-    assert chosen
-    notes = [f"{found} They are read with pixel_range={chosen[0]:g},{chosen[1]:g}."]
-    if clipped := sum(not _holds(chosen, each) for each in deep):
+    chosen = (given[0], given[1]) if given else _fitting_range(splits, least, most, found)
+    notes = [
+        f"{found} They are read " + (f"with pixel_range={chosen[0]:g},{chosen[1]:g}." if chosen else "at full scale.")
+    ]
+    if clipped := sum(not _holds(chosen or _full_scale(each), each) for each in deep):
         notes.append(f"{clipped:,} images have values outside pixel_range, which become black or white.")
     if flat := _count_flat(deep, chosen):
-        notes.append(f"{flat:,} images span under a sixteenth of pixel_range, and look nearly blank.")
-    return chosen, notes
+        notes.append(f"{flat:,} images span under a sixteenth of that range, and look nearly blank.")
+    is_full_scale = not clipped and all(chosen in (None, _full_scale(each)) for each in deep)
+    return Choice(chosen, None if is_full_scale else chosen, notes)
 
 
 def range_of_files(files: Sequence[Path | str], given: Sequence[float] = ()) -> PixelRange | None:
-    """For a command that reads images outside a study. It logs what was decided."""
-    pixel_range, notes = choose_range(scan_images(files).deep, given)
-    for note in notes:
-        log.info(note)
-    return pixel_range
+    """For `decode_image`, in a command that reads images outside a study. It logs what was decided."""
+    choice = choose_range([scan_images(files).deep], given)
+    for note in choice.notes:
+        log.log(logging.WARNING if choice.unusual and not given else logging.INFO, note)
+    return choice.unusual
 
 
-def _fitting_range(deep: Sequence[Levels], least: float, most: float, found: str) -> PixelRange | None:
-    """The fewest bits that hold every value, or else the values' own span."""
+def _fitting_range(splits: Sequence[Sequence[Levels]], least: float, most: float, found: str) -> PixelRange | None:
+    """The fewest bits that hold every value, or else the values' own span. None for each file's full scale."""
+    deep = [each for split in splits for each in split]
+
+    def is_clear(pixel_range: PixelRange | None) -> bool:
+        return all(2 * _count_flat(split, pixel_range) <= len(split) for split in splits)
+
     if len({each.is_float for each in deep}) > 1:
-        if all(_holds(_full_scale(each), each) for each in deep) and 2 * _count_flat(deep, None) <= len(deep):
+        if all(_holds(_full_scale(each), each) for each in deep) and is_clear(None):
             return None
         raise UserError(f"{found} Some hold floats and some integers. Give black and white as pixel_range=BLACK,WHITE.")
     whites = [1] * deep[0].is_float + [2**bits - 1 for bits in SENSOR_BITS]
@@ -98,13 +110,17 @@ def _fitting_range(deep: Sequence[Levels], least: float, most: float, found: str
     holds_bytes = usual == (0, 255) and not deep[0].is_float
     if usual and (holds_bytes or least == most):
         return usual  # as files of 8 bits would be read, however dark
-    for each in filter(None, (usual, (float(least), float(most)))):
-        if least < most and 2 * _count_flat(deep, each) <= len(deep):
-            return each
-    dark, bright = _median(each.dark for each in deep), _median(each.bright for each in deep)
+    used = max(each.bright for each in deep) - min(each.dark for each in deep)
+    for black, white in filter(None, (usual, (float(least), float(most)))):
+        if least < most and used >= LEAST_USED * (white - black) and is_clear((black, white)):
+            return black, white
+    typical = (
+        f"{_median(each.dark for each in split):g} to {_median(each.bright for each in split):g}"
+        for split in filter(None, splits)
+    )
     raise UserError(
-        f"{found} In that range most would look blank, since a typical one spans only {dark:g} to {bright:g}. "
-        "Give the values of black and white as pixel_range=BLACK,WHITE."
+        f"{found} In that range many would look nearly blank, since a typical one spans only "
+        f"{', and a held-out one '.join(typical)}. Give the values of black and white as pixel_range=BLACK,WHITE."
     )
 
 

@@ -18,8 +18,9 @@ ALWAYS_WRITTEN = (COMPARISON_FILE, "report.html", "metrics.csv")
 
 
 def require_free(out: Path, names: Iterable[str] = ALWAYS_WRITTEN) -> None:
-    unvouched = _unvouched(out)
-    _own_files(out).require_free(name for name in names if name not in unvouched)
+    """Refuse a user's file under one of `names`, or an edit to one of the last report's."""
+    own, unvouched = _own_files(out), _unvouched(out)
+    own.require_free(sorted({*names, *own.names()} - set(unvouched)))
 
 
 def require_no_class_hidden(out: Path, images: Path | None) -> None:

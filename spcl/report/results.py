@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from spcl.errors import UserError
 from spcl.files import printable, read_csv
 from spcl.study.cells import TRAINING, Cell
 from spcl.study.exhibits import Exhibit, Row
@@ -93,11 +94,16 @@ class Results:
         return any(result["details"]["collapsed"] for result in results)
 
     def rows(self, cell: Cell, name: str) -> list[dict[str, str]]:
-        return read_csv(self.file(cell.result(name)).with_suffix(".csv"))
+        return read_csv(self._beside(cell.result(name), ".csv"))
 
     def arrays(self, path: str) -> dict[str, np.ndarray]:
-        with np.load(self.file(path).with_suffix(".npz")) as arrays:
+        with np.load(self._beside(path, ".npz")) as arrays:
             return dict(arrays)
+
+    def _beside(self, path: str, suffix: str) -> Path:
+        if not (file := self.file(path).with_suffix(suffix)).exists():
+            raise UserError(f"{file} is missing. Run the study to restore it; if that cannot, use --retrain CELL.")
+        return file
 
     def metrics(self) -> Iterator[dict[str, Any]]:
         for cell in sorted(self.cells):

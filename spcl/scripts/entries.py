@@ -12,7 +12,7 @@ from typing import Any
 from filelock import Timeout
 
 from spcl.errors import UserError
-from spcl.files import write_text
+from spcl.files import printable, write_text
 from spcl.scripts.provenance import describe_machine
 from spcl.study.jobs import STAGE_VERSIONS, Task
 from spcl.study.store import Entry
@@ -36,7 +36,7 @@ def make_entry(order: dict[str, Any], threads: int, log_file: Path | None) -> bo
         return _make(entry, order, inputs, threads)
     except Exception:
         with suppress(OSError):  # on a full disk, the first error is the one to report
-            write_text(entry.failure, str(log_file.absolute()) if log_file else "")
+            write_text(entry.failure, printable(str(log_file.absolute())) if log_file else "")
         raise
     finally:
         lock.release()

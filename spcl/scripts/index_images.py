@@ -16,7 +16,7 @@ def run(task: Task) -> dict[str, Any]:
         "classes": index.classes,
         "train": len(index.train),
         "val": len(index.val),
-        "split": describe_split(task.settings, bool(index.classes)),
+        "split": describe_split(task.settings, index),
         "skipped": index.skipped,
         "unscored": index.unscored,
         "duplicates": [list(pair) for pair in index.duplicates],

@@ -21,11 +21,12 @@ def run(order: dict[str, Any]) -> None:
     if there and there["key"] == entry.key and entry.record() is None:
         return
     result = _describe(entry, **({"cell": found[0]._asdict()} if found else {}))
+    files = entry.result_files()
     if there != result:
         study.require_free({}, [path])
         identity = receipts.identify(result)
         study.retire_results([path], lambda shown, shown_identity: shown == path and shown_identity != identity)
-    for file in entry.folder.glob("result.*"):
+    for file in files:
         if not (study.folder / (name := path.removesuffix(".json") + file.suffix)).exists():
             study.copy_in(name, file)
     if there != result:
@@ -37,7 +38,7 @@ def run(order: dict[str, Any]) -> None:
 def copy_result(entry: Entry, target: Path, **whose: Any) -> None:
     """Into a folder that has no such result yet."""
     write_json(target, _describe(entry, **whose))
-    for file in entry.folder.glob("result.*"):
+    for file in entry.result_files():
         shutil.copyfile(file, target.with_suffix(file.suffix))
 
 

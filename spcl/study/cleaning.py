@@ -12,7 +12,7 @@ from filelock import Timeout
 from spcl.errors import UserError, nearest
 from spcl.files import read_csv
 from spcl.study.jobs import KEY_PATTERN, STAGE_VERSIONS
-from spcl.study.paths import PREVIOUS
+from spcl.study.paths import PREVIOUS, STUDY_FILE
 from spcl.study.registry import Holder, entries_in_use, find_holders, store_lock
 from spcl.study.store import STATE, Entry
 
@@ -55,7 +55,7 @@ def clean(store: Path, names: Sequence[str], delete: bool) -> Iterator[str]:
             for folder in results:
                 shutil.rmtree(folder)
             for holder in released:
-                if holder.registration:
+                if holder.registration and not (holder.is_found and (holder.folder / STUDY_FILE).exists()):
                     holder.registration.unlink()
     seconds, size = sum(each.training_seconds for each in removals), sum(each.size for each in removals)
     outcome = "deleted" if delete else "can go; add --delete to delete them" if removals or released else "can go"
@@ -72,20 +72,31 @@ def _entries_of(store: Path) -> dict[str, Entry]:
 
 
 def _named_holders(name: str, holders: Sequence[Holder]) -> list[Holder]:
-    """Where a new study has taken a missing one's place, the name is the missing one's."""
+    """A missing study goes by its old place, with all that had left it, or by its registration."""
     path = Path(name).expanduser().resolve()
-    found = [each for each in holders if path == each.folder or (path.name == PREVIOUS and path == each.folder.parent)]
+    found = [
+        each
+        for each in holders
+        if path == each.folder
+        or (each.registration and path == each.registration.resolve())
+        or (path.name == PREVIOUS and path == each.folder.parent)
+        or (not each.is_found and not path.exists() and path / PREVIOUS == each.folder.parent)
+    ]
     if not found:
         hint = nearest(str(path), (str(each.folder) for each in holders)) or "`spcl clean` lists them."
         raise UserError(f"{name} is no entry of the store, and no study or comparison that has used it. {hint}")
-    return [holder for holder in found if not holder.is_found] or found
+    if len(here := [each for each in found if each.folder == path]) > 1:
+        choices = (f"{each.registration} for the one that {'is' if each.is_found else 'was'} there" for each in here)
+        raise UserError(f"More than one study has been at {name}. Name {', or '.join(choices)}.")
+    return found
 
 
 def _describe_holder(holder: Holder) -> str:
     if holder.is_found:
         return f"keeping the work of {holder.folder}"
     kept = "all training" if holder.entries is None else "its work"
-    return f"{holder.folder} has been moved or deleted: keeping {kept}, until you name that folder to spcl clean"
+    name = holder.registration if holder.folder.exists() else "that folder"
+    return f"{holder.folder} has been moved or deleted: keeping {kept}, until you name {name} to spcl clean"
 
 
 def _describe_entry(entry: Entry) -> Removal:

@@ -6,7 +6,7 @@ import os
 import re
 import time
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from spcl.errors import UserError, nearest
@@ -49,30 +49,43 @@ def slug(name: str) -> str:
     return re.sub(r"[^a-z0-9_]+", "-", in_ascii(name))[:60].strip("-")
 
 
-def list_images(folder: Path) -> list[str]:
-    """Sorted relative paths. Junk and spcl's own pictures are skipped, and symbolic links followed."""
+def list_images(folder: Path, broken_links: list[str] | None = None) -> list[str]:
+    """Sorted relative paths. Junk and spcl's own pictures are skipped, and symbolic links followed.
+
+    A broken link that may be to a folder is refused, or else added to `broken_links` for the caller to judge.
+    """
+    broken: list[str] = [] if broken_links is None else broken_links
     try:
-        return sorted(_walk(str(folder), "", frozenset()))
+        paths = sorted(_walk(str(folder), "", frozenset(), broken))
     except OSError as error:
         raise UserError(f"Cannot list {error.filename}: {error.strerror}.") from error
+    if broken_links is None:
+        refuse_broken_links(folder, broken)
+    return paths
 
 
-def _walk(folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[str]:
+def refuse_broken_links(folder: Path, links: Sequence[str]) -> None:
+    if links:
+        link = folder / min(links)
+        raise UserError(
+            f"{link} links to {link.readlink()}, which cannot be reached, and may hold images. "
+            "Mount its disk, or remove the link."
+        )
+
+
+def _walk(folder: str, prefix: str, ancestors: frozenset[str], broken_links: list[str]) -> Iterator[str]:
     real = os.path.realpath(folder)
     if any(Path(ancestor).is_relative_to(real) for ancestor in ancestors):
         return  # a link back up the tree
     for entry in _entries(folder):
         is_link = entry.is_symlink()
         if os.path.isdir(entry) if is_link else entry.is_dir():  # noqa: PTH112
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
+            yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real}, broken_links)
         elif entry.name.lower().endswith(IMAGE_SUFFIXES):
             if is_link or entry.is_file():  # a broken link is kept, so that it is reported with other bad files
                 yield prefix + entry.name
         elif is_link and not os.path.exists(entry) and not mimetypes.guess_type(entry.name)[0]:  # noqa: PTH110
-            raise UserError(
-                f"{entry.path} links to {Path(entry).readlink()}, which cannot be reached, and may hold images. "
-                "Mount its disk, or remove the link."
-            )
+            broken_links.append(prefix + entry.name)
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
@@ -87,7 +100,7 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
     return [entry for entry in entries if entry.name[0] != "." and entry.name not in skipped]
 
 
-def empty_folders(root: Path, prefix: str) -> list[str]:
+def folders_without_images(root: Path, prefix: str) -> list[str]:
     """Those in `root / prefix` that hold no image and are not spcl's own, by their paths from `root`."""
 
     def is_empty(folder: os.DirEntry[str]) -> bool:

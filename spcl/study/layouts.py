@@ -8,16 +8,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spcl.errors import UserError, some
-from spcl.study.folders import empty_folders, list_images
+from spcl.study.folders import list_images, refuse_broken_links
+from spcl.study.mounts import check_mounts
 from spcl.study.split_folders import (
-    TRAIN,
     TRAIN_NAMES,
     VAL_NAMES,
+    Splits,
     find_splits,
     folders_alike,
     role_of,
     splits_within_classes,
 )
+
+IMAGE_FOLDERS = ("image", "images", "img", "imgs", "jpegimages", "photos")
+MASK_FOLDERS = ("mask", "masks", "annotations", "labels", "gt", "ground_truth", "segmentations", "segmentationclass")
 
 
 class Entry(NamedTuple):
@@ -40,33 +44,34 @@ class Listing:
 
 def list_folder(root: Path, split_folders: Sequence[str] = ()) -> Listing:
     """Splits with class folders, class folders with or without splits in them, or loose images."""
-    paths = list_images(root)
+    broken_links: list[str] = []
+    paths = list_images(root, broken_links)
     if not paths:
+        refuse_broken_links(root, broken_links)
         raise UserError(f"{root} holds no images. spcl reads JPEG, PNG, WebP, BMP, TIFF and GIF files.")
     prefix = _unwrap(paths, "", stop_at={*TRAIN_NAMES, *(name.lower() for name in split_folders)})
     notes = [f"Every image is under {prefix}, which is read as the data set's folder."] if prefix else []
     tops = _by_top_folder(paths, prefix)
-    contents = {top: list(_by_top_folder(group, _classes_at(group, prefix, top))) for top, group in tops.items()}
-    train_name, val_name = (None, None) if split_folders else splits_within_classes(contents)
-    if train_name:
-        train, val = (_within_classes(tops, prefix, name) for name in (train_name, val_name))
-        notes.append(f"Each class's {train_name}/ is trained on, and its {val_name}/ held out.")
-        notes += _note_unused(set().union(*contents.values()), train_name, val_name)
+    places = {top: _classes_at(group, prefix, top) for top, group in tops.items()}
+    contents = {top: list(_by_top_folder(group, places[top])) for top, group in tops.items()}
+    train_name = val_name = None
+    if not split_folders:
+        _refuse_masks_as_a_class(root / prefix, tops)
+    if within := {} if split_folders else splits_within_classes(root / prefix, contents):
+        train, val = _split_within_classes(root / prefix, tops, places, within, notes)
     else:
         train_name, val_name = find_splits(root / prefix, contents, split_folders)
-        if train_name is None:
-            train, val = _label(root, paths, prefix), []
-            if not split_folders and len(folders_alike(contents)) == len(contents):
-                notes.append("The folders hold sub-folders of the same names, and are read as classes, not splits.")
-        else:
-            train = _label(root, tops[train_name], _classes_at(tops[train_name], prefix, train_name))
-            val = []
-            if val_name and len({entry.class_name for entry in train}) > 1:
-                val = _label(root, tops[val_name], _classes_at(tops[val_name], prefix, val_name))
-            if val_name and (train_name.lower() not in TRAIN_NAMES or val_name.lower() not in VAL_NAMES):
-                notes.append(f"{train_name}/ is trained on, and {val_name}/ held out.")
-            notes += _note_unused(tops, train_name, val_name)
-    notes += _check_empty_folders(root, prefix, train_name, val_name, bool(split_folders))
+        train, val = (
+            _label(root, tops[train_name], places[train_name]) if train_name else _label(root, paths, prefix),
+            [],
+        )
+        if val_name and len({entry.class_name for entry in train}) > 1:
+            val = _label(root, tops[val_name], places[val_name])
+        if train_name:
+            notes += _note_splits(tops, places, train_name, val_name)
+        elif not split_folders and len(folders_alike(contents)) == len(contents):
+            notes.append("The folders hold sub-folders of the same names, and are read as classes, not splits.")
+    notes += check_mounts(root, prefix, tops, (train_name, val_name), broken_links, bool(split_folders))
 
     classes = sorted({entry.class_name for entry in train if entry.class_name})
     if len(classes) < 2:
@@ -103,30 +108,52 @@ def _classes_at(paths: Sequence[str], prefix: str, top: str) -> str:
     return inner if is_wrapped and "" not in _by_top_folder(paths, inner) else own
 
 
-def _within_classes(tops: Mapping[str, Sequence[str]], prefix: str, split: str | None) -> list[Entry]:
-    places = {top: f"{_classes_at(group, prefix, top)}{split}/" for top, group in tops.items()}
-    return [Entry(path, _composed(top), path) for top in tops for path in tops[top] if path.startswith(places[top])]
+def _refuse_masks_as_a_class(folder: Path, tops: Collection[str]) -> None:
+    photographs, masks = ([top for top in tops if top.lower() in names] for names in (IMAGE_FOLDERS, MASK_FOLDERS))
+    if photographs and masks:
+        raise UserError(
+            f"{folder} has {photographs[0]}/ beside {masks[0]}/, which are hardly classes. Give "
+            f"images={folder / photographs[0]}, and masks={folder / masks[0]} if those are its masks."
+        )
 
 
-def _note_unused(names: Collection[str], train: str, val: str | None) -> list[str]:
-    unused = [f"{name}/" if name else "loose images" for name in sorted(names) if name not in (train, val)]
-    used = " and ".join(f"{name}/" for name in (train, val) if name)
-    return [f"Using {used}, and leaving out {some(unused)}."] if unused else []
+def _split_within_classes(
+    folder: Path,
+    tops: Mapping[str, list[str]],
+    places: Mapping[str, str],
+    splits: Mapping[str, Splits],
+    notes: list[str],
+) -> tuple[list[Entry], list[Entry]]:
+    """The training and the held-out images. What was decided is added to `notes`."""
+    train: list[Entry] = []
+    val: list[Entry] = []
+    unused, inner = [], {}
+    for top, paths in tops.items():
+        groups = _by_top_folder(paths, places[top])
+        for entries, name in zip((train, val), splits[top], strict=True):
+            entries += [Entry(path, _composed(top), path) for path in groups.get(name or "/", [])]
+        unused += [f"{top}/{name}" for name in groups if name not in splits[top]]
+        inner[top] = list(_by_top_folder(groups[str(splits[top][0])], f"{places[top]}{splits[top][0]}/"))
+    if alike := folders_alike(inner):
+        raise UserError(
+            f"In {folder}, {some([f'{top}/' for top in alike])} each hold splits of the same classes, so they look "
+            f"like data sets. Give one, as in images={folder / alike[0]}, or set split_folders=none for classes."
+        )
+    names = next(each for each in splits.values() if all(each))
+    notes.append("Each class's {}/ is trained on, and its {}/ held out.".format(*names))
+    notes += [f"Leaving out {some(unused)}."] if unused else []
+    return train, val
 
 
-def _check_empty_folders(root: Path, prefix: str, train: str | None, val: str | None, chosen: bool) -> list[str]:
-    """A disk that is not mounted leaves an empty folder, which must not pass for a smaller data set."""
-    beside = [name for place in {"", prefix} for name in empty_folders(root, place)]
-    if train is None and prefix:
-        train = Path(prefix).name if role_of(Path(prefix).name) == TRAIN else None
-    for name in beside if train and not chosen else ():
-        role = role_of(Path(name).name)
-        if role and (val is None or role < (role_of(val) or 0)):
-            raise UserError(f"{root / name} holds no images. If it is on a disk, mount that; or else remove it.")
-    empty = beside + [name for split in (train, val) if split for name in empty_folders(root, f"{prefix}{split}/")]
-    if links := [name for name in empty if (root / name).is_symlink() and not (train and name in beside)]:
-        raise UserError(f"{root / links[0]} links to a folder with no images. Mount its disk, or remove the link.")
-    return [f"There are no images in {some([f'{name}/' for name in sorted(empty)])}."] if empty else []
+def _note_splits(tops: Collection[str], places: Mapping[str, str], train: str, val: str | None) -> list[str]:
+    notes = [f"The classes are in {places[train]}."] if not places[train].endswith(f"{train}/") else []
+    if val and (train.lower() not in TRAIN_NAMES or val.lower() not in VAL_NAMES):
+        notes.append(f"{train}/ is trained on, and {val}/ held out.")
+    if unused := [f"{name}/" if name else "loose images" for name in sorted(tops) if name not in (train, val)]:
+        notes.append(
+            f"Using {' and '.join(f'{name}/' for name in (train, val) if name)}, and leaving out {some(unused)}."
+        )
+    return notes
 
 
 def _by_top_folder(paths: Iterable[str], prefix: str) -> dict[str, list[str]]:

@@ -1,22 +1,30 @@
 """What a study remembers, in results/<study>/study.json: its settings, data sets and cells."""
 
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
+from typing import Any
 
 from spcl.errors import UserError
-from spcl.study.cells import Cell
+from spcl.study.cells import TRAINING, Cell
+from spcl.study.dataset_names import known_datasets
 from spcl.study.exhibits import Exhibit
 from spcl.study.methods import check_method
 from spcl.study.paintings import Painting
 from spcl.study.plan import Plan, upstream
 from spcl.study.presets import Request
+from spcl.study.previous import snapshots
 from spcl.study.published import departures, method_departures
 from spcl.study.registry import entry_names, identify
-from spcl.study.saved import FORMAT, Saved, require_study, saved_cells
+from spcl.study.saved import FORMAT, Saved, load_study, require_study, saved_cells
 from spcl.study.settings import KEYS
 from spcl.study.sources import Source
 from spcl.study.state import read_result
+from spcl.study.store import Entry
+
+Result = dict[str, Any]
 
 
 def describe_study(plan: Plan, exhibits: Collection[Exhibit]) -> Saved:
@@ -48,7 +56,7 @@ def describe_study(plan: Plan, exhibits: Collection[Exhibit]) -> Saved:
 
 
 def keep_finished_cells(plan: Plan, saved: Saved, named: Collection[str]) -> None:
-    """Add to `plan` the study's finished cells whose recipe and images still hold.
+    """Add to `plan` the study's finished cells whose recipe and images hold, those in previous/ too.
 
     An earlier run's data set stays if it keeps a cell, or if a target has `named` it.
     """
@@ -63,25 +71,50 @@ def keep_finished_cells(plan: Plan, saved: Saved, named: Collection[str]) -> Non
         except UserError as error:
             plan.add_dataset(source.kind, dataset["location"], name, source)
             plan.warnings.append(f"{name}: its results are of the images as they were last read. {error}")
-    for cell, names in saved_cells(saved).items():
-        try:
-            check_method(cell.method)
-        except ValueError:  # a method that was added, and has since been renamed or removed
-            continue
-        if kept := [name for name in names if _still_holds(plan, cell, name)]:
-            plan.add_cell(cell, kept)
+    for name, dataset in known_datasets(plan.folder).items():
+        if name not in plan.datasets:  # it left with all its cells, and its images may have been put right since
+            with suppress(UserError):
+                plan.add_dataset(dataset["source"]["kind"], dataset["location"], name)
+    places = [plan.folder, *snapshots(plan.folder)]
+    for place in places:
+        for cell, names in saved_cells(load_study(place) or {"cells": []}).items():
+            if cell.dataset in plan.datasets and _is_method(cell.method):
+                unplanned = [name for name in names if name not in plan.cells.get(cell, ())]
+                if kept := [name for name in unplanned if _is_kept(plan, places, place, cell, name)]:
+                    plan.add_cell(cell, kept)
     for name in set(plan.datasets) - {cell.dataset for cell in plan.cells} - set(named):
         del plan.datasets[name]
 
 
-def _still_holds(plan: Plan, cell: Cell, name: str) -> bool:
-    planner, result = plan.planner_for(cell), read_result(plan.folder / cell.result(name))
+def _is_method(name: str) -> bool:
+    """One that a user added may have been renamed or removed since."""
     try:
-        return bool(result and not planner.why_not(cell, name) and planner.result(cell, name).key == result["key"])
-    except UserError as error:  # its masks can no longer be used
-        if (warning := f"{cell.dataset}: {error}") not in plan.warnings:
-            plan.warnings.append(warning)
+        return bool(check_method(name))
+    except ValueError:
         return False
+
+
+def _if_it_holds(plan: Plan, folder: Path, cell: Cell, name: str) -> Result | None:
+    planner, result = plan.planner_for(cell), read_result(folder / cell.result(name))
+    try:
+        holds = result and not planner.why_not(cell, name) and planner.result(cell, name).key == result["key"]
+    except UserError as error:  # its masks can no longer be used
+        if folder == plan.folder and (warning := f"{cell.dataset}: {error}") not in plan.warnings:
+            plan.warnings.append(warning)
+        return None
+    return result if holds else None
+
+
+def _is_kept(plan: Plan, places: Sequence[Path], place: Path, cell: Cell, name: str) -> bool:
+    """A result that has left comes back only if that takes no training."""
+    result = _if_it_holds(plan, place, cell, name)
+    if result is None or place == plan.folder:
+        return result is not None
+    if Entry(plan.store, "pretrain", plan.planner_for(cell).result(cell, TRAINING).key).record():
+        return True
+    trained = next(filter(None, (_if_it_holds(plan, each, cell, TRAINING) for each in places)), None)
+    made = result["provenance"]
+    return bool(trained and trained["provenance"]["stamp"] == made["input_stamps"].get("encoder", made["stamp"]))
 
 
 def saved_plan(name: str) -> Plan:

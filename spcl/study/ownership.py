@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from spcl.errors import UserError, some
 from spcl.files import read_json, replacing, write_json
@@ -32,10 +33,9 @@ class OwnFiles:
     def is_foreign(self, name: str) -> bool:
         return (self.folder / name).exists() and not self.is_ours(name)
 
-    def has_changed_size(self, name: str) -> bool:
-        """A check that is quick enough for every result of a study, on every run."""
-        sizes = [size for size, _ in self._versions(name)]
-        return bool(sizes) and (self.folder / name).exists() and (self.folder / name).stat().st_size not in sizes
+    def sizes(self, name: str) -> list[Any]:
+        """Those that the file may have: a check that is quick enough for every result of a study, on every run."""
+        return [size for size, _ in self._versions(name)]
 
     def require_free(self, names: Iterable[str]) -> None:
         if taken := [name for name in names if self.is_foreign(name)]:

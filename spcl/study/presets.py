@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from spcl.errors import UserError
+from spcl.files import printable
 from spcl.study.folders import describe_missing
 from spcl.study.keys import Keys, to_settings
 from spcl.study.methods import SUPERVISED, VARIANTS, family, phases_of
@@ -104,6 +105,10 @@ def check_paths(settings: Settings) -> None:
     for key, path in vars(settings).items():
         if isinstance(path, Path) and key != "store" and not path.exists():
             faults.append(describe_missing(path, f"{key}={path}"))
+    if printable(str(settings.store)) != str(settings.store):
+        faults.append(
+            f"Weights cannot be read from {settings.store}, whose path is not UTF-8. Give another store=FOLDER."
+        )
     if settings.masks and not settings.images:
         faults.append("masks= holds the silhouettes of your own images. Give images= too.")
     if faults:

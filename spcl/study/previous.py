@@ -18,9 +18,8 @@ from spcl.study.paths import PREVIOUS
 
 
 def snapshots(folder: Path) -> list[Path]:
-    """The folders under previous/, newest first."""
-    found = (path for path in (folder / PREVIOUS).glob("*/") if re.fullmatch(r"\d+_\d{4}-\d\d-\d\d", path.name))
-    return sorted(found, key=_number, reverse=True)
+    """The folders under previous/, newest first. A user may have renamed some."""
+    return sorted((folder / PREVIOUS).glob("[!.]*/"), key=lambda path: (_number(path), path.name), reverse=True)
 
 
 def retire(own: OwnFiles, names: Sequence[str], settings_file: str) -> Path | None:
@@ -52,10 +51,11 @@ def prune_folders(folder: Path, names: Sequence[str]) -> None:
 def _choose_snapshot(folder: Path, names: Sequence[str]) -> Path:
     """The newest, unless it has another file under one of `names`, which include the settings' own."""
     newest = next(iter(snapshots(folder)), None)
-    if newest and not filecmp.cmpfiles(folder, newest, names, shallow=False)[1]:
+    is_unnamed = newest and re.fullmatch(r"\d+_\d{4}-\d\d-\d\d", newest.name)
+    if newest and is_unnamed and not filecmp.cmpfiles(folder, newest, names, shallow=False)[1]:
         return newest
     return folder / PREVIOUS / f"{_number(newest) + 1 if newest else 1:03d}_{date.today()}"
 
 
 def _number(snapshot: Path) -> int:
-    return int(snapshot.name.partition("_")[0])
+    return int(found[0]) if (found := re.match(r"[0-9]+(?=_)", snapshot.name)) else 0

@@ -25,6 +25,7 @@ class Readings:
     chosen: dict[str, dict[str, Any]] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)  # of masks, which matter only to a job that needs them
     notes: list[str] = field(default_factory=list)
+    pixel_range: list[float] = field(default_factory=list)  # even if it is the plain one
 
 
 def choose_readings(survey: Survey, images: Path, masks: Path | None, settings: Settings, remember: bool) -> Readings:
@@ -49,6 +50,7 @@ def choose_readings(survey: Survey, images: Path, masks: Path | None, settings: 
         {part: reading for each in found for part, reading in each.chosen.items() if reading},
         {part: fault for each in found for part, fault in each.faults.items()},
         [note for each in found for note in each.notes],
+        found[0].pixel_range,
     )
 
 
@@ -56,14 +58,14 @@ def _read_pixels(survey: Survey, folder: Path, settings: Settings) -> Readings:
     from spcl.data.ranges import choose_range, scan_images  # planning a built-in data set needs no NumPy
 
     scans = {part: scan_images([f"{folder}/{name}" for name in survey.files[part]]) for part in ("train", "val")}
-    pixel_range, notes = choose_range([each for scan in scans.values() for each in scan.deep], settings.pixel_range)
+    choice = choose_range([scan.deep for scan in scans.values()], settings.pixel_range)
     chosen: dict[str, dict[str, Any]] = {part: {} for part in scans}
     for part, scan in scans.items():
-        if pixel_range and scan.deep:
-            chosen[part]["pixel_range"] = list(pixel_range)
-        if scan.slivers:  # skip_unreadable leaves them out
-            chosen[part]["slivers"] = scan.slivers
-    return Readings(chosen, notes=notes)
+        if choice.unusual and scan.deep:
+            chosen[part]["pixel_range"] = list(choice.unusual)
+        if scan.refused:  # skip_unreadable leaves them out
+            chosen[part]["refused"] = scan.refused
+    return Readings(chosen, notes=choice.notes, pixel_range=list(choice.pixel_range or ()))
 
 
 def _read_masks(part: str, files: list[Path], settings: Settings) -> Readings:

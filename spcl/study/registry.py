@@ -1,9 +1,10 @@
 """Who uses a store. Studies and comparisons may lie anywhere, and `spcl clean` must know them all.
 
-studies/<name>.json   where one of them is, and the entries that it rests on, in case it is moved
+studies/<name>.json   where a folder of results is, and the entries that it rests on, in case it is moved
 running/<name>.json   the entries that a command is using, for as long as it holds the lock beside it
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,10 +15,10 @@ from filelock import FileLock, Timeout
 from spcl.errors import UserError
 from spcl.files import check_format, read_json, write_json
 from spcl.study.jobs import KEY_PATTERN, Job, digest
-from spcl.study.paths import COMPARISON_FILE, RESULTS, STUDY_FILE
+from spcl.study.paths import COMPARISON_FILE, PREVIOUS, RESULTS, STUDY_FILE
 from spcl.study.previous import snapshots
 from spcl.study.saved import local_studies
-from spcl.study.store import Entry, is_held
+from spcl.study.store import Entry, is_held, replaced_name
 
 FORMAT = 2  # format 1 is the folder's path alone
 WEIGHT_STAGES = ("pretrain", "import_model", "evaluate_linear")
@@ -65,10 +66,17 @@ def entries_in_use(store: Path) -> set[str]:
 
 
 def register(store: Path, folder: Path) -> None:
-    folder = folder.resolve()
-    entries = sorted({name for holder in _holders_in(store, folder) for name in holder.entries or ()})
-    about = {"format": FORMAT, "folder": str(folder), "id": identify(folder), "entries": entries}
-    write_json(store / "studies" / f"{digest([about['folder'], about['id']])}.json", about)
+    """A study or a comparison, and each folder of results that have left it."""
+    for place in _with_snapshots(folder.resolve()):
+        about = {
+            "format": FORMAT,
+            "folder": str(place),
+            "id": identify(place),
+            "entries": sorted(_held_by(place, store)),
+        }
+        file = store / "studies" / f"{digest([about['folder'], about['id']])}.json"
+        if not file.exists() or read_json(file) != about:
+            write_json(file, about)
 
 
 def identify(folder: Path) -> str | None:
@@ -79,32 +87,45 @@ def identify(folder: Path) -> str | None:
 
 def find_holders(store: Path) -> list[Holder]:
     """Those that have used the store, from any working folder, and the studies here."""
-    found: dict[Path, Path | None] = {(RESULTS / name).resolve(): None for name in local_studies()}
+    registrations: dict[Path, Path | None] = {(RESULTS / name).resolve(): None for name in local_studies()}
     missing = []
     for file in sorted(store.glob(f"studies/{KEY_PATTERN}.json")):
         about = read_json(file)
         if isinstance(about, str):
             about = {"format": FORMAT, "folder": about, "id": digest(about), "entries": None}
         check_format(about["format"], FORMAT, file)
-        folder = Path(about["folder"])
+        folder, entries = Path(about["folder"]), about["entries"]
         if identify(folder) == about["id"]:
-            found[folder] = file
+            registrations[folder] = file
         else:
-            entries = about["entries"] and frozenset(about["entries"])
-            missing.append((about["id"], Holder(folder, entries, False, file)))
-    ids = set(map(identify, found))
-    holders = [holder for folder in sorted(found) for holder in _holders_in(store, folder, found[folder])]
-    return holders + [holder for identity, holder in missing if identity not in ids]
+            missing.append((about["id"], Holder(folder, None if entries is None else frozenset(entries), False, file)))
+    places = sorted({place for folder in registrations for place in _with_snapshots(folder)})
+    found = [Holder(place, _held_by(place, store), True, registrations.get(place)) for place in places]
+    held: dict[str | None, set[str]] = defaultdict(set)
+    for holder in found:
+        held[identify(holder.folder)] |= holder.entries or set()
+
+    def is_found_elsewhere(identity: str, holder: Holder) -> bool:
+        """A copy has the same id, but may lack training that came later."""
+        training = {name for name in holder.entries or () if name.startswith("pretrain/")}
+        return identity in held and training <= held[identity]
+
+    return found + [holder for identity, holder in missing if not is_found_elsewhere(identity, holder)]
 
 
-def _holders_in(store: Path, folder: Path, registration: Path | None = None) -> Iterator[Holder]:
+def _with_snapshots(folder: Path) -> list[Path]:
+    return [place for place in (folder, *snapshots(folder)) if _settings_file(place)]
+
+
+def _held_by(folder: Path, store: Path) -> frozenset[str]:
     """A study holds all its entries. A comparison, and results that have left, hold what cannot be made again."""
-    for place in (folder, *snapshots(folder)):
-        if file := _settings_file(place):
-            entries = frozenset(read_json(file).get("entries", ()))
-            is_study = file == folder / STUDY_FILE
-            own_registration = registration if place == folder and not is_study else None
-            yield Holder(place, entries if is_study else _weights_among(store, entries), True, own_registration)
+    file = _settings_file(folder)
+    assert file
+    entries = set(read_json(file).get("entries", ()))
+    for name in ("training", "linear"):
+        entries |= {replaced_name(read_json(result)) for result in folder.glob(f"cells/*/*/*/*/{name}.json")}
+    is_study = file.name == STUDY_FILE and folder.parent.name != PREVIOUS
+    return frozenset(entries) if is_study else _weights_among(store, entries)
 
 
 def _weights_among(store: Path, entries: Iterable[str]) -> frozenset[str]:

@@ -20,8 +20,8 @@ from spcl.study.plan import upstream
 from spcl.study.presets import Request
 from spcl.study.registry import entry_names, using
 from spcl.study.settings import Evaluation
-from spcl.study.state import State, read_result
-from spcl.study.study_files import StudyFiles, files_of, update_study
+from spcl.study.state import State, follows_new_weights, read_result
+from spcl.study.study_files import StudyFiles, update_study
 from spcl.study.targets import choose_work, split_target
 
 RESULT_NAMES = (TRAINING, *get_args(Evaluation), *SAMPLES)
@@ -76,6 +76,8 @@ class Run:
 
     def notes(self) -> Iterator[str]:
         yield from self.plan.notes()
+        if lost := self.state.lost:
+            yield f"{some(lost)} cannot be restored, as the store has lost the weights. `spcl run --retrain CELL` can."
         if cells := {found[0] for found in map(parse_cell, self.leaving) if found}:
             when = " once this run's inputs have passed their checks" if UPDATE in self.orders else ""
             yield (
@@ -104,7 +106,7 @@ class Run:
         checks = [
             job for job in self.jobs.values() if not any(each.stage in SLOW_STAGES for each in upstream([job]).values())
         ]
-        waits = bool(checks) and (self.folder / STUDY_FILE).exists()
+        waits = checks and (self._update["leaving"] or (self.folder / STUDY_FILE).exists())
         self.orders = dict(
             draw_up_orders(work, self.jobs, self.results, self._replaced, self._update if waits else None, checks)
         )
@@ -154,8 +156,12 @@ class Run:
 
     def _order_update(self) -> Order:
         results, state = self.plan.results, self.state
-        # A result that only lacks a file gets it from the store, and stays.
-        remade = [path for path in self.results if results[path].key in self.jobs or not state.is_current(path)]
+        # Wanted or not, none may stay beside scores of other weights. One that only lacks a file stays.
+        remade = [
+            path
+            for path, job in results.items()
+            if job.key in self.jobs or follows_new_weights(job, self.jobs) or not state.is_current(path)
+        ]
         wanted = set(self.work.wanted_results) - set(remade)
         return {
             "script": UPDATE[0],
@@ -182,12 +188,10 @@ class Run:
 
     def _require_unedited_results(self) -> None:
         staying = set(self.work.wanted_results) - set(self._update["leaving"])
-        if edited := [
-            name for path in sorted(staying) for name in files_of(path) if self._files.own.has_changed_size(name)
-        ]:
+        if edited := [name for path in sorted(staying) for name in self.state.faulty_files(path)[1]]:
             raise UserError(
                 f"{self.folder} has {some(edited)}, which has been edited or cut short since spcl wrote it. "
-                "Move or delete that, and the next run restores it."
+                "Move that away, and the next run restores it."
             )
 
     def _prepare_folder(self) -> None:

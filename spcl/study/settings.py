@@ -31,6 +31,10 @@ def _check_name(name: str) -> str:
     return name
 
 
+def _tidy_folders(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys("none" if name.lower() == "none" else name.rstrip("/") for name in names))
+
+
 def _check_range(values: tuple[float, ...]) -> tuple[float, ...]:
     if values and not (len(values) == 2 and values[0] < values[1]):
         raise ValueError("give the values of black and of white, as in 0,4095")
@@ -90,7 +94,7 @@ class Settings:
     """Your own folder, in place of the preset's data sets."""
     masks: Location | None = None
     """Silhouettes for `images`, under the same relative paths."""
-    split_folders: Annotated[tuple[str, ...], Limits(max_length=2), Before(_split_paths), Distinct] = ()
+    split_folders: Annotated[tuple[str, ...], Limits(max_length=2), Before(_split_paths), After(_tidy_folders)] = ()
     """The folders of `images` to train on and to hold out, or `none` if all are classes. Default: by their names."""
     pixel_range: Annotated[tuple[float, ...], Several, After(_check_range)] = ()
     """The values of black and white in `images` of more than 8 bits. Default: the fewest bits that hold them all."""

@@ -47,6 +47,7 @@ class Source:
     split_folders: list[str] = field(default_factory=list)
     readings: dict[str, dict[str, Any]] = field(default_factory=dict)  # by part, where it is not the plain one
     faults: dict[str, str] = field(default_factory=dict)  # why "masks" or "val_masks" cannot be used
+    pixel_range: list[float] = field(default_factory=list)  # of its images of more than 8 bits
 
     def mask_reading(self, part: str) -> dict[str, Any]:
         """As a job's settings hold it."""
@@ -106,6 +107,7 @@ def _describe_own_images(settings: Settings, remember: bool) -> Source:
         split_folders=list(settings.split_folders),
         readings=readings.chosen,
         faults=readings.faults,
+        pixel_range=readings.pixel_range,
     )
 
 

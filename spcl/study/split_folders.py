@@ -17,7 +17,8 @@ ROLE_WORDS = (
 )
 TRAIN = 0
 NO_SPLITS = "none"  # the value of split_folders that makes every folder a class
-WAY_OUT = f"Name the two as split_folders=TRAIN,HELD_OUT, or set split_folders={NO_SPLITS} if they are classes."
+WAY_OUT = f"Name them as split_folders=TRAIN,HELD_OUT or as TRAIN alone, or set split_folders={NO_SPLITS} for classes."
+MOST_SPLITS = 6  # among more folders of loose images, bullet_train/ and test_tube/ are classes
 
 Contents = Mapping[str, Collection[str]]  # each folder's own folders, with '' for images that lie loose in it
 Splits = tuple[str | None, str | None]  # the folders to train on and to hold out
@@ -47,20 +48,37 @@ def find_splits(folder: Path, contents: Contents, given: Sequence[str]) -> Split
     if trains and "" not in contents[trains[0]]:  # one with loose images is the kind that runs on rails
         others = some([f"{name}/" for name in contents if name and name != trains[0]])
         raise UserError(f"{folder} has {trains[0]}/ beside {others}, so it could be a split or a class. {WAY_OUT}")
+    roles = {name: role for name in contents if (role := role_of(name)) is not None}
+    has_classes = any("" not in contents[name] for name, role in roles.items() if role == TRAIN)
+    if TRAIN in roles.values() and any(roles.values()) and (has_classes or len(contents) <= MOST_SPLITS):
+        names = some([f"{name}/" for name in roles])
+        raise UserError(f"In {folder}, {names} are named as splits, but do not pair up as two. {WAY_OUT}")
     alike = folders_alike(contents)
-    if alike and (len(alike) == len(contents) <= 3 or any(role_of(name) == TRAIN for name in alike)):
+    if alike and len(alike) <= 3 and len(contents) <= len(alike) + 1:
         names = some([f"{name}/" for name in alike])
         raise UserError(f"In {folder}, {names} hold the same classes, so they look like splits. {WAY_OUT}")
     return None, None
 
 
-def splits_within_classes(contents: Contents) -> Splits:
-    """Of the layout <class>/train/, <class>/test/."""
-    names = set().union(*contents.values())
-    if any(role_of(name) is None for name in names):
-        return None, None
-    train, val = _by_role({name: {""} for name in sorted(names)}) or (None, None)
-    return (train, val) if all(train in each for each in contents.values()) else (None, None)
+def splits_within_classes(folder: Path, contents: Contents) -> dict[str, Splits]:
+    """Each class's own, in the layout <class>/train/, <class>/test/. In any other, nothing."""
+    found = {name: _best_of(inner) for name, inner in contents.items()}
+    if 2 * sum(all(splits) for splits in found.values()) <= len(found):
+        return {}
+    if odd := [f"{name}/" if name else "loose images" for name, (train, _) in found.items() if not train]:
+        raise UserError(
+            f"Most folders in {folder} hold splits, but {some(odd)} has none to train on. Give it one, or set "
+            f"split_folders={NO_SPLITS} to pool each class's images."
+        )
+    return found
+
+
+def _best_of(names: Collection[str]) -> Splits:
+    """The only one for training, and the only one of the most preferred role for holding out."""
+    roles = {name: role for name in names if (role := role_of(name)) is not None}
+    preferred = min(filter(None, roles.values()), default=None)
+    trains, vals = ([name for name in roles if roles[name] == role] for role in (TRAIN, preferred))
+    return trains[0] if len(trains) == 1 else None, vals[0] if len(vals) == 1 else None
 
 
 def folders_alike(contents: Contents) -> list[str]:
@@ -81,18 +99,15 @@ def _given_splits(folder: Path, contents: Contents, given: Sequence[str]) -> Spl
 
 
 def _by_role(contents: Contents) -> Splits | None:
-    """One folder named for training and one, above any other, for holding out, which are laid out alike."""
-    roles = {name: role for name in contents if (role := role_of(name)) is not None}
-    trains = [name for name, role in roles.items() if role == TRAIN]
-    if len(trains) != 1:
+    """A folder named for training and one for holding out, which are laid out alike."""
+    train, _ = _best_of(contents)
+    if train is None:
         return None
-    classes = contents[trains[0]]
-    if set(classes) == {""}:  # bullet_train/ and test_tube/ may well be classes among others
-        vals = [name for name in roles if name != trains[0]] if set(roles) == set(contents) else []
+    if set(contents[train]) == {""}:
+        alike = list(contents) if all(role_of(name) is not None for name in contents) else []
     else:
-        vals = [name for name in roles if name != trains[0] and set(classes) & set(contents[name]) - {""}]
-    best = [name for name in vals if roles[name] == min(roles[other] for other in vals)]
-    return (trains[0], best[0]) if len(best) == 1 else None
+        alike = [name for name in contents if set(contents[train]) & set(contents[name]) - {""}]
+    return found if all(found := _best_of(alike)) else None
 
 
 def _same_classes(some_classes: Collection[str], others: Collection[str]) -> bool:

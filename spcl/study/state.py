@@ -1,6 +1,6 @@
 """What is done and what is left, judged from the store and the study's folder and never from file times."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from spcl.study.jobs import Job
 from spcl.study.plan import Plan
 from spcl.study.previous import snapshots
 from spcl.study.store import Entry, Record
-from spcl.study.study_files import StudyFiles
+from spcl.study.study_files import StudyFiles, files_of
 
 RESULT_FORMAT = 1
 TRAINED_STAGES = ("pretrain", "evaluate_linear")  # making one of these again may give other weights
@@ -20,6 +20,10 @@ def read_result(path: Path) -> dict[str, Any] | None:
     return read_versioned(path, RESULT_FORMAT) if path.exists() else None
 
 
+def follows_new_weights(job: Job, running: Collection[str]) -> bool:
+    return any(other.stage in TRAINED_STAGES and other.key in running for other in job.needs.values())
+
+
 class State:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -27,6 +31,7 @@ class State:
         self.result = cache(self._result)
         self.is_stored = cache(self._is_stored)
         self.returning: dict[str, Path] = {}  # the folder under previous/ of each result that only it still has
+        self.lost: list[str] = []  # files of results that only training could restore
         self._files, self._snapshots = StudyFiles(plan.folder), snapshots(plan.folder)
         self._paths = {job.key: path for path, job in reversed(plan.results.items())}
 
@@ -60,13 +65,38 @@ class State:
         made, record = result["provenance"], self.record(job)
         return self._inputs_hold(job, made) and (record is None or record["stamp"] == made["stamp"])
 
-    def _lacks_a_file(self, path: str) -> bool:
-        if path in self.returning:
+    def faulty_files(self, path: str) -> tuple[list[str], list[str]]:
+        """The files of a result in the study that are missing, and those that have not the size that they had."""
+        job, result, folder = self.plan.results[path], self.result(path), self.plan.folder
+        if not result or not (folder / path).exists() or path in self.returning:
+            return [], []
+        sizes = {name: self._files.own.sizes(name) for name in files_of(path)}
+        if not sizes[path] and (record := self.record(job)):  # spcl 0.2 recorded none, but the store has the same files
+            is_its_source = record["jobs"][-1] == result["provenance"]["jobs"][-1]
+            for file in self.entry(job).folder.glob("result.*") if is_its_source else ():
+                sizes[path.removesuffix(".json") + file.suffix] = [file.stat().st_size]
+        known = {name: folder / name for name in sizes if sizes[name]}
+        missing = [name for name, file in known.items() if not file.exists()]
+        return missing, [
+            name for name, file in known.items() if file.exists() and file.stat().st_size not in sizes[name]
+        ]
+
+    def _needs_restoring(self, path: str) -> bool:
+        """Whether the store must give a result a file that it lacks. That is never worth training again unasked."""
+        if not (missing := self.faulty_files(path)[0]):
             return False
-        if self._files.own.is_recorded(path):
-            return bool(self._files.missing_from(path))
-        stored = self.entry(self.plan.results[path]).folder.glob("result.*")
-        return not all((self.plan.folder / path).with_suffix(file.suffix).exists() for file in stored)
+        for snapshot in self._snapshots:
+            if read_result(snapshot / path) == self.result(path) and all(
+                (snapshot / name).exists() for name in missing
+            ):
+                self.returning[path] = snapshot.relative_to(self.plan.folder)
+                return False
+        job = self.plan.results[path]
+        training = job if job.stage == "pretrain" else job.needs.get("encoder")
+        if training and not self.is_stored(job) and not self.is_stored(training):
+            self.lost += missing
+            return False
+        return True
 
     def _inputs_hold(self, job: Job, record: Record) -> bool:
         stamps = ((role, self._stamp(other)) for role, other in job.needs.items() if other.stage in TRAINED_STAGES)
@@ -89,21 +119,18 @@ class State:
         results = {path: self.plan.results[path] for path in paths}
         jobs: dict[str, Job] = {}
 
-        def follows_new_weights(job: Job) -> bool:
-            return any(other.stage in TRAINED_STAGES and other.key in jobs for other in job.needs.values())
-
         def require(job: Job) -> None:
-            if job.key not in jobs and (job.key in redo or not self.is_stored(job) or follows_new_weights(job)):
+            if job.key not in jobs and (job.key in redo or not self.is_stored(job) or follows_new_weights(job, jobs)):
                 for other in job.inputs.values():
                     require(other)
                 jobs[job.key] = job
 
         for job in (*also, *redo.values()):
             require(job)
-        left = {path for path in results if not self.is_current(path) or self._lacks_a_file(path)}
+        left = {path for path in results if not self.is_current(path) or self._needs_restoring(path)}
         before = None
         while before != (before := (len(jobs), len(left))):  # new weights put finished scores out of date
             for path in sorted(left):
                 require(results[path])
-            left |= {path for path, job in results.items() if job.key in jobs or follows_new_weights(job)}
+            left |= {path for path, job in results.items() if job.key in jobs or follows_new_weights(job, jobs)}
         return jobs, left

@@ -3,6 +3,7 @@
     <stage>/<key>/           a finished entry, with its record in entry.json
     <stage>/<key>.partial/   work under way, from which a job resumes
     <stage>/<key>.lock       held by the job that is making it, and released by its death
+    <stage>/<key>-<stamp>/   weights that a later training replaced, on which earlier results still rest
     studies/, running/       who uses the store: see `registry`
 
 An entry appears by one rename, so it is whole or absent.
@@ -12,6 +13,7 @@ import hashlib
 import math
 import re
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,7 @@ CLASSIFIER = "classifier.safetensors"
 STATE = "state.safetensors"
 LABEL = ".label"  # in a partial folder
 PACK_STAGES = ("pack_images", "pack_masks", "pack_ood", "stylise_images", "make_counterfactuals", "make_cues")
+REDO = "Restore that from a backup, or delete the entry's folder and run again, to redo that job alone."
 Record = dict[str, Any]
 
 
@@ -86,7 +89,16 @@ class Entry:
             return record["jobs"][-1]["label"]
         return (self.partial / LABEL).read_text(encoding="utf-8") if (self.partial / LABEL).exists() else ""
 
+    def result_files(self) -> list[Path]:
+        """The rows and arrays that go beside its result in a study."""
+        sizes = {name: size for name, size in self.require().get("sizes", {}).items() if name.startswith("result.")}
+        if damaged := [name for name, size in sizes.items() if _size(self.folder / name) != size]:
+            raise UserError(f"{self.folder / damaged[0]} is damaged or missing. {REDO}")
+        return sorted(self.folder.glob("result.*"))
+
     def begin(self, label: str) -> None:
+        if self.stage == "pretrain" and (self.folder / BACKBONE).exists() and self.record() is None:
+            raise UserError(f"{self.folder} has trained weights, but has lost its {RECORD}. {REDO}")
         (self.partial / RECORD).unlink(missing_ok=True)  # left by a kill in the instant before the rename
         write_text(self.partial / LABEL, label)
 
@@ -98,7 +110,13 @@ class Entry:
             else:
                 flush_to_disk(path)
         sizes = {path.name: _size(path) for path in sorted(self.partial.iterdir())}
-        write_json(self.partial / RECORD, {"format": FORMAT, **record, "stamp": _stamp(self.partial), "sizes": sizes})
+        stamp = _stamp(self.partial)
+        write_json(self.partial / RECORD, {"format": FORMAT, **record, "stamp": stamp, "sizes": sizes})
+        earlier = self.record()
+        if earlier and earlier["stamp"] != stamp and earlier["stamp"] == _stamp(self.folder):
+            replaced = Entry(self.store, self.stage, f"{self.key}-{earlier['stamp']}")
+            replaced.discard()
+            self.folder.rename(replaced.folder)
         self.discard()
         self.partial.rename(self.folder)
 
@@ -118,10 +136,12 @@ def read_record(folder: Path) -> Record:
 
 def require_weights(folder: Path) -> None:
     if _stamp(folder) != read_record(folder)["stamp"]:
-        raise UserError(
-            f"The weights in {folder} are damaged or missing. Restore them from a backup, or delete that folder "
-            "and run again, to redo that job alone."
-        )
+        raise UserError(f"The weights in {folder} are damaged or missing. {REDO}")
+
+
+def replaced_name(result: Mapping[str, Any]) -> str:
+    """The `stage/key` that the weights behind a result go by, once others have taken their place."""
+    return "{entry}-{stamp}".format(**result["provenance"])
 
 
 def _size(path: Path) -> int | None:

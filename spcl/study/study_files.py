@@ -7,6 +7,7 @@ from typing import Any
 
 from spcl.files import write_json
 from spcl.study import receipts
+from spcl.study.exhibits import Exhibit
 from spcl.study.ownership import OwnFiles
 from spcl.study.paths import JOBS, STUDY_FILE
 from spcl.study.previous import prune_folders, retire
@@ -25,9 +26,6 @@ class StudyFiles:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.own = OwnFiles(folder, folder / JOBS / "written")
-
-    def missing_from(self, result: str) -> list[str]:
-        return [name for name in files_of(result) if self.own.is_recorded(name) and not (self.folder / name).exists()]
 
     def unvouched(self, exhibit: str, files: Iterable[str]) -> list[str]:
         """An exhibit's files that spcl wrote without a record of their content, so that an edit would not show.
@@ -78,14 +76,17 @@ def update_study(order: Mapping[str, Any]) -> None:
     """Make a run's settings the study's: what they do not bear out leaves first, and what they do comes back."""
     folder, planned, leaving = Path(order["folder"]), order["planned"], set(order["leaving"])
     study = StudyFiles(folder)
-    study.keep_unvouched(order["exhibits"])
+    saved = None if receipts.has_any(folder) else load_study(folder)  # then nothing says what its exhibits show
+    earlier = {each["name"]: Exhibit(**each).files for each in saved["exhibits"]} if saved else {}
+    study.keep_unvouched(order["exhibits"] | earlier)
     moved = study.retire_results(sorted(leaving), lambda path, shown: path in leaving or planned.get(path) != shown[0])
     prune_folders(folder, moved)
     write_json(folder / STUDY_FILE, order["study"])
     register(Path(order["store"]), folder)
     for path, snapshot in order["returning"].items():
-        study.retire(files_of(path))
+        if not (folder / path).exists():
+            study.retire(files_of(path))
         for name in reversed(files_of(path)):
-            if (folder / snapshot / name).exists():
+            if (folder / snapshot / name).exists() and not (folder / name).exists():
                 study.copy_in(name, folder / snapshot / name)
         receipts.write_receipt(folder, path, planned[path])

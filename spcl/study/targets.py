@@ -55,7 +55,7 @@ def choose_request(given: Keys, targets: Sequence[str]) -> Request:
     if (named := (given if saved else keys).get("study", study)) != study:
         raise UserError(f"The target is in the study {study}, but the settings say study={named}.")
     if saved:
-        return _continued(saved, {key: keys[key] for key in MACHINE_KEYS if key in keys} | given | {"study": study})
+        return _continued(saved, {key: keys[key] for key in NO_RECIPE if key in keys} | given | {"study": study})
     if (PRESETS / f"{study}.yaml").exists():
         keys = {"preset": study} | keys
     elif not has_recipe:

@@ -11,7 +11,7 @@ from spcl.study.folders import describe_missing
 from spcl.study.paths import STUDY_FILE
 from spcl.study.saved import load_study
 from spcl.study.state import read_result
-from spcl.study.store import RECORD, read_record, require_weights
+from spcl.study.store import RECORD, read_record, replaced_name, require_weights
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,18 @@ class TrainedCell:
 
     def entries(self) -> set[str]:
         """All, as `stage/key`, that its weights and its probe were made from."""
-        results = filter(None, map(self.result, (TRAINING, "linear")))
-        return {f"{job['stage']}/{job['key']}" for result in results for job in result["provenance"]["jobs"]}
+        results = list(filter(None, map(self.result, (TRAINING, "linear"))))
+        jobs = (job for result in results for job in result["provenance"]["jobs"])
+        return {f"{job['stage']}/{job['key']}" for job in jobs} | set(map(replaced_name, results))
+
+    @property
+    def _stores(self) -> list[Path]:
+        """A store in the working folder is found after both have moved, from previous/ too."""
+        return [Path(self.recipe["store"]), *(folder / "store" for folder in self.folder.parents[6:9:2])]
 
     def entry(self, name: str) -> Path:
-        """The store's folder of a `stage/key`. A store in the working folder is found after both have moved."""
-        stores = [Path(self.recipe["store"]), *(folder / "store" for folder in self.folder.parents[6:9:2])]
+        """The store's folder of a `stage/key`."""
+        stores = self._stores
         found = next((store / name for store in stores if (store / name / RECORD).exists()), None)
         if found is None:
             raise UserError(f"{stores[0]} no longer has {name}. Make it again with `spcl run --retrain {self.folder}`.")
@@ -53,9 +59,13 @@ class TrainedCell:
         result = self.result(name)
         if result is None:
             raise UserError(f"{self.folder} has no {name}.json yet. Make it with `spcl run {self.folder}/{name}.json`.")
-        folder = self.entry(result["provenance"]["entry"])
-        if read_record(folder)["stamp"] != result["provenance"]["stamp"]:
-            raise UserError(f"{self.folder} was trained again since its results were written. Run its study again.")
+        made = result["provenance"]
+        replaced = [store / replaced_name(result) for store in self._stores if (store / replaced_name(result)).exists()]
+        folder = replaced[0] if replaced else self.entry(made["entry"])
+        if read_record(folder)["stamp"] != made["stamp"]:
+            raise UserError(
+                f"{self.folder} was trained again since its results were written, and those weights are gone."
+            )
         require_weights(folder)
         return folder
 

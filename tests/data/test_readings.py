@@ -84,6 +84,32 @@ def test_splits_whose_roles_are_unclear_are_refused_until_they_are_named(tmp_pat
         list_folder(tmp_path, (names[0], "nowhere"))
 
 
+@pytest.mark.parametrize(
+    ("paths", "message"),
+    [
+        ("x_train/a/0.jpg x_train/b/0.jpg x_test/0.jpg", "do not pair up"),
+        ("training_set/A/0.jpg training_set/B/0.jpg test_set/a/0.jpg test_set/b/0.jpg", "do not pair up"),
+        ("trainA/0.jpg trainB/0.jpg testA/0.jpg testB/0.jpg", "do not pair up"),
+        ("tr/a/0.jpg tr/b/0.jpg te/a/0.jpg te/b/0.jpg extra/0.jpg", "hold the same classes"),
+        ("images/train/0.jpg images/val/0.jpg masks/train/0.png masks/val/0.png", "hardly classes"),
+        ("images/0.jpg masks/0.png", "hardly classes"),
+        (" ".join(f"{d}/{s}/{c}/0.jpg" for d in "xy" for s in ("train", "test") for c in "ab"), "look like data sets"),
+        ("a/train/0.jpg a/test/0.jpg b/train/0.jpg b/test/0.jpg c/test/0.jpg", "c/ has none to train on"),
+    ],
+)
+def test_folders_that_are_no_classes_are_never_read_as_classes(tmp_path, paths, message):
+    with pytest.raises(UserError, match=message):
+        list_folder(touch(tmp_path, *paths.split()))
+
+
+def test_folders_and_links_that_would_not_be_read_are_no_fault(images):
+    touch(images, "val_annotations/a.xml", "wandb/log.txt")
+    (images / "val").rename(images / "test")
+    for link in ("checkpoints", "wandb/latest-run"):
+        (images / link).symlink_to("nowhere")
+    assert folders_of(list_folder(images).val) == {"test"}
+
+
 def test_named_splits_reach_the_packs(images, masks, packed):
     clean = packed()
     for root in (images, masks):
@@ -93,6 +119,7 @@ def test_named_splits_reach_the_packs(images, masks, packed):
 
 
 def test_splits_within_class_folders_are_kept(tmp_path):
+    touch(tmp_path, "cat/rejects/0.jpg")
     listing = list_folder(
         touch(tmp_path, *(f"{c}/{s}/0.jpg" for c in ("cat", "dog", "owl") for s in ("train", "test")))
     )
@@ -104,7 +131,8 @@ def test_splits_within_class_folders_are_kept(tmp_path):
 @pytest.mark.parametrize(
     "paths",
     [
-        ("bullet_train/0.jpg", "test_tube/0.jpg", "valley/0.jpg"),
+        [f"{name}/0.jpg" for name in ("bullet_train", "test_tube", "valley", "cat", "dog", "owl", "rat")],
+        ["a/0.jpg", "b/0.jpg", "c/0.jpg", *(f"{k}_station/{p}/0.jpg" for k in ("train", "bus") for p in ("in", "out"))],
         ("cat/images/0.jpg", "dog/images/0.jpg"),
         ("cat/siamese/0.jpg", "cat/tabby/0.jpg", "dog/pug/0.jpg", "dog/collie/0.jpg"),
         [f"{name}/{time}/0.jpg" for name in ("cat", "dog", "owl", "rat") for time in ("day", "night")],
@@ -131,7 +159,7 @@ def test_an_empty_val_is_refused_but_an_empty_class_or_a_broken_link_to_a_text_i
     assert "There are no images in train/owl/." in list_folder(images).notes
     for file in list(images.glob("val/*/*")):
         file.unlink()
-    with pytest.raises(UserError, match="val holds no images"):
+    with pytest.raises(UserError, match="val has no images"):
         list_folder(images)
 
 
@@ -168,6 +196,7 @@ def stretched(bits, dtype=np.uint16):
 
 
 DEPTHS = {
+    "11": ({"change": stretched(11)}, "0,2047"),
     "8 in 16": ({"change": stretched(8)}, "0,255"),
     "10": ({"change": stretched(10)}, "0,1023"),
     "12": ({"change": stretched(12)}, "0,4095"),
@@ -198,8 +227,22 @@ def test_twelve_bits_of_colour(images, packed, suffix):
     assert_same(packed(), clean)
 
 
-def test_deep_colour_keeps_its_transparency():
-    data = cv2.imencode(".png", np.array([[[160, 320, 480, 65535], [0, 0, 0, 0]]], np.uint16))[1].tobytes()
+def test_a_split_of_fewer_bits_than_the_other_is_refused(images, packed):
+    rewrite(images / "train", stretched(16))
+    rewrite(images / "val", stretched(10))
+    with pytest.raises(UserError, match="and a held-out one"):
+        packed()
+
+
+def test_a_deep_tiff_whose_zero_is_white_is_refused(images, packed):
+    save(np.zeros((36, 48), np.uint16), images / "val/cat/x.tif", tiffinfo={262: 0})
+    with pytest.raises(UserError, match=r"x\.tif: it has more than 8 bits, with 0 as white"):
+        packed()
+
+
+@pytest.mark.parametrize("opaque", [4095, 65535])
+def test_deep_colour_keeps_its_transparency(opaque):
+    data = cv2.imencode(".png", np.array([[[160, 320, 480, opaque], [0, 0, 0, 0]]], np.uint16))[1].tobytes()
     assert decode_image(data, (0, 4095))[0].tolist() == [[[30, 20, 10], [255, 255, 255]]]
 
 
@@ -311,11 +354,40 @@ def test_masks_saved_by_matplotlib(masks, packed, suffix):
     assert np.abs(packed().masks.pixels.astype(int) - clean.masks.pixels).mean() < 1
 
 
-@pytest.mark.parametrize("floor", [0, 2])
-def test_soft_masks_are_not_taken_for_class_numbers(images, masks, floor):
-    rewrite(masks, lambda mask: ndimage.gaussian_filter(np.asarray(mask), 1.5).clip(floor))
-    save(np.eye(36, 48, dtype=np.uint8) * 3, masks / "train/cat/0.png")  # a saliency model that found nothing
+def blurred(mask):
+    return ndimage.gaussian_filter(np.asarray(mask), 1.5)
+
+
+SOFT_FORMS = {
+    "blurred": blurred,
+    "never quite black": lambda mask: blurred(mask).clip(2),
+    "specks": lambda mask: np.maximum(
+        mask, np.random.default_rng(0).choice(3, (36, 48), p=(0.9, 0.05, 0.05)).astype("u1")
+    ),
+    "votes of five": lambda mask: np.rint(blurred(mask) / 51).astype(np.uint8) * 51,
+    "trimap": labels([255], rim=127),
+}
+
+
+@pytest.mark.parametrize("form", SOFT_FORMS)
+def test_soft_masks_are_not_taken_for_class_numbers(images, masks, form):
+    rewrite(masks, SOFT_FORMS[form])
     assert "mask_reading" not in plan(images=images, masks=masks).masks.settings
+
+
+def test_class_numbers_whose_void_was_blurred_by_resizing_keep_their_object(masks, packed):
+    clean = packed().masks.pixels > 127
+    rewrite(masks, lambda mask: Image.fromarray(labels([3], rim=255)(mask.resize((192, 144), 0))).resize((96, 72), 2))
+    found = packed().masks.pixels > 127
+    assert (found & clean).sum() == clean.sum() > 0.7 * found.sum()
+
+
+def test_a_mix_of_class_numbers_and_soft_masks_is_refused_and_light_means_the_threshold(images, masks):
+    rewrite(masks / "train/cat", blurred)
+    rewrite(masks / "train/dog", labels([2]))
+    with pytest.raises(UserError, match="3 look like class numbers and 3 like soft"):
+        plan(images=images, masks=masks)
+    assert "mask_reading" not in plan(images=images, masks=masks, mask_object="light").masks.settings
 
 
 @pytest.mark.parametrize(
@@ -375,3 +447,10 @@ def test_clips_from_a_still_camera_are_held_out_whole_though_each_is_above_the_s
             save(picture(clip, (3, clip))[0] // 2 + frame, tmp_path / f"video/c{clip % 2}/{clip}_{frame}.png")
     found = pack(tmp_path / "store", images=tmp_path / "video")
     assert np.bincount(found.val.manifest.labels).tolist() == [5, 5] and found.summary["duplicates"] == []
+
+
+def test_a_share_far_from_the_one_asked_for_is_stated(tmp_path):
+    images = write_clips(tmp_path / "video", clips=2, frames=20)
+    for label in range(2):
+        save(picture(label, (5, 5))[0], images / f"c{label}/still.png")
+    assert "which came to 4.8%" in pack(tmp_path / "store", images=images).summary["split"]

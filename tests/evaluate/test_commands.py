@@ -9,7 +9,7 @@ import pytest
 import tiny
 import torch
 from browser import check_in_a_browser
-from miniatures import write_ood, write_photos
+from miniatures import picture, rewrite, save, write_ood, write_photos
 from PIL import Image
 from studies import SMALL, examples_in, read_rows, run_here, spcl
 
@@ -178,6 +178,17 @@ def test_an_exported_resnet18_loads_into_torchvisions_and_gives_embeds_features(
     shutil.rmtree("store")
     with pytest.raises(UserError, match="spcl run --retrain"):
         spcl("export", cell, "again.safetensors")
+
+
+def test_embed_reads_deep_images_in_the_range_that_the_cell_was_trained_on(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rewrite(write_photos(Path("deep")), lambda image: np.asarray(image.convert("L")).astype(np.uint16) * 257)
+    run_here(*SMALL, "images=deep", "methods=random", "evaluations=ami")
+    dim = picture(0, (1,))[0][..., 0] // 4
+    save(dim, Path("eight.png"))
+    save(dim.astype(np.uint16) * 257, Path("sixteen.png"))
+    encoder = api.load_encoder("results/quick/cells/deep/random/e3/seed0")
+    np.testing.assert_array_equal(encoder.embed(["sixteen.png"]), encoder.embed(["eight.png"]))
 
 
 def test_the_shape_term_trains_an_encoder_in_the_documented_loop():

@@ -1,5 +1,6 @@
 """`spcl clean` removes what nothing rests on, and more only when told to by name."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -75,9 +76,30 @@ def test_a_study_that_was_moved_keeps_its_work_until_it_is_named(replaced):
     if replaced:
         run_here(*BASE, "lr=0.01")
     assert "has been moved or deleted" in spcl("clean", "--delete") and before <= entries()
-    spcl("clean", STUDY, "--delete")
+    name = STUDY
+    if replaced:
+        with pytest.raises(UserError, match="More than one study has been at"):
+            spcl("clean", STUDY, "--delete")
+        name = re.search(r"until you name (.*) to spcl clean", spcl("clean"))[1]
+    spcl("clean", name, "--delete")
     assert not training & entries() and "moved or deleted" not in spcl("clean")
     assert len(entries("pretrain")) == 2 * replaced
+
+
+def test_a_copy_does_not_stand_in_for_a_study_that_was_moved():
+    shutil.copytree(STUDY, "results/backup")
+    run_here(*BASE, "seeds=1")
+    STUDY.rename("archive")
+    assert "0 entries" in spcl("clean")
+
+
+@pytest.mark.parametrize("place", ["results/quick/previous/baseline", "archive"])
+def test_earlier_results_that_were_renamed_or_moved_keep_their_training(place):
+    run_here(*BASE, "lr=0.01")
+    training = entries("pretrain")
+    next(STUDY.glob("previous/*")).rename(place)
+    spcl("clean", "--delete")
+    assert entries("pretrain") == training
 
 
 def test_a_renamed_study_is_known_again():

@@ -125,15 +125,35 @@ def test_spcl_run_takes_the_rows_own_name():
     assert files_in(CELL) == before
 
 
-@pytest.mark.parametrize("lost", ["store/evaluate_knn", "store"])
-def test_rows_that_the_store_has_lost_too_are_worked_out_again(lost):
+def test_rows_that_the_store_has_lost_too_are_worked_out_again():
     run_here(*BASE)
     before = files_in(CELL)
     (CELL / "knn.csv").unlink()
-    shutil.rmtree(lost)
-    assert run_here(*BASE)["evaluate_knn"] == 1
+    shutil.rmtree("store/evaluate_knn")
+    assert run_here(*BASE) == {"evaluate_knn": 1}
     assert (CELL / "knn.csv").read_bytes() == before["knn.csv"]
     assert [path.read_bytes() for path in CELL.parents[4].glob("previous/**/knn.json")] == [before["knn.json"]]
+
+
+@pytest.mark.parametrize("has_left_before", [False, True])
+def test_rows_are_never_worth_training_again(has_left_before):
+    run_here(*BASE)
+    before = files_in(CELL)
+    if has_left_before:
+        run_here(*BASE, "knn_neighbours=1")
+        run_here(*BASE)
+    (CELL / "knn.csv").unlink()
+    shutil.rmtree("store")
+    assert not run_here(*BASE)
+    assert files_in(CELL) == {name: data for name, data in before.items() if has_left_before or name != "knn.csv"}
+
+
+@pytest.mark.parametrize(("name", "damage"), [("result.csv", cut_short), ("entry.json", Path.unlink)])
+def test_other_damage_to_training_stops_the_run(name, damage):
+    run_here(*BASE)
+    damage(Path("store", read_json(CELL / "training.json")["provenance"]["entry"], name))
+    with pytest.raises(UserError, match=f"{name}.* Restore that from a backup"):
+        run_here(*BASE, "study=second")
 
 
 def test_rows_that_were_cut_short_are_noticed():

@@ -6,7 +6,9 @@ from pathlib import Path
 from unittest.mock import ANY
 
 import pytest
+import torch
 from miniatures import picture, save, write_photos
+from safetensors.torch import load_file
 from studies import SMALL, command, files_in, read_rows, run_here, spcl
 
 from spcl.api import load_encoder
@@ -14,6 +16,7 @@ from spcl.errors import UserError
 from spcl.files import read_json
 from spcl.study.keys import parse_pairs
 from spcl.study.targets import choose_request
+from spcl.training import stretch
 
 RECIPE = (*SMALL, "methods=moco", "epochs=1", "evaluations=linear,knn")
 BASE = (*RECIPE, "images=photos")
@@ -119,8 +122,52 @@ def test_a_result_that_is_made_again_keeps_its_earlier_self(purged):
         shutil.rmtree("store")
     assert run_here(targets=[KNN, str(CELL / "training.json")], retrain=[str(CELL)])["pretrain"] == 1
     (snapshot,) = (STUDY / "previous").iterdir()
-    kept = files_in(snapshot / CELL.relative_to(STUDY))
-    assert kept == {name: data for name, data in before.items() if not name.startswith("linear")}
+    assert files_in(snapshot / CELL.relative_to(STUDY)) == before
+    run_here(*BASE)
+    assert (CELL / "linear.csv").read_bytes() == before["linear.csv"]
+
+
+@pytest.fixture
+def other_weights(monkeypatch):
+    """As on a GPU, where the same seed does not give the same weights."""
+    trainer = stretch.Trainer
+    return lambda: monkeypatch.setattr(stretch, "Trainer", lambda keys, seed, *rest: trainer(keys, seed + 1, *rest))
+
+
+def test_a_cell_never_mixes_the_scores_of_two_trainings(other_weights):
+    run_here(*BASE)
+    shutil.rmtree("store")
+    other_weights()
+    run_here("knn_neighbours=3", targets=[KNN])
+    assert sorted(files_in(CELL)) == ["knn.csv", "knn.json"]
+    assert run_here(*BASE, "knn_neighbours=3")["evaluate_linear"] == 1
+
+
+def test_the_weights_behind_earlier_results_outlive_retraining(other_weights):
+    run_here(*BASE)
+    spcl("export", CELL, "before.safetensors")
+    other_weights()
+    run_here(targets=[KNN, str(CELL / "training.json")], retrain=[str(CELL)])
+    spcl("clean", "--delete")
+    spcl("export", next(STUDY.glob("previous/*")) / CELL.relative_to(STUDY), "earlier.safetensors")
+    before, earlier, now = load_file("before.safetensors"), load_file("earlier.safetensors"), load_encoder(CELL)
+    assert all(torch.equal(before[name], earlier[name]) for name in before)
+    assert not all(torch.equal(before[name], each) for name, each in now.backbone.state_dict().items())
+
+
+def test_all_that_left_comes_back_with_its_settings_or_its_images():
+    run_here(*BASE)
+    run_here(*BASE, "seeds=1")
+    before = files_in(STUDY / "cells")
+    run_here("lr=0.01", targets=[KNN])
+    run_here("lr=", targets=[KNN])
+    assert not run_here("study=quick") and files_in(STUDY / "cells") == before
+
+    write_photos(Path("cars"), train=9)
+    Path("photos/train/cat/empty.jpg").touch()
+    run_here(*RECIPE, "images=cars", "methods=random")
+    Path("photos/train/cat/empty.jpg").unlink()
+    assert not run_here("study=quick") and before.items() <= files_in(STUDY / "cells").items()
 
 
 @pytest.mark.parametrize("pair", ["threads=2", "device=cpu", "gpus=0", "compile=false", "store=other", "study=quick"])
@@ -136,13 +183,14 @@ def test_the_machines_keys_choose_no_recipe(pair):
 def test_keys_beside_a_path_go_over_the_studys_own():
     run_here(*BASE, "masks=masks", "lr=0.01")
     write_photos(Path("others"))
-    Path("config.yaml").write_text("threads: 3\ntemperature: 0.9\n")
+    Path("config.yaml").write_text("threads: 3\nstore: moved\ntemperature: 0.9\n")
 
     def settings(*pairs):
         return choose_request(parse_pairs(pairs), [KNN]).settings
 
     found = settings("knn_neighbours=3")
     assert (found.lr, found.knn_neighbours, found.threads, found.temperature) == (0.01, 3, 3, 0.1)
+    assert found.store.name == "moved"
     assert settings("lr=").lr == 0.06
     assert settings("images=others").masks is None
     Path("photos").rename("moved")
@@ -213,7 +261,9 @@ def test_a_study_that_was_copied_without_its_hidden_folder_goes_on():
     run_here(*BASE, report=True)
     shutil.rmtree(STUDY / ".jobs")
     (STUDY / "metrics.csv").write_text("perhaps edited")
-    assert run_here(*BASE, report=True) == {"write_exhibit": 1}
+    run_here("knn_neighbours=1", targets=[KNN])
+    assert not (STUDY / "tables/accuracy.csv").exists()
+    assert run_here("study=quick", report=True) == {"write_exhibit": 1}
     assert [path.read_text() for path in STUDY.glob("previous/*/metrics.csv")] == ["perhaps edited"]
 
 

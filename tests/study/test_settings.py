@@ -1,4 +1,5 @@
 import codecs
+import os
 import re
 import subprocess
 import sys
@@ -111,6 +112,7 @@ def test_the_shipped_config_documents_every_key_and_overrides_none():
         ("queue_size=1000000000", "less than or equal to 1048576"),
         ("queue_size=1000000 embedding_size=4096", "would take 16 GB"),
         ("embedding_size=100000000", "less than or equal to 65536"),
+        (os.fsdecode(b"store=caf\xe9"), "whose path is not UTF-8"),
         ("pixel_range=4095", "give the values of black and of white"),
         ("mask_object=black", "give light, dark, nonzero"),
         ("gpus=4", "must divide batch_norm_groups=2"),
@@ -118,7 +120,7 @@ def test_the_shipped_config_documents_every_key_and_overrides_none():
         ("images=photos silhouettes=exact", "is for datasets=shapes"),
         (f"seeds={','.join(map(str, range(1001)))}", "10,010 cells, and the limit is 10,000"),
     ],
-    ids=lambda value: value[:30],
+    ids=lambda value: ascii(value)[1:-1][:30],
 )
 def test_a_mistake_is_one_message_with_the_way_out(pairs, message):
     write_photos(Path("photos"), train=2, val=1)
