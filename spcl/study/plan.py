@@ -67,6 +67,7 @@ class Plan:
         self.datasets: dict[str, Dataset] = {}
         self.cells: dict[Cell, list[str]] = {}  # the names of each cell's results
         self.warnings: list[str] = []
+        self.unread: set[str] = set()  # the data sets that are taken as they were last read
         self._planners: dict[str, Planner] = {}
 
     @classmethod
@@ -97,6 +98,8 @@ class Plan:
             source = describe_source(None if kind == OWN_IMAGES else kind, request.recipe(kind), self.remember)
             source = mark_resplit(source, request.recipe(kind), self.folder)
             source = replace(source, name=name or choose_name(source, known_datasets(self.folder), self.datasets))
+        else:
+            self.unread.add(source.name)
         dataset = self.datasets[source.name] = Dataset(source, location, request)
         recipes = {cell.method: dataset.recipe_for(cell.method) for cell in self.cells if cell.dataset == source.name}
         self._planners[source.name] = Planner(source, dataset.recipe, self.paintings, self.folders, recipes)

@@ -20,7 +20,7 @@ from spcl.study.plan import upstream
 from spcl.study.presets import Request
 from spcl.study.registry import entry_names, using
 from spcl.study.settings import Evaluation
-from spcl.study.state import State, follows_new_weights, read_result
+from spcl.study.state import State, read_result
 from spcl.study.study_files import StudyFiles, update_study
 from spcl.study.targets import choose_work, split_target
 
@@ -117,6 +117,8 @@ class Run:
         ids = {key: (self.state.record(job) or {}).get("id") for key, job in jobs.items()}
         saved = read_json(self._replaced_file) if self._replaced_file.exists() else {}
         keys = {key for key in saved if key in ids and saved[key] == ids[key]}
+        if any(job.key in keys and (self.folder / path).exists() for path, job in self.plan.results.items()):
+            keys = {key for key in keys if saved[key]}  # those that had no entry were made, and the store emptied again
         for target in retrain:
             found = parse_cell(split_target(target)[1])
             assert found, "the command line has checked that it names a cell"
@@ -136,7 +138,7 @@ class Run:
 
     def _indexes(self) -> list[Job]:
         """The checks of the folders that this run reads. No result leaves before them, whatever the target."""
-        names = {path.split("/")[1] for path in self.work.wanted_results}
+        names = {path.split("/")[1] for path in self.work.wanted_results} - self.plan.unread
         return [self.plan.planner(name).data.index for name in sorted(names) if self.plan.datasets[name].source.folder]
 
     def _is_written(self, exhibit: Exhibit) -> bool:
@@ -156,11 +158,11 @@ class Run:
 
     def _order_update(self) -> Order:
         results, state = self.plan.results, self.state
-        # Wanted or not, none may stay beside scores of other weights. One that only lacks a file stays.
+        # Wanted or not, no score may stay beside those of another network. One that only lacks a file stays.
         remade = [
             path
             for path, job in results.items()
-            if job.key in self.jobs or follows_new_weights(job, self.jobs) or not state.is_current(path)
+            if job.key in self.jobs or job.needs.get("encoder", job).key in self.jobs or not state.is_current(path)
         ]
         wanted = set(self.work.wanted_results) - set(remade)
         return {

@@ -1,6 +1,6 @@
 """What is done and what is left, judged from the store and the study's folder and never from file times."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,10 +18,6 @@ TRAINED_STAGES = ("pretrain", "evaluate_linear")  # making one of these again ma
 
 def read_result(path: Path) -> dict[str, Any] | None:
     return read_versioned(path, RESULT_FORMAT) if path.exists() else None
-
-
-def follows_new_weights(job: Job, running: Collection[str]) -> bool:
-    return any(other.stage in TRAINED_STAGES and other.key in running for other in job.needs.values())
 
 
 class State:
@@ -119,8 +115,11 @@ class State:
         results = {path: self.plan.results[path] for path in paths}
         jobs: dict[str, Job] = {}
 
+        def follows_new_weights(job: Job) -> bool:
+            return any(other.stage in TRAINED_STAGES and other.key in jobs for other in job.needs.values())
+
         def require(job: Job) -> None:
-            if job.key not in jobs and (job.key in redo or not self.is_stored(job) or follows_new_weights(job, jobs)):
+            if job.key not in jobs and (job.key in redo or not self.is_stored(job) or follows_new_weights(job)):
                 for other in job.inputs.values():
                     require(other)
                 jobs[job.key] = job
@@ -132,5 +131,5 @@ class State:
         while before != (before := (len(jobs), len(left))):  # new weights put finished scores out of date
             for path in sorted(left):
                 require(results[path])
-            left |= {path for path, job in results.items() if job.key in jobs or follows_new_weights(job, jobs)}
+            left |= {path for path, job in results.items() if job.key in jobs or follows_new_weights(job)}
         return jobs, left

@@ -127,6 +127,25 @@ def test_a_result_that_is_made_again_keeps_its_earlier_self(purged):
     assert (CELL / "linear.csv").read_bytes() == before["linear.csv"]
 
 
+def test_retraining_is_not_repeated_when_the_store_is_emptied_again():
+    run_here(*BASE)
+    shutil.rmtree("store")
+    run_here(*BASE, retrain=[str(CELL)])
+    shutil.rmtree("store")
+    assert not run_here(*BASE)
+
+
+def test_a_folder_that_is_gone_does_not_hold_up_another():
+    run_here(*BASE)
+    write_photos(Path("cars"), train=9)
+    run_here(*RECIPE, "images=cars")
+    before = files_in(CELL)
+    for folder in ("photos", "store"):
+        shutil.rmtree(folder)
+    save(picture(0, (9, 9))[0], Path("cars/val/cat/new.png"))
+    assert run_here(*RECIPE, "images=cars")["evaluate_knn"] == 1 and files_in(CELL) == before
+
+
 @pytest.fixture
 def other_weights(monkeypatch):
     """As on a GPU, where the same seed does not give the same weights."""
