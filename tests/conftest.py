@@ -5,6 +5,8 @@ import pytest
 
 # Tests run side by side, and bit-for-bit checks need the same thread count in every process.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Hundreds of short jobs would each compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from PIL import Image
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 SIDE = 16
 LEAST_COLOUR_CORRELATION = 0.97
@@ -69,8 +67,10 @@ def group_duplicates(pairs: np.ndarray, thumbnails: np.ndarray) -> np.ndarray:
 
 def link_duplicates(pairs: np.ndarray, count: int) -> np.ndarray:
     """(N,) the first row of each image's chain: all that near copies connect it with, as a video's frames."""
+    from scipy.sparse import coo_array, csgraph  # slow to import, and seldom needed
+
     links = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(count, count))
-    chains = connected_components(links, directed=False)[1]
+    chains = csgraph.connected_components(links, directed=False)[1]
     return np.unique(chains, return_index=True)[1][chains]
 
 

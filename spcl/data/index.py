@@ -156,11 +156,11 @@ def _split(
     labels = [picture.record.label for picture in pictures]
     digests = [picture.digest for picture in pictures]
     groups = group_duplicates(alike, thumbnails).tolist()
-    chains = link_duplicates(alike, len(pictures)).tolist()
     for seed, fraction in enumerate(settings["hold_out"]):
         # Small groups keep each class's share exact. Whole chains are held out only where those fail.
         kept, held = hold_out(rows, labels, groups, digests, fraction, seed)
         if not held or _across_splits(digests, alike, kept, held):
+            chains = link_duplicates(alike, len(pictures)).tolist()
             kept, held = hold_out(rows, labels, chains, digests, fraction, seed, may_exceed=True)
         rows = kept
     return rows, held

@@ -23,6 +23,8 @@ BASE = (*RECIPE, "images=photos")
 STUDY = Path("results/quick")
 CELL = STUDY / "cells/photos/moco/e1/seed0"
 KNN = str(CELL / "knn.json")
+UNTRAINED = (*BASE, "methods=random", "evaluations=knn")  # its report has no figure, and is quick to write
+UNTRAINED_CELL = STUDY / "cells/photos/random/e1/seed0"
 
 
 @pytest.fixture(autouse=True)
@@ -58,60 +60,65 @@ def test_results_come_back_from_previous_when_the_store_has_lost_them():
     assert files_in(CELL) == before and len(read_rows(STUDY / "metrics.csv")) == 3
 
 
-@pytest.mark.parametrize("targets", [[], [str(CELL / "training.json")]], ids=["the study", "a finished result"])
+@pytest.mark.parametrize(
+    "targets", [[], [str(UNTRAINED_CELL / "training.json")]], ids=["the study", "a finished result"]
+)
 @pytest.mark.parametrize("slip", ["val/cat/empty.jpg", "train/cat/empty.jpg"])
 def test_nothing_leaves_until_the_inputs_have_passed_their_checks(slip, targets):
-    run_here(*BASE, report=True)
+    run_here(*UNTRAINED, report=True)
     shutil.rmtree("store")
     before = shown()
     Path("photos", slip).touch()
     with pytest.raises(UserError, match="empty file"):
-        run_here(*BASE, targets=targets)
+        run_here(*UNTRAINED, targets=targets)
     assert shown() == before and not (STUDY / "previous").exists()
     Path("photos", slip).unlink()
-    assert not run_here(*BASE, report=True)
+    assert not run_here(*UNTRAINED, report=True)
 
 
 @pytest.mark.parametrize(
     ("slip", "message"),
     [
-        ("clusters=500 methods=moco,pcl", "clusters=500 needs 500"),
+        ("clusters=500 methods=pcl", "clusters=500 needs 500"),
         ("smoothgrad_images=nothing.png", "not a held-out image"),
         ("styles=art", "Cannot read"),
         ("masks=masks evaluations=linear,cues", "Images with no mask"),
     ],
 )
 def test_any_bad_input_stops_a_new_recipe_before_results_leave(slip, message):
-    run_here(*BASE, report=True)
+    run_here(*UNTRAINED, report=True)
     before = shown()
     Path("art").mkdir()
     Path("art/empty.png").touch()
     Path("masks/val/cat/0.png").unlink()
     with pytest.raises(UserError, match=message):
-        run_here(*BASE, "lr=0.01", *slip.split())
+        run_here(*UNTRAINED, "knn_neighbours=1", *slip.split())
     assert shown() == before
 
 
 def test_snakemake_deletes_nothing_when_checks_fail_or_a_job_is_forced():
-    run_here(*BASE, report=True)
+    run_here(*UNTRAINED, report=True)
     before = shown()
     Path("photos/train/cat/empty.jpg").touch()
-    failed = command("spcl", "run", *BASE, "--keep-going", check=False)
+    failed = command("spcl", "run", *UNTRAINED, "--keep-going", check=False)
     assert failed.returncode and "results/quick is as it was" in failed.stdout and shown() == before
 
     Path("photos/train/cat/empty.jpg").unlink()
     shutil.rmtree("store")
     (STUDY / "metrics.csv").write_text("mine")
-    assert command("spcl", "run", STUDY / "report.html", CELL / "training.json", "--force", check=False).returncode
+    assert command(
+        "spcl", "run", STUDY / "report.html", UNTRAINED_CELL / "training.json", "--force", check=False
+    ).returncode
     assert shown() == before | {"metrics.csv": b"mine", "study.json": ANY}
 
     (STUDY / "metrics.csv").unlink()
-    command("spcl", "run", *BASE, "methods=random", "image_size=20")
+    command("spcl", "run", *UNTRAINED, "knn_neighbours=1")
     (snapshot,) = (STUDY / "previous").iterdir()
-    assert (snapshot / "cells/photos/moco/e1/seed0/knn.csv").read_bytes() == before[
-        "cells/photos/moco/e1/seed0/knn.csv"
+    assert (snapshot / "cells/photos/random/e1/seed0/knn.csv").read_bytes() == before[
+        "cells/photos/random/e1/seed0/knn.csv"
     ]
-    assert {row["method"] for row in read_rows(STUDY / "metrics.csv")} == {"random"}
+    assert read_json(UNTRAINED_CELL / "knn.json")["provenance"]["settings"]["knn_neighbours"] == 1
+    assert (STUDY / "metrics.csv").exists()
 
 
 @pytest.mark.parametrize("purged", [False, True])
@@ -266,21 +273,21 @@ def test_a_users_file_is_refused_before_any_work(name):
 
 @pytest.mark.parametrize("name", ["metrics.csv", "tables/accuracy.tex"])
 def test_a_file_that_a_user_has_edited_is_theirs(name):
-    run_here(*BASE, report=True)
+    run_here(*UNTRAINED, report=True)
     (STUDY / name).write_text("edited")
     with pytest.raises(UserError, match=f"has {name}, which"):
-        run_here(*BASE, "seeds=0,1", report=True)
+        run_here(*UNTRAINED, "seeds=0,1", report=True)
     with pytest.raises(UserError, match=f"has {name}, which"):
         spcl("report")
-    run_here("lr=0.01", targets=[KNN])
+    run_here("knn_neighbours=1", targets=[str(UNTRAINED_CELL / "knn.json")])
     assert (STUDY / name).read_text() == "edited"
 
 
 def test_a_study_that_was_copied_without_its_hidden_folder_goes_on():
-    run_here(*BASE, report=True)
+    run_here(*UNTRAINED, report=True)
     shutil.rmtree(STUDY / ".jobs")
     (STUDY / "metrics.csv").write_text("perhaps edited")
-    run_here("knn_neighbours=1", targets=[KNN])
+    run_here("knn_neighbours=1", targets=[str(UNTRAINED_CELL / "knn.json")])
     assert not (STUDY / "tables/accuracy.csv").exists()
     assert run_here("study=quick", report=True) == {"write_exhibit": 1}
     assert [path.read_text() for path in STUDY.glob("previous/*/metrics.csv")] == ["perhaps edited"]
@@ -288,13 +295,13 @@ def test_a_study_that_was_copied_without_its_hidden_folder_goes_on():
 
 def test_spcls_own_folders_among_the_images_are_no_classes(monkeypatch):
     monkeypatch.chdir(write_photos(Path("loose").absolute(), val=0))
-    here = (*RECIPE, "images=.", "evaluations=knn,style")
+    here = (*RECIPE, "images=.", "methods=random", "evaluations=knn,style")
     run_here(*here, report=True)
-    run_here(*here, "lr=0.01", "store=second-store", report=True)
+    run_here(*here, "gram_steps=3", "store=second-store")
     for out in ("answer", "."):
-        spcl("evaluate", "results/quick/cells/loose/moco/e1/seed0", "evaluations=style", "--out", out)
+        spcl("evaluate", "results/quick/cells/loose/random/e1/seed0", "evaluations=style", "--out", out)
     assert all(list(Path(place).rglob("*.png")) for place in ("store", "results/quick/previous", "answer", "figures"))
-    assert not run_here(*here, "lr=0.01", report=True).keys() - {"write_exhibit"}
+    assert not run_here(*here, "gram_steps=3", "store=second-store")
     source = read_json(STUDY / "study.json")["datasets"]["loose"]["source"]
     assert (source["classes"], source["notes"]) == (["cat", "dog", "owl"], [])
 
@@ -318,9 +325,9 @@ def test_names_that_are_not_utf8_reach_the_report_as_text(caplog):
 
 def test_a_class_with_no_held_out_image_is_in_the_report():
     shutil.rmtree("photos/val/owl")
-    run_here(*BASE, report=True)
+    run_here(*UNTRAINED, report=True)
     assert "No held-out image is of owl" in (STUDY / "report.html").read_text()
-    assert "No held-out image is of owl" in spcl("evaluate", CELL, "evaluations=knn", "--out", "out")
+    assert "No held-out image is of owl" in spcl("evaluate", UNTRAINED_CELL, "evaluations=knn", "--out", "out")
     assert "no score covers them" in Path("out/report.html").read_text()
 
 

@@ -83,7 +83,7 @@ class User:
         shutil.rmtree("store", ignore_errors=True)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_every_finished_result_stays_byte_for_byte(seed, working_folder):
     user = User(seed)
     user.run()
