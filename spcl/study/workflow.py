@@ -107,7 +107,8 @@ class Workflow:
     def salvage(self) -> None:
         """After a failure, report what did finish."""
         if not self.run.has_updated_study:
-            print(f"spcl: the run stopped for the reason above, and {self.run.folder} is as it was.", file=sys.stderr)
+            folder = self.run.folder
+            print(f"spcl: a job failed, so {folder} is as it was. {folder / 'logs'} has the reason.", file=sys.stderr)
             return
         order = order_file(self.run.folder, "write_exhibit", "report")
         finished = any((self.run.folder / path).exists() for path in self.run.plan.results if path.startswith("cells"))
