@@ -67,6 +67,5 @@ def _listing(out: Path) -> Path:
 
 def _unvouched(out: Path) -> list[str]:
     """The files that spcl 0.2 listed. It kept no record of their content, so they are moved and never replaced."""
-    names = read_json(_listing(out)) if _listing(out).exists() else []
-    inside = (name for name in names if (out / name).resolve().is_relative_to(out.resolve()))
-    return [name for name in inside if (out / name).exists() and not _own_files(out).is_recorded(name)]
+    own, names = _own_files(out), read_json(_listing(out)) if _listing(out).exists() else []
+    return [name for name in names if own.is_inside(name) and (out / name).exists() and not own.is_recorded(name)]

@@ -112,9 +112,8 @@ def _data_of_cell(models: Sequence[Model], keys: Keys) -> Keys:
     kind = trained.dataset["source"]["kind"]
     elsewhere = {key for other, names in LOCATION_KEYS.items() if other != kind for key in names}
     own = {key: trained.recipe.get(key) for key in (*DATA_KEYS, *SCORING_KEYS) if key not in elsewhere}
-    own = {key: value for key, value in own.items() if value not in (None, [])} | {
-        "store": str(trained.weights().parents[1])
-    }
+    own = {key: value for key, value in own.items() if value not in (None, [])}
+    own["store"] = str(trained.weights().parents[1])
     return own | ({} if "images" in own else {"datasets": kind})
 
 

@@ -9,7 +9,7 @@ from spcl.study import receipts
 from spcl.study.cells import parse_cell
 from spcl.study.settings import KEYS
 from spcl.study.state import RESULT_FORMAT, read_result
-from spcl.study.store import Entry
+from spcl.study.store import Entry, Record
 from spcl.study.study_files import StudyFiles
 
 
@@ -20,8 +20,9 @@ def run(order: dict[str, Any]) -> None:
     there, found = read_result(study.folder / path), parse_cell(path)
     if there and there["key"] == entry.key and entry.record() is None:
         return
-    result = _describe(entry, **({"cell": found[0]._asdict()} if found else {}))
-    files = entry.result_files()
+    record = entry.require()
+    result = _describe(entry, record, **({"cell": found[0]._asdict()} if found else {}))
+    files = entry.result_files(record)
     if there != result:
         study.require_free({}, [path])
         identity = receipts.identify(result)
@@ -37,13 +38,13 @@ def run(order: dict[str, Any]) -> None:
 
 def copy_result(entry: Entry, target: Path, **whose: Any) -> None:
     """Into a folder that has no such result yet."""
-    write_json(target, _describe(entry, **whose))
-    for file in entry.result_files():
+    record = entry.require()
+    write_json(target, _describe(entry, record, **whose))
+    for file in entry.result_files(record):
         shutil.copyfile(file, target.with_suffix(file.suffix))
 
 
-def _describe(entry: Entry, **whose: Any) -> dict[str, Any]:
-    record = entry.require()
+def _describe(entry: Entry, record: Record, **whose: Any) -> dict[str, Any]:
     jobs, details = record["jobs"], dict(record["summary"])
     return {
         "format": RESULT_FORMAT,

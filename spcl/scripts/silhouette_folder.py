@@ -24,15 +24,12 @@ def write_folder(source: Path, destination: Path, backend: str, pairs: Sequence[
     settings = to_settings(lay_over_config(parse_pairs(pairs)))
     check_paths(settings)
     plan_targets(source, destination)  # refuse a bad folder before any download
-    job = (
-        None
-        if backend == "grabcut"
-        else plan_download(backend, settings.tracer_weights if backend == "tracer" else None)
-    )
     with ExitStack() as held:
-        if job:
+        weights = None
+        if backend != "grabcut":
+            job = plan_download(backend, settings.tracer_weights if backend == "tracer" else None)
             held.enter_context(using(settings.store, destination, entry_names([job])))
             make_entry(store_order(job, settings.store), 1, None)
-        weights = Entry(settings.store, job.stage, job.key).folder if job else None
+            weights = Entry(settings.store, job.stage, job.key).folder
         device = claim_device(settings.device, min(settings.threads, os.cpu_count() or 1))
         return write_silhouettes(source, destination, backend, weights, device, settings.pixel_range)

@@ -29,8 +29,9 @@ def clean(store: Path, names: Sequence[str], delete: bool) -> Iterator[str]:
     """Lines for the user. `names` are entries or folders of results; with any, only their work is removed."""
     with store_lock(store):
         holders, entries, in_use = find_holders(store), _entries_of(store), entries_in_use(store)
-        named_entries = {found for name in names if (found := "/".join(Path(name).parts[-2:])) in entries}
-        folders = [name for name in names if "/".join(Path(name).parts[-2:]) not in entries]
+        as_entries = {name: "/".join(Path(name).parts[-2:]) for name in names}
+        named_entries = set(as_entries.values()) & set(entries)
+        folders = [name for name in names if as_entries[name] not in entries]
         released = [holder for name in folders for holder in _named_holders(name, holders)]
         keeping = [holder for holder in holders if holder not in released]
         yield from map(_describe_holder, keeping)

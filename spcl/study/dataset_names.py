@@ -7,7 +7,7 @@ from typing import Any
 
 from spcl.study.folders import slug
 from spcl.study.presets import OWN_IMAGES
-from spcl.study.previous import snapshots
+from spcl.study.previous import with_snapshots
 from spcl.study.saved import load_study
 from spcl.study.sources import Source
 
@@ -17,7 +17,7 @@ Known = Mapping[str, Mapping[str, Any]]  # data sets as study.json has them, by 
 def known_datasets(folder: Path) -> Known:
     """All that a study has had, each as it last was."""
     known: dict[str, Any] = {}
-    for place in (folder, *snapshots(folder)):
+    for place in with_snapshots(folder):
         for name, dataset in (load_study(place) or {}).get("datasets", {}).items():
             known.setdefault(name, dataset)
     return known

@@ -6,7 +6,7 @@ import os
 import re
 import time
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from spcl.errors import UserError, nearest
@@ -100,8 +100,11 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
     return [entry for entry in entries if entry.name[0] != "." and entry.name not in skipped]
 
 
-def folders_without_images(root: Path, prefix: str) -> list[str]:
-    """Those in `root / prefix` that hold no image and are not spcl's own, by their paths from `root`."""
+def folders_without_images(root: Path, prefix: str, with_images: Collection[str]) -> list[str]:
+    """Those in `root / prefix` that hold no image and are not spcl's own, by their paths from `root`.
+
+    Those known to be `with_images` are not listed again.
+    """
 
     def is_empty(folder: os.DirEntry[str]) -> bool:
         names = (name for _, folders, files in os.walk(folder, followlinks=True) for name in files + folders)
@@ -112,7 +115,8 @@ def folders_without_images(root: Path, prefix: str) -> list[str]:
 
     entries = _entries(str(root / prefix)) if (root / prefix).is_dir() else []
     own = (RESULTS.name, "store", *(("data", "models", "tables") if has_report(root / prefix) else ()))
-    return [prefix + entry.name for entry in entries if entry.name not in own and entry.is_dir() and is_empty(entry)]
+    others = (entry for entry in entries if entry.name not in own and prefix + entry.name not in with_images)
+    return [prefix + entry.name for entry in others if entry.is_dir() and is_empty(entry)]
 
 
 def has_report(folder: Path) -> bool:

@@ -55,16 +55,16 @@ def list_folder(root: Path, split_folders: Sequence[str] = ()) -> Listing:
     places = {top: _classes_at(group, prefix, top) for top, group in tops.items()}
     contents = {top: list(_by_top_folder(group, places[top])) for top, group in tops.items()}
     train_name = val_name = None
+    within: dict[str, Splits] = {}
     if not split_folders:
         _refuse_masks_as_a_class(root / prefix, tops)
-    if within := {} if split_folders else splits_within_classes(root / prefix, contents):
+        within = splits_within_classes(root / prefix, contents)
+    if within:
         train, val = _split_within_classes(root / prefix, tops, places, within, notes)
     else:
         train_name, val_name = find_splits(root / prefix, contents, split_folders)
-        train, val = (
-            _label(root, tops[train_name], places[train_name]) if train_name else _label(root, paths, prefix),
-            [],
-        )
+        train = _label(root, tops[train_name], places[train_name]) if train_name else _label(root, paths, prefix)
+        val = []
         if val_name and len({entry.class_name for entry in train}) > 1:
             val = _label(root, tops[val_name], places[val_name])
         if train_name:

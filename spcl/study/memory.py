@@ -15,7 +15,7 @@ from spcl.study.methods import check_method
 from spcl.study.paintings import Painting
 from spcl.study.plan import Plan, upstream
 from spcl.study.presets import Request
-from spcl.study.previous import snapshots
+from spcl.study.previous import with_snapshots
 from spcl.study.published import departures, method_departures
 from spcl.study.registry import entry_names, identify
 from spcl.study.saved import FORMAT, Saved, load_study, require_study, saved_cells
@@ -75,7 +75,7 @@ def keep_finished_cells(plan: Plan, saved: Saved, named: Collection[str]) -> Non
         if name not in plan.datasets:  # it left with all its cells, and its images may have been put right since
             with suppress(UserError):
                 plan.add_dataset(dataset["source"]["kind"], dataset["location"], name)
-    places = [plan.folder, *snapshots(plan.folder)]
+    places = with_snapshots(plan.folder)
     for place in places:
         for cell, names in saved_cells(load_study(place) or {"cells": []}).items():
             if cell.dataset in plan.datasets and _is_method(cell.method):

@@ -1,7 +1,7 @@
 """A disk that is not mounted leaves a broken link or a bare folder, which must not pass for a smaller data set."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from spcl.errors import UserError, some
@@ -10,11 +10,16 @@ from spcl.study.split_folders import TRAIN, VAL_NAMES, Splits, role_of
 
 
 def check_mounts(
-    root: Path, prefix: str, tops: Collection[str], splits: Splits, broken_links: Sequence[str], are_chosen: bool
+    root: Path,
+    prefix: str,
+    tops: Mapping[str, list[str]],
+    splits: Splits,
+    broken_links: Sequence[str],
+    are_chosen: bool,
 ) -> list[str]:
     """Refuse those where images would be read, and return a note of other folders that have none.
 
-    `tops` are the folders under `prefix` that have images, and `splits` the two among them that are read.
+    `tops` has the images of each folder under `prefix`, and `splits` the two among them that are read.
     """
     train, val = splits
     read = [f"{prefix}{name}/" for name in (filter(None, splits) if train else tops)]
@@ -32,7 +37,9 @@ def check_mounts(
 
     refuse_broken_links(root, list(filter(would_be_read, broken_links)))
     places = {"", prefix, *(read if train else ())}
-    imageless = sorted(path for place in places for path in folders_without_images(root, place))
+    direct = {path.rpartition("/")[0] for paths in tops.values() for path in paths}
+    with_images = {folder.as_posix() for name in direct for folder in (Path(name), *Path(name).parents)}
+    imageless = sorted(path for place in places for path in folders_without_images(root, place, with_images))
     for path in imageless:
         is_bare = all(name[0] == "." for _, _, files in os.walk(root / path) for name in files)
         if is_a_better_val(path) and (is_bare or Path(path).name.lower() in VAL_NAMES):

@@ -21,7 +21,10 @@ class OwnFiles:
 
     def names(self) -> list[str]:
         names = (read_json(file)["name"] for file in self.records.glob("[!.]*.json"))
-        return sorted(name for name in names if (self.folder / name).resolve().is_relative_to(self.folder.resolve()))
+        return sorted(filter(self.is_inside, names))
+
+    def is_inside(self, name: str) -> bool:
+        return (self.folder / name).resolve().is_relative_to(self.folder.resolve())
 
     def is_recorded(self, name: str) -> bool:
         return self._record(name).exists()

@@ -95,8 +95,9 @@ class Plan:
         others = {key: value for key, value in self.request.keys.items() if key not in placing}
         request = Request(others | location | {"preset": self.request.preset})
         if source is None:
-            source = describe_source(None if kind == OWN_IMAGES else kind, request.recipe(kind), self.remember)
-            source = mark_resplit(source, request.recipe(kind), self.folder)
+            recipe = request.recipe(kind)
+            source = describe_source(None if kind == OWN_IMAGES else kind, recipe, self.remember)
+            source = mark_resplit(source, recipe, self.folder)
             source = replace(source, name=name or choose_name(source, known_datasets(self.folder), self.datasets))
         else:
             self.unread.add(source.name)

@@ -22,13 +22,16 @@ def snapshots(folder: Path) -> list[Path]:
     return sorted((folder / PREVIOUS).glob("[!.]*/"), key=lambda path: (_number(path), path.name), reverse=True)
 
 
-def retire(own: OwnFiles, names: Sequence[str], settings_file: str) -> Path | None:
-    """Move files into previous/, and return where. All are copied before any goes, so a kill splits no result."""
+def with_snapshots(folder: Path) -> list[Path]:
+    """Every place where a study's or a comparison's results lie, the current one first."""
+    return [folder, *snapshots(folder)]
+
+
+def retire(own: OwnFiles, names: Sequence[str], settings_file: str) -> None:
+    """Move files into previous/. All are copied before any goes, so a kill splits no result."""
     folder = own.folder
     with FileLock(own.records.with_suffix(".lock")):
-        present = [name for name in names if (folder / name).is_file()]
-        snapshot = None
-        if present:
+        if present := [name for name in names if (folder / name).is_file()]:
             copied = [name for name in dict.fromkeys([settings_file, *present]) if (folder / name).exists()]
             snapshot = _choose_snapshot(folder, copied)
             for name in copied:
@@ -37,7 +40,6 @@ def retire(own: OwnFiles, names: Sequence[str], settings_file: str) -> Path | No
         for name in names:
             (folder / name).unlink(missing_ok=True)
             own.forget(name)
-    return snapshot
 
 
 def prune_folders(folder: Path, names: Sequence[str]) -> None:

@@ -16,7 +16,7 @@ from spcl.errors import UserError
 from spcl.files import check_format, read_json, write_json
 from spcl.study.jobs import KEY_PATTERN, Job, digest
 from spcl.study.paths import COMPARISON_FILE, PREVIOUS, RESULTS, STUDY_FILE
-from spcl.study.previous import snapshots
+from spcl.study.previous import with_snapshots
 from spcl.study.saved import local_studies
 from spcl.study.store import Entry, is_held, replaced_name
 
@@ -67,7 +67,7 @@ def entries_in_use(store: Path) -> set[str]:
 
 def register(store: Path, folder: Path) -> None:
     """A study or a comparison, and each folder of results that have left it."""
-    for place in _with_snapshots(folder.resolve()):
+    for place in _places_with_settings(folder.resolve()):
         about = {
             "format": FORMAT,
             "folder": str(place),
@@ -99,7 +99,7 @@ def find_holders(store: Path) -> list[Holder]:
             registrations[folder] = file
         else:
             missing.append((about["id"], Holder(folder, None if entries is None else frozenset(entries), False, file)))
-    places = sorted({place for folder in registrations for place in _with_snapshots(folder)})
+    places = sorted({place for folder in registrations for place in _places_with_settings(folder)})
     found = [Holder(place, _held_by(place, store), True, registrations.get(place)) for place in places]
     held: dict[str | None, set[str]] = defaultdict(set)
     for holder in found:
@@ -113,8 +113,8 @@ def find_holders(store: Path) -> list[Holder]:
     return found + [holder for identity, holder in missing if not is_found_elsewhere(identity, holder)]
 
 
-def _with_snapshots(folder: Path) -> list[Path]:
-    return [place for place in (folder, *snapshots(folder)) if _settings_file(place)]
+def _places_with_settings(folder: Path) -> list[Path]:
+    return [place for place in with_snapshots(folder) if _settings_file(place)]
 
 
 def _held_by(folder: Path, store: Path) -> frozenset[str]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from spcl.files import read_json
 from spcl.study.jobs import KEY_PATTERN
-from spcl.study.previous import snapshots
+from spcl.study.previous import with_snapshots
 from spcl.study.settings import Settings
 from spcl.study.sources import Source, plan_split
 from spcl.study.store import RECORD
@@ -31,7 +31,7 @@ def _indexes(store: Path, results: Path) -> Iterator[Index]:
     for file in store.glob(f"index_images/{KEY_PATTERN}/{RECORD}"):
         record = read_json(file)
         yield record["jobs"][-1], record["summary"]
-    for folder in (results, *snapshots(results)):
+    for folder in with_snapshots(results):
         for file in folder.glob("data/*/images.json"):
             result = read_json(file)
             jobs = result["provenance"]["jobs"]

@@ -41,7 +41,8 @@ def _check_range(values: tuple[float, ...]) -> tuple[float, ...]:
     return values
 
 
-def _read_mask_object(words: tuple[str, ...]) -> tuple[str | int, ...]:
+def _read_mask_object(given: tuple[Any, ...]) -> tuple[str | int, ...]:
+    words = list(map(str, given))
     if len(words) == 1 and words[0].lower() in ("light", "dark", "nonzero"):
         return (words[0].lower(),)
     if not all(re.fullmatch(r"-?[0-9]+", word) for word in words):
@@ -98,9 +99,7 @@ class Settings:
     """The folders of `images` to train on and to hold out, or `none` if all are classes. Default: by their names."""
     pixel_range: Annotated[tuple[float, ...], Several, After(_check_range)] = ()
     """The values of black and white in `images` of more than 8 bits. Default: the fewest bits that hold them all."""
-    mask_object: Annotated[
-        tuple[Any, ...], Several, After(lambda words: _read_mask_object(tuple(map(str, words))))
-    ] = ()
+    mask_object: Annotated[tuple[Any, ...], Several, After(_read_mask_object)] = ()
     """What marks the object in `masks`: light, dark, nonzero, or its numbers. Default: found from the masks."""
     imagenet: Location | None = None
     """Your ImageNet folder, for imagenet100."""

@@ -48,7 +48,7 @@ def find_splits(folder: Path, contents: Contents, given: Sequence[str]) -> Split
     if trains and "" not in contents[trains[0]]:  # one with loose images is the kind that runs on rails
         others = some([f"{name}/" for name in contents if name and name != trains[0]])
         raise UserError(f"{folder} has {trains[0]}/ beside {others}, so it could be a split or a class. {WAY_OUT}")
-    roles = {name: role for name in contents if (role := role_of(name)) is not None}
+    roles = _roles(contents)
     has_classes = any("" not in contents[name] for name, role in roles.items() if role == TRAIN)
     if TRAIN in roles.values() and any(roles.values()) and (has_classes or len(contents) <= MOST_SPLITS):
         names = some([f"{name}/" for name in roles])
@@ -73,9 +73,13 @@ def splits_within_classes(folder: Path, contents: Contents) -> dict[str, Splits]
     return found
 
 
+def _roles(names: Collection[str]) -> dict[str, int]:
+    return {name: role for name in names if (role := role_of(name)) is not None}
+
+
 def _best_of(names: Collection[str]) -> Splits:
     """The only one for training, and the only one of the most preferred role for holding out."""
-    roles = {name: role for name in names if (role := role_of(name)) is not None}
+    roles = _roles(names)
     preferred = min(filter(None, roles.values()), default=None)
     trains, vals = ([name for name in roles if roles[name] == role] for role in (TRAIN, preferred))
     return trains[0] if len(trains) == 1 else None, vals[0] if len(vals) == 1 else None

@@ -89,9 +89,9 @@ class Entry:
             return record["jobs"][-1]["label"]
         return (self.partial / LABEL).read_text(encoding="utf-8") if (self.partial / LABEL).exists() else ""
 
-    def result_files(self) -> list[Path]:
-        """The rows and arrays that go beside its result in a study."""
-        sizes = {name: size for name, size in self.require().get("sizes", {}).items() if name.startswith("result.")}
+    def result_files(self, record: Record) -> list[Path]:
+        """The rows and arrays that go beside its result in a study. `record` is from `require`."""
+        sizes = {name: size for name, size in record.get("sizes", {}).items() if name.startswith("result.")}
         if damaged := [name for name, size in sizes.items() if _size(self.folder / name) != size]:
             raise UserError(f"{self.folder / damaged[0]} is damaged or missing. {REDO}")
         return sorted(self.folder.glob("result.*"))

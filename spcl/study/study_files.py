@@ -35,8 +35,12 @@ class StudyFiles:
         found = [name for name in files if (self.folder / name).exists() and not self.own.is_recorded(name)]
         if not found or receipts.read_receipt(self.folder, exhibit):
             return found
+        return found if exhibit in self.exhibits_without_receipts() else []
+
+    def exhibits_without_receipts(self) -> dict[str, list[str]]:
+        """The files of each saved exhibit, if the study has lost its receipts and nothing says what they show."""
         saved = None if receipts.has_any(self.folder) else load_study(self.folder)
-        return found if saved and exhibit in (each["name"] for each in saved["exhibits"]) else []
+        return {each["name"]: Exhibit(**each).files for each in saved["exhibits"]} if saved else {}
 
     def require_free(self, exhibits: Mapping[str, list[str]], results: Iterable[str] = ()) -> None:
         """Refuse a user's file in the place of one of `exhibits`' files, or of a result that was never there."""
@@ -50,8 +54,8 @@ class StudyFiles:
     def keep_unvouched(self, exhibits: Mapping[str, list[str]]) -> None:
         self.retire([name for exhibit, files in exhibits.items() for name in self.unvouched(exhibit, files)])
 
-    def retire(self, names: list[str]) -> Path | None:
-        return retire(self.own, names, STUDY_FILE)
+    def retire(self, names: list[str]) -> None:
+        retire(self.own, names, STUDY_FILE)
 
     def retire_results(self, results: Iterable[str], is_outdated: Callable[[str, list[str]], bool]) -> list[str]:
         """Move `results` to previous/, with each exhibit that shows one for whose path and identity `is_outdated`."""
@@ -76,9 +80,7 @@ def update_study(order: Mapping[str, Any]) -> None:
     """Make a run's settings the study's: what they do not bear out leaves first, and what they do comes back."""
     folder, planned, leaving = Path(order["folder"]), order["planned"], set(order["leaving"])
     study = StudyFiles(folder)
-    saved = None if receipts.has_any(folder) else load_study(folder)  # then nothing says what its exhibits show
-    earlier = {each["name"]: Exhibit(**each).files for each in saved["exhibits"]} if saved else {}
-    study.keep_unvouched(order["exhibits"] | earlier)
+    study.keep_unvouched(order["exhibits"] | study.exhibits_without_receipts())
     moved = study.retire_results(sorted(leaving), lambda path, shown: path in leaving or planned.get(path) != shown[0])
     prune_folders(folder, moved)
     write_json(folder / STUDY_FILE, order["study"])
