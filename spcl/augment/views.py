@@ -35,23 +35,24 @@ class Views:
         strengths = Strengths(**{key: settings[key] for key in Strengths.__annotations__})
         return cls(settings["image_size"], settings["crop_scale"], strengths)
 
-    def draw(self, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """One row of parameters for each original of `sizes` (N, 2)."""
+    def draw(self, sizes: np.ndarray, shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """One row of parameters for each original of `sizes` (N, 2), which is stored in its row of `shapes`."""
         boxes = draw_boxes(sizes, self.crop_scale, rng)
-        return np.column_stack([boxes, draw_appearance(len(sizes), self.strengths, rng).table()])
+        return np.column_stack([boxes, shapes.astype(np.float32), draw_appearance(len(sizes), self.strengths, rng).table()])
 
     def add_background(self, parameters: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Make drawn views shape-focused: the background gets an appearance of its own."""
         return np.column_stack([parameters, draw_appearance(len(parameters), self.strengths, rng).table()])
 
     def make(self, pixels: Tensor, parameters: Tensor, masks: Tensor | None = None) -> Tensor:
-        """Normalised views of `pixels` (B, 3, S, S) uint8. Shape-focused ones need `masks` (B, 1, S, S) uint8."""
+        """Normalised views of rows of a pack. Shape-focused ones need `masks` (B, 1, S, S) uint8."""
         return normalise(self.pictures(pixels, parameters, masks))
 
     def pictures(self, pixels: Tensor, parameters: Tensor, masks: Tensor | None = None) -> Tensor:
         """The views in [0, 1]. A shape-focused one is m·A₁(x) + (1 − m)·A₂(x), with x and m cut by the same box."""
-        boxes, (appearance, *background) = parameters[:, :4], parameters[:, 4:].split(COLUMNS, dim=1)
-        images = crop(pixels, boxes, self.size).div_(255)
+        boxes, shapes = parameters[:, :4], parameters[:, 4:6]
+        appearance, *background = parameters[:, 6:].split(COLUMNS, dim=1)
+        images = crop(pixels, boxes, self.size, shapes).div_(255)
         if not background:
             return self._change(images, appearance)
         assert masks is not None

@@ -19,7 +19,7 @@ class Batches:
     def __init__(self, pack: Pack, device: torch.device, resident: bool | None = None) -> None:
         self.pack = pack
         self.device = device
-        self.sizes = torch.from_numpy(pack.manifest.sizes).to(device)
+        self.sizes = torch.from_numpy(pack.proportions).to(device)
         if resident is None:
             resident = (
                 device.type == "cuda" and pack.pixels.nbytes < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
@@ -30,7 +30,7 @@ class Batches:
         return len(self.pack)
 
     def fetch(self, batches: Sequence[np.ndarray]) -> Iterator[tuple[Tensor, Tensor]]:
-        """For each array of row numbers, those numbers and their uint8 pixels (B, C, S, S), on the device."""
+        """For each array of row numbers, those numbers and their rows of the pack, on the device."""
         if not len(batches):
             return
         on_device = torch.from_numpy(np.concatenate(batches)).to(self.device).split([len(rows) for rows in batches])

@@ -1,13 +1,14 @@
 """The packed format: decoded images in one uint8 array, beside a manifest.
 
-    pixels.npy     (N, C, S, S) uint8. Each image is stretched to the square S, whatever its shape.
-    manifest.json  format, classes, and a path, label, height and width for each row.
+    pixels.npy     (N, C, S, S) uint8, or for images of several shapes (N, C, P): each flattened and padded to P pixels.
+    manifest.json  format, classes, and for each row a path, a label, the original's size and any flattened shape.
 
-Photographs have three channels. Silhouettes have one, 255 on the object, and their photographs' manifest.
+Photographs have three channels. Silhouettes have one, 255 on the object, and are stretched to the square S.
 """
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from math import isqrt
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ import numpy as np
 from spcl.files import check_format, read_json, replacing, write_json
 from spcl.study.paintings import STYLE_ROLE
 
-FORMAT = 1
+FORMAT = 2
 UNLABELLED = -1
 
 
@@ -25,6 +26,7 @@ class Manifest:
     paths: list[str]  # relative to the data set's folder
     labels: np.ndarray  # (N,) int64, an index into `classes` or UNLABELLED
     sizes: np.ndarray  # (N, 2) int64, the upright original's height and width
+    shapes: np.ndarray | None = None  # (N, 2) int64, the height and width of each flattened row
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -37,14 +39,51 @@ class Manifest:
 @dataclass(frozen=True)
 class Pack:
     manifest: Manifest
-    pixels: np.ndarray  # (N, C, S, S) uint8, memory-mapped
+    pixels: np.ndarray  # (N, C, S, S) or (N, C, P) uint8, memory-mapped
 
     def __len__(self) -> int:
         return len(self.manifest)
 
+    @property
+    def side(self) -> int:
+        """Of the largest square that a row can hold."""
+        return isqrt(self.pixels[0, 0].size)
 
-def write_pack(folder: Path, manifest: Manifest, shape: tuple[int, int, int], rows: Iterable[np.ndarray]) -> None:
-    """Stream `rows`, each (C, S, S) uint8, to disk. Plain writes report a full disk; a memory map crashes."""
+    @property
+    def shapes(self) -> np.ndarray:
+        """(N, 2), each image's height and width as it is stored."""
+        return np.full((len(self), 2), self.side) if self.manifest.shapes is None else self.manifest.shapes
+
+    @property
+    def proportions(self) -> np.ndarray:
+        """(N, 2), a height and width in each image's true proportions: a flattened row's own, else the original's."""
+        return self.manifest.sizes if self.manifest.shapes is None else self.manifest.shapes
+
+    def image(self, row: int) -> np.ndarray:
+        """(H, W, C) uint8."""
+        planes = np.asarray(self.pixels[row])
+        if self.manifest.shapes is not None:
+            height, width = self.manifest.shapes[row]
+            planes = planes[:, : height * width].reshape(-1, height, width)
+        return np.ascontiguousarray(planes.transpose(1, 2, 0))
+
+
+def shrink_to_area(sizes: np.ndarray, side: int) -> np.ndarray:
+    """For `sizes` (N, 2), shapes of the same proportions with no more pixels than a square. None is enlarged."""
+    scales = np.minimum(1, side / np.sqrt(sizes.prod(axis=1, keepdims=True)))
+    return np.maximum(1, np.floor(sizes * scales + 1e-9)).astype(np.int64)
+
+
+def as_row(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """From (H, W, C) to a row of a pack, whose `shape` is (C, S, S) or (C, P)."""
+    planes = image.transpose(2, 0, 1)
+    if len(shape) == 3:
+        return planes
+    return np.pad(planes.reshape(len(planes), -1), [(0, 0), (0, shape[1] - planes[0].size)])
+
+
+def write_pack(folder: Path, manifest: Manifest, shape: tuple[int, ...], rows: Iterable[np.ndarray]) -> None:
+    """Stream `rows`, each uint8 of this `shape`, to disk. Plain writes report a full disk; a memory map crashes."""
     header = {"descr": "|u1", "fortran_order": False, "shape": (len(manifest), *shape)}
     with replacing(folder / "pixels.npy") as scratch, scratch.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
@@ -60,6 +99,7 @@ def write_pack(folder: Path, manifest: Manifest, shape: tuple[int, int, int], ro
             "paths": manifest.paths,
             "labels": manifest.labels.tolist(),
             "sizes": manifest.sizes.tolist(),
+            "shapes": None if manifest.shapes is None else manifest.shapes.tolist(),
         },
     )
 
@@ -68,7 +108,8 @@ def read_manifest(folder: Path) -> Manifest:
     saved = read_json(folder / "manifest.json")
     check_format(saved["format"], FORMAT, folder / "manifest.json")
     sizes = np.array(saved["sizes"], np.int64).reshape(-1, 2)
-    return Manifest(saved["classes"], saved["paths"], np.array(saved["labels"], np.int64), sizes)
+    shapes = np.array(saved["shapes"], np.int64) if saved.get("shapes") else None
+    return Manifest(saved["classes"], saved["paths"], np.array(saved["labels"], np.int64), sizes, shapes)
 
 
 def read_pack(folder: Path) -> Pack:

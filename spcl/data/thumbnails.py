@@ -27,11 +27,11 @@ def pick_rows(manifest: Manifest, count: int, named: Sequence[str] = ()) -> np.n
 
 def thumbnails(pack: Pack, rows: np.ndarray) -> np.ndarray:
     """(n, side, side, C) uint8: the central square of each original, in its true proportions."""
-    side = min(pack.pixels.shape[-1], LARGEST_SIDE)
+    side = min(pack.side, LARGEST_SIDE)
     squares = np.empty((len(rows), side, side, pack.pixels.shape[1]), np.uint8)
     for square, row in zip(squares, rows, strict=True):
         height, width = (side * pack.manifest.sizes[row] / pack.manifest.sizes[row].min()).round().astype(int)
         top, left = (height - side) // 2, (width - side) // 2
-        for channel, plane in enumerate(pack.pixels[row]):
-            square[..., channel] = resize(np.asarray(plane), height, width)[top : top + side, left : left + side]
+        for channel, plane in enumerate(pack.image(row).transpose(2, 0, 1)):
+            square[..., channel] = resize(plane, height, width)[top : top + side, left : left + side]
     return squares

@@ -44,7 +44,7 @@ def fit_sgd(subject: Subject, train: Pack, epochs: int, lr: float, batch_size: i
         order = rng.permutation(rows)
         boxes = torch.from_numpy(draw_boxes(train.manifest.sizes[order], CROP_SCALE, rng)).to(device)
         for (numbers, pixels), box in zip(images.in_order(batch_size, order), boxes.split(batch_size), strict=True):
-            views = normalise(crop(pixels, box, subject.image_size).div_(255))
+            views = normalise(crop(pixels, box, subject.image_size, images.sizes[numbers]).div_(255))
             with torch.no_grad(), autocast(device, subject.dtype):
                 features = subject.backbone(views)
             optimiser.zero_grad()

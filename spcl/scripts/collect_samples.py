@@ -43,7 +43,7 @@ def _views(task: Task) -> dict[str, Any]:
 
     train, masks = read_pack(task.inputs["train"]), read_pack(task.inputs["masks"])
     views, rows, rng = Views.of(task.settings), pick_rows(train.manifest, SHOWN), generator(0, "sample views")
-    plain = views.draw(train.manifest.sizes[rows], rng)
+    plain = views.draw(train.manifest.sizes[rows], train.shapes[rows], rng)
     pixels, covers = torch.from_numpy(train.pixels[rows]), torch.from_numpy(masks.pixels[rows])
     made: dict[str, Any] = {
         name: as_uint8(255 * views.pictures(pixels, torch.from_numpy(parameters), covers))

@@ -1,6 +1,7 @@
 """Pack counterfactual images beside `labels.npy`: (N, 3), the classes of each one's shape, texture and background."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from spcl.augment.composites import Cutout, from_other_classes
 from spcl.data.cgn import list_cgn
 from spcl.data.decode import read_image, resize
-from spcl.data.packed import Manifest, Pack, read_pack, write_pack
+from spcl.data.packed import Manifest, Pack, as_row, read_pack, write_pack
 from spcl.data.parallel import map_in_order
 from spcl.data.thumbnails import pick_rows, thumbnails
 from spcl.errors import UserError
@@ -26,7 +27,10 @@ Made = tuple[Manifest, np.ndarray, Iterator[np.ndarray], int]  # with labels, im
 def run(task: Task) -> dict[str, Any]:
     train = read_pack(task.inputs["train"])
     manifest, labels, images, left_out = (_read_cgn if task.settings["cgn"] else _compose)(task, train)
-    write_pack(task.out, manifest, train.pixels.shape[1:], (image.transpose(2, 0, 1) for image in images))
+    shape = train.pixels.shape[1:]  # the two packs' rows share a batch
+    if train.manifest.shapes is not None:
+        manifest = replace(manifest, shapes=np.full((len(manifest), 2), train.side))
+    write_pack(task.out, manifest, shape, (as_row(image, shape) for image in images))
     np.save(task.out / "labels.npy", labels)
     rows = pick_rows(manifest, SHOWN)
     np.savez_compressed(task.out / "result.npz", images=thumbnails(read_pack(task.out), rows))
@@ -39,7 +43,7 @@ def run(task: Task) -> dict[str, Any]:
 
 
 def _read_cgn(task: Task, train: Pack) -> Made:
-    folder, size = Path(task.options["folder"]), train.pixels.shape[-1]
+    folder, size = Path(task.options["folder"]), train.side
     require_unchanged(folder, fingerprint_cgn(folder), task.settings["cgn"])
     found, left_out = list_cgn(folder, task.settings["kind"], train.manifest.classes)
     labels, paths = np.array([each.classes for each in found]), [each.file.name for each in found]
@@ -55,7 +59,7 @@ def _compose(task: Task, train: Pack) -> Made:
     masks, real, threads = read_pack(task.inputs["masks"]), train.manifest, task.options["threads"]
 
     def cut(row: int) -> Cutout:
-        return Cutout(np.array(train.pixels[row]).transpose(1, 2, 0), np.array(masks.pixels[row, 0]))
+        return Cutout(resize(train.image(row), train.side, train.side), np.array(masks.pixels[row, 0]))
 
     labelled = real.labelled_rows
     usable = labelled[

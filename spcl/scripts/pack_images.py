@@ -1,20 +1,27 @@
-"""Decode one split into a pack."""
+"""Decode the training images into a pack, each whole and in its own proportions."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from spcl.data.decode import resize
 from spcl.data.originals import open_originals
-from spcl.data.packed import write_pack
+from spcl.data.packed import as_row, shrink_to_area, write_pack
 from spcl.data.parallel import map_in_order
 from spcl.study.jobs import Task
 
 
 def run(task: Task) -> None:
     originals = open_originals(task, task.settings["split"])
-    size = task.settings["stored_size"]
+    manifest = originals.manifest()
+    shapes = shrink_to_area(manifest.sizes, task.settings["stored_size"])
+    if shapes.min() == shapes.max():
+        row_shape: tuple[int, ...] = (3, *shapes[0].tolist())
+    else:
+        row_shape, manifest = (3, int(shapes.prod(axis=1).max())), replace(manifest, shapes=shapes)
 
     def shrink(row: int) -> np.ndarray:
-        return np.ascontiguousarray(resize(originals[row], size, size).transpose(2, 0, 1))
+        return as_row(resize(originals[row], *shapes[row]), row_shape)
 
     rows = map_in_order(shrink, range(len(originals)), task.options["threads"], "Packing images")
-    write_pack(task.out, originals.manifest(), (3, size, size), rows)
+    write_pack(task.out, manifest, row_shape, rows)

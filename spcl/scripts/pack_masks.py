@@ -8,7 +8,7 @@ import numpy as np
 from spcl.data.decode import resize
 from spcl.data.index import with_held_out_masks
 from spcl.data.masks import count_degenerate
-from spcl.data.originals import open_originals
+from spcl.data.originals import Originals, open_originals
 from spcl.data.packed import read_pack, write_pack
 from spcl.data.parallel import map_in_order
 from spcl.study.jobs import Task
@@ -18,23 +18,22 @@ log = logging.getLogger(__name__)
 
 def run(task: Task) -> dict[str, int]:
     split = "val" if "val" in task.inputs else "train"
-    images = read_pack(task.inputs[split])
-    size = images.pixels.shape[-1]
-    masks = _from_shards(task) if "silhouettes" in task.settings else _from_folder(task, split, size)
-    write_pack(task.out, images.manifest, (1, size, size), (mask[None] for mask in masks))
+    originals, size = open_originals(task, split), read_pack(task.inputs[split]).side
+    masks = _from_shards(task, size) if "silhouettes" in task.settings else _from_folder(task, originals, split, size)
+    write_pack(task.out, originals.manifest(), (1, size, size), (mask[None] for mask in masks))
     summary = count_degenerate(read_pack(task.out).pixels)
     if summary["blank"] or summary["full"]:
         log.warning("Of %(images)d silhouettes, %(blank)d are blank and %(full)d fill the image.", summary)
     return summary
 
 
-def _from_shards(task: Task) -> Iterator[np.ndarray]:
+def _from_shards(task: Task, size: int) -> Iterator[np.ndarray]:
     for number in range(sum(role.startswith("shard") for role in task.inputs)):
-        yield from np.load(task.inputs[f"shard{number}"] / "masks.npy", mmap_mode="r")
+        for mask in np.load(task.inputs[f"shard{number}"] / "masks.npy", mmap_mode="r"):
+            yield resize(mask, size, size)
 
 
-def _from_folder(task: Task, split: str, size: int) -> Iterator[np.ndarray]:
-    originals = open_originals(task, split)
+def _from_folder(task: Task, originals: Originals, split: str, size: int) -> Iterator[np.ndarray]:
     rows, threads = range(len(originals)), task.options["threads"]
     if split == "val":
         fingerprints = {part: task.settings[part] for part in ("masks", "val_masks") if part in task.settings}

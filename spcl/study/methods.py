@@ -69,6 +69,11 @@ PHASES = {
         "is a control that replaces each silhouette by a square of the same area and place.",
         prototypes="boxes",
     ),
+    "spcl-ellipse": Phase(
+        "S-PCL, ellipse",
+        "is a control that replaces each silhouette by an ellipse of the same area, place, proportions and tilt.",
+        prototypes="ellipses",
+    ),
     "supervised": Phase("Supervised", "learns to predict the labels.", SUPERVISED, labels=True),
     "simclr": Phase("SimCLR", "learns to match two views of one image, against the rest of its batch.", SIMCLR),
     "supcon": Phase("SupCon", "learns to match all views of one class, against the rest.", SUPCON, labels=True),

@@ -121,8 +121,8 @@ class Settings:
     """Score on `val_fraction` of the training images, held out, and leave the validation images unread."""
     skip_unreadable: bool = False
     """Leave out and record files that do not decode, rather than stop."""
-    stored_size: Pixels = 288
-    """Side of the square that images are packed at."""
+    stored_size: Pixels = 448
+    """Training images are packed in their own proportions, with at most the pixels of a square of this side."""
 
     # Silhouettes and styles
     silhouettes: Literal["tracer", "dinov2", "grabcut", "exact"] = "dinov2"

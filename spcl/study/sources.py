@@ -21,6 +21,7 @@ DOWNLOADED = {
     "stl10": Survey(5000, 8000, 100_000, complete=True, classes=STL10_CLASSES),
 }
 LEAST_THREADS = 4
+STL10_SIDE = 96
 
 
 @dataclass(frozen=True)
@@ -227,6 +228,9 @@ def plan_data(source: Source, settings: Settings, with_masks: bool, least_images
 
     def pack(name: str, parts: Sequence[str], images: int) -> Job:
         identity = {**identify(parts), "split": name, "stored_size": size}
+        # Squares that need no enlarging are packed as they always were, so what was trained on them keeps its name.
+        if not (source.kind == "shapes" or (source.kind == "stl10" and size <= STL10_SIDE)):
+            identity["proportions"] = "kept"
         cost = _cost(images, 3 * size**2, settings.threads)
         return Job("pack_images", f"{source.name}-{name}", identity, needs, {"index": index}, options, cost)
 
@@ -276,13 +280,14 @@ def plan_held_out_masks(source: Source, data: DataJobs) -> Job:
     return Job("pack_masks", f"{data.val.label}-masks", settings, needs, {"index": data.index}, data.val.options, cost)
 
 
-def plan_silhouette_pack(pack: Job, split: str, shards: Sequence[Job], identity: Mapping[str, Any]) -> Job:
+def plan_silhouette_pack(pack: Job, split: str, index: Job, shards: Sequence[Job], identity: Mapping[str, Any]) -> Job:
     """Join a model's masks into one pack. How the work was sharded is no part of its key."""
     return Job(
         "pack_masks",
         f"{pack.label}-silhouettes",
         {"silhouettes": dict(identity)},
         {split: pack},
-        {f"shard{number}": shard for number, shard in enumerate(shards)},
-        cost=Cost(minutes=pack.cost.minutes, disk_mb=pack.cost.disk_mb / 3),
+        {**index.inputs, "index": index} | {f"shard{number}": shard for number, shard in enumerate(shards)},
+        index.options,
+        Cost(minutes=pack.cost.minutes, disk_mb=pack.cost.disk_mb / 3),
     )

@@ -83,7 +83,7 @@ class Supplies:
             for shard in range(count)
         ]
         made_by = Job("extract_silhouettes", "", {"backend": backend}, weights).key
-        return plan_silhouette_pack(pack, split, shards, {"silhouettes": backend, "made_by": made_by})
+        return plan_silhouette_pack(pack, split, index, shards, {"silhouettes": backend, "made_by": made_by})
 
     @cached_property
     def doubts(self) -> Job:

@@ -38,8 +38,9 @@ class Feed:
         """From step `first` on."""
         images, rng = self.packs["images"], generator(self.seed, "batches", epoch)
         order, is_real = self._order(phase, rng)  # (steps, B) and (B,)
-        sizes, labels = self._look_up(order, is_real)
-        tables = [order, labels, *self._draw_views(phase, sizes, rng, epoch), rng.random(order.shape).argsort(axis=1)]
+        sizes, shapes, labels = self._look_up(order, is_real)
+        views = self._draw_views(phase, sizes, shapes, rng, epoch)
+        tables = [order, labels, *views, rng.random(order.shape).argsort(axis=1)]
         tables += [_draw_ranks(prototypes, len(order), rng) for prototypes in clusterings]
 
         choices = zip(*(torch.from_numpy(table[first:]).to(images.device) for table in tables), strict=True)
@@ -62,20 +63,24 @@ class Feed:
             order[:, columns] = np.resize(rng.permutation(source), order[:, columns].shape)
         return order, is_real
 
-    def _look_up(self, order: np.ndarray, is_real: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The originals' sizes (steps, B, 2) and labels (steps, B, 3)."""
-        sizes, labels = np.empty((*order.shape, 2), np.int64), np.empty((*order.shape, 3), np.int64)
-        manifest, real, made = self.packs["images"].pack.manifest, order[:, is_real], order[:, ~is_real]
-        sizes[:, is_real], labels[:, is_real] = manifest.sizes[real], manifest.labels[real][..., None]
+    def _look_up(self, order: np.ndarray, is_real: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The originals' sizes and the stored shapes, each (steps, B, 2), and the labels (steps, B, 3)."""
+        sizes, shapes, labels = (np.empty((*order.shape, count), np.int64) for count in (2, 2, 3))
+        pack, real, made = self.packs["images"].pack, order[:, is_real], order[:, ~is_real]
+        sizes[:, is_real], shapes[:, is_real] = pack.manifest.sizes[real], pack.shapes[real]
+        labels[:, is_real] = pack.manifest.labels[real][..., None]
         if made.size:
             assert self.counterfactual_labels is not None
-            sizes[:, ~is_real] = self.packs["counterfactuals"].pack.manifest.sizes[made]
+            pack = self.packs["counterfactuals"].pack
+            sizes[:, ~is_real], shapes[:, ~is_real] = pack.manifest.sizes[made], pack.shapes[made]
             labels[:, ~is_real] = self.counterfactual_labels[made]
-        return sizes, labels
+        return sizes, shapes, labels
 
-    def _draw_views(self, phase: Phase, sizes: np.ndarray, rng: np.random.Generator, epoch: int) -> list[np.ndarray]:
+    def _draw_views(
+        self, phase: Phase, sizes: np.ndarray, shapes: np.ndarray, rng: np.random.Generator, epoch: int
+    ) -> list[np.ndarray]:
         views = self.learner.views
-        tables = [views.draw(sizes.reshape(-1, 2), rng) for _ in range(self.learner.view_count)]
+        tables = [views.draw(sizes.reshape(-1, 2), shapes.reshape(-1, 2), rng) for _ in range(self.learner.view_count)]
         if phase.shape_focused:  # by another generator, so that all else is as in the plain method
             apart = generator(self.seed, "backgrounds", epoch)
             focused = 1 if self.learner.settings.shapeaug_views == "one" else len(tables)

@@ -11,6 +11,8 @@ from spcl.augment.crops import centre_view, whole_view
 from spcl.randomness import generator
 from spcl.study.settings import Settings
 
+PIXEL_VARIANCE = 1 / 12
+
 
 @dataclass(frozen=True)
 class PrototypeSource:
@@ -45,6 +47,26 @@ def squares(masks: Tensor, sizes: Tensor) -> Tensor:
     return 255 * covered[:, None, 0, :, None] * covered[:, None, 1, None, :]
 
 
+def ellipses(masks: Tensor) -> Tensor:
+    """For float `masks` (B, 1, S, S), 0 to 255, ellipses with their centres and the shape of their second moments.
+
+    Each grows until it has its mask's area, even where the frame cuts it. Moments stretch with the image, so the
+    originals' sizes do not matter.
+    """
+    weights = masks.flatten(1) / 255  # (B, S·S)
+    area = weights.sum(dim=1, keepdim=True)
+    shares = weights / area.clamp(min=1e-9)
+    places = torch.cartesian_prod(*[torch.arange(masks.shape[-1], device=masks.device).float()] * 2)
+    down, across = (axis - (shares * axis).sum(dim=1, keepdim=True) for axis in places.T)
+    tall, wide, tilt = ((shares * each).sum(dim=1, keepdim=True) for each in (down**2, across**2, down * across))
+    slope_down = (wide + PIXEL_VARIANCE) * down - tilt * across
+    slope_across = (tall + PIXEL_VARIANCE) * across - tilt * down
+    radii = (down * slope_down + across * slope_across).clamp(min=0).sqrt()  # equal along each ellipse
+    rim = radii.sort(dim=1).values.gather(1, area.long().clamp(max=len(places) - 1))
+    depth = (rim - radii) * radii.clamp(min=1e-6) / torch.hypot(slope_down, slope_across).clamp(min=1e-6)  # in pixels
+    return 255 * ((depth + 0.5).clamp(0, 1) * (area >= 0.5)).view(masks.shape)
+
+
 def centre(settings: Settings, pixels: Tensor, sizes: Tensor) -> Tensor:
     return centre_view(pixels, sizes, settings.image_size, settings.centre_crop)
 
@@ -58,9 +80,14 @@ def box(settings: Settings, masks: Tensor, sizes: Tensor) -> Tensor:
     return whole(settings, squares(masks, sizes), sizes)
 
 
+def ellipse(settings: Settings, masks: Tensor, sizes: Tensor) -> Tensor:
+    return ellipses(whole(settings, masks, sizes))
+
+
 SOURCES = {
     "photographs": PrototypeSource("images", centre),
     "silhouettes": PrototypeSource("masks", whole),
     "shuffled silhouettes": PrototypeSource("masks", whole, donors=other_images),
     "boxes": PrototypeSource("masks", box),
+    "ellipses": PrototypeSource("masks", ellipse),
 }

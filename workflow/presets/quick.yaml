@@ -9,7 +9,7 @@ settings:
 
   backbone: small
   embedding_size: 128
-  stored_size: 72
+  stored_size: 108
   image_size: 48
   batch_size: 128
   batch_norm_groups: 2

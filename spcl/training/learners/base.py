@@ -22,7 +22,7 @@ class Step(NamedTuple):
     """One whole batch and its random choices. Each process is given all of it, and works on its share."""
 
     rows: Tensor  # (B,) the images' rows in their pack
-    pixels: Tensor  # (B, 3, S, S) uint8
+    pixels: Tensor  # uint8 rows of a pack, from which `Learner.see` makes views
     masks: Tensor | None  # (B, 1, S, S) uint8, in a shape-focused phase
     labels: Tensor  # (B, 3) the classes of shape, texture and background, which agree in a real image
     is_real: Tensor  # (B,) false for a counterfactual
