@@ -78,8 +78,8 @@
 ## Leave out and record files that do not decode, rather than stop.
 # skip_unreadable: false
 
-## Side of the square that images are packed at.
-# stored_size: 288
+## Training images are packed in their own proportions, with at most the pixels of a square of this side.
+# stored_size: 448
 
 ### Silhouettes and styles
 
@@ -124,6 +124,13 @@
 
 ## Share of the shorter side that unaugmented views keep.
 # centre_crop: 0.875
+
+## How an image is resized for scoring (bilinear, bicubic).
+# interpolation: bilinear
+
+## How it is made square for scoring, in timm's words: by cutting, stretching or padding (center, squash,
+## border).
+# crop_mode: center
 
 ## Images a step, over all GPUs.
 # batch_size: 128

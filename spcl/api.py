@@ -1,7 +1,7 @@
 """spcl from Python: a cell's encoder, and S-PCL's shape term for a training loop of your own. See docs/python.md."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from spcl.augment.views import MEAN, STD, normalise
 from spcl.data.decode import read_image
 from spcl.data.parallel import map_in_order
 from spcl.data.ranges import range_of_files
+from spcl.data.transform import Transform
 from spcl.errors import UserError
 from spcl.models.stored import load_frozen
 from spcl.objectives.losses import choose_contrasted, proto_nce
@@ -34,6 +35,8 @@ class FrozenEncoder:
     image_size: int
     centre_crop: float
     pixel_range: Sequence[float] = ()  # of its training images, if they had more than 8 bits
+    interpolation: str = "bilinear"
+    crop_mode: str = "center"
 
     def __call__(self, images: Tensor) -> Tensor:
         return self.backbone(images)
@@ -41,9 +44,8 @@ class FrozenEncoder:
     @property
     def transform(self) -> transforms.Compose:
         """From an RGB PIL image to the backbone's input."""
-        resize = transforms.Resize(round(self.image_size / self.centre_crop))
-        crop = transforms.CenterCrop(self.image_size)
-        return transforms.Compose([resize, crop, transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
+        view = Transform(self.image_size, self.centre_crop, self.interpolation, self.crop_mode)
+        return transforms.Compose([np.asarray, view, transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
 
     @torch.no_grad()
     def embed(self, files: Sequence[Path | str], pixel_range: Sequence[float] = ()) -> np.ndarray:
@@ -67,8 +69,8 @@ def load_encoder(cell: Path | str) -> FrozenEncoder:
     """`cell` is a folder such as results/demo/cells/shapes/spcl/e6/seed0."""
     trained = find_cell(cell)
     pixel_range = trained.dataset["source"].get("pixel_range", ())
-    view = trained.recipe["image_size"], trained.recipe["centre_crop"]
-    return FrozenEncoder(load_frozen(trained.weights()), *view, pixel_range)
+    view = asdict(Transform.of(trained.view))
+    return FrozenEncoder(load_frozen(trained.weights()), pixel_range=pixel_range, **view)
 
 
 def silhouette_views(masks: Tensor, size: int) -> Tensor:

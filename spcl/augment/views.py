@@ -38,7 +38,9 @@ class Views:
     def draw(self, sizes: np.ndarray, shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """One row of parameters for each original of `sizes` (N, 2), which is stored in its row of `shapes`."""
         boxes = draw_boxes(sizes, self.crop_scale, rng)
-        return np.column_stack([boxes, shapes.astype(np.float32), draw_appearance(len(sizes), self.strengths, rng).table()])
+        return np.column_stack(
+            [boxes, shapes.astype(np.float32), draw_appearance(len(sizes), self.strengths, rng).table()]
+        )
 
     def add_background(self, parameters: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Make drawn views shape-focused: the background gets an appearance of its own."""

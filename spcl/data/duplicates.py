@@ -4,6 +4,7 @@ Thumbnails are hashed by random hyperplanes and sorted by the hash, several time
 those orders are compared, so the time grows with N log N even when many images look alike.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -43,6 +44,27 @@ def find_duplicates(digests: Sequence[str], thumbnails: np.ndarray) -> np.ndarra
 
     near = candidates[_in_chunks(alike, candidates)]
     return np.concatenate([np.array(exact, np.int64).reshape(-1, 2), near])
+
+
+def across_splits(
+    digests: Sequence[str], pairs: np.ndarray, train: Sequence[int], val: Sequence[int]
+) -> set[tuple[int, int]]:
+    """Pairs of a training row and a held-out row. Of several identical training images, one is named."""
+    if not val:
+        return set()
+    in_train = {digests[row]: row for row in train}
+    in_val = defaultdict(list)
+    for row in val:
+        in_val[digests[row]].append(row)
+    alike = {(digests[left], digests[right]) for left, right in pairs.tolist()}
+    alike |= {(right, left) for left, right in alike}
+    return {(in_train[left], row) for left, right in alike if left in in_train for row in in_val[right]}
+
+
+def find_copies(digests: Sequence[str], thumbnails: np.ndarray, known: int) -> set[int]:
+    """Of the images after the first `known`, the places among them of those that copy one of the first."""
+    pairs = across_splits(digests, find_duplicates(digests, thumbnails), range(known), range(known, len(digests)))
+    return {row - known for _, row in pairs}
 
 
 def group_duplicates(pairs: np.ndarray, thumbnails: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spcl.data.decode import UPRIGHT, Unreadable
-from spcl.data.duplicates import SIDE, find_duplicates, group_duplicates, link_duplicates, thumbnail
+from spcl.data.duplicates import SIDE, across_splits, find_duplicates, group_duplicates, link_duplicates, thumbnail
 from spcl.data.imagenet import list_imagenet
 from spcl.data.masks import decode_mask
 from spcl.data.originals import Files, Record, checksum, read_bytes
@@ -26,6 +25,7 @@ from spcl.study.outside import require_unchanged
 from spcl.study.surveys import survey_folder, survey_stl10
 
 MOST_LISTED = 50
+MOST_COPIED = 0.9  # of the held-out images; beyond it the split is a mistake, and not a leak
 log = logging.getLogger(__name__)
 
 
@@ -43,6 +43,11 @@ class Index:
     val: list[Record]
     skipped: list[str]
     duplicates: list[tuple[str, str]]  # a training image and a held-out one
+    val_thumbnails: np.ndarray
+
+    @property
+    def copied(self) -> list[str]:
+        return sorted({held_out for _, held_out in self.duplicates})
 
     @property
     def unscored(self) -> list[str]:
@@ -63,7 +68,10 @@ def build_index(files: Files, settings: Mapping[str, Any], threads: int) -> Inde
     train_rows, val_rows = _split(pictures, thumbnails, alike, settings)
     train, val = ([pictures[row].record for row in rows] for rows in (train_rows, val_rows))
 
-    problems: dict[str, list[str]] = {}
+    pairs = across_splits(digests, alike, train_rows, val_rows)
+    duplicates = sorted((pictures[left].record.path, pictures[right].record.path) for left, right in pairs)
+
+    problems = _check_copies(duplicates, len(val))
     if not settings["skip_unreadable"]:
         problems["Unreadable images. Replace or remove them, or set skip_unreadable=true"] = [
             f"{path}: {reason}" for path, reason in unreadable.items()
@@ -75,9 +83,7 @@ def build_index(files: Files, settings: Mapping[str, Any], threads: int) -> Inde
     _check_unchanged(files, settings["fingerprints"], settings["imagenet_classes"])
     _raise_together(files, problems)
 
-    pairs = _across_splits(digests, alike, train_rows, val_rows)
-    duplicates = sorted((pictures[left].record.path, pictures[right].record.path) for left, right in pairs)
-    index = Index(listing.classes, train, val, sorted(unreadable), duplicates)
+    index = Index(listing.classes, train, val, sorted(unreadable), duplicates, thumbnails[val_rows])
     _warn(index)
     return index
 
@@ -159,26 +165,11 @@ def _split(
     for seed, fraction in enumerate(settings["hold_out"]):
         # Small groups keep each class's share exact. Whole chains are held out only where those fail.
         kept, held = hold_out(rows, labels, groups, digests, fraction, seed)
-        if not held or _across_splits(digests, alike, kept, held):
+        if not held or across_splits(digests, alike, kept, held):
             chains = link_duplicates(alike, len(pictures)).tolist()
             kept, held = hold_out(rows, labels, chains, digests, fraction, seed, may_exceed=True)
         rows = kept
     return rows, held
-
-
-def _across_splits(
-    digests: Sequence[str], pairs: np.ndarray, train: Sequence[int], val: Sequence[int]
-) -> set[tuple[int, int]]:
-    """Pairs of a training row and a held-out row. Of several identical training images, one is named."""
-    if not val:
-        return set()
-    in_train = {digests[row]: row for row in train}
-    in_val = defaultdict(list)
-    for row in val:
-        in_val[digests[row]].append(row)
-    alike = {(digests[left], digests[right]) for left, right in pairs.tolist()}
-    alike |= {(right, left) for left, right in alike}
-    return {(in_train[left], row) for left, right in alike if left in in_train for row in in_val[right]}
 
 
 def _attach_masks(
@@ -209,6 +200,17 @@ def _attach_masks(
         "Masks that cannot be used. Replace them": [why for why in results.values() if isinstance(why, str)],
     }
     return [found if isinstance(found := results.get(r), Record) else r for r in records], problems
+
+
+def _check_copies(duplicates: Sequence[tuple[str, str]], held_out: int) -> dict[str, list[str]]:
+    originals = {copy: original for original, copy in duplicates}
+    if len(originals) <= MOST_COPIED * held_out:
+        return {}
+    heading = (
+        f"{len(originals):,} of the {held_out:,} held-out images are copies or near copies of training images, so no "
+        "score would mean anything. Hold out other images, or give only the training folder, and spcl splits it"
+    )
+    return {heading: [f"{copy} is {original}" for copy, original in sorted(originals.items())[:3]]}
 
 
 def _check_counts(
@@ -262,7 +264,7 @@ def _warn(index: Index) -> None:
         log.warning(
             "%d held-out images have a copy or near copy among the training images, which inflates scores. "
             "One pair is %s and %s.",
-            len({val for _, val in index.duplicates}),
+            len(index.copied),
             *index.duplicates[0],
         )
     if index.unscored:

@@ -1,7 +1,7 @@
 """Read a data set's own files, in the order that its index gives them."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, overload
@@ -18,6 +18,7 @@ from spcl.study.jobs import Task
 from spcl.study.surveys import find_stl10
 
 FORMAT = 1
+THUMBNAILS = "held_out.npy"  # beside the index, by which another set's images are known among them
 
 
 class Record(NamedTuple):
@@ -73,9 +74,24 @@ def checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def write_index(folder: Path, files: Files, classes: list[str], splits: Mapping[str, list[Record]]) -> None:
-    about = {"format": FORMAT, "layout": files.layout, "pixel_range": files.pixel_range, "classes": classes}
-    write_json(folder / "index.json", {**about, **splits})
+class SavedIndex(NamedTuple):
+    layout: str
+    pixel_range: PixelRange | None
+    classes: list[str]
+    splits: dict[str, list[Record]]  # "train" and "val"
+    copied: list[str]  # the held-out images that have a copy or near copy among the training images
+
+
+def write_index(folder: Path, index: SavedIndex) -> None:
+    about = {name: value for name, value in index._asdict().items() if name != "splits"}
+    write_json(folder / "index.json", {"format": FORMAT, **about, **index.splits})
+
+
+def read_index(folder: Path) -> SavedIndex:
+    saved = read_json(folder / "index.json")
+    check_format(saved["format"], FORMAT, folder / "index.json")
+    splits = {split: [Record(*row) for row in saved[split]] for split in ("train", "val")}
+    return SavedIndex(saved["layout"], saved.get("pixel_range"), saved["classes"], splits, saved.get("copied", []))
 
 
 class Originals(Sequence[np.ndarray]):
@@ -132,13 +148,11 @@ def open_originals(task: Task, split: str) -> Originals:
 
     The task needs the index job as its input "index", and that job's own inputs and options.
     """
-    path = task.inputs["index"] / "index.json"
-    index = read_json(path)
-    check_format(index["format"], FORMAT, path)
-    records = [Record(*row) for row in index[split]]
+    index = read_index(task.inputs["index"])
+    records = index.splits[split]
     if (pack := task.inputs.get(split)) and read_manifest(pack).paths != [record.path for record in records]:
         raise UserError(
             f"{pack} holds other images than the data set's split now has, so no mask would meet its image. "
             "Give this study another store=FOLDER."
         )
-    return Originals(Files.of(task, index["layout"], index.get("pixel_range")), index["classes"], records)
+    return Originals(Files.of(task, index.layout, index.pixel_range), index.classes, records)

@@ -35,6 +35,10 @@ class Stimulus(NamedTuple):
         return trial_of(self.set, PurePosixPath(self.path).name)
 
 
+def is_imagenet_training_image(stem: str) -> bool:
+    return stem.startswith("n") and bool(IMAGENET_FILE.fullmatch(stem))
+
+
 def parse_stimulus(path: str) -> Stimulus:
     """`path` starts with the set's name."""
     name, stem = path.partition("/")[0], PurePosixPath(path).stem

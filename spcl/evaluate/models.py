@@ -2,26 +2,43 @@
 
 import hashlib
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from spcl.data.packed import read_manifest
-from spcl.errors import UserError, nearest
+from spcl.augment.views import MEAN, STD
+from spcl.data.originals import read_index
+from spcl.errors import UserError
 from spcl.models.foreign import read_weights
+from spcl.models.history import History
+from spcl.models.normalisation import implied_std, is_plausible
 from spcl.study.categories import wnids
 from spcl.study.cells import TRAINING
 from spcl.study.folders import describe_missing
 from spcl.study.jobs import digest
 from spcl.study.networks import TIMM
+from spcl.study.settings import Settings
 from spcl.study.store import BACKBONE, CLASSIFIER
+from spcl.study.supplies import VIEW_KEYS
 from spcl.study.trained import TrainedCell, find_cell
 from spcl.training.checkpoints import load_checkpoint, read_export_facts
 
-USUAL_VIEW = {"image_size": 224, "centre_crop": 0.875}
+USUAL_VIEW = Settings().pick(*VIEW_KEYS)
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a user says of the models. All but `image_size` are for checkpoints, which leave them open."""
+
+    backbone: str | None = None
+    prefix: str | None = None
+    mean: Sequence[float] | None = None
+    std: Sequence[float] | None = None
+    image_size: int | None = None
 
 
 @dataclass(frozen=True)
@@ -30,13 +47,11 @@ class Model:
     account: str  # of what was loaded
     weights: dict[str, Tensor]
     facts: dict[str, Any]  # for `models.stored.build_frozen`
-    view: dict[str, Any]  # its own image_size and centre_crop, and a cell's stored_size
-    classes: list[str] = field(default_factory=list)  # of its own classifier, if it has one
-    classifier: dict[str, Tensor] = field(default_factory=dict)  # a cell's probe
-    trained_on: list[str] = field(default_factory=list)  # a cell's images
-    saw_imagenet: bool | None = None  # None if nothing says
-    saw_composites: bool = False
+    view: dict[str, Any]  # its own values of VIEW_KEYS, and a cell's stored_size
+    history: History
+    classifier: dict[str, Tensor] = field(default_factory=dict)  # its own, if that is not among `weights`
     cell: TrainedCell | None = None
+    training_pack: Path | None = None  # a cell's
 
     @property
     def training(self) -> dict[str, Any]:
@@ -47,72 +62,108 @@ class Model:
         content = hashlib.sha256()
         for name, tensor in [*self.weights.items(), *self.classifier.items()]:
             content.update(name.encode() + tensor.contiguous().flatten().view(torch.uint8).numpy().tobytes())
-        return digest([content.hexdigest(), self.facts, self.classes, self.trained_on])
+        return digest([content.hexdigest(), self.facts, asdict(self.history)])
 
 
-def read_model(typed: str, backbone: str | None = None, prefix: str | None = None) -> Model:
-    """`backbone` and `prefix` say what to take from a checkpoint that leaves it open."""
+def read_model(typed: str, hints: Hints) -> Model:
     if typed.startswith(TIMM):
-        return _from_timm(typed.removeprefix(TIMM))
+        return _from_timm(typed.removeprefix(TIMM), hints)
     path = Path(typed).expanduser()
     if not path.exists():
         raise UserError(f"{describe_missing(path.absolute(), typed)} MODEL is a cell, a checkpoint or {TIMM}NAME.")
-    if path.is_dir():
-        return _from_cell(find_cell(path))
-    exported = read_export_facts(path)
-    taken = read_weights(path, backbone or exported.get("backbone"), prefix)
-    account = taken.account + ("" if exported else ". The file gives no input size, and image_size= sets one")
-    view, saw_composites = exported.get("view", USUAL_VIEW), exported.get("saw_composites", False)
-    return Model(typed, account, taken.weights, {"backbone": taken.backbone}, view, saw_composites=saw_composites)
+    return _from_cell(find_cell(path)) if path.is_dir() else _from_checkpoint(typed, path, hints)
 
 
 def _from_cell(trained: TrainedCell) -> Model:
     weights, facts = load_checkpoint(trained.weights() / BACKBONE)
-    linear = trained.result("linear")
-    jobs = (linear or trained.result(TRAINING) or {})["provenance"]["jobs"]
-    packs = [job for job in jobs if job["stage"] == "pack_images" and job["settings"]["split"] == "train"]
-    manifests = [read_manifest(trained.entry(f"pack_images/{job['key']}")) for job in packs]
+    has_probe = trained.result("linear") is not None
+    index, pack = trained.input("index_images", "linear" if has_probe else TRAINING), trained.input("pack_images")
+    history = History(saw_imagenet=False, saw_composites=trained.saw_composites)  # its images say what it saw
+    if index:
+        images = read_index(index)
+        history = replace(
+            history,
+            classes=images.classes if has_probe else [],
+            trained_on=[record.path for record in images.splits["train"]],
+            checksums=[record.checksum for record in images.splits["train"]],
+        )
     return Model(
         f"{trained.folder.parents[4].name}/{trained.cell.folder.removeprefix('cells/')}",
         f"took all {len(weights)} tensors of the cell's {facts['backbone']} backbone",
         weights,
         facts,
-        {key: trained.recipe[key] for key in (*USUAL_VIEW, "stored_size")},
-        classes=manifests[0].classes if linear else [],
-        classifier=load_checkpoint(trained.weights("linear") / CLASSIFIER)[0] if linear else {},
-        trained_on=[path for manifest in manifests for path in manifest.paths],
-        saw_imagenet=False,  # whatever it saw of it is in `trained_on`
-        saw_composites=trained.saw_composites,
-        cell=trained,
+        trained.view,
+        history,
+        load_checkpoint(trained.weights("linear") / CLASSIFIER)[0] if has_probe else {},
+        trained,
+        pack,
     )
 
 
-def _from_timm(name: str) -> Model:
-    import timm
+def _from_checkpoint(typed: str, path: Path, hints: Hints) -> Model:
+    exported, about = read_export_facts(path), None
+    if hints.backbone and hints.backbone.startswith(TIMM) and not exported:
+        from spcl.models import from_timm
 
-    if ":" not in name and not timm.is_model_pretrained(name):
-        hint = nearest(name, timm.list_pretrained()) or "timm.list_pretrained() names those that it has."
-        raise UserError(f"timm has no pretrained model {name!r}. {hint}")
-    try:
-        model: Any = timm.create_model(name, pretrained=True)
-    except Exception as error:  # the hub's own errors, its HTTP client's and timm's share no base
-        reason = str(error).strip().partition("\n")[0]
+        about = from_timm.describe(hints.backbone.removeprefix(TIMM))
+    taken = read_weights(path, hints.backbone or exported.get("backbone"), hints.prefix)
+    facts: dict[str, Any] = {"backbone": taken.backbone}
+    history = History(wnids() if taken.head else [], saw_composites=exported.get("saw_composites", False))
+    model = Model(typed, taken.account, taken.weights, facts, USUAL_VIEW | exported.get("view", {}), history)
+    if about:
+        model = replace(model, weights=taken.weights | taken.head)
+        model = _as_timm_runs_it(model, about, len(history.classes), hints)
+        model = replace(model, account=f"{model.account}. It gets the preprocessing of {from_timm.full_name(about)}")
+    elif not exported:
+        account = f"{model.account}. The file gives no input size, and image_size= sets one"
+        classifier = {name.removeprefix("fc."): tensor for name, tensor in taken.head.items()}
+        model = replace(model, account=account, classifier=classifier)
+    if hints.mean and hints.std:
+        account = f"{model.account}. Its inputs are normalised as given"
+        return replace(model, account=account, facts=model.facts | {"mean": hints.mean, "std": hints.std})
+    if not exported:
+        _check_normalisation(path, taken.weights, model.facts.get("mean", MEAN), model.facts.get("std", STD))
+    return model
+
+
+def _check_normalisation(path: Path, weights: dict[str, Tensor], mean: Sequence[float], std: Sequence[float]) -> None:
+    if (implied := implied_std(weights)) and not is_plausible(std, implied):
+        usual = " ".join(f"{key}={','.join(map(str, values))}" for key, values in (("mean", mean), ("std", std)))
         raise UserError(
-            f"Cannot get the weights of {TIMM}{name} ({reason}). Check the network, or give a checkpoint file."
-        ) from error
-    about, weights = model.pretrained_cfg, model.state_dict()
-    full_name = ".".join(filter(None, (about["architecture"], about.get("tag"))))
-    channels, height, width = about["input_size"]
-    if channels != 3 or height != width:
-        raise UserError(f"{TIMM}{name} takes {channels} × {height} × {width}, and spcl shows square colour images.")
-    is_imagenet_classifier = model.num_classes == len(wnids()) and not about.get("label_names")
+            f"{path} seems made for other inputs: its first batch norm suggests photographs divided by a std of about "
+            f"{implied:.2g}. Give the mean= and std= that it was trained with, on a scale of 0 to 1: mean=0 std=1 for "
+            f"inputs of 0 to 1, or mean=0.5 std=0.5 for -1 to 1. If only its images were unusual, give {usual}."
+        )
+
+
+def _from_timm(name: str, hints: Hints) -> Model:
+    from spcl.models import from_timm
+
+    network = from_timm.download(name)
+    about, weights = network.pretrained_cfg, network.state_dict()
+    full_name = from_timm.full_name(about)
+    is_imagenet_classifier = network.num_classes == len(wnids()) and not about.get("label_names")
     known_as = TIMM + (name if ":" in name else full_name)  # a hub's or a folder's configuration may alter the network
-    return Model(
+    model = Model(
         known_as,
         f"took all {len(weights)} tensors of timm's {full_name}" + ", with its ImageNet head" * is_imagenet_classifier,
         weights,
-        {"backbone": known_as, "outputs": model.num_classes, "mean": about["mean"], "std": about["std"]},
-        {"image_size": height, "centre_crop": min(1.0, about["crop_pct"]), "fixed": about.get("fixed_input_size")},
-        classes=wnids() if is_imagenet_classifier else [],
-        saw_imagenet=True if is_imagenet_classifier or re.search(r"in\d+k", full_name) else None,
+        {"backbone": known_as},
+        {},
+        History(
+            classes=wnids() if is_imagenet_classifier else [],
+            saw_imagenet=True if is_imagenet_classifier or re.search(r"in\d+k", full_name) else None,
+        ),
     )
+    return _as_timm_runs_it(model, about, network.num_classes, hints)
+
+
+def _as_timm_runs_it(model: Model, about: dict[str, Any], outputs: int, hints: Hints) -> Model:
+    from spcl.models import from_timm
+
+    view, weights, options = from_timm.read_transform(about), model.weights, {"num_classes": outputs}
+    if hints.image_size and hints.image_size != view["image_size"]:
+        name = model.facts["backbone"].removeprefix(TIMM)
+        weights, options = from_timm.resize(name, about, weights, options, hints.image_size)
+    facts = model.facts | {"timm_options": options, "mean": about["mean"], "std": about["std"]}
+    return replace(model, weights=weights, facts=facts, view=view)

@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from spcl.errors import UserError
-from spcl.evaluate.models import Model
+from spcl.evaluate.models import Hints, Model
 from spcl.study.categories import why_not_ood
 from spcl.study.evaluations import SGD_PROBE_KEYS, plan_evaluation
 from spcl.study.jobs import Job
 from spcl.study.keys import Keys, to_settings
+from spcl.study.networks import takes_size
 from spcl.study.outside import fingerprint_folders
 from spcl.study.paintings import Painting, choose_paintings
 from spcl.study.plan import LOCATION_KEYS
@@ -31,20 +31,9 @@ DATA_KEYS = (
 SCORING_KEYS = (*SAMPLE_KEYS, "knn_neighbours", "smoothgrad_samples", "smoothgrad_noise", "cue_images")
 READ_KEYS = (
     *(*DATA_KEYS, *SCORING_KEYS, *VIEW_KEYS, *SGD_PROBE_KEYS),
-    *(
-        "datasets",
-        "evaluations",
-        "store",
-        "stored_size",
-        "backbone",
-        "probe",
-        "ood",
-        "ood_answers",
-        "device",
-        "threads",
-    ),
+    *("datasets", "evaluations", "store", "stored_size", "probe", "ood", "ood_answers", "device", "threads"),
 )
-STORED_OVER_SEEN = 9 / 7  # as in the paper preset
+STORED_OVER_SEEN = 2  # as in the paper preset
 
 
 @dataclass
@@ -58,6 +47,7 @@ class Entrant:
 @dataclass
 class Comparison:
     keys: Keys
+    hints: Hints
     settings: Settings
     source: Source | None
     paintings: list[Painting]
@@ -70,11 +60,9 @@ def check_keys(keys: Keys) -> None:
         raise UserError(f"spcl evaluate trains nothing, and has no use for {', '.join(unread)}. Leave it out.")
 
 
-def plan_comparison(
-    models: Sequence[Model], readings: Sequence[Mapping[str, Any]], keys: Keys, out: Path
-) -> Comparison:
-    """`readings` are the arguments with which `read_model` gave each of `models`."""
-    of_cell = _data_of_cell(models, keys)
+def plan_comparison(models: Mapping[str, Model], hints: Hints, keys: Keys, out: Path) -> Comparison:
+    """`models` are by what the user typed."""
+    of_cell = _data_of_cell(list(models.values()), keys)
     keys, defaults = of_cell | keys, {"probe": "logistic", "threads": len(os.sched_getaffinity(0))}
     defaults |= {} if of_cell else {"gram_crop": 128}
     defaults |= {"silhouettes": "exact"} if "datasets" in keys and to_settings(keys).datasets == ("shapes",) else {}
@@ -85,12 +73,13 @@ def plan_comparison(
     names = _choose_evaluations(settings, keys, source)
     paintings = choose_paintings(settings) if {"style", "smoothgrad"} & set(names) else []
     folders, entrants = fingerprint_folders(settings, remember=True), []
-    for number, (model, reading) in enumerate(zip(models, readings, strict=True), 1):
+    for number, (typed, model) in enumerate(models.items(), 1):
         entrant, label = Entrant(model, _own_settings(model, settings, keys)), f"model{number}"
-        encoder = Job("import_model", label, {"fingerprint": model.fingerprint()}, options={"model": reading})
+        reading = {"typed": typed, "hints": asdict(hints)}
+        encoder = Job("import_model", label, {"fingerprint": model.fingerprint()}, options=reading)
         supplies = source and Supplies(source, entrant.settings, paintings, folders, {})
         for name in names:
-            if name == "ood" and (supplies is None or (model.classes and model.cell is None)):
+            if name == "ood" and (supplies is None or (model.history.classes and model.cell is None)):
                 entrant.results[name] = _ood_by_own_classifier(entrant, label, encoder, folders)
                 continue
             assert source and supplies
@@ -101,7 +90,7 @@ def plan_comparison(
             wanted = ["images", *["styles"] * bool(paintings), *["cues"] * ("cues" in names)]
             entrant.samples = {name: supplies.samples(name) for name in wanted}
         entrants.append(entrant)
-    return Comparison(keys, settings, source, paintings, entrants)
+    return Comparison(keys, hints, settings, source, paintings, entrants)
 
 
 def _data_of_cell(models: Sequence[Model], keys: Keys) -> Keys:
@@ -149,17 +138,21 @@ def _own_settings(model: Model, settings: Settings, keys: Keys) -> Settings:
     """Each model gets images of its own size, so that its scores do not depend on its company."""
     view = {key: getattr(settings, key) if key in keys else model.view[key] for key in VIEW_KEYS}
     is_own_size = view["image_size"] == model.view["image_size"]
-    if model.view.get("fixed") and not is_own_size:
-        raise UserError(f"{model.name} takes only {model.view['image_size']} px. Leave out image_size.")
-    stored = (is_own_size and model.view.get("stored_size")) or round(view["image_size"] * STORED_OVER_SEEN)
+    if (
+        not is_own_size
+        and "timm_options" not in model.facts
+        and not takes_size(model.facts["backbone"], view["image_size"])
+    ):
+        raise UserError(f"{model.name} cannot take image_size={view['image_size']}. Leave it out.")
+    stored = (is_own_size and model.view.get("stored_size")) or view["image_size"] * STORED_OVER_SEEN
     return replace(settings, **view, stored_size=settings.stored_size if "stored_size" in keys else stored)
 
 
 def _ood_by_own_classifier(entrant: Entrant, label: str, encoder: Job, folders: Mapping[str, str]) -> Job:
     model, settings = entrant.model, entrant.settings
-    if not model.classes:
+    if not model.history.classes:
         raise UserError(f"{model.name} has no classifier of its own. Give images=FOLDER, to fit one on its classes.")
-    if reason := why_not_ood(model.classes):
+    if reason := why_not_ood(model.history.classes):
         raise UserError(f"{model.name} cannot take the benchmark: {reason}.")
     needs = {"encoder": encoder, "ood": plan_ood(settings, folders)}
     return Job("evaluate_ood", label, settings.pick(*VIEW_KEYS), needs, options=settings.pick("device"))

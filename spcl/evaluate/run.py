@@ -7,12 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from spcl.data.packed import Manifest, read_manifest
 from spcl.errors import UserError
-from spcl.evaluate.flattery import find_flattery
 from spcl.evaluate.folder import replacing_report, require_free, require_no_class_hidden
+from spcl.evaluate.hints import CHECKPOINT_KEYS, read_hints
 from spcl.evaluate.models import read_model
-from spcl.evaluate.planning import READ_KEYS, Comparison, Entrant, check_keys, plan_comparison
+from spcl.evaluate.planning import READ_KEYS, Comparison, check_keys, plan_comparison
 from spcl.files import write_json
 from spcl.report.comparison import FORMAT, ComparisonResults
 from spcl.report.grid import Table
@@ -21,7 +20,7 @@ from spcl.scripts.entries import make_entry
 from spcl.scripts.publish_result import copy_result
 from spcl.study.folders import slug
 from spcl.study.jobs import Job
-from spcl.study.keys import Keys, lay_over_config, to_settings
+from spcl.study.keys import Keys, lay_over_config
 from spcl.study.orders import store_order
 from spcl.study.paths import COMPARISON_FILE
 from spcl.study.plan import upstream
@@ -31,23 +30,24 @@ from spcl.study.store import Entry
 from spcl.study.supplies import VIEW_KEYS
 
 # config.yaml describes a study, whose grid, sizes and backbone are no model's own.
-CONFIGURED_KEYS = set(READ_KEYS) - {"datasets", "evaluations", "backbone", "probe", "stored_size", *VIEW_KEYS}
+CONFIGURED_KEYS = set(READ_KEYS) - {"datasets", "evaluations", "probe", "stored_size", *VIEW_KEYS}
 log = logging.getLogger(__name__)
 
 
 def evaluate(typed: Sequence[str], given: Keys, out: Path, prefix: str | None = None) -> dict[str, Table]:
     """Returns the report's tables, by name."""
+    for_checkpoints = {key: given[key] for key in CHECKPOINT_KEYS if key in given}
+    given = {key: value for key, value in given.items() if key not in for_checkpoints}
     check_keys(given)
     if not typed:
         raise UserError("Name a model: a cell's folder, a checkpoint, or timm:NAME.")
     require_free(out)
     keys = {key: value for key, value in lay_over_config(given).items() if key in given or key in CONFIGURED_KEYS}
-    backbone = to_settings(keys).backbone if "backbone" in keys else None
-    readings: list[dict[str, Any]] = [{"typed": each, "backbone": backbone, "prefix": prefix} for each in typed]
-    models = [read_model(**reading) for reading in readings]
-    if len({model.name for model in models}) < len(models):
+    hints = read_hints(typed, given | for_checkpoints, prefix)
+    models = {each: read_model(each, hints) for each in typed}
+    if len({model.name for model in models.values()}) < len(typed):
         raise UserError("One model is named twice, or two cells have the same path from their study's name on.")
-    comparison = plan_comparison(models, readings, keys, out)
+    comparison = plan_comparison(models, hints, keys, out)
     require_no_class_hidden(out, comparison.settings.images)
     for note in comparison.source.notes if comparison.source else ():
         print(note, flush=True)
@@ -91,7 +91,7 @@ def _write_folder(comparison: Comparison, out: Path, for_cleaning: dict[str, Any
         copy_result(Entry(store, job.stage, job.key), out / "data" / source.name / f"{name}.json")
     saved = {
         "format": FORMAT,
-        "keys": comparison.keys,
+        "keys": comparison.keys | {key: value for key, value in asdict(comparison.hints).items() if value},
         "source": source and asdict(source),
         "recipe": comparison.settings.pick(*READ_KEYS),
         "paintings": comparison.paintings,
@@ -111,13 +111,7 @@ def _describe_models(comparison: Comparison) -> Iterator[dict[str, Any]]:
             "folder": f"models/{number}-{slug(model.name)}".rstrip("-"),
             "account": model.account,
             "cell": model.cell and model.cell.cell._asdict(),
-            "view": entrant.settings.pick("image_size", "centre_crop", "stored_size"),
+            "view": entrant.settings.pick(*VIEW_KEYS, "stored_size"),
             "results": list(entrant.results),
             "own_classifier": "ood" in entrant.results and "linear" not in entrant.results["ood"].needs,
-            "flattery": find_flattery(entrant, _held_out(entrant, comparison.settings.store)),
         }
-
-
-def _held_out(entrant: Entrant, store: Path) -> Manifest | None:
-    val = entrant.samples["images"].needs["val"] if entrant.samples else None
-    return read_manifest(Entry(store, val.stage, val.key).folder) if val else None

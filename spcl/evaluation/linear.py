@@ -11,7 +11,7 @@ from spcl.augment.crops import crop, draw_boxes
 from spcl.augment.views import normalise
 from spcl.data.batches import Batches
 from spcl.data.packed import Pack
-from spcl.devices import autocast
+from spcl.devices import autocast, choose_dtype
 from spcl.errors import UserError
 from spcl.evaluation.subject import Subject
 from spcl.progress import progress
@@ -33,8 +33,9 @@ def fit_sgd(subject: Subject, train: Pack, epochs: int, lr: float, batch_size: i
     """The paper's protocol (appendix E): random crops and flips, no weight decay, and the last epoch counts."""
     images, rows, device = Batches(train, subject.device), train.manifest.labelled_rows, subject.device
     labels = torch.from_numpy(train.manifest.labels).to(device)
+    size, dtype = subject.transform.image_size, choose_dtype("auto", device)
     with torch.no_grad():
-        width = subject.backbone(torch.zeros(1, 3, subject.image_size, subject.image_size, device=device)).shape[1]
+        width = subject.backbone(torch.zeros(1, 3, size, size, device=device)).shape[1]
     start = generator(seed, "probe weights").normal(0, 0.01, (len(train.manifest.classes), width))
     classifier = _linear(torch.from_numpy(start), torch.zeros(len(start))).to(device)
     optimiser = torch.optim.SGD(classifier.parameters(), lr, MOMENTUM)
@@ -44,8 +45,8 @@ def fit_sgd(subject: Subject, train: Pack, epochs: int, lr: float, batch_size: i
         order = rng.permutation(rows)
         boxes = torch.from_numpy(draw_boxes(train.manifest.sizes[order], CROP_SCALE, rng)).to(device)
         for (numbers, pixels), box in zip(images.in_order(batch_size, order), boxes.split(batch_size), strict=True):
-            views = normalise(crop(pixels, box, subject.image_size, images.sizes[numbers]).div_(255))
-            with torch.no_grad(), autocast(device, subject.dtype):
+            views = normalise(crop(pixels, box, size, images.sizes[numbers]).div_(255))
+            with torch.no_grad(), autocast(device, dtype):
                 features = subject.backbone(views)
             optimiser.zero_grad()
             F.cross_entropy(classifier(features.float()), labels[numbers]).backward()

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from spcl.data.stimuli import CUE_CONFLICT, Answers, Stimulus
-from spcl.evaluation.cues import shape_bias
+from spcl.data.stimuli import CUE_CONFLICT, Answers, Stimulus, is_imagenet_training_image
+from spcl.evaluation.scores import UNLEAKED, Scores
+from spcl.evaluation.shape_bias import Conflict, score_conflicts, shape_bias
 from spcl.study.benchmark import GROUPS, SETS
 from spcl.study.categories import category_of, known_categories, wnid_of
 
@@ -53,17 +54,38 @@ def error_consistency(first: Sequence[bool], second: Sequence[bool]) -> float:
     return 1.0 if observed == 1 else (observed - expected) / (1 - expected)
 
 
-def shape_biases(trials: Iterable[tuple[str, str, str]]) -> Metrics:
-    """Over all of (answer, shape, texture), and for each shape's category."""
+def shape_biases(trials: Iterable[Conflict], categories: int, advice: str = "") -> Scores:
+    """Over all of them and, unless that is withheld, for each shape's category."""
     trials = list(trials)
-    found = {"shape_bias": shape_bias(trials)}
-    for shape in sorted({trial[1] for trial in trials}):
-        found[f"shape_bias_{shape}"] = shape_bias(trial for trial in trials if trial[1] == shape)
-    return {name: value for name, value in found.items() if value is not None}
+    scores = score_conflicts(trials, categories, advice)
+    for shape in sorted({trial[1] for trial in trials}) if scores.metrics.get("shape_bias") is not None else ():
+        if (bias := shape_bias(trial for trial in trials if trial[1] == shape)) is not None:
+            scores.metrics[f"shape_bias_{shape}"] = bias
+    return scores
 
 
-def score_ood(trials: Sequence[Trial], known: Sequence[str], answers: Answers) -> tuple[Metrics, dict[str, Any]]:
-    """The metrics, and the counts that they rest on. Only unseen images of `known` categories are scored."""
+def score_classes(trials: Sequence[Trial], saw_imagenet: bool | None) -> Scores:
+    """The shape-augmentation paper's reading: top-1 over the trained classes, on the images that are of those."""
+    if not trials:
+        return Scores({})
+    leaked = _group(
+        trials,
+        lambda each: each.seen or (saw_imagenet is not False and is_imagenet_training_image(each.stimulus.source)),
+    )
+    scores = Scores({"class_top1": _class_accuracy(trials)})
+    if True in leaked:
+        were = "may have been" if saw_imagenet is None else "were"
+        scores.metrics["class_top1_seen"] = _class_accuracy(leaked[True])
+        reason = f"the sources of {len(leaked[True]):,} of these {len(trials):,} images {were} training images"
+        scores.flag(reason, scores.metrics)
+        scores.metrics |= {f"{UNLEAKED}class_top1": _class_accuracy(leaked[False])} if False in leaked else {}
+    return scores
+
+
+def score_ood(
+    trials: Sequence[Trial], known: Sequence[str], answers: Answers, saw_imagenet: bool | None = False, advice: str = ""
+) -> tuple[Scores, dict[str, Any]]:
+    """The scores, and the counts that they rest on. Categories are scored on the unseen images of `known` ones."""
     present = Counter(trial.stimulus.set for trial in trials)
     scored = [trial for trial in trials if trial.stimulus.category in known and not trial.seen]
     counted = _group((trial for trial in scored if trial.stimulus.counts), lambda each: each.stimulus.set)
@@ -78,16 +100,16 @@ def score_ood(trials: Sequence[Trial], known: Sequence[str], answers: Answers) -
     metrics = _mean_over_sets("top1", accuracies, SETS, whole)
     for group in GROUPS:
         metrics |= _mean_over_sets(f"top1_{group}", accuracies, [n for n in SETS if SETS[n].group == group], whole)
-    conflicts = [each for each in counted.get(CUE_CONFLICT, ()) if each.stimulus.texture in known]
-    metrics |= shape_biases((each.answer, each.stimulus.category, each.stimulus.texture) for each in conflicts)
     metrics |= _mean_over_sets("error_consistency", kappas, SETS, whole)
-    classed = _group((trial for trial in trials if trial.true_class and trial.stimulus.counts), lambda each: each.seen)
-    for seen, each in classed.items():
-        metrics["class_top1" + "_seen" * seen] = 100 * fmean(trial.best_class == trial.true_class for trial in each)
     metrics |= {f"top1_{name}": value for name, value in accuracies.items()}
     metrics |= {f"top1_{name}_{condition}": _accuracy(each) for (name, condition), each in conditions.items()}
     metrics |= {f"error_consistency_{name}": value for name, value in kappas.items()}
-    return metrics, {
+    conflicts = [each for each in counted.get(CUE_CONFLICT, ()) if each.stimulus.texture in known]
+    classed = [trial for trial in trials if trial.true_class and trial.stimulus.counts]
+    scores, said = Scores(metrics), ((each.answer, each.stimulus.category, each.stimulus.texture) for each in conflicts)
+    scores.add(shape_biases(said, len(known), advice))
+    scores.add(score_classes(classed, saw_imagenet))
+    return scores, {
         "categories": list(known),
         "chance": 100 / len(known),
         "present": dict(present),
@@ -95,13 +117,16 @@ def score_ood(trials: Sequence[Trial], known: Sequence[str], answers: Answers) -
         "conditions": [[name, condition, len(each)] for (name, condition), each in sorted(conditions.items())],
         "conflicts": sum(each.stimulus.category != each.stimulus.texture for each in conflicts),
         "seen": sum(trial.seen for trial in trials),
-        "class_images": len(classed.get(False, ())),
-        "class_images_seen": len(classed.get(True, ())),
+        "class_images": len(classed),
     }
 
 
 def _accuracy(trials: Iterable[Trial]) -> float:
     return 100 * fmean(trial.is_right for trial in trials)
+
+
+def _class_accuracy(trials: Iterable[Trial]) -> float:
+    return 100 * fmean(trial.best_class == trial.true_class for trial in trials)
 
 
 def _group(trials: Iterable[Trial], key: Callable[[Trial], Any]) -> dict[Any, list[Trial]]:

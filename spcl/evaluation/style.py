@@ -1,21 +1,29 @@
 """The classifier that was fitted on original images, scored on repainted ones."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from torch import nn
 
 from spcl.data.packed import Pack
 from spcl.evaluation.predictions import Row, accuracy, predict
+from spcl.evaluation.scores import Scores
 from spcl.evaluation.subject import Subject
 
 
-def score_styles(
-    subject: Subject, classifier: nn.Linear, styled: Mapping[str, Pack]
-) -> tuple[list[Row], dict[str, float]]:
-    """The rows, and `top1` and `top5` as the mean over styles and for each, as in `top1_<style>`."""
-    rows = {style: predict(classifier(subject.features(pack)), pack.manifest) for style, pack in styled.items()}
-    each = {style: accuracy(predictions) for style, predictions in rows.items()}
+def predict_styles(subject: Subject, classifier: nn.Linear, styled: Mapping[str, Pack]) -> list[Row]:
+    return [
+        {"style": style, **row}
+        for style, pack in styled.items()
+        for row in predict(classifier(subject.features(pack, cropped=True)), pack.manifest)
+    ]
+
+
+def score_styles(rows: Sequence[Row]) -> Scores:
+    """`top1` and `top5` as the mean over styles and for each, as in `top1_<style>`."""
+    styles = dict.fromkeys(row["style"] for row in rows)
+    each = {style: accuracy([row for row in rows if row["style"] == style]) for style in styles}
     metrics = {top: fmean(scores[top] for scores in each.values()) for top in ("top1", "top5")}
-    metrics |= {f"{top}_{style}": value for style, scores in each.items() for top, value in scores.items()}
-    return [{"style": style, **row} for style, predictions in rows.items() for row in predictions], metrics
+    return Scores(
+        metrics | {f"{top}_{style}": value for style, scores in each.items() for top, value in scores.items()}
+    )

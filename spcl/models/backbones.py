@@ -41,6 +41,18 @@ def build_backbone(name: str) -> tuple[nn.Module, int]:
     return network, width
 
 
+def build_classifier(name: str, classes: int) -> nn.Module:
+    """An untrained network with the head that its library gives it, or with 0 `classes` without. `small` has none."""
+    if name.startswith(TIMM):
+        import timm
+
+        return timm.create_model(name.removeprefix(TIMM), num_classes=classes)
+    network, width = build_backbone(name)
+    if classes and name != "small":
+        network.fc = nn.Linear(width, classes)
+    return network
+
+
 class ResidualBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()

@@ -1,23 +1,22 @@
-"""A ResNet's weights from another program's checkpoint: MoCo's, PCL's, lightly's, solo-learn's, or a plain one."""
+"""A network's weights from another program's checkpoint: MoCo's, DINO's, lightly's, timm's, or a plain one."""
 
-import pickle
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor
 
 from spcl.errors import UserError
-from spcl.models.backbones import build_backbone
+from spcl.models.backbones import build_classifier
+from spcl.models.tensor_files import read_tensors
+from spcl.study.categories import wnids
 from spcl.study.networks import SIZES
 
-CONTAINERS = ("state_dict", "model", "model_state_dict")
+CONTAINER = re.compile(r"^(state_dict|model|model_state_dict)\.")  # which --prefix may leave out
 # lightly wraps a ResNet's children in a Sequential, which numbers them.
 NUMBERED = {"conv1": "0", "bn1": "1", "layer1": "4", "layer2": "5", "layer3": "6", "layer4": "7"}
 FOLLOWERS = re.compile(r"momentum|encoder_k|key_encoder|teacher|target|(^|[._])ema([._]|$)")
@@ -27,38 +26,8 @@ COUNTER = "num_batches_tracked"  # no part of the network's function, and absent
 class Taken(NamedTuple):
     backbone: str
     weights: dict[str, Tensor]
+    head: dict[str, Tensor]  # its classifier, if it has one with ImageNet's number of classes
     account: str  # of the keys that were taken and left
-
-
-class Unread(dict):
-    """Stands for any object of the saving program's, such as its settings, so that none of its code runs."""
-
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        super().__init__()
-
-    def __setstate__(self, state: Any) -> None:
-        pass
-
-
-def read_weights(path: Path, backbone: str | None = None, prefix: str | None = None) -> Taken:
-    """The one whole backbone in a file. A momentum copy gives way to the network that it follows."""
-    tensors = _read_tensors(path)
-    fits = [fit for name in ([backbone] if backbone else SIZES) for fit in _fits(name, tensors)]
-    fits = [fit for fit in fits if prefix is None or fit.prefix.strip(".") == prefix.strip(".")]
-    fits = [fit for fit in fits if not FOLLOWERS.search(fit.prefix)] or fits
-    whole = [fit for fit in fits if not fit.faults]
-    if not whole:
-        raise UserError(_explain(path, fits, tensors))
-    if len(whole) > 1:
-        prefixes = " and ".join(repr(fit.prefix) for fit in whole)
-        raise UserError(f"{path} holds several networks, under {prefixes}. Choose one with --prefix.")
-    (fit,) = whole
-    weights = {name: tensors.get(key, torch.tensor(0)) for name, key in fit.keys.items()}
-    if broken := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
-        raise UserError(f"{path} has weights that are not finite, in {fit.keys[broken[0]]}. Use an earlier checkpoint.")
-    taken = tensors.keys() & fit.keys.values()
-    account = f"took all {len(taken)} tensors of a {fit.backbone}, under {fit.prefix}*"
-    return Taken(fit.backbone, weights, account + _describe_rest(tensors.keys() - taken, fit.prefix))
 
 
 class Fit(NamedTuple):
@@ -68,10 +37,68 @@ class Fit(NamedTuple):
     faults: list[str]
 
 
+def read_weights(path: Path, backbone: str | None = None, prefix: str | None = None) -> Taken:
+    """The one whole network in a file, or the one under `prefix`."""
+    tensors = read_tensors(path)
+    found = [fit for name in ([backbone] if backbone else SIZES) for fit in _fits(name, tensors)]
+    fits = _prefer_scored(found if prefix is None else _under(prefix, found, path))
+    whole = [fit for fit in fits if not fit.faults]
+    if not whole:
+        raise UserError(_explain(path, fits, tensors))
+    if len(whole) > 1:
+        raise UserError(f"{path} holds several networks, under {_name(whole)}. Choose one with --prefix.")
+    (fit,) = whole
+    weights = {name: tensors.get(key, torch.tensor(0)) for name, key in fit.keys.items()}
+    head = _read_head(fit, tensors)
+    keys = fit.keys | {name: fit.prefix + name for name in head}
+    if broken := [name for name, tensor in (weights | head).items() if not tensor.isfinite().all()]:
+        raise UserError(f"{path} has weights that are not finite, in {keys[broken[0]]}. Use an earlier checkpoint.")
+    taken = tensors.keys() & keys.values()
+    account = f"took all {len(taken)} tensors of a {fit.backbone}, under {fit.prefix}*"
+    account += ", with its head, read in ImageNet's class order" * bool(head)
+    account += _describe_rest(tensors.keys() - taken, fit.prefix)
+    if others := [other for other in found if not other.faults and other is not fit]:
+        account += f". The file also holds a whole network under {_name(others)}, which --prefix can choose"
+    return Taken(fit.backbone, weights, head, account)
+
+
+def _under(prefix: str, fits: list[Fit], path: Path) -> list[Fit]:
+    """Those with this very prefix, or else with one that starts so."""
+    wanted = f"{prefix.strip('.*')}.".lstrip(".")
+    for matches in (str.__eq__, str.startswith):
+        for names in ([fit.prefix for fit in fits], [CONTAINER.sub("", fit.prefix) for fit in fits]):
+            if chosen := [fit for fit, name in zip(fits, names, strict=True) if matches(name, wanted)]:
+                return chosen
+    if whole := [fit for fit in fits if not fit.faults]:
+        raise UserError(f"{path} has no network under --prefix {prefix}. It has one under {_name(whole)}.")
+    return fits
+
+
+def _prefer_scored(fits: list[Fit]) -> list[Fit]:
+    """A momentum copy gives way to the network that it follows, but DINO's authors score its teacher."""
+    students = {fit.backbone for fit in fits if "student" in fit.prefix}
+    teachers = [fit for fit in fits if "teacher" in fit.prefix and fit.backbone in students]
+    return teachers or [fit for fit in fits if not FOLLOWERS.search(fit.prefix)] or fits
+
+
+def _name(fits: Iterable[Fit]) -> str:
+    return " and ".join(repr(fit.prefix.rstrip(".")) for fit in fits)
+
+
 @cache
-def _shapes(backbone: str) -> dict[str, torch.Size]:
+def _shapes(backbone: str, classes: int = 0) -> dict[str, torch.Size]:
     with torch.device("meta"):
-        return {name: tensor.shape for name, tensor in build_backbone(backbone)[0].state_dict().items()}
+        return {name: tensor.shape for name, tensor in build_classifier(backbone, classes).state_dict().items()}
+
+
+def _head_shapes(backbone: str) -> dict[str, torch.Size]:
+    return {name: shape for name, shape in _shapes(backbone, len(wnids())).items() if name not in _shapes(backbone)}
+
+
+def _read_head(fit: Fit, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    shapes = _head_shapes(fit.backbone)
+    head = {name: tensors[fit.prefix + name] for name in shapes if fit.prefix + name in tensors}
+    return head if {name: tensor.shape for name, tensor in head.items()} == shapes else {}
 
 
 def _fits(backbone: str, tensors: Mapping[str, Tensor]) -> list[Fit]:
@@ -91,51 +118,15 @@ def _fits(backbone: str, tensors: Mapping[str, Tensor]) -> list[Fit]:
                 if key in tensors and tensors[key].shape != shape
             ]
             inside = (key for key in tensors if key.startswith(prefix) and key[len(prefix) :].split(".")[0] in stages)
-            faults += [f"{key} is surplus" for key in inside if key not in needed and not key.endswith(COUNTER)]
             if 2 * sum(key in tensors for key in needed) > len(needed):
+                known = {*keys.values(), *(prefix + name for name in _head_shapes(backbone))}
+                faults += [f"{key} is surplus" for key in inside if key not in known and not key.endswith(COUNTER)]
                 fits.append(Fit(backbone, prefix, keys, faults))
     return fits
 
 
 def _prefixes(keys: Iterable[str], *ends: str) -> list[str]:
     return sorted({key.removesuffix(end) for key in keys for end in ends if key == end or key.endswith(f".{end}")})
-
-
-def _read_tensors(path: Path) -> dict[str, Tensor]:
-    try:
-        saved: Any = load_file(path) if path.suffix == ".safetensors" else _unpickle(path)
-    except (
-        SafetensorError,
-        pickle.UnpicklingError,
-        RuntimeError,
-        EOFError,
-        ValueError,
-        LookupError,
-        TypeError,
-    ) as error:
-        raise UserError(
-            f"{path} is damaged, or is not a checkpoint that loads without running code. Where you trust it, save its "
-            "weights alone with torch.save(model.state_dict(), FILE)."
-        ) from error
-    if isinstance(saved, Mapping):
-        saved = next((saved[name] for name in CONTAINERS if isinstance(saved.get(name), Mapping)), saved)
-    tensors = {key: each for key, each in saved.items() if isinstance(each, Tensor)} if isinstance(saved, dict) else {}
-    if not tensors:
-        raise UserError(f"{path} has no weights at its top, or under {', '.join(CONTAINERS)}. Save a state_dict.")
-    return {str(key).replace("_orig_mod.", ""): each for key, each in tensors.items()}  # as torch.compile leaves them
-
-
-def _unpickle(path: Path) -> Any:
-    with path.open("rb") as file:
-        is_zip = file.read(2) == b"PK"  # MoCo's and PCL's own files are older than that format
-    foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_zip else ["argparse.Namespace"]
-    stand_ins: list[Any] = [(_plain_dict if name == "collections.defaultdict" else Unread, name) for name in foreign]
-    with torch.serialization.safe_globals(stand_ins):
-        return torch.load(path, "cpu", weights_only=True)
-
-
-def _plain_dict(*arguments: Any) -> dict[Any, Any]:
-    return {}
 
 
 def _explain(path: Path, fits: list[Fit], tensors: Mapping[str, Tensor]) -> str:
@@ -151,7 +142,8 @@ def _explain(path: Path, fits: list[Fit], tensors: Mapping[str, Tensor]) -> str:
 def _describe_rest(keys: set[str], prefix: str) -> str:
     def group(key: str) -> str:
         own = key.startswith(prefix)
-        shared = prefix if own else "module." * key.startswith("module.")
+        wrappers = re.match(r"(state_dict\.|model\.|module\.)*", key)
+        shared = prefix if own else wrappers[0] if wrappers else ""
         part, dot, _ = key.removeprefix(shared).partition(".")
         return shared + part + ".*" * bool(dot)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from spcl.files import printable, read_versioned
-from spcl.report.results import STYLE_SHARE, Results
+from spcl.report.results import Results
 from spcl.study.cells import Cell, data_result
 from spcl.study.exhibits import Contents, Row, exhibits_of_scores
 from spcl.study.paths import COMPARISON_FILE
@@ -37,10 +37,6 @@ class ComparisonResults(Results):
 
     def label(self, row: Row) -> str:
         return self.models[row[1]]["name"]
-
-    def flattery(self, row: Row, evaluation: str) -> list[str]:
-        name = "style" if evaluation == STYLE_SHARE else evaluation
-        return [reason for reason, names in self.models[row[1]]["flattery"].items() if name in names]
 
     def describe_networks(self, dataset: str) -> str:
         sizes = " or ".join(map(str, sorted({model["view"]["image_size"] for model in self.models.values()})))

@@ -34,11 +34,14 @@ def as_records(table: Table) -> list[dict[str, Any]]:
             found = value.estimate
             numbers = {"": found and found.mean, " ci95": found and found.margin, " seeds": found.seeds if found else 0}
             beside = [other for other in _column(table, column) if isinstance(other, Value) and other.published]
+            if any(getattr(other, "unleaked", None) for other in _column(table, column)):
+                numbers[" unleaked"] = value.unleaked and value.unleaked.mean
             numbers |= {" published": value.published} if beside else {}
             numbers |= {" difference": value.difference} if any(other.comparable for other in beside) else {}
             record |= {column + name: number and round(number, 4) for name, number in numbers.items()}
         record["Collapsed"] = any(isinstance(value, Value) and value.collapsed for value in row)
-        if flattered := [c for c, value in zip(table.columns, row, strict=True) if getattr(value, "flattery", ())]:
+        values = {column: value for column, value in zip(table.columns, row, strict=True) if isinstance(value, Value)}
+        if flattered := [column for column, value in values.items() if value.flags and value.estimate]:
             record["Flattered"] = ", ".join(flattered)
         records.append(record | {"Notes": " ".join(table.notes)})
     return records

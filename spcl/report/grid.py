@@ -1,15 +1,23 @@
 """What a table is, and what all tables share: values over seeds, their marks, and the notes that explain them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from spcl.evaluation.scores import UNLEAKED
 from spcl.report.estimates import Estimate, estimate
 from spcl.report.results import Results
 from spcl.study.exhibits import Exhibit, Row
 
 GAP = "–"
+RANKED = "Rows are ranked by the share of cue conflicts that are answered by shape."
 Score = tuple[str, str]  # an evaluation and its metric
 AS_FRACTIONS = ("error_consistency", "stability")
+CONFLICT_METRICS = {
+    "By shape": "conflict_by_shape",
+    "By texture": "conflict_by_texture",
+    "By chance": "conflict_chance",
+    "Shape bias": "shape_bias",
+}
 
 
 @dataclass(frozen=True)
@@ -19,16 +27,20 @@ class Value:
     comparable: bool = True  # whether its difference from the published value means anything
     collapsed: bool = False
     complete: bool = True
-    flattery: tuple[str, ...] = ()
+    whose: str = ""
+    flags: tuple[str, ...] = ()  # why it flatters, or why it is withheld
+    unleaked: Estimate | None = None
+    withheld: bool = False
     signed: bool = False
     digits: int = 1
 
     @property
     def text(self) -> str:
         if self.estimate is None:
-            return GAP
-        marks = "†" * self.collapsed + "‡" * bool(self.flattery) + "*" * (not self.complete)
-        return self.estimate.text(self.signed, self.digits) + marks
+            return "withheld" if self.withheld else GAP
+        marks = "†" * self.collapsed + "‡" * bool(self.flags) + "*" * (not self.complete)
+        unleaked = f" ({self.unleaked.text(self.signed, self.digits)})" if self.unleaked else ""
+        return self.estimate.text(self.signed, self.digits) + marks + unleaked
 
     @property
     def difference(self) -> float | None:
@@ -47,13 +59,20 @@ class Table:
     rows: list[Line]
     notes: list[str]
 
+    @property
+    def values(self) -> list[Value]:
+        return [value for row in self.rows for value in row if isinstance(value, Value)]
+
 
 def value_of(results: Results, row: Row, evaluation: str, metric: str = "top1") -> Value:
     return Value(
         estimate(results.scores(row, evaluation, metric).values()),
         collapsed=results.collapsed(row, evaluation),
         complete=results.is_complete(row, evaluation),
-        flattery=tuple(f"{results.label(row).splitlines()[0]}: {why}" for why in results.flattery(row, evaluation)),
+        whose=results.label(row).splitlines()[0],
+        flags=tuple(results.flags(row, evaluation, metric)),
+        unleaked=estimate(results.scores(row, evaluation, UNLEAKED + metric).values()),
+        withheld=results.is_withheld(row, evaluation, metric),
         digits=2 if metric.startswith(AS_FRACTIONS) else 1,
     )
 
@@ -66,18 +85,33 @@ def by_row(results: Results, exhibit: Exhibit, scores: Mapping[str, Score], *not
     return with_notes(results, exhibit, [*results.row_columns, *scores], rows, *notes)
 
 
+def ranked_by_shape(results: Results, exhibit: Exhibit, evaluation: str) -> Exhibit:
+    """Within each data set, by the share of conflicts answered by shape. A bias would put guessing first."""
+
+    def rank(row: Row) -> tuple[str, float]:
+        found = estimate(results.scores(row, evaluation, "conflict_by_shape").values())
+        return row[0], -found.mean if found else 1
+
+    return replace(exhibit, rows=sorted(exhibit.rows, key=rank))
+
+
+def conflict_scores(evaluation: str) -> dict[str, Score]:
+    """The columns that a shape bias never stands without."""
+    return {title: (evaluation, metric) for title, metric in CONFLICT_METRICS.items()}
+
+
 def with_column(table: Table, name: str, entries: Sequence[str | int]) -> Table:
     rows: list[Line] = [[*row, entry] for row, entry in zip(table.rows, entries, strict=True)]
     return replace(table, columns=[*table.columns, name], rows=rows)
 
 
 def with_notes(results: Results, exhibit: Exhibit, columns: list[str], rows: list[Line], *notes: str) -> Table:
-    values = [value for row in rows for value in row if isinstance(value, Value)]
+    table = Table(exhibit.title, columns, rows, [])
     datasets = dict.fromkeys(row[0] for row in exhibit.rows if row[0] in results.datasets)
     styled = any(path.endswith("style.json") for path in exhibit.results)
     guesses = [_describe_dataset(results, name, styled) for name in datasets]
-    legend = " ".join(_legend(values, has_seeds="Epochs" in results.row_columns))
-    return Table(exhibit.title, columns, rows, [note for note in (*notes, legend, *guesses) if note])
+    legend = " ".join(_legend(table.values, has_seeds="Epochs" in results.row_columns))
+    return replace(table, notes=[note for note in (*notes, legend, *guesses) if note])
 
 
 def _legend(values: list[Value], has_seeds: bool) -> Iterator[str]:
@@ -86,14 +120,29 @@ def _legend(values: list[Value], has_seeds: bool) -> Iterator[str]:
         yield "One seed, so no intervals."
     elif counts:
         yield f"Mean ± half of the 95% Student interval over {' or '.join(map(str, counts))} seeds."
-    if any(value.estimate is None for value in values):
+    if any(value.estimate is None and not value.withheld for value in values):
         yield f"{GAP} has not been measured."
     if any(value.estimate and not value.complete for value in values):
         yield "* lacks some of its seeds so far."
     if any(value.collapsed for value in values):
         yield "† includes a run that collapsed."
-    if reasons := dict.fromkeys(reason for value in values if value.estimate for reason in value.flattery):
-        yield f"‡ flatters. {'. '.join(reasons)}."
+    if reasons := _explain([value for value in values if value.estimate]):
+        unleaked = any(value.unleaked for value in values)
+        yield f"‡ may flatter{'; in brackets is the score on the images that did not leak' * unleaked}. {reasons}"
+    if reasons := _explain([value for value in values if value.withheld]):
+        yield f"Why a shape bias is withheld. {reasons}"
+
+
+def _explain(values: list[Value]) -> str:
+    return " ".join(f"{', '.join(names)}: {reason}." for reason, names in group_by_flag(values).items())
+
+
+def group_by_flag(values: Iterable[Value]) -> dict[str, list[str]]:
+    """Each flag once, with the names of the rows that it is on."""
+    whose: dict[str, list[str]] = {}
+    for reason, name in dict.fromkeys((reason, value.whose) for value in values for reason in value.flags):
+        whose.setdefault(reason, []).append(name)
+    return whose
 
 
 def _describe_dataset(results: Results, name: str, styled: bool) -> str:

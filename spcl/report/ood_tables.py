@@ -3,27 +3,49 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from spcl.report.grid import GAP, Line, Score, Table, by_row, value_of, with_column, with_notes
+from spcl.report.grid import (
+    GAP,
+    RANKED,
+    Line,
+    Score,
+    Table,
+    by_row,
+    conflict_scores,
+    ranked_by_shape,
+    value_of,
+    with_column,
+    with_notes,
+)
 from spcl.report.results import Results
 from spcl.report.tables import published_values
 from spcl.study.benchmark import GROUPS, SETS, SIDE
 from spcl.study.exhibits import AUGMENTATION_ROWS, Exhibit, Row
 
 PAPER = "Shape augmentation"
-BY_CLASS = {"Class top-1": "class_top1", "Class top-1, sources seen in training": "class_top1_seen"}
+PAPERS_NOISE_IMAGES = 543
+BY_CLASS = ("ood", "class_top1")
+CLEAN = {"Linear top-1, clean": ("linear", "top1"), "Undistorted top-1": ("ood", "top1_colour_cr")}
 
 
 def ood(results: Results, exhibit: Exhibit) -> Table:
-    scores = {"All sets": ("ood", "top1"), **_group_means(results, exhibit), "Shape bias": ("ood", "shape_bias")}
+    exhibit, clean = ranked_by_shape(results, exhibit, "ood"), clean_scores(results, exhibit)
+    notes = [RANKED, "Clean accuracy needs images=, or the set colour." * (not clean), *_notes(results, exhibit)]
+    scores = conflict_scores("ood") | (clean or {"Clean top-1": ("linear", "top1")})
+    scores |= {"All sets": ("ood", "top1"), **_group_means(results, exhibit)}
     scores |= _measured(results, exhibit, {"Error consistency": "error_consistency"})
     title = _partial(results, exhibit, "Error consistency", "error_consistency", SETS)
     scores |= _measured(results, exhibit, {title: "error_consistency_partial"})
-    table = by_row(results, exhibit, scores | _measured(results, exhibit, BY_CLASS), *_notes(results, exhibit))
+    table = by_row(results, exhibit, scores | _measured(results, exhibit, {"Class top-1": "class_top1"}), *notes)
     details = [results.details(row, "ood") for row in exhibit.rows]
     table = with_column(table, "Images", [sum(each.get("scored", {}).values()) for each in details])
     table = with_column(table, "Conflicts", [each.get("conflicts", 0) for each in details])
     chances = [f"{each['chance']:.1f} ({len(each['categories'])} categories)" if each else GAP for each in details]
     return with_column(table, "Chance", chances)
+
+
+def clean_scores(results: Results, exhibit: Exhibit) -> dict[str, Score]:
+    """The accuracies on ordinary images that some row has."""
+    return {title: score for title, score in CLEAN.items() if any(results.scores(row, *score) for row in exhibit.rows)}
 
 
 def ood_sets(results: Results, exhibit: Exhibit) -> Table:
@@ -47,7 +69,10 @@ def ood_conditions(results: Results, exhibit: Exhibit) -> Table:
 
 
 def shape_augmentation(results: Results, exhibit: Exhibit) -> Table:
-    scores = {"Top-1": ("linear", "top1"), **_group_means(results, exhibit), **_measured(results, exhibit, BY_CLASS)}
+    scores = {"Top-1": ("linear", "top1"), "OOD-noise": BY_CLASS}
+    scores |= {
+        title.replace("OOD-noise", "OOD-noise, unseen"): each for title, each in _group_means(results, exhibit).items()
+    }
     rows: list[Line] = []
     departures: set[str] = set()
     for row in exhibit.rows:
@@ -64,11 +89,18 @@ def shape_augmentation(results: Results, exhibit: Exhibit) -> Table:
         ]
         rows.append([*results.heading(row), *values])
     notes = [
-        "The paper's values are for ResNet-50 on ImageNet-100, with U²-Net's masks. It does not list its OOD images, "
-        "so those columns show no differences.",
+        "The paper's values are for ResNet-50 on ImageNet-100, with U²-Net's masks. OOD-noise is its reading: top-1 "
+        f"over the trained classes, on the benchmark's images of them. It has {PAPERS_NOISE_IMAGES} such images"
+        f"{_selected(results, exhibit)}, so its class list may differ, and no OOD column shows a difference. The "
+        "other OOD columns follow the benchmark's rule, on images whose sources were not trained on.",
         f"Nor do rows that depart from its recipe: {', '.join(sorted(departures))}." * bool(departures),
     ]
     return with_notes(results, exhibit, [*results.row_columns, *scores], rows, *notes, *_notes(results, exhibit))
+
+
+def _selected(results: Results, exhibit: Exhibit) -> str:
+    counts = {details["class_images"] for row in exhibit.rows if (details := results.details(row, "ood"))}
+    return f" where we have {' or '.join(f'{count:,}' for count in sorted(counts))}" * bool(counts)
 
 
 def _measured(results: Results, exhibit: Exhibit, metrics: Mapping[str, str]) -> dict[str, Score]:
@@ -121,11 +153,8 @@ def _notes_on(results: Results, row: Row) -> Iterator[str]:
         count = len(details["scored"])
         yield f"{whose}: no image of {', '.join(unscored)} can be scored, so its means are of {count} sets in all."
     if details["seen"]:
-        yield f"{whose}: {details['seen']:,} images are left out, since their sources were training images."
-    if details["class_images"] or details["class_images_seen"]:
-        yield (
-            f"{whose}: class top-1 is over all trained classes, on the {details['class_images']:,} OOD-noise images "
-            f"whose names give one of them, and apart on the {details['class_images_seen']:,} left out."
-        )
+        yield f"{whose}: the benchmark's rule leaves out {details['seen']:,} images whose sources were training images."
+    if details["class_images"]:
+        yield f"{whose}: top-1 by class is on the {details['class_images']:,} OOD-noise images whose names give one."
     if details["image_size"] != SIDE:
         yield f"{whose}: the benchmark's {SIDE} px images are resized to {details['image_size']} px."

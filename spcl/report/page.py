@@ -11,7 +11,7 @@ from spcl.files import printable
 from spcl.report.claims import MATCH_MARGIN, judge_claims
 from spcl.report.comparison import ComparisonResults
 from spcl.report.formats import beside_published
-from spcl.report.grid import Table, Value, describe_counterfactuals, describe_silhouettes
+from spcl.report.grid import Table, Value, describe_counterfactuals, describe_silhouettes, group_by_flag
 from spcl.report.results import Result, Results, StudyResults, method_name
 from spcl.study.cells import data_result
 from spcl.study.keys import meanings
@@ -73,6 +73,7 @@ def _render(template: str, results: Results, parts: Parts, **context: Any) -> st
         saved=results.saved,
         exhibits={name: _show(results, name, table) for name, table in parts.items()},
         datasets=list(_datasets(results)),
+        flagged=group_by_flag(value for table in parts.values() if table for value in table.values if value.estimate),
         **context,
     )
 

@@ -1,5 +1,6 @@
 """Figures of what a classifier relies on."""
 
+from dataclasses import replace
 from math import ceil
 
 import numpy as np
@@ -7,8 +8,9 @@ from matplotlib.figure import Figure
 
 from spcl.files import read_csv
 from spcl.report.estimates import estimate
-from spcl.report.grid import value_of
-from spcl.report.look import PALETTE, add_legend, mark_gap, panels, shorten
+from spcl.report.grid import CONFLICT_METRICS, ranked_by_shape, value_of
+from spcl.report.look import PALETTE, mark_gap, panels, shorten
+from spcl.report.ood_tables import clean_scores
 from spcl.report.results import Results
 from spcl.study.cues import CONFLICT, CUES
 from spcl.study.exhibits import Exhibit
@@ -32,8 +34,8 @@ def cue_profiles(results: Results, exhibit: Exhibit) -> Figure:
     figure, grid = panels(ceil(len(exhibit.rows) / columns), columns, width=3.5, height=2.7)
     for axes in grid.flat[len(exhibit.rows) :]:
         axes.remove()
-    for place, (axes, row) in enumerate(zip(grid.flat, exhibit.rows, strict=False)):
-        bias = value_of(results, row, "cues", "shape_bias")
+    for place, (axes, row) in enumerate(zip(grid.flat, ranked_by_shape(results, exhibit, "cues").rows, strict=False)):
+        bias = replace(value_of(results, row, "cues", "shape_bias"), unleaked=None)
         axes.set_title(f"{shorten(results.label(row).replace(chr(10), ', '), 42)}\nshape bias {bias.text}")
         if not (details := results.details(row, "cues")):
             mark_gap(axes)
@@ -54,19 +56,26 @@ def shape_bias(results: Results, exhibit: Exhibit) -> Figure:
     """Each category's share of shape decisions, in people's order, under the share over all of them."""
     people = {row["metric"]: float(row["value"]) for row in read_csv(RESOURCES / "people_shape_bias.csv")}
     metrics = sorted(people, key=lambda metric: (metric != "shape_bias", -people[metric]))
-    figure, ((axes,),) = panels(1, 1, width=7, height=4.6 + 0.06 * len(exhibit.rows))
+    figure, ((axes,),) = panels(1, 1, width=7, height=4.6 + 0.36 * len(exhibit.rows))
     heights = np.arange(len(metrics), dtype=float)
     axes.plot([people[metric] for metric in metrics], heights, "D", color="#b2182b", ms=5, label="People")
-    for place, row in enumerate(exhibit.rows):
+    clean = list(clean_scores(results, exhibit).values())[:1]
+    for place, row in enumerate(ranked_by_shape(results, exhibit, "ood").rows):
         found = [estimate(results.scores(row, "ood", metric).values()) for metric in metrics]
         means = [each.mean if each else np.nan for each in found]
         name, conflicts = results.label(row).replace("\n", ", "), results.details(row, "ood").get("conflicts", 0)
-        label = f"{shorten(name, 40)} ({conflicts:,} images)"
+        shape, texture, chance, bias = (value_of(results, row, "ood", each).text for each in CONFLICT_METRICS.values())
+        label = (
+            f"{shorten(name, 60)}: bias {bias}\nof {conflicts:,} images, {shape}% by shape and {texture}% by texture"
+        )
+        label += f"; chance {chance}%" + "".join(
+            f"; clean top-1 {value_of(results, row, *each).text}" for each in clean
+        )
         shift = 0.5 * ((place + 0.5) / len(exhibit.rows) - 0.5)
         look = {"marker": MARKERS[place % len(MARKERS)], "color": PALETTE[place % len(PALETTE)], "ms": 5}
         axes.plot(means, heights + shift, linestyle="", label=label, **look)
     axes.axhline(0.5, color="#9aa2aa", linewidth=0.8)
     axes.set_yticks(heights, [metric.removeprefix("shape_bias").removeprefix("_") or "All" for metric in metrics])
     axes.set(xlim=(-3, 103), ylim=(len(metrics) - 0.4, -0.6), xlabel="← texture      Shape bias (%)      shape →")
-    add_legend(figure)
+    figure.legend(loc="outside lower center", frameon=False, fontsize=8)
     return figure

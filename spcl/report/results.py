@@ -10,11 +10,11 @@ from spcl.errors import UserError
 from spcl.files import printable, read_csv
 from spcl.study.cells import TRAINING, Cell
 from spcl.study.exhibits import Exhibit, Row
-from spcl.study.flattery import COMPOSITES, trained_on_our_composites
 from spcl.study.methods import UNTRAINED, describe
 from spcl.study.planner import SPCL_EXTRAS
 from spcl.study.saved import require_study, saved_cells
 from spcl.study.state import read_result
+from spcl.study.versions import outdated_by
 
 Result = dict[str, Any]
 STYLE_SHARE = "style share"  # derived: style top-1 as a percentage of linear top-1
@@ -22,6 +22,12 @@ STYLE_SHARE = "style share"  # derived: style top-1 as a percentage of linear to
 
 def method_name(method: str) -> str:
     return " + ".join(describe(part).title for part in method.split("+"))
+
+
+def flags_of(result: Result, metric: str) -> list[str]:
+    flags = [reason for reason, metrics in result["details"].get("flags", {}).items() if metric in metrics]
+    version = outdated_by(result)
+    return flags + [f"it was scored by spcl {version}, whose method has changed: run the study again"] * bool(version)
 
 
 class Results:
@@ -44,10 +50,6 @@ class Results:
 
     def label(self, row: Row) -> str:
         """A row's name in a figure, on up to two lines."""
-        raise NotImplementedError
-
-    def flattery(self, row: Row, evaluation: str) -> list[str]:
-        """Why a score is higher than it should be, if it is."""
         raise NotImplementedError
 
     def describe_networks(self, dataset: str) -> str:
@@ -78,12 +80,24 @@ class Results:
         return next((result["details"] for result in self.finished(row, name).values()), {})
 
     def scores(self, row: Row, evaluation: str, metric: str = "top1") -> dict[int, float]:
-        """By seed."""
+        """By seed. If one seed's is withheld then all are, since a mean of the others would be a selection."""
         if evaluation == STYLE_SHARE:
-            styled, clean = self.scores(row, "style"), self.scores(row, "linear")
+            styled, clean = self.scores(row, "style", metric), self.scores(row, "linear", metric)
             return {seed: 100 * styled[seed] / clean[seed] for seed in styled if clean.get(seed)}
         metrics = {cell.seed: result["metrics"] for cell, result in self.finished(row, evaluation).items()}
-        return {seed: each[metric] for seed, each in metrics.items() if metric in each}
+        found = {seed: each[metric] for seed, each in metrics.items() if metric in each}
+        return {} if self.is_withheld(row, evaluation, metric) else found
+
+    def is_withheld(self, row: Row, evaluation: str, metric: str) -> bool:
+        metric = "shape_bias" if metric.startswith("shape_bias") else metric  # a category's goes with the whole
+        return any(result["metrics"].get(metric, 0) is None for result in self.finished(row, evaluation).values())
+
+    def flags(self, row: Row, evaluation: str, metric: str) -> list[str]:
+        """What a score must be read with. Of a withheld one, why it is."""
+        results = self.finished(row, "style" if evaluation == STYLE_SHARE else evaluation).values()
+        if withheld := [result for result in results if result["metrics"].get(metric, 0) is None]:
+            return flags_of(withheld[0], metric)
+        return list(dict.fromkeys(reason for result in results for reason in flags_of(result, metric)))
 
     def is_complete(self, row: Row, evaluation: str) -> bool:
         name = "style" if evaluation == STYLE_SHARE else evaluation
@@ -108,8 +122,11 @@ class Results:
     def metrics(self) -> Iterator[dict[str, Any]]:
         for cell in sorted(self.cells):
             for name in sorted(set(self.cells[cell]) - {TRAINING}):
-                for metric, value in (self.read(cell.result(name)) or {}).get("metrics", {}).items():
-                    yield {**self.identify(cell), "evaluation": name, "metric": metric, "value": round(value, 6)}
+                result = self.read(cell.result(name)) or {"metrics": {}}
+                for metric, value in result["metrics"].items():
+                    flags = flags_of(result, metric) + ["its training collapsed"] * result["details"]["collapsed"]
+                    score = {"metric": metric, "value": value and round(value, 6), "flag": ". ".join(flags)}
+                    yield {**self.identify(cell), "evaluation": name, **score}
 
 
 class StudyResults(Results):
@@ -128,10 +145,6 @@ class StudyResults(Results):
     def label(self, row: Row) -> str:
         about = [f"{row[2]} epochs"] * (row[1] != UNTRAINED) + [row[0]] * (len(self.datasets) > 1)
         return f"{method_name(row[1])}\n{', '.join(about)}".strip()
-
-    def flattery(self, row: Row, evaluation: str) -> list[str]:
-        results = self.finished(row, evaluation).values() if evaluation == "cues" else ()
-        return [COMPOSITES] * any(map(trained_on_our_composites, results))
 
     def own_values(self, dataset: str) -> dict[str, dict[str, Any]]:
         """The settings in which each method differs from the data set's recipe, for those that do."""

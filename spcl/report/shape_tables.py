@@ -2,9 +2,21 @@
 
 from dataclasses import replace
 
+from spcl.evaluation.scores import UNLEAKED
 from spcl.report.claims import CONTRADICTED, SUPPORTED, UNDECIDED, judge
-from spcl.report.estimates import estimate
-from spcl.report.grid import Line, Table, Value, by_row, value_of, with_column, with_notes
+from spcl.report.estimates import Estimate, estimate
+from spcl.report.grid import (
+    RANKED,
+    Line,
+    Table,
+    Value,
+    by_row,
+    conflict_scores,
+    ranked_by_shape,
+    value_of,
+    with_column,
+    with_notes,
+)
 from spcl.report.results import Results, method_name
 from spcl.study.cues import CONFLICT, CUES
 from spcl.study.exhibits import Exhibit, Row
@@ -13,14 +25,16 @@ from spcl.study.methods import baselines_of
 CONTRASTED = {
     "Linear top-1": ("linear", "top1"),
     "Style top-1": ("style", "top1"),
-    "Shape bias": ("cues", "shape_bias"),
+    "By shape": ("cues", "conflict_by_shape"),
+    "By texture": ("cues", "conflict_by_texture"),
 }
 EFFECTS = {SUPPORTED: "better", CONTRADICTED: "worse", UNDECIDED: "not clearly different"}
 
 
 def cues(results: Results, exhibit: Exhibit) -> Table:
     scores = {title: ("cues", f"top1_{cue}") for cue, title in CUES.items() if cue != CONFLICT}
-    table = by_row(results, exhibit, {"Shape bias": ("cues", "shape_bias"), **scores})
+    exhibit = ranked_by_shape(results, exhibit, "cues")
+    table = by_row(results, exhibit, conflict_scores("cues") | scores, RANKED)
     return with_column(table, "Images", [results.details(row, "cues").get("images", 0) for row in exhibit.rows])
 
 
@@ -72,11 +86,15 @@ def _baselines(exhibit: Exhibit, row: Row) -> list[Row]:
 
 
 def _difference(results: Results, row: Row, other: Row, evaluation: str, metric: str) -> Value:
-    first, second = (results.scores(each, evaluation, metric) for each in (row, other))
+    def paired(name: str) -> Estimate | None:
+        first, second = (results.scores(each, evaluation, name) for each in (row, other))
+        return estimate(first[seed] - second[seed] for seed in first if seed in second)
+
     own, its = (value_of(results, each, evaluation, metric) for each in (row, other))
     return replace(
         own,
-        estimate=estimate(first[seed] - second[seed] for seed in first if seed in second),
+        estimate=paired(metric),
+        unleaked=paired(UNLEAKED + metric),
         collapsed=own.collapsed or its.collapsed,
         complete=own.complete and its.complete,
         signed=True,

@@ -20,7 +20,7 @@ from spcl.study.receipts import exhibit_receipt, write_receipt
 from spcl.study.study_files import StudyFiles
 
 Writing = Callable[[str], AbstractContextManager[Path]]  # from a file's name, to where its content goes
-METRIC_COLUMNS = ("dataset", "method", "epochs", "seed", "evaluation", "metric", "value")
+METRIC_COLUMNS = ("dataset", "method", "epochs", "seed", "evaluation", "metric", "value", "flag")
 TABLES: dict[str, Callable[[Results, Exhibit], Table]] = {
     form.__name__: form
     for form in (

@@ -6,8 +6,10 @@ import torch
 
 from spcl.data.packed import read_pack
 from spcl.evaluation.knn import vote
+from spcl.evaluation.leaks import find_leaks
 from spcl.evaluation.predictions import accuracy, predict
-from spcl.evaluation.subject import labelled_features, load_subject
+from spcl.evaluation.scores import Scores
+from spcl.evaluation.subject import features_of, load_subject
 from spcl.files import write_csv
 from spcl.study.jobs import Task
 
@@ -15,10 +17,11 @@ from spcl.study.jobs import Task
 def run(task: Task) -> dict[str, Any]:
     subject = load_subject(task)
     train, val = read_pack(task.inputs["train"]), read_pack(task.inputs["val"])
-    labels = torch.from_numpy(train.manifest.labels[train.manifest.labelled_rows]).to(subject.device)
-    known, queries = (labelled_features(subject, task, role) for role in ("train", "val"))
-    scores = vote(known, labels, queries, len(train.manifest.classes), task.settings["knn_neighbours"])
-    predictions = predict(scores, val.manifest)
-    write_csv(task.out / "result.csv", predictions)
+    labels = torch.from_numpy(train.manifest.labels).to(subject.device)
+    known, queries = (features_of(subject, task, role) for role in ("train", "val"))
+    votes = vote(known, labels, queries, len(train.manifest.classes), task.settings["knn_neighbours"])
+    predictions = predict(votes, val.manifest)
     # Most classes get no vote at all, so a top-5 would mostly measure how ties are broken.
-    return subject.summary(accuracy(predictions, tops=[1]), images=len(val))
+    scores = find_leaks(task).score(predictions, lambda rows: Scores(accuracy(rows, tops=[1])))
+    write_csv(task.out / "result.csv", predictions)
+    return subject.summary(scores, images=len(val))

@@ -3,9 +3,11 @@
 from typing import Any
 
 from spcl.data.packed import read_pack
+from spcl.evaluation.leaks import find_leaks
 from spcl.evaluation.linear import fit_logistic, fit_sgd, load_classifier, save_classifier
 from spcl.evaluation.predictions import accuracy, predict
-from spcl.evaluation.subject import labelled_features, load_subject
+from spcl.evaluation.scores import Scores
+from spcl.evaluation.subject import features_of, load_subject
 from spcl.files import write_csv
 from spcl.study.jobs import Task
 
@@ -20,9 +22,11 @@ def run(task: Task) -> dict[str, Any]:
     elif settings["probe"] == "head":
         classifier = load_classifier(task.inputs["encoder"], subject.device)
     else:
-        labels = train.manifest.labels[train.manifest.labelled_rows]
-        classifier = fit_logistic(labelled_features(subject, task, "train"), labels, len(train.manifest.classes))
+        classifier = fit_logistic(
+            features_of(subject, task, "train"), train.manifest.labels, len(train.manifest.classes)
+        )
     save_classifier(task.out, classifier)
-    predictions = predict(classifier(labelled_features(subject, task, "val")), val.manifest)
+    predictions = predict(classifier(features_of(subject, task, "val")), val.manifest)
+    scores = find_leaks(task).score(predictions, lambda rows: Scores(accuracy(rows)))
     write_csv(task.out / "result.csv", predictions)
-    return subject.summary(accuracy(predictions), images=len(val))
+    return subject.summary(scores, images=len(val))

@@ -1,40 +1,40 @@
 """Score a classifier on the model-vs-human benchmark: the linear probe, or else an imported model's own."""
 
-from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
 from torch import nn
 
-from spcl.data.packed import read_manifest, read_pack
+from spcl.data.originals import read_index
+from spcl.data.packed import read_pack
 from spcl.data.stimuli import parse_stimulus
 from spcl.evaluation.linear import load_classifier
 from spcl.evaluation.ood import make_trials, score_ood
 from spcl.evaluation.subject import load_subject
 from spcl.files import read_json, write_csv
-from spcl.models.stored import HISTORY
+from spcl.models.history import read_history
 from spcl.study.categories import known_categories
 from spcl.study.jobs import Task
 from spcl.study.store import CLASSIFIER
 
+CLASS_ORDER = ". Its head is read in ImageNet's usual class order, by WordNet id, and may have another"
+
 
 def run(task: Task) -> dict[str, Any]:
     encoder, images = task.inputs["encoder"], read_pack(task.inputs["ood"])
-    history = read_json(encoder / HISTORY) if (encoder / HISTORY).exists() else {"trained_on": []}
-    trained_on, fitted = list(history["trained_on"]), task.inputs.get("linear", encoder)
-    if "train" in task.inputs:
-        train = read_manifest(task.inputs["train"])
-        classes, trained_on = train.classes, trained_on + train.paths
-    else:
-        classes = history["classes"]
+    history, fitted = read_history(encoder), task.inputs.get("linear", encoder)
+    classes, trained_on = history.classes, history.trained_on
+    if "linear" in task.inputs:
+        index = read_index(task.inputs["index"])
+        classes, trained_on = index.classes, trained_on + [record.path for record in index.splits["train"]]
     has_probe = (fitted / CLASSIFIER).exists()
-    # The benchmark's images are shown whole, and in fp32, since half precision changes some close answers.
-    subject = replace(load_subject(task, with_own_head=not has_probe), centre_crop=1, precision="fp32")
+    subject = load_subject(task, with_own_head=not has_probe)
     classifier = load_classifier(fitted, subject.device) if has_probe else nn.Identity()
     stimuli, known = list(map(parse_stimulus, images.manifest.paths)), known_categories(classes)
     stems = {PurePosixPath(path).stem for path in trained_on}
     trials = make_trials(stimuli, classifier(subject.features(images)), classes, stems)
-    metrics, counts = score_ood(trials, known, read_json(task.inputs["ood"] / "answers.json"))
+    answers = read_json(task.inputs["ood"] / "answers.json")
+    scores, counts = score_ood(trials, known, answers, history.saw_imagenet, "" if trained_on else CLASS_ORDER)
     write_csv(
         task.out / "result.csv",
         (
@@ -46,4 +46,4 @@ def run(task: Task) -> dict[str, Any]:
             for stimulus, answer, best_class, true_class, seen in trials
         ),
     )
-    return subject.summary(metrics, **counts, image_size=subject.image_size)
+    return subject.summary(scores, **counts, image_size=subject.transform.image_size)

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from spcl.augment.crops import as_uint8, central_views
+from spcl.augment.crops import as_uint8
 from spcl.augment.views import normalise
 from spcl.data.packed import read_pack, styled_packs
 from spcl.data.thumbnails import pick_rows
 from spcl.evaluation.linear import load_classifier
+from spcl.evaluation.scores import Scores
 from spcl.evaluation.smoothgrad import smoothgrad
 from spcl.evaluation.subject import load_subject
 from spcl.files import write_csv
@@ -22,7 +23,7 @@ def run(task: Task) -> dict[str, Any]:
     classifier, manifest = load_classifier(task.inputs["linear"], subject.device), val.manifest
     packs = [("original", val), *styled_packs(task.inputs).items()]
     rows = pick_rows(manifest, settings["smoothgrad_count"], settings["smoothgrad_images"])
-    views = torch.stack([central_views(pack, rows, subject.image_size, subject.centre_crop) for _, pack in packs])
+    views = torch.stack([subject.view(torch.from_numpy(pack.pixels[rows]), pack is not val) for _, pack in packs])
 
     def logits(images: torch.Tensor) -> torch.Tensor:
         return classifier(subject.backbone(normalise(images)))
@@ -38,4 +39,4 @@ def run(task: Task) -> dict[str, Any]:
     np.savez_compressed(task.out / "result.npz", images=as_uint8(views), maps=maps)
     write_csv(task.out / "result.csv", table)
     labels = [manifest.classes[label] for label in manifest.labels[rows]]
-    return subject.summary({}, styles=[name for name, _ in packs], labels=labels)
+    return subject.summary(Scores({}), styles=[name for name, _ in packs], labels=labels)

@@ -27,8 +27,7 @@ def export(cell: Path, file: Path, replace: bool) -> str:
     _check_target(file, ".safetensors", replace)
     trained = find_cell(cell)
     weights, facts = load_checkpoint(trained.weights() / BACKBONE)
-    view = {key: trained.recipe[key] for key in ("image_size", "centre_crop", "stored_size")}
-    about = {"format": FORMAT, **facts, "view": view, "mean": MEAN, "std": STD, "cell": trained.cell._asdict()}
+    about = {"format": FORMAT, **facts, "view": trained.view, "mean": MEAN, "std": STD, "cell": trained.cell._asdict()}
     about["saw_composites"] = trained.saw_composites
     with replacing(file) as scratch:
         scratch.write_bytes(save(weights, {"format": "pt", EXPORT: json.dumps(about)}))

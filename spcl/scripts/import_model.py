@@ -1,22 +1,33 @@
 """Put a user's model into the store, in the form that training leaves one."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from spcl.data.duplicates import thumbnail
+from spcl.data.packed import Pack, read_pack
+from spcl.data.parallel import map_in_order
 from spcl.errors import UserError
-from spcl.evaluate.models import read_model
-from spcl.files import write_json
-from spcl.models.stored import HISTORY
+from spcl.evaluate.models import Hints, read_model
+from spcl.models.history import write_history
 from spcl.study.jobs import Task
 from spcl.study.store import BACKBONE, CLASSIFIER
 from spcl.training.checkpoints import save_checkpoint
 
 
 def run(task: Task) -> dict[str, Any]:
-    model = read_model(**task.options["model"])
+    model = read_model(task.options["typed"], Hints(**task.options["hints"]))
     if model.fingerprint() != task.settings["fingerprint"]:
         raise UserError(f"{model.name} changed while it was being read. Run again.")
     save_checkpoint(task.out / BACKBONE, {name: each.clone() for name, each in model.weights.items()}, model.facts)
     if model.classifier:
         save_checkpoint(task.out / CLASSIFIER, model.classifier, {})
-    write_json(task.out / HISTORY, {"classes": model.classes, "trained_on": model.trained_on})
+    thumbnails = _thumbnails(read_pack(model.training_pack), task.options["threads"]) if model.training_pack else None
+    write_history(task.out, replace(model.history, thumbnails=thumbnails))
     return {name: model.training[name] for name in ("collapsed", "training_seconds")}
+
+
+def _thumbnails(pack: Pack, threads: int) -> np.ndarray:
+    rows = range(len(pack))
+    return np.stack(list(map_in_order(lambda row: thumbnail(pack.image(row)), rows, threads, "Noting its images")))

@@ -1,6 +1,5 @@
 """Pack each cue's version of some held-out images: a row for each of CUES, image after image."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,11 @@ import numpy as np
 from spcl.augment.composites import Cutout, from_other_classes
 from spcl.augment.crops import as_uint8, central_views
 from spcl.augment.cues import make_cues
+from spcl.data.decode import resize
 from spcl.data.packed import Manifest, read_pack, write_pack
+from spcl.data.parallel import map_in_order
 from spcl.data.thumbnails import pick_rows, thumbnails
 from spcl.errors import UserError
-from spcl.progress import progress
 from spcl.randomness import generator
 from spcl.study.cues import CUES
 from spcl.study.jobs import Task
@@ -21,12 +21,12 @@ SHOWN = 5
 
 def run(task: Task) -> dict[str, Any]:
     val, masks = read_pack(task.inputs["val"]), read_pack(task.inputs["masks"])
-    size, fraction = task.settings["image_size"], task.settings["centre_crop"]
+    size = task.settings["image_size"]
 
     def cut(row: int) -> Cutout:
-        """As the network sees it, so that no later crop cuts through a cue."""
-        image, mask = (as_uint8(central_views(pack, np.array([row]), size, fraction))[0] for pack in (val, masks))
-        return Cutout(np.ascontiguousarray(image), mask[..., 0])
+        """The central square, which a network is shown whole, so that no crop cuts through a cue."""
+        mask = as_uint8(central_views(masks, np.array([row]), size, 1))[0, ..., 0]
+        return Cutout(resize(val.image(row), size, size), mask)
 
     picked = pick_rows(val.manifest, task.settings["cue_images"])
     rows = picked[[cut(row).is_usable() for row in picked]]
@@ -38,16 +38,16 @@ def run(task: Task) -> dict[str, Any]:
         )
     backdrops, patterns = (rows[from_other_classes(labels, labels, rng)] for _ in range(2))
 
-    def images() -> Iterator[np.ndarray]:
-        for three in progress(list(zip(rows, backdrops, patterns, strict=True)), "making cues"):
-            own, backdrop, pattern = map(cut, three)
-            made = make_cues(own, backdrop, pattern, rng)
-            yield from (made[cue].transpose(2, 0, 1) for cue in CUES)
+    def make(three: list[int]) -> dict[str, np.ndarray]:
+        own, backdrop, pattern = map(cut, three)
+        return make_cues(own, backdrop, pattern, generator(0, "cues of an image", three[0]))
 
+    threes = np.column_stack([rows, backdrops, patterns]).tolist()
+    made = map_in_order(make, threes, task.options["threads"], "Making cues")
     each, classes = rows.repeat(len(CUES)), val.manifest.classes
     paths = [val.manifest.paths[row] for row in each]
     manifest = Manifest(classes, paths, val.manifest.labels[each], np.full((len(each), 2), size))
-    write_pack(task.out, manifest, (3, size, size), images())
+    write_pack(task.out, manifest, (3, size, size), (cues[cue].transpose(2, 0, 1) for cues in made for cue in CUES))
     np.save(task.out / "textures.npy", val.manifest.labels[patterns])
     shown = thumbnails(read_pack(task.out), np.arange(len(each))[: SHOWN * len(CUES)])
     np.savez_compressed(task.out / "result.npz", images=shown.reshape(-1, len(CUES), *shown.shape[1:]))

@@ -12,7 +12,7 @@ from spcl.study.jobs import Task
 
 
 def run(task: Task) -> None:
-    originals = open_originals(task, task.settings["split"])
+    originals = open_originals(task, "train")
     manifest = originals.manifest()
     shapes = shrink_to_area(manifest.sizes, task.settings["stored_size"])
     if shapes.min() == shapes.max():

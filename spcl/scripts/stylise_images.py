@@ -1,19 +1,21 @@
 """Make one styled test set: the validation images, repainted after one painting."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from spcl.data.decode import read_image
 from spcl.data.packed import read_pack
-from spcl.devices import claim_device
+from spcl.devices import claim_device, forbid_tf32
 from spcl.errors import UserError
 from spcl.files import replacing
 from spcl.study.folders import digest_files
 from spcl.study.jobs import Task
+from spcl.study.paintings import ADAIN_SIDE
 from spcl.styles.adain import AdaIN
-from spcl.styles.features import imagenet_features, untrained_features
+from spcl.styles.features import Features, digest_of_stem, imagenet_features, untrained_features
 from spcl.styles.gram import Painter, fit_painter, load_painter, save_painter
 from spcl.styles.paintings import generate_painting
 from spcl.styles.repaint import Paint, repaint_pack
@@ -22,9 +24,9 @@ from spcl.styles.views import painting_view, square_painting
 THUMBNAIL_SIDE = 128
 
 
-def run(task: Task) -> dict[str, int]:
+def run(task: Task) -> dict[str, Any]:
     device = claim_device(task.options["device"], task.options["threads"])
-    torch.backends.cudnn.allow_tf32 = False  # a GPU would otherwise convolve in less than fp32
+    forbid_tf32()
     painting = read_painting(task)
     val = read_pack(task.inputs["val"])
     paint: Paint
@@ -32,13 +34,14 @@ def run(task: Task) -> dict[str, int]:
         case "gram":
             paint = fitted_painter(task, painting, device)
         case "adain":
-            paint = AdaIN(task.inputs["weights"], painting_view(painting, val.pixels.shape[-1], device))
+            paint = AdaIN(task.inputs["weights"], painting_view(painting, max(val.side, ADAIN_SIDE), device))
         case other:
             raise UserError(f"There is no style_transfer={other}. Choose gram or adain.")
     with replacing(task.out / "painting.png") as scratch:
         square_painting(painting, THUMBNAIL_SIDE).save(scratch)
     repaint_pack(val, paint, task.out, device)
-    return {"images": len(val)}
+    uses_features = task.settings.get("gram_features") == "imagenet"
+    return {"images": len(val), "loss_from": digest_of_stem(loss_features(task)) if uses_features else None}
 
 
 def read_painting(task: Task) -> np.ndarray:
@@ -53,14 +56,16 @@ def read_painting(task: Task) -> np.ndarray:
     return read_image(path, source.get("pixel_range"))
 
 
+def loss_features(task: Task) -> Features:
+    if task.settings["gram_features"] == "untrained":
+        return untrained_features()
+    return imagenet_features(task.inputs["weights"] / "model.safetensors")
+
+
 def fitted_painter(task: Task, painting: np.ndarray, device: torch.device) -> Painter:
     saved = task.out / "painter.safetensors"
     if not saved.exists():
-        if task.settings["gram_features"] == "untrained":
-            features = untrained_features()
-        else:
-            features = imagenet_features(task.inputs["weights"] / "model.safetensors")
-        train = read_pack(task.inputs["train"])
+        train, features = read_pack(task.inputs["train"]), loss_features(task)
         steps, crop = task.settings["gram_steps"], task.settings.get("gram_crop")
         save_painter(fit_painter(train, painting, features, steps, device, crop), saved)
     return load_painter(saved).to(device)

@@ -7,7 +7,7 @@ from spcl.study.cells import TRAINING, Cell, data_result
 from spcl.study.methods import UNTRAINED, baselines_of
 from spcl.study.plan import Plan
 
-VERSION = 2  # raise it when a code change alters what an exhibit shows
+VERSION = 3  # raise it when a code change alters what an exhibit shows
 SUFFIXES = {"tables": ("csv", "md", "tex"), "figures": ("png", "pdf")}
 PAPER_METHODS = ("spcl", "moco", "spcl+moco", "pcl", "spcl+pcl")
 # The rows of the shape-augmentation paper's table, with their epochs.
@@ -86,11 +86,15 @@ def exhibits_of_scores(contents: Contents) -> Iterator[Exhibit]:
     yield of_all("tables/styles", "by_style", "Top-1 accuracy in each style", "style")
     yield of_all("tables/cues", "cues", "Shape bias, and top-1 accuracy on each cue, in percent", "cues")
     yield of_all("tables/fusion", "fusion", "Top-1 accuracy with the silhouette at hand", "fusion")
-    yield of_all("tables/ood", "ood", "The model-vs-human benchmark", "ood")
+    benchmarked = contents.rows_with("ood")
+    yield contents.of_cells("tables/ood", "ood", "The model-vs-human benchmark", benchmarked, ("ood", "linear"))
     yield of_all("tables/ood_sets", "ood_sets", "Top-1 accuracy on each set", "ood")
     yield of_all("tables/ood_conditions", "ood_conditions", "Each set and condition", "ood")
     yield of_all("figures/cues", "cue_profiles", "Cue profiles", "cues", longest=True)
-    yield of_all("figures/shape_bias", "shape_bias", "Shape bias beside people's", "ood", longest=True)
+    longest = contents.rows_with("ood", longest=True)
+    yield contents.of_cells(
+        "figures/shape_bias", "shape_bias", "Shape bias beside people's", longest, ("ood", "linear")
+    )
     yield of_all("figures/smoothgrad", "maps", "SmoothGrad maps", "smoothgrad", longest=True)
     yield of_data("figures/styles", "styles", "Styled test images", "styles")
     yield of_data("figures/cue_samples", "cue_samples", "The cues", "cues")

@@ -12,7 +12,7 @@ from spcl.study.folders import digest_file
 from spcl.study.jobs import Job
 from spcl.study.methods import MOCO, SIMCLR, SUPCON, SUPERVISED, UNTRAINED, Phase
 from spcl.study.settings import KEYS
-from spcl.study.supplies import AUGMENTATION_KEYS, VIEW_KEYS, Supplies
+from spcl.study.supplies import AUGMENTATION_KEYS, Supplies
 from spcl.study.tree import Stretch, path_to
 
 TRAINING_KEYS = (
@@ -33,7 +33,7 @@ SPCL_EXTRAS = (*SHAPE_TERM_EXTRAS, "fade_share")
 ADDED_LEARNER_KEYS = tuple(
     key
     for key in KEYS[KEYS.index("backbone") : KEYS.index("probe")]
-    if key not in (*SPCL_EXTRAS, "finetune_epochs", "counterfactuals")
+    if key not in (*SPCL_EXTRAS, "finetune_epochs", "counterfactuals", "interpolation", "crop_mode")
 )
 
 
@@ -76,7 +76,7 @@ class Planner(Supplies):
         if any(phase.prototypes for phase in phases):
             keys += PROTOTYPE_KEYS
         if any(phase.prototypes == "photographs" for phase in phases):
-            keys += VIEW_KEYS
+            keys += ("image_size", "centre_crop")
         if any(phase.needs_silhouettes for phase in phases):
             needs["masks"] = self.masks
         if any(phase.shape_prototypes for phase in phases):

@@ -7,14 +7,18 @@ import filecmp
 import re
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock
 
-from spcl.files import replacing
+from spcl.errors import UserError
+from spcl.files import read_json, replacing
 from spcl.study.ownership import OwnFiles
 from spcl.study.paths import PREVIOUS
+from spcl.study.versions import outdated_by
 
 
 def snapshots(folder: Path) -> list[Path]:
@@ -52,11 +56,20 @@ def prune_folders(folder: Path, names: Sequence[str]) -> None:
 
 def _choose_snapshot(folder: Path, names: Sequence[str]) -> Path:
     """The newest, unless it has another file under one of `names`, which include the settings' own."""
-    newest = next(iter(snapshots(folder)), None)
-    is_unnamed = newest and re.fullmatch(r"\d+_\d{4}-\d\d-\d\d", newest.name)
+    newest, mark = next(iter(snapshots(folder)), None), _mark_of_earlier_version(folder)
+    is_unnamed = newest and re.fullmatch(rf"\d+_\d{{4}}-\d\d-\d\d{re.escape(mark)}", newest.name)
     if newest and is_unnamed and not filecmp.cmpfiles(folder, newest, names, shallow=False)[1]:
         return newest
-    return folder / PREVIOUS / f"{_number(newest) + 1 if newest else 1:03d}_{date.today()}"
+    return folder / PREVIOUS / f"{_number(newest) + 1 if newest else 1:03d}_{date.today()}{mark}"
+
+
+def _mark_of_earlier_version(folder: Path) -> str:
+    """Ends a snapshot's name while the folder has scores that today's spcl would not give."""
+    for file in chain(folder.glob("cells/*/*/e*/seed*/*.json"), folder.glob("models/*/*.json")):
+        with suppress(UserError, KeyError, TypeError):  # a user's own file
+            if version := outdated_by(read_json(file)):
+                return f"_spcl-{version}"
+    return ""
 
 
 def _number(snapshot: Path) -> int:

@@ -11,7 +11,7 @@ from spcl.study.sources import Source
 PAPER_DATASETS = ("imagenette", "stl10", "imagenet100")
 COMMON_KEYS = {
     *(*TRAINING_KEYS, *CONTRASTIVE_KEYS, *SGD_PROBE_KEYS),
-    *("optimiser", "probe", "centre_crop", "silhouettes", "stored_size"),
+    *("optimiser", "probe", "centre_crop", "interpolation", "crop_mode", "silhouettes", "stored_size"),
 } - {"precision"}
 SPCL_KEYS = {*LEARNER_KEYS[MOCO], *PROTOTYPE_KEYS, *SPCL_EXTRAS, "warmup_epochs", "switch_epoch"}
 SECOND_PAPER_KEYS = {"finetune_epochs", "shapeaug_views", "imagenet_split", "imagenet_classes", "tuning"}

@@ -1,16 +1,17 @@
 """One run of the workflow: it settles what is left to do, and writes the orders before any job starts."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from typing import get_args
+from typing import Any, get_args
 
 from filelock import FileLock, Timeout
 
 from spcl.errors import UserError, some
 from spcl.files import read_json, write_json
 from spcl.study import receipts
-from spcl.study.cells import SAMPLES, TRAINING, parse_cell
+from spcl.study.cells import SAMPLES, TRAINING, Cell, data_result, parse_cell
 from spcl.study.exhibits import Exhibit
 from spcl.study.jobs import Job
 from spcl.study.memory import describe_study
@@ -23,6 +24,7 @@ from spcl.study.settings import Evaluation
 from spcl.study.state import State, read_result
 from spcl.study.study_files import StudyFiles, update_study
 from spcl.study.targets import choose_work, split_target
+from spcl.study.versions import outdated_by
 
 RESULT_NAMES = (TRAINING, *get_args(Evaluation), *SAMPLES)
 # Any other job reads a user's files or settings, and finds their faults in a short time.
@@ -78,12 +80,23 @@ class Run:
         yield from self.plan.notes()
         if lost := self.state.lost:
             yield f"{some(lost)} cannot be restored, as the store has lost the weights. `spcl run --retrain CELL` can."
-        if cells := {found[0] for found in map(parse_cell, self.leaving) if found}:
-            when = " once this run's inputs have passed their checks" if UPDATE in self.orders else ""
-            yield (
-                f"results of {len(cells)} cell(s) were made under other settings or images, and move to "
-                f"{self.folder / PREVIOUS}{when}. They come back with those settings."
-            )
+        yield from self._notes_on_leaving()
+        for name in self.plan.datasets:
+            path = data_result(name, "images")
+            checked = self.state.result(path) if path in self.plan.results and path not in self.leaving else None
+            if checked and (copied := {copy for _, copy in checked["details"]["duplicates"]}):
+                yield f"{name}: {len(copied):,} held-out images are copies of training images, so scores are marked."
+
+    def _notes_on_leaving(self) -> Iterator[str]:
+        versions: dict[Cell, str | None] = {}
+        for path, result in self.leaving.items():
+            if found := parse_cell(path):
+                versions[found[0]] = versions.get(found[0]) or outdated_by(result)
+        when = " once this run's inputs have passed their checks" if UPDATE in self.orders else ""
+        for version, count in Counter(versions.values()).items():
+            how = f"by spcl {version}, which scored them otherwise" if version else "under other settings or images"
+            then = "The changelog says what has changed" if version else "They come back with those settings"
+            yield f"results of {count} cell(s) were made {how}, and move to {self.folder / PREVIOUS}{when}. {then}."
 
     def _take_lock(self) -> None:
         try:
@@ -99,7 +112,7 @@ class Run:
         self._replaced = self._entries_to_replace(retrain, forced)
         wanted = upstream(plan.results[path] for path in work.wanted_results)
         redo = {key: job for key, job in wanted.items() if key in self._replaced}
-        self.leaving = list(self._results_of_other_recipes())
+        self.leaving = dict(self._results_of_other_recipes())
         self.jobs, self.results = state.work_left(work.wanted_results, redo, self._indexes() if self.leaving else ())
         self.exhibits = [exhibit for exhibit in work.wanted_exhibits if not self._is_written(exhibit)]
         self._update = self._order_update()
@@ -149,12 +162,12 @@ class Run:
             for part in self.work.parts_of([exhibit])
         )
 
-    def _results_of_other_recipes(self) -> Iterator[str]:
+    def _results_of_other_recipes(self) -> Iterator[tuple[str, dict[str, Any]]]:
         for file in [*self.folder.glob("cells/*/*/e*/seed*/*.json"), *self.folder.glob("data/*/*.json")]:
             path = file.relative_to(self.folder).as_posix()
             result = read_result(file) if file.stem in RESULT_NAMES else None
             if result and not (path in self.plan.results and self.plan.results[path].key == result["key"]):
-                yield path
+                yield path, result
 
     def _order_update(self) -> Order:
         results, state = self.plan.results, self.state

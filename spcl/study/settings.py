@@ -153,6 +153,10 @@ class Settings:
     """Side of the views that the network sees."""
     centre_crop: Annotated[float, Limits(gt=0, le=1)] = 0.875
     """Share of the shorter side that unaugmented views keep."""
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    """How an image is resized for scoring."""
+    crop_mode: Literal["center", "squash", "border"] = "center"
+    """How it is made square for scoring, in timm's words: by cutting, stretching or padding."""
     batch_size: Annotated[int, Limits(ge=2)] = 128
     """Images a step, over all GPUs."""
     batch_norm_groups: Count = 8

@@ -62,8 +62,16 @@ class Source:
 class DataJobs:
     index: Job
     train: Job
-    val: Job | None
     masks: Job | None
+    splits: Mapping[str, tuple[dict[str, Any], int]]  # what names "train" and "val", and their numbers of images
+
+    def views(self, split: str, transform: Mapping[str, Any], most_images: int | None = None) -> Job:
+        """The split's labelled images, each through a model's `transform`."""
+        (identity, images), index, size = self.splits[split], self.index, transform["image_size"]
+        settings = {**identity, **transform, "most_images": most_images}
+        cost = _cost(min(images, most_images or images), 3 * size**2, index.cost.threads)
+        label = f"{index.label}-{split}.{size}px"
+        return Job("pack_views", label, settings, index.needs, {"index": index}, index.options, cost)
 
 
 def describe_source(name: str | None, settings: Settings, remember: bool) -> Source:
@@ -224,18 +232,17 @@ def plan_data(source: Source, settings: Settings, with_masks: bool, least_images
 
     # The index is not part of a pack's key, so a change on one side of the split leaves the other alone.
     # Nor is skip_unreadable: a pack holds the same rows whenever the index succeeds.
+    splits = {
+        "train": ({**identify(train_parts), "split": "train"}, source.pretraining_images),
+        "val": ({**identify(val_parts), "split": "val"}, source.val_images),
+    }
     size = settings.stored_size
-
-    def pack(name: str, parts: Sequence[str], images: int) -> Job:
-        identity = {**identify(parts), "split": name, "stored_size": size}
-        # Squares that need no enlarging are packed as they always were, so what was trained on them keeps its name.
-        if not (source.kind == "shapes" or (source.kind == "stl10" and size <= STL10_SIDE)):
-            identity["proportions"] = "kept"
-        cost = _cost(images, 3 * size**2, settings.threads)
-        return Job("pack_images", f"{source.name}-{name}", identity, needs, {"index": index}, options, cost)
-
-    train = pack("train", train_parts, source.pretraining_images)
-    val = pack("val", val_parts, source.val_images) if source.labelled else None
+    identity = {**splits["train"][0], "stored_size": size}
+    # Squares that need no enlarging are packed as they always were, so what was trained on them keeps its name.
+    if not (source.kind == "shapes" or (source.kind == "stl10" and size <= STL10_SIDE)):
+        identity["proportions"] = "kept"
+    cost = _cost(source.pretraining_images, 3 * size**2, settings.threads)
+    train = Job("pack_images", f"{source.name}-train", identity, needs, {"index": index}, options, cost)
     masks = Job(
         "pack_masks",
         f"{source.name}-masks",
@@ -245,7 +252,7 @@ def plan_data(source: Source, settings: Settings, with_masks: bool, least_images
         options,
         _cost(source.pretraining_images, size**2, settings.threads),
     )
-    return DataJobs(index, train, val, masks if with_masks else None)
+    return DataJobs(index, train, masks if with_masks else None, splits)
 
 
 def _plan_origin(source: Source, settings: Settings) -> dict[str, Job]:
@@ -270,14 +277,12 @@ def _cost(images: int, bytes_an_image: int, threads: int) -> Cost:
     )
 
 
-def plan_held_out_masks(source: Source, data: DataJobs) -> Job:
+def plan_held_out_masks(source: Source, index: Job, val: Job) -> Job:
     """A user's masks of the held-out images. They are checked only here, as most studies do without them."""
-    assert data.val
-    side = "masks" if data.index.settings["hold_out"] else "val_masks"
+    side = "masks" if index.settings["hold_out"] else "val_masks"
     settings = {side: source.fingerprints.get(side), **source.mask_reading(side)}
-    needs = {"val": data.val, **data.index.needs}
-    cost = replace(data.val.cost, disk_mb=data.val.cost.disk_mb / 3)
-    return Job("pack_masks", f"{data.val.label}-masks", settings, needs, {"index": data.index}, data.val.options, cost)
+    needs, cost = {"val": val, **index.needs}, replace(val.cost, disk_mb=val.cost.disk_mb / 3)
+    return Job("pack_masks", f"{val.label}-masks", settings, needs, {"index": index}, index.options, cost)
 
 
 def plan_silhouette_pack(pack: Job, split: str, index: Job, shards: Sequence[Job], identity: Mapping[str, Any]) -> Job:

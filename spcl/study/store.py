@@ -29,7 +29,10 @@ BACKBONE = "backbone.safetensors"
 CLASSIFIER = "classifier.safetensors"
 STATE = "state.safetensors"
 LABEL = ".label"  # in a partial folder
-PACK_STAGES = ("pack_images", "pack_masks", "pack_ood", "stylise_images", "make_counterfactuals", "make_cues")
+PACK_STAGES = (
+    *("pack_images", "pack_views", "pack_masks", "pack_ood"),
+    *("stylise_images", "make_counterfactuals", "make_cues"),
+)
 REDO = "Restore that from a backup, or delete the entry's folder and run again, to redo that job alone."
 Record = dict[str, Any]
 

@@ -11,11 +11,11 @@ from spcl.study.cues import CUES
 from spcl.study.downloads import plan_download
 from spcl.study.jobs import Cost, Job
 from spcl.study.methods import phases_of
-from spcl.study.paintings import STYLE_ROLE, Painting
+from spcl.study.paintings import ADAIN_SIDE, STYLE_ROLE, Painting
 from spcl.study.settings import Settings
 from spcl.study.sources import DataJobs, Source, plan_data, plan_held_out_masks, plan_silhouette_pack
 
-VIEW_KEYS = ("image_size", "centre_crop")
+VIEW_KEYS = ("image_size", "centre_crop", "interpolation", "crop_mode")
 AUGMENTATION_KEYS = (
     *("image_size", "crop_scale", "jitter", "hue_jitter"),
     *("jitter_probability", "grey_probability", "blur_probability"),
@@ -24,6 +24,7 @@ SAMPLE_KEYS = ("smoothgrad_count", "smoothgrad_images")
 
 OOD_IMAGES = sum(each.images for each in benchmark.SETS.values())
 IMAGES_PER_SHARD = 2500
+IMAGES_TO_FIT_A_STYLE = 1000
 SILHOUETTE_OPERATIONS = {"tracer": 200, "dinov2": 15, "grabcut": 15}  # billions an image, or as slow as that
 
 
@@ -55,15 +56,15 @@ class Supplies:
     @cached_property
     def masks(self) -> Job:
         own = self._plan_data(with_masks=True).masks
-        return own or self._extract(self.data.train, "train", self.source.pretraining_images)
+        return own or self._extract(self.data.train, "train", self.source.pretraining_images, self.settings.stored_size)
 
     @cached_property
     def val_masks(self) -> Job:
         if self.source.has_masks:
-            return plan_held_out_masks(self.source, self.data)
-        return self._extract(self.val, "val", self.source.val_images)
+            return plan_held_out_masks(self.source, self.data.index, self.val)
+        return self._extract(self.val, "val", self.source.val_images, self._square["image_size"])
 
-    def _extract(self, pack: Job, split: str, images: int) -> Job:
+    def _extract(self, pack: Job, split: str, images: int, side: int) -> Job:
         settings, index = self.settings, self.data.index
         backend, count = settings.silhouettes, ceil(images / IMAGES_PER_SHARD)
         local = settings.tracer_weights if backend == "tracer" else None
@@ -74,11 +75,11 @@ class Supplies:
             Job(
                 "extract_silhouettes",
                 f"{pack.label}.{backend}.{shard + 1}of{count}",
-                {"backend": backend, "stored_size": settings.stored_size, "shard": shard, "shards": count},
+                {"backend": backend, "stored_size": side, "shard": shard, "shards": count},
                 needs={split: pack, **weights},
                 after={**index.inputs, "index": index},
                 options={**index.options, "device": on_device.device},
-                cost=costs.network_cost(on_device, operations, 3000, images / count * settings.stored_size**2 / 1e6),
+                cost=costs.network_cost(on_device, operations, 3000, images / count * side**2 / 1e6),
             )
             for shard in range(count)
         ]
@@ -104,31 +105,41 @@ class Supplies:
         images = len(CUES) * min(settings.cue_images, self.source.val_images)
         cost = replace(self.val.cost, disk_mb=images * 3 * settings.image_size**2 / 1e6)
         needs = {"val": self.val, "masks": self.val_masks}
-        return Job("make_cues", self.source.name, settings.pick(*VIEW_KEYS, "cue_images"), needs, cost=cost)
+        return Job("make_cues", self.source.name, settings.pick("image_size", "cue_images"), needs, cost=cost)
 
     @cached_property
     def ood(self) -> Job:
         return plan_ood(self.settings, self.folders)
 
+    @property
+    def _square(self) -> dict[str, Any]:
+        """The transform to an image's central square, with enough pixels for the usual crops."""
+        size = self.settings.image_size
+        side = size + min(ceil(size / 3), 32)
+        return {"image_size": side, "centre_crop": 1, "interpolation": "bicubic", "crop_mode": "center"}
+
     @cached_property
     def val(self) -> Job:
-        assert self.data.val, "only labelled data sets are evaluated"
-        return self.data.val
+        """What styles and cues are made from, so that all models of one size meet the same ones."""
+        assert self.source.labelled, "only labelled data sets are evaluated"
+        return self.data.views("val", self._square)
 
     @cached_property
     def styled(self) -> dict[str, Job]:
         """A styled copy of the held-out images for each painting, under the role `style:<name>`."""
         settings, needs, keys = self.settings, {"val": self.val}, ["style_transfer"]
+        side = self._square["image_size"]
         if settings.style_transfer == "adain":
             needs["weights"] = plan_download("adain", settings.adain_weights)
         else:
             keys += ["gram_features", "gram_steps"]
-            needs["train"] = self.data.train
+            needs["train"] = self.data.views("train", self._square, IMAGES_TO_FIT_A_STYLE)
             if settings.gram_features == "imagenet":
                 needs["weights"] = plan_download("resnet18")
-            keys += ["gram_crop"] if settings.gram_crop and settings.gram_crop < settings.stored_size else []
-        megapixels = settings.stored_size**2 / 1e6
-        operations = 1500 * megapixels * (self.source.val_images + 10 * settings.gram_steps)
+            keys += ["gram_crop"] if settings.gram_crop and settings.gram_crop < side else []
+        megapixels = side**2 / 1e6
+        painted_side = max(side, ADAIN_SIDE) if settings.style_transfer == "adain" else side
+        operations = 1.5e-3 * painted_side**2 * (self.source.val_images + 10 * settings.gram_steps)
         return {
             STYLE_ROLE + painting.name: Job(
                 "stylise_images",
@@ -150,8 +161,8 @@ class Supplies:
             case "counterfactual" | "background":
                 return self.counterfactuals(name)
             case "images":
-                needs = {"index": self.data.index, "train": self.data.train}
-                if self.data.val:
+                needs = {"index": self.data.index}
+                if self.source.labelled:
                     needs["val"] = self.val
                     settings |= self.settings.pick("smoothgrad_images")
             case "silhouettes" | "views":

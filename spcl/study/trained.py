@@ -6,12 +6,14 @@ from typing import Any
 
 from spcl.errors import UserError
 from spcl.study.cells import TRAINING, Cell, parse_cell
-from spcl.study.flattery import trained_on_our_composites
+from spcl.study.flattery import has_our_composites
 from spcl.study.folders import describe_missing
 from spcl.study.paths import STUDY_FILE
 from spcl.study.saved import load_study
+from spcl.study.settings import Settings
 from spcl.study.state import read_result
 from spcl.study.store import RECORD, read_record, replaced_name, require_weights
+from spcl.study.supplies import VIEW_KEYS
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,21 @@ class TrainedCell:
 
     @property
     def saw_composites(self) -> bool:
-        return any(map(trained_on_our_composites, filter(None, [self.result(TRAINING)])))
+        return has_our_composites(self.jobs(TRAINING))
+
+    @property
+    def view(self) -> dict[str, Any]:
+        """How it is shown images."""
+        return Settings.among(self.recipe).pick(*VIEW_KEYS, "stored_size")
+
+    def input(self, stage: str, name: str = TRAINING) -> Path | None:
+        """The store's folder of the first job of a stage behind one of its results."""
+        keys = [job["key"] for job in self.jobs(name) if job["stage"] == stage]
+        return self.entry(f"{stage}/{keys[0]}") if keys else None
+
+    def jobs(self, name: str) -> list[dict[str, Any]]:
+        """The records of all that one of its results was made from."""
+        return result["provenance"]["jobs"] if (result := self.result(name)) else []
 
     def result(self, name: str) -> dict[str, Any] | None:
         return read_result(self.folder / f"{name}.json")

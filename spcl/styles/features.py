@@ -1,5 +1,6 @@
 """The frozen first half of a ResNet-18, whose features give `gram` its loss."""
 
+import hashlib
 from pathlib import Path
 
 import torch
@@ -48,6 +49,11 @@ class Features(nn.Module):
         stem = self.bn1(self.conv1((images - mean) / std)).relu()
         first = self.layer1(self.maxpool(stem))
         return [stem, first, self.layer2(first)]
+
+
+def digest_of_stem(network: nn.Module) -> str:
+    """Of its first weights, by which a network is known under any name."""
+    return hashlib.sha256(next(network.parameters()).detach().cpu().numpy().tobytes()).hexdigest()[:20]
 
 
 def untrained_features() -> Features:

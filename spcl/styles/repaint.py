@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +22,7 @@ Paint = Callable[[Tensor], Tensor]
 
 
 def repaint_pack(pack: Pack, paint: Paint, out: Path, device: torch.device) -> None:
-    """Write to `out` a pack of the repainted central squares of `pack`'s images."""
+    """Write to `out` a pack of `pack`'s squares, repainted."""
     shards = {
         out / "shards" / f"{start}.npy": np.arange(start, min(start + SHARD_ROWS, len(pack)))
         for start in range(0, len(pack), SHARD_ROWS)
@@ -31,9 +30,7 @@ def repaint_pack(pack: Pack, paint: Paint, out: Path, device: torch.device) -> N
     for path in progress([path for path in shards if not path.exists()], "repainting shards"):
         with replacing(path) as scratch:
             np.save(scratch, repaint_rows(pack, shards[path], paint, device))
-    sides = pack.manifest.sizes.min(axis=1)
-    manifest = replace(pack.manifest, sizes=np.stack([sides, sides], axis=1))
-    write_pack(out, manifest, pack.pixels.shape[1:], (row for path in shards for row in read_shard(path)))
+    write_pack(out, pack.manifest, pack.pixels.shape[1:], (row for path in shards for row in read_shard(path)))
     shutil.rmtree(out / "shards")
 
 

@@ -5,13 +5,12 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from spcl.augment.crops import central_views
 from spcl.data.packed import Pack
 
 
 def central_squares(pack: Pack, rows: np.ndarray, device: torch.device) -> Tensor:
-    """The largest central square of each original, in its true proportions, at the pack's size."""
-    return central_views(pack, rows, pack.pixels.shape[-1], 1.0, device) / 255
+    """From a pack that holds them."""
+    return torch.from_numpy(pack.pixels[rows]).to(device) / 255
 
 
 def square_painting(painting: np.ndarray, side: int) -> Image.Image:

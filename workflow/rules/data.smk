@@ -21,7 +21,7 @@ rule download:
 
 
 # Generate images; check them all and settle the split; decode them once into arrays.
-for stage in ("generate_shapes", "index_images", "pack_images", "pack_ood"):
+for stage in ("generate_shapes", "index_images", "pack_images", "pack_views", "pack_ood"):
 
     rule:
         name:

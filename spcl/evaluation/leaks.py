@@ -1,0 +1,61 @@
+"""Held-out images that a model or its classifier has met before, and the scores without them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from spcl.data.duplicates import find_copies
+from spcl.data.originals import THUMBNAILS, read_index
+from spcl.data.stimuli import is_imagenet_training_image
+from spcl.evaluation.predictions import Row
+from spcl.evaluation.scores import UNLEAKED, Scores
+from spcl.evaluation.shape_bias import CHANCE
+from spcl.models.history import History, read_history
+from spcl.study.jobs import Task
+
+
+@dataclass(frozen=True)
+class Leaks:
+    paths: set[str] = field(default_factory=set)
+    reasons: list[str] = field(default_factory=list)
+
+    def score(self, rows: Sequence[Row], measure: Callable[[Sequence[Row]], Scores]) -> Scores:
+        """Mark each row as `leaked` or not. If any has, the scores are flagged, and given without those too."""
+        for row in rows:
+            row["leaked"] = row["path"] in self.paths
+        scores, unleaked = measure(rows), [row for row in rows if not row["leaked"]]
+        if len(unleaked) < len(rows):
+            left, scored = (len({row["path"] for row in each}) for each in (unleaked, rows))
+            reason = f"{'; '.join(self.reasons)}; {left:,} of the {scored:,} scored images did not leak"
+            scores.flag(
+                reason, [name for name, value in scores.metrics.items() if value is not None and name != CHANCE]
+            )
+            without = measure(unleaked) if unleaked else Scores({})
+            without.metrics.pop(CHANCE, None)
+            scores.add(without, UNLEAKED)
+        return scores
+
+
+def find_leaks(task: Task) -> Leaks:
+    """For an evaluation's task, which has its data set's index among its inputs."""
+    found = {
+        why: paths for why, paths in _by_reason(task.inputs["index"], read_history(task.inputs["encoder"])) if paths
+    }
+    return Leaks(set().union(*found.values()), [why.format(f"{len(paths):,}") for why, paths in found.items()])
+
+
+def _by_reason(folder: Path, history: History) -> Iterator[tuple[str, set[str]]]:
+    index = read_index(folder)
+    paths = [record.path for record in index.splits["val"]]
+    yield "{} held-out images have a copy among the training images", set(index.copied)
+    if history.thumbnails is not None:
+        digests = [*history.checksums, *(record.checksum for record in index.splits["val"])]
+        thumbnails = np.concatenate([history.thumbnails, np.load(folder / THUMBNAILS)])
+        met = {paths[row] for row in find_copies(digests, thumbnails, len(history.checksums))}
+        yield "it was trained on {} of the held-out images, or on near copies", met - set(index.copied)
+    if history.saw_imagenet is not False:  # ImageNet's content is not at hand, but its names are its own
+        trained = "was trained" if history.saw_imagenet else "may have been trained"
+        named = {path for path in paths if is_imagenet_training_image(PurePosixPath(path).stem)}
+        yield f"it {trained} on ImageNet, and {{}} held-out images are ImageNet training images", named

@@ -1,0 +1,56 @@
+"""How a classifier answers cue conflicts, and whether that says more than guessing would."""
+
+from collections import Counter
+from collections.abc import Iterable
+from statistics import fmean
+
+from scipy.special import betaincinv
+
+from spcl.evaluation.scores import Scores
+
+Conflict = tuple[str, str, str]  # the answer, the shape's class and the texture's
+CHANCE = "conflict_chance"  # of either share
+CONFIDENCE = 0.95
+
+
+def shape_bias(trials: Iterable[Conflict]) -> float | None:
+    """Of the answers that match a conflict image's shape or its texture, the percentage that match its shape."""
+    matches = [answer == shape for answer, shape, texture in trials if shape != texture and answer in (shape, texture)]
+    return 100 * sum(matches) / len(matches) if matches else None
+
+
+def score_conflicts(trials: Iterable[Conflict], classes: int, advice: str = "") -> Scores:
+    """Images whose shape and texture agree are no conflict, and are dropped. `advice` ends a withheld bias's reason."""
+    conflicts = [trial for trial in trials if trial[1] != trial[2]]
+    if not conflicts:
+        return Scores({})
+    scores = Scores(
+        {
+            "conflict_by_shape": 100 * fmean(answer == shape for answer, shape, _ in conflicts),
+            "conflict_by_texture": 100 * fmean(answer == texture for answer, _, texture in conflicts),
+            CHANCE: 100 / classes,
+            "shape_bias": shape_bias(conflicts),
+        }
+    )
+    if reason := _why_guessing(conflicts, classes):
+        scores.metrics["shape_bias"] = None
+        scores.flag(reason + advice, ["shape_bias"])
+    return scores
+
+
+def _why_guessing(conflicts: list[Conflict], classes: int) -> str | None:
+    """A share that is only significant is not enough: with many images, one that is mostly guesses would pass."""
+    if classes == 2:
+        return "with two classes every answer follows the shape or the texture, even a guess"
+    count, answers = len(conflicts), Counter(answer for answer, _, _ in conflicts)
+    # Where classes differ in size, always naming the largest beats an even guess.
+    shuffled = fmean(answers[shape] + answers[texture] for _, shape, texture in conflicts) / count
+    chance = max(2 / classes, shuffled)
+    needed = min(2 * chance, chance + (1 - chance) / 4)
+    matches = sum(answer in (shape, texture) for answer, shape, texture in conflicts)
+    if matches and betaincinv(matches, count - matches + 1, 1 - CONFIDENCE) > needed:  # Clopper and Pearson's bound
+        return None
+    return (
+        f"{matches / count:.0%} of {count:,} answers follow the shape or the texture, which is not clearly above "
+        f"chance: guessing gives {chance:.0%}, and a bias needs safely over {needed:.0%}"
+    )
