@@ -13,6 +13,7 @@ import torch
 
 from spcl.bench.peers import TorchvisionMoco
 from spcl.data.packed import read_pack
+from spcl.data.transform import Transform
 from spcl.devices import claim_device
 from spcl.evaluation.linear import fit_logistic
 from spcl.evaluation.predictions import accuracy, predict
@@ -20,20 +21,22 @@ from spcl.evaluation.subject import Subject
 from spcl.files import read_json
 from spcl.report.estimates import estimate
 from spcl.study.memory import saved_plan
+from spcl.study.supplies import VIEW_KEYS
 
 if __name__ == "__main__":
     plan, epochs = saved_plan(sys.argv[1]), int(sys.argv[2])
     ((name, dataset),) = plan.datasets.items()
     settings, planner = dataset.recipe, plan.planner(name)
     device = claim_device(settings.device, settings.threads)
-    train, val = (read_pack(plan.store / job.stage / job.key) for job in (planner.data.train, planner.val))
+    views = (planner.data.views(split, settings.pick(*VIEW_KEYS)) for split in ("train", "val"))
+    train, val = (read_pack(plan.store / job.stage / job.key) for job in views)
     cells, theirs = sorted(cell for cell in plan.cells if cell[1:3] == ("moco", epochs)), []
     for cell in cells:
         torch.manual_seed(cell.seed)
         peer = TorchvisionMoco(settings, [Path(dataset.source.folder, path) for path in train.manifest.paths], device)
         for epoch in range(epochs):
             peer.train_epoch(epoch / epochs)
-        subject = Subject(peer.query.backbone, 0, settings.image_size, settings.centre_crop, device, {})
+        subject = Subject(peer.query.backbone, Transform.of(vars(settings)), device, {})
         probe = fit_logistic(subject.features(train), train.manifest.labels, len(train.manifest.classes))
         theirs.append(accuracy(predict(probe(subject.features(val)), val.manifest))["top1"])
         print(f"torchvision, seed {cell.seed}: {theirs[-1]:.2f}", flush=True)

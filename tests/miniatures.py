@@ -6,6 +6,7 @@ Each writer returns the folder to give to its setting: images=, imagenette=, stl
 import importlib
 import io
 import tarfile
+from dataclasses import asdict
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,6 +16,7 @@ from scipy.io import savemat
 from spcl.data.decode import resize
 from spcl.data.packed import read_pack
 from spcl.data.shapes import draw_shape
+from spcl.data.transform import Transform
 from spcl.files import read_json, write_json
 from spcl.study.jobs import Task
 from spcl.study.keys import to_settings
@@ -192,10 +194,15 @@ def plan(name=None, least_images=None, **keys):
     return plan_data(describe_source(name, settings, remember=False), settings, True, least_images or {})
 
 
+def held_out(jobs, side=16):
+    """The job that packs the held-out images, each whole."""
+    return jobs.views("val", asdict(Transform(side, 1, "bicubic", "squash"))) if jobs.splits["val"][1] else None
+
+
 def pack(store, name=None, least_images=None, **keys):
     """The packs `train`, `val` and `masks` of a data set, its index's `summary`, and the planner's `notes`."""
     jobs = plan(name, least_images, **keys)
-    packs = {role: getattr(jobs, role) for role in ("train", "val", "masks")}
+    packs = {"train": jobs.train, "val": held_out(jobs, keys.get("stored_size", 16)), "masks": jobs.masks}
     return SimpleNamespace(
         notes=" ".join(describe_source(name, to_settings(keys), remember=False).notes),
         summary=read_json(run_job(jobs.index, store) / "summary.json"),

@@ -20,7 +20,7 @@ def cutout(figure, ground, rows=slice(8, 40), columns=slice(4, 24)):
 
 def views_of(strengths, count, own=None):
     own, views, rng = own or cutout(RED, BLUE), Views(24, 0.2, strengths), np.random.default_rng(0)
-    parameters = views.add_background(views.draw(np.tile([60, 90], (count, 1)), rng), rng)
+    parameters = views.add_background(views.draw(*[np.tile([60, 90], (count, 1))] * 2, rng), rng)
     pixels = torch.from_numpy(own.image).permute(2, 0, 1).expand(count, -1, -1, -1)
     return views, pixels, torch.from_numpy(parameters), torch.from_numpy(own.mask).expand(count, 1, -1, -1)
 
@@ -39,7 +39,7 @@ def test_the_mask_stays_on_the_object_through_crop_and_flip():
 def test_object_and_background_get_independent_appearances():
     flat = cutout((180, 90, 40), (180, 90, 40))
     views, pixels, parameters, masks = views_of(Strengths(0.8, 0.2, 0.8, 0.2, 0.5), 3000, flat)
-    own, other = parameters[:, 4:].split(COLUMNS, dim=1)
+    own, other = parameters[:, 6:].split(COLUMNS, dim=1)
     varied = own.std(dim=0) > 0
     across = torch.corrcoef(torch.cat([own[:, varied], other[:, varied]], dim=1).T)[: varied.sum(), varied.sum() :]
     assert across.abs().max() < 0.08

@@ -10,6 +10,7 @@ from torchvision.transforms import functional as TF
 from spcl.augment.appearance import Strengths, blur, draw_appearance, recolour
 from spcl.augment.crops import centre_view, crop, draw_boxes
 from spcl.augment.views import MEAN, STD, Views
+from spcl.data.packed import as_row
 
 MOCO = Strengths(0.4, 0.1, 0.8, 0.2, 0.5)
 JITTERS = (TF.adjust_brightness, TF.adjust_contrast, TF.adjust_saturation, TF.adjust_hue)
@@ -56,6 +57,18 @@ def test_a_crop_of_the_stored_square_shows_that_region_of_the_original():
     assert (crop(stored, torch.from_numpy(boxes), 32) - expected).abs().mean() < 0.01
 
 
+@pytest.mark.parametrize("is_compiled", [False, True])  # a GPU takes the compiled step's way
+def test_crops_of_flattened_rows_are_torchvisions_of_the_originals(is_compiled):
+    sizes = np.array([[30, 90], [90, 30], [45, 60], [52, 51], [9, 7], [5, 400]] * 8)
+    originals = [(255 * noise(1, *size)[0]).byte() for size in sizes.tolist()]
+    rows = torch.from_numpy(np.stack([as_row(image.permute(1, 2, 0).numpy(), (3, 2700)) for image in originals]))
+    boxes = draw_boxes(sizes, 0.08, np.random.default_rng(0))
+    cut = torch.compile(crop, backend="eager", fullgraph=True) if is_compiled else crop
+    expected = [torchvisions_crop(image.float(), box, 24) for image, box in zip(originals, boxes, strict=True)]
+    found = cut(rows, torch.from_numpy(boxes), 24, torch.from_numpy(sizes))
+    torch.testing.assert_close(found, torch.stack(expected), atol=0.01, rtol=0)
+
+
 def test_the_central_view_is_square_in_the_original():
     images = noise(1, 64, 64)
     view = centre_view(images, torch.tensor([[100, 200]]), 24, 0.75)
@@ -79,7 +92,7 @@ def test_blur():
 
 def test_a_whole_view():
     pixels, sizes, views = (255 * noise(20, 48, 48)).byte(), np.tile([48, 48], (20, 1)), Views(32, 0.2, MOCO)
-    made = views.make(pixels, torch.from_numpy(views.draw(sizes, np.random.default_rng(0))))
+    made = views.make(pixels, torch.from_numpy(views.draw(sizes, sizes, np.random.default_rng(0))))
     rng = np.random.default_rng(0)
     boxes, appearance = draw_boxes(sizes, 0.2, rng), draw_appearance(20, MOCO, rng)
     for index, image in enumerate(pixels / 255):

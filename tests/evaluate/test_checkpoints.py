@@ -4,17 +4,22 @@ import argparse
 import copy
 from pathlib import Path
 
+import numpy as np
 import pytest
+import timm
 import torch
 import torchvision
 from omegaconf import OmegaConf
 from safetensors.torch import save_file
+from scipy.ndimage import gaussian_filter
 from torch import nn
 
 from spcl.augment.views import normalise
 from spcl.errors import UserError
+from spcl.evaluate.hints import read_hints
+from spcl.evaluate.models import Hints, read_model
 from spcl.models.foreign import read_weights
-from spcl.models.stored import Pretrained, build_frozen
+from spcl.models.stored import build_frozen
 
 pytestmark = pytest.mark.usefixtures("working_folder")
 
@@ -83,9 +88,12 @@ def as_safetensors(own, other, path):
 @pytest.mark.parametrize(
     ("save", "account"),
     [
-        (as_moco, "under module.encoder_q.*; left module.encoder_k.* (122), module.encoder_q.fc.* (2), module.queue"),
-        (as_lightly, "120 tensors of a resnet18, under backbone.*; left backbone_momentum.* (120), head.* (4)"),
-        (as_solo_learn, "under backbone.*; left classifier.* (2), momentum_backbone.* (120)"),
+        (
+            as_moco,
+            "under state_dict.module.encoder_q.*; left state_dict.module.encoder_k.* (122), state_dict.module.enc",
+        ),
+        (as_lightly, "120 tensors of a resnet18, under state_dict.backbone.*; left state_dict.backbone_momentum.*"),
+        (as_solo_learn, "left state_dict.classifier.* (2), state_dict.momentum_backbone.* (120)"),
         (as_compiled, "under *; left fc.* (2)"),
         (as_safetensors, "100 tensors of a resnet18"),
     ],
@@ -134,7 +142,7 @@ def test_a_broken_network_never_gives_way_to_its_momentum_copy(networks):
 
 def test_two_equal_candidates_need_a_choice(networks):
     torch.save(saved(left=networks[0], right=networks[1]), "a.pt")
-    with pytest.raises(UserError, match=r"'left\.' and 'right\.'\. Choose one with --prefix"):
+    with pytest.raises(UserError, match=r"'left' and 'right'\. Choose one with --prefix"):
         read_weights(Path("a.pt"))
     assert torch.equal(read_weights(Path("a.pt"), prefix="right").weights["conv1.weight"], networks[1].conv1.weight)
 
@@ -147,10 +155,90 @@ def test_a_file_that_is_no_checkpoint_is_refused(name, content):
         read_weights(Path(name))
 
 
-def test_a_timm_model_gets_its_own_normalisation():
-    import timm
+def frozen(typed, with_own_head=False, **hints):
+    model = read_model(typed, Hints(**hints))
+    return model, build_frozen(model.weights, model.facts, with_own_head)
 
+
+def test_an_averaged_copy_is_named_and_can_be_chosen(networks):
+    torch.save({"state_dict": networks[0].state_dict(), "state_dict_ema": networks[1].state_dict()}, "a.pt")
+    assert "also holds a whole network under 'state_dict_ema'" in read_weights(Path("a.pt")).account
+    for prefix, network in ((None, networks[0]), ("state_dict", networks[0]), ("state_dict_ema", networks[1])):
+        assert torch.equal(read_weights(Path("a.pt"), prefix=prefix).weights["conv1.weight"], network.conv1.weight)
+    with pytest.raises(UserError, match=r"no network under --prefix ema\. It has one under 'state_dict' and"):
+        read_weights(Path("a.pt"), prefix="ema")
+
+
+def test_dino_is_scored_by_its_teacher(networks):
+    student = saved(module=nn.ModuleDict({"backbone": headless(networks[0])}))
+    torch.save({"student": student, "teacher": saved(backbone=headless(networks[1]))}, "a.pt")
+    for prefix, network in ((None, networks[1]), ("teacher", networks[1]), ("student", networks[0])):
+        assert torch.equal(read_weights(Path("a.pt"), prefix=prefix).weights["conv1.weight"], network.conv1.weight)
+
+
+def test_a_head_of_imagenets_size_is_taken_and_no_other(networks):
+    head = {"fc.weight": torch.randn(1000, 512), "fc.bias": torch.randn(1000)}
+    torch.save({f"module.{key}": each for key, each in (networks[0].state_dict() | head).items()}, "a.pt")
+    torch.save(networks[0].state_dict(), "b.pt")
+    classifier, other = (read_model(name, Hints()) for name in ("a.pt", "b.pt"))
+    assert torch.equal(classifier.classifier["weight"], head["fc.weight"]) and len(classifier.history.classes) == 1000
+    assert not other.classifier and not other.history.classes
+
+
+@pytest.mark.parametrize(("mean", "std"), [(0, 1), (0.5, 0.5), (0, 1 / 255), (0.45, 0.226)])
+def test_a_network_made_for_other_inputs_is_refused_until_they_are_given(mean, std, networks):
+    network, images = headless(networks[0]), torch.rand(2, 3, 32, 32)
+    fields = gaussian_filter(np.random.default_rng(0).normal(size=(8, 4, 64, 64)), (0, 0, 4, 4), mode="wrap")
+    photographs = torch.from_numpy(3 * fields[:, :1] + fields[:, 1:]).float()
+    photographs = 0.45 + 0.226 * photographs / photographs.std()
+    network.bn1.running_var = network.conv1((photographs - mean) / std).var(dim=(0, 2, 3)).detach()
+    torch.save(network.state_dict(), "a.pt")
+    if std == 0.226:
+        assert "mean" not in read_model("a.pt", Hints()).facts
+    else:
+        with pytest.raises(UserError, match=r"made for other inputs.* mean= and std="):
+            read_model("a.pt", Hints())
+    found = frozen("a.pt", mean=[mean] * 3, std=[std] * 3)[1](normalise(images.clone()))
+    torch.testing.assert_close(found, network((images - mean) / std), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("text", ["0.5", "0.5,0.5,0.5", "[0.5, 0.5, 0.5]", "(.5 .5 .5)"])
+def test_a_normalisation_as_people_type_it(text):
+    Path("a.pt").touch()
+    assert read_hints(["a.pt"], {"mean": text, "std": "1"}, None) == Hints(mean=[0.5] * 3, std=[1] * 3)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"mean": "0.5"}, "Give both"),
+        ({"mean": "0,5", "std": "0,5"}, "one number, or three"),
+        ({"mean": "123.7,116.3,103.5", "std": "58.4"}, "Divide those for 0 to 255"),
+        ({"mean": "0", "std": "0"}, "above 0"),
+        ({"mean": "nan", "std": "1"}, "one number, or three"),
+    ],
+)
+def test_a_mistyped_normalisation_is_refused(keys, message):
+    Path("a.pt").touch()
+    with pytest.raises(UserError, match=message):
+        read_hints(["a.pt"], keys, None)
+
+
+@pytest.mark.parametrize("backbone", ["timm:test_vit", "timm:test_vit.r160_in1k"])
+def test_a_timm_backbone_brings_its_preprocessing_and_its_head(backbone):
     model, images = timm.create_model("test_vit").eval(), torch.rand(2, 3, 160, 160)
+    torch.save(model.state_dict(), "a.pt")
     for with_head, expected in ((True, model(2 * images - 1)), (False, model.forward_features(2 * images - 1)[:, 0])):
-        found = Pretrained(model, (0.5,) * 3, (0.5,) * 3, with_head)(normalise(images.clone()))
-        torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+        read, network = frozen("a.pt", with_head, backbone=backbone)
+        torch.testing.assert_close(network(normalise(images.clone())), expected, atol=1e-4, rtol=1e-4)
+    assert read.view == {"image_size": 160, "centre_crop": 0.95, "interpolation": "bicubic", "crop_mode": "center"}
+    with pytest.raises(UserError, match="timm has no model"):
+        frozen("a.pt", backbone="timm:test_vit.r160_in2k")
+
+
+def test_a_transformer_of_a_fixed_size_runs_at_another():
+    model, images = timm.create_model("test_vit").eval(), torch.rand(2, 3, 64, 64)
+    torch.save(model.state_dict(), "a.pt")
+    model.set_input_size(img_size=(64, 64))
+    network = frozen("a.pt", True, backbone="timm:test_vit", image_size=64)[1]
+    torch.testing.assert_close(network(normalise(images.clone())), model(2 * images - 1), atol=1e-4, rtol=1e-4)

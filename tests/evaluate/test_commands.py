@@ -42,7 +42,7 @@ def within_the_study(study, monkeypatch):
 
 def metrics_in(folder, method):
     rows = [row for row in read_rows(folder / "metrics.csv") if row["method"] == method]
-    return {(row["evaluation"], row["metric"]): float(row["value"]) for row in rows}
+    return {(row["evaluation"], row["metric"]): float(row["value"]) if row["value"] else None for row in rows}
 
 
 def test_several_models_give_one_report_with_the_studys_own_numbers(tmp_path):
@@ -57,7 +57,13 @@ def test_several_models_give_one_report_with_the_studys_own_numbers(tmp_path):
     for name in ("linear", "knn", "cues", "ood"):
         own = read_json(Path(CELL, f"{name}.json"))["metrics"]
         assert {metric: cell[name, metric] for metric in own} == pytest.approx(own)
-    assert ["shape bias" in row.get("Flattered", "").lower() for row in read_rows(out / "tables/cues.csv")] == [0, 1, 0]
+    table = read_rows(out / "tables/cues.csv")
+    assert {row["Model"]: row["Flattered"] for row in table if row["Flattered"]} == {
+        "quick/photos/simclr-background/e2/seed0": "Background swapped"
+    }
+    assert [row["By shape"] for row in table] == sorted((row["By shape"] for row in table), key=float, reverse=True)
+    withheld = [row for row in read_rows(out / "metrics.csv") if row["metric"] == "shape_bias"]
+    assert len(withheld) == 6 and all(not row["value"] and row["flag"] for row in withheld)
     page = (out / "report.html").read_text()
     assert "trained on composites" in page and "lacks 15 of the 17 sets" in page and "<b>&" not in page
     assert check_in_a_browser(out / "report.html") == 5
@@ -96,9 +102,30 @@ def test_held_out_images_that_a_model_has_met_are_marked(tmp_path):
     printed = spcl(
         "evaluate", tmp_path / "a.safetensors", f"images={tmp_path}/own", "evaluations=knn", "--out", tmp_path / "a"
     )
-    assert "may have been trained on ImageNet, and 2 of the 2 held-out images" in printed
-    printed = spcl("evaluate", CELL, "images=photos", "tuning=true", "evaluations=knn", "--out", tmp_path / "b")
-    assert "6 of the held-out images have the names of images that it was trained on" in printed
+    assert "may have been trained on ImageNet, and 2 held-out images" in printed
+
+
+def test_a_cells_training_images_are_known_under_any_name_and_its_names_on_others_are_not(tmp_path):
+    for label, name in enumerate(("cat", "dog")):
+        save(picture(label, (4, 0))[0], tmp_path / f"other/train/{name}/9.png")
+        save(picture(label, (4, 1))[0], tmp_path / f"other/val/{name}/0.png")
+    shutil.copy("photos/train/cat/0.png", tmp_path / "other/val/cat/renamed.png")
+    save(Image.open("photos/train/dog/1.png").resize((96, 72)), tmp_path / "other/val/dog/larger.jpg", quality=85)
+    for _ in ("fresh", "cached"):
+        printed = spcl("evaluate", CELL, f"images={tmp_path}/other", "evaluations=knn", "--out", tmp_path / "out")
+        assert "it was trained on 2 of the held-out images" in printed
+    rows = read_rows(next(tmp_path.glob("out/models/*/knn.csv")))
+    assert {row["path"] for row in rows if row["leaked"] == "True"} == {"val/cat/renamed.png", "val/dog/larger.jpg"}
+    top1, unleaked = read_rows(tmp_path / "out/metrics.csv")
+    assert "2 of the 4 scored images did not leak" in top1["flag"] and not unleaked["flag"]
+    right = [row["label"] == row["prediction"] for row in rows if row["leaked"] == "False"]
+    assert (unleaked["metric"], float(unleaked["value"])) == ("unleaked_top1", 50 * sum(right))
+
+
+def test_scoring_never_uses_tf32(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    spcl("evaluate", CELL, "--ood", "ood", f"store={tmp_path}/store", "--out", tmp_path / "out")
+    assert not torch.backends.cudnn.allow_tf32
 
 
 @pytest.mark.parametrize(

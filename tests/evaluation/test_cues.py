@@ -1,3 +1,4 @@
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,9 @@ from torch.nn import functional as F
 
 from spcl.augment.views import MEAN, STD
 from spcl.data.packed import read_pack
+from spcl.data.transform import Transform
 from spcl.errors import UserError
-from spcl.evaluation.cues import score_cues, shape_bias
+from spcl.evaluation.cues import predict_cues, score_cues
 from spcl.evaluation.linear import fit_logistic
 from spcl.evaluation.prototypes import best_overlap, purity, stabilities
 from spcl.evaluation.subject import Subject
@@ -49,22 +51,19 @@ def planner(**keys):
 
 def test_on_shapes_an_outline_model_and_a_texture_model_land_at_opposite_ends():
     shapes = planner(shapes_coloured="true", shapes_per_class="45")
-    train, cues = (run_job(job, Path("store")) for job in (shapes.data.train, shapes.cues))
+    transform = Transform(32)
+    train, cues = (run_job(job, Path("store")) for job in (shapes.data.views("train", asdict(transform)), shapes.cues))
     found = []
     for network in (SeesOutlines(), SeesTexture()):
-        subject = Subject(network, 32, 0.875, torch.device("cpu"), {})
+        subject = Subject(network, transform, torch.device("cpu"), {})
         classifier = fit_logistic(subject.features(read_pack(train)), read_pack(train).manifest.labels, 8)
-        found.append(score_cues(subject, classifier, read_pack(cues), np.load(cues / "textures.npy"))[1])
+        rows = predict_cues(subject, classifier, read_pack(cues), np.load(cues / "textures.npy"))
+        found.append(score_cues(rows, 8).metrics)
     outline, texture = found
     assert outline["top1_original"] > 85 and texture["top1_original"] > 70
     assert outline["shape_bias"] > 95 and texture["shape_bias"] < 5
     assert outline["top1_silhouette"] > 85 and texture["top1_silhouette"] < 20
     assert outline["top1_shuffled"] < 30 and outline["top1_removed"] < 20
-
-
-def test_shape_bias_counts_only_answers_that_follow_one_cue_of_two():
-    trials = [("a", "a", "b")] * 3 + [("b", "a", "b"), ("c", "a", "b"), ("a", "a", "a")]
-    assert shape_bias(trials) == 75 and shape_bias(trials[4:]) is None
 
 
 @pytest.mark.parametrize("val", [0, 3])

@@ -14,13 +14,14 @@ from torch import nn
 from spcl.data.batches import Batches
 from spcl.data.packed import UNLABELLED, Manifest, Pack
 from spcl.data.thumbnails import pick_rows
+from spcl.data.transform import Transform
 from spcl.errors import UserError
 from spcl.evaluation.ami import ami_by_epoch
 from spcl.evaluation.knn import vote
 from spcl.evaluation.linear import fit_logistic, fit_sgd, learning_rate
 from spcl.evaluation.predictions import accuracy, predict
 from spcl.evaluation.smoothgrad import smoothgrad
-from spcl.evaluation.style import score_styles
+from spcl.evaluation.style import predict_styles, score_styles
 from spcl.evaluation.subject import Subject
 from spcl.models.backbones import build_backbone
 
@@ -37,7 +38,7 @@ def coloured(labels, channels=None):
 
 
 def mean_colour():
-    return Subject(nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten()), 16, 1.0, CPU, {})
+    return Subject(nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten()), Transform(16), CPU, {})
 
 
 def test_rows_give_each_images_rank_and_accuracy_follows_from_them():
@@ -88,7 +89,8 @@ def test_near_neighbours_outvote_more_numerous_far_ones():
 
 def test_style_accuracy_is_each_styles_and_their_mean():
     styled = {"kind": coloured([0, 1, 2, 0]), "cruel": coloured([0, 1, 2, 0], channels=[0, 0, 0, 1])}
-    rows, metrics = score_styles(mean_colour(), nn.Identity(), styled)
+    rows = predict_styles(mean_colour(), nn.Identity(), styled)
+    metrics = score_styles(rows).metrics
     assert (metrics["top1_kind"], metrics["top1_cruel"], metrics["top1"], len(rows)) == (100, 25, 62.5, 8)
 
 

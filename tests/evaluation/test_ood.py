@@ -29,10 +29,9 @@ def conflicts(answers):
 def test_the_recorded_answers_give_the_published_shape_biases(shared):
     folder = shared / "data/ood/answers"
     resnet = read_trials("cue-conflict", folder / "cue-conflict/cue-conflict_resnet50_session-1.csv")
-    assert shape_biases(conflicts(resnet))["shape_bias"] == pytest.approx(21.42, abs=0.005)
-    people = shape_biases(
-        each for person in read_answers(folder)["cue-conflict"].values() for each in conflicts(person)
-    )
+    assert shape_biases(conflicts(resnet), 16).metrics["shape_bias"] == pytest.approx(21.42, abs=0.005)
+    said = (each for person in read_answers(folder)["cue-conflict"].values() for each in conflicts(person))
+    people = {name: value for name, value in shape_biases(said, 16).metrics.items() if name.startswith("shape_bias")}
     assert people["shape_bias"] == pytest.approx(95.87, abs=0.005)
     shipped = {row["metric"]: float(row["value"]) for row in read_csv(RESOURCES / "people_shape_bias.csv")}
     assert shipped == pytest.approx(people, abs=0.005)
@@ -83,7 +82,7 @@ def test_consistency_is_a_mean_over_the_conditions_that_count_and_then_over_peop
     ours = [trial(each, answer) for each, answer in zip(stimuli, ["dog", "cat"] * 3, strict=True)]
     people = {"same": ["dog", "na"] * 3, "half": ["dog", "cat", "cat", "dog", "cat", "dog"]}
     answers = {name: {s.trial: a for s, a in zip(stimuli, said, strict=True)} for name, said in people.items()}
-    metrics, _ = score_ood(ours, categories(), {"rotation": answers})
+    metrics = score_ood(ours, categories(), {"rotation": answers})[0].metrics
     assert metrics["error_consistency_rotation"] == metrics["error_consistency_partial"] == 0.5
 
 
@@ -101,11 +100,11 @@ def whole_benchmark():
 
 def test_sets_weigh_the_same_and_a_mean_over_less_never_has_the_full_name():
     trials = list(whole_benchmark())
-    metrics, _ = score_ood(trials, categories(), {})
+    metrics = score_ood(trials, categories(), {})[0].metrics
     assert (metrics["top1_noise"], metrics["top1_style"], metrics["top1"]) == (50, 100, pytest.approx(1100 / 17))
     assert (metrics["top1_colour_bw"], metrics["top1_colour_other"]) == (50, 0)
     for fewer in (trials[:-1], [each for each in trials if each.stimulus.set != "edge"]):
-        metrics, _ = score_ood(fewer, categories(), {})
+        metrics = score_ood(fewer, categories(), {})[0].metrics
         assert {"top1_noise", "top1_style_partial", "top1_partial"} <= set(metrics)
         assert not {"top1_style", "top1"} & set(metrics)
 
@@ -120,8 +119,13 @@ def test_unknown_categories_and_training_images_are_left_out_and_counted():
     dog, truck, fish = [9.0, 0, 0], [0, 9.0, 0], [1.0, 0, 9]
     logits = torch.tensor([dog, dog, fish, truck, dog, truck, dog])
     trials = make_trials(stimuli, logits, [SPRINGER, TRUCK, TENCH], {f"{SPRINGER}_0"})
-    metrics, counts = score_ood(trials, ["dog", "truck"], {})
+    scores, counts = score_ood(trials, ["dog", "truck"], {})
+    metrics = scores.metrics
     assert (counts["scored"], counts["seen"], counts["chance"]) == ({"colour": 3, "cue-conflict": 2}, 1, 50)
     assert metrics["top1_colour"] == pytest.approx(200 / 3)
-    assert (metrics["class_top1"], counts["class_images"], metrics["class_top1_seen"]) == (50, 2, 100)
-    assert (metrics["shape_bias"], counts["conflicts"]) == (0, 1)
+    assert (metrics["class_top1"], counts["class_images"]) == (pytest.approx(200 / 3), 3)  # as the paper reads it
+    assert (metrics["unleaked_class_top1"], metrics["class_top1_seen"]) == (50, 100)
+    assert "class_top1" in scores.flags["the sources of 1 of these 3 images were training images"]
+    assert (metrics["conflict_by_texture"], metrics["shape_bias"], counts["conflicts"]) == (100, None, 1)
+    assert "shape_bias_dog" not in metrics
+    assert "unleaked_class_top1" not in score_ood(trials, ["dog", "truck"], {}, saw_imagenet=True)[0].metrics

@@ -8,6 +8,7 @@ from sklearn.cluster import KMeans
 from torch.nn import functional as F
 
 from spcl.data.batches import Batches
+from spcl.data.transform import Transform
 from spcl.devices import choose_dtype
 from spcl.evaluation.knn import vote
 from spcl.evaluation.linear import fit_sgd
@@ -22,7 +23,8 @@ GPU = torch.device("cuda")
 def test_views_are_the_cpus(compiled):
     views, pack = tiny.trainer().learner.views, tiny.packs()["images"]
     inputs = [
-        torch.from_numpy(each) for each in (pack.pixels, views.draw(pack.manifest.sizes, np.random.default_rng(0)))
+        torch.from_numpy(each)
+        for each in (pack.pixels, views.draw(pack.manifest.sizes, pack.shapes, np.random.default_rng(0)))
     ]
     make = torch.compile(views.make, fullgraph=True) if compiled else views.make
     torch.testing.assert_close(make(*(each.to(GPU) for each in inputs)).cpu(), views.make(*inputs), atol=1e-3, rtol=0)
@@ -96,7 +98,7 @@ def test_kmeans_stays_on_the_device_and_is_as_good_as_scikit_learns():
 
 def test_probes_run_on_the_device():
     backbone, pack = tiny.trainer(device="cuda").learner.query_encoder.backbone.eval(), tiny.packs()["images"]
-    subject, labels = Subject(backbone, 128, 24, 1.0, GPU, {}), torch.from_numpy(pack.manifest.labels).to(GPU)
+    subject, labels = Subject(backbone, Transform(24), GPU, {}), torch.from_numpy(pack.manifest.labels).to(GPU)
     features = subject.features(pack)
     assert choose_dtype("auto", GPU) != torch.float32
     assert (vote(features, labels, features, 3, 1).argmax(1) == labels).float().mean() > 0.9

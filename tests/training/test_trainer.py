@@ -17,7 +17,7 @@ from spcl.models.backbones import ResidualBlock
 from spcl.models.encoder import GroupedBatchNorm
 from spcl.study.methods import MOCO, PHASES
 from spcl.training.health import has_collapsed, mean_cosine
-from spcl.training.prototype_sources import other_images, squares
+from spcl.training.prototype_sources import ellipses, other_images, squares
 
 
 def test_an_epoch_equals_moco_written_plainly():
@@ -176,6 +176,17 @@ def test_a_box_is_a_square_of_the_same_area_and_place_in_the_originals_geometry(
     expected[0, 0, 14:22, 8:16] = expected[1, 0, 8:24, 16:24] = 255
     torch.testing.assert_close(boxes[:2], expected, atol=0.01, rtol=0)
     assert boxes[2].sum().item() == pytest.approx(80 * 255, rel=1e-4)
+
+
+def test_an_ellipse_has_its_silhouettes_area_place_proportions_and_tilt():
+    down, across = torch.meshgrid(torch.arange(64.0) - 30, torch.arange(64.0) - 35, indexing="ij")
+    along, aside = 0.6 * down + 0.8 * across, 0.8 * down - 0.6 * across
+    bar = (along.abs() <= 20) & (aside.abs() <= 6)
+    masks = 255 * torch.stack([bar, bar & False, bar | True, down < -20])[:, None].float()
+    found = ellipses(masks)
+    expected = (along / 20) ** 2 + (aside / 6) ** 2 <= 4 / torch.pi  # of the bar's area
+    assert ((found[0, 0] > 127) != expected).sum() < 0.04 * expected.sum()
+    assert found.sum(dim=(1, 2, 3)).tolist() == pytest.approx(masks.sum(dim=(1, 2, 3)).tolist(), rel=0.02)
 
 
 def test_mean_cosine_is_over_distinct_pairs():
