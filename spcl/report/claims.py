@@ -1,16 +1,24 @@
 """The paper's claims as contrasts that are fixed here, before any data, and the verdicts that data give them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
+
+import numpy as np
+from scipy.special import stdtrit
 
 from spcl.report.estimates import Estimate, estimate
-from spcl.report.results import STYLE_SHARE, Results, method_name
+from spcl.report.results import Results, method_name
+from spcl.study.exhibits import Row
 
 SUPPORTED, CONTRADICTED, UNDECIDED, UNTESTED = "supported", "contradicted", "undecided", "not tested"
+MISSING = "missing"  # of a contrast whose cells the study does not plan
 MATCH_MARGIN = 1.0  # points of accuracy by which "matches" may fall short
 BASELINES = ("moco", "pcl")
+CONTROLS = ("spcl-shuffled", "spcl-box", "spcl-ellipse")
 
-Term = tuple[int, str, int | None]  # sign, method, epochs
+Term = tuple[int, str, int]  # sign, method, epochs
+Curve = list[tuple[float, float]]  # one seed's linear and style top-1 at each budget
 
 
 @dataclass(frozen=True)
@@ -20,7 +28,16 @@ class Contrast:
     terms: tuple[Term, ...]
     evaluation: str = "linear"
     threshold: float = 0
-    required: bool = False  # a claim that has others is undecided without this one
+
+
+@dataclass(frozen=True)
+class AtEqualAccuracy:
+    """S-PCL's style top-1 minus a baseline's, seed by seed, at the highest linear top-1 that both reach."""
+
+    baseline: str
+
+
+Case = Sequence[Contrast | AtEqualAccuracy]  # one way for a claim to be true, which needs all of these
 
 
 @dataclass(frozen=True)
@@ -35,38 +52,38 @@ class Finding:
 class Claim:
     dataset: str
     statement: str
-    findings: list[Finding]
+    findings: list[Finding]  # none if it is not tested
     verdict: str
 
 
-def contrasts(budgets: Sequence[int], switch_epoch: int) -> dict[str, list[Contrast]]:
-    first, last = min(budgets), max(budgets)
-    has_early_budget = first < last or first <= switch_epoch
-    half = last // 2 if last % 2 == 0 else None
+def cases(budgets: Sequence[int], switch_epoch: int) -> dict[str, list[Case]]:
+    """For each claim, the ways in which it can be true."""
+    last = max(budgets)
+    # The paper's lead is "within the first 100 epochs", its switch epoch. By 200 its own MoCo is ahead.
+    early = max((each for each in budgets if each <= switch_epoch and each < last), default=min(budgets))
+    half, has_half = last // 2, last % 2 == 0
 
     def gain(method: str, other: str, epochs: int, evaluation: str = "linear") -> Contrast:
         return Contrast(((1, method, epochs), (-1, other, epochs)), evaluation)
 
+    def smaller_late_gain(other: str) -> Contrast:
+        return Contrast(((1, other, last), (-1, other, half), (-1, "spcl", last), (1, "spcl", half)))
+
+    def match(other: str) -> Contrast:
+        return Contrast(((1, f"spcl+{other}", half), (-1, other, last)), threshold=-MATCH_MARGIN)
+
     return {
-        "S-PCL learns faster early on": [gain("spcl", other, first) for other in BASELINES if has_early_budget],
+        "S-PCL learns faster early on": [[gain("spcl", other, early) for other in BASELINES if early <= switch_epoch]],
         "S-PCL then plateaus, and gains less late in training": [
-            Contrast(((1, other, last), (-1, other, half), (-1, "spcl", last), (1, "spcl", half)))
-            for other in BASELINES
+            [smaller_late_gain(other) for other in BASELINES if has_half]
         ],
-        "A hybrid matches its baseline in half the epochs": [
-            Contrast(((1, f"spcl+{other}", half), (-1, other, last)), threshold=-MATCH_MARGIN) for other in BASELINES
+        "Each hybrid matches its baseline in half the epochs": [[match(other) for other in BASELINES if has_half]],
+        "The better hybrid is best at the end": [
+            [gain(f"spcl+{second}", other, last) for other in (*BASELINES, "spcl")] for second in BASELINES
         ],
-        **{
-            f"{method_name(hybrid)} is best at the end": [gain(hybrid, other, last) for other in (*BASELINES, "spcl")]
-            for hybrid in ("spcl+moco", "spcl+pcl")
-        },
-        "S-PCL is more robust to style": [gain("spcl", other, last, "style") for other in BASELINES],
-        "Our check: it keeps a larger share of its accuracy under style": [
-            gain("spcl", other, last, STYLE_SHARE) for other in BASELINES
-        ],
-        "Our check: its gain is due to the outline": [
-            replace(gain("spcl", other, last), required=True) for other in ("spcl-shuffled", "spcl-box")
-        ],
+        "S-PCL is more robust to style": [[gain("spcl", other, last, "style") for other in BASELINES]],
+        "Our check: it is more robust than a baseline of equal accuracy": [list(map(AtEqualAccuracy, BASELINES))],
+        "Our check: its gain is due to the outline": [[gain("spcl", other, last) for other in CONTROLS]],
     }
 
 
@@ -79,52 +96,111 @@ def judge(found: Estimate | None, threshold: float) -> str:
     return CONTRADICTED if found.mean + found.margin < threshold else UNDECIDED
 
 
-def combine(verdicts: Sequence[str]) -> str:
-    """A claim needs all of its contrasts, so one that fails contradicts it."""
-    if not verdicts:
+def combine(by_case: Sequence[Sequence[Finding]]) -> str:
+    """A case needs all of its contrasts. One that fails ends it, since no missing or collapsed run could undo that."""
+    verdicts = [{finding.verdict for finding in findings} for findings in by_case]
+    if all(each <= {MISSING} for each in verdicts):
         return UNTESTED
-    if CONTRADICTED in verdicts:
-        return CONTRADICTED
-    return SUPPORTED if set(verdicts) == {SUPPORTED} else UNDECIDED
+    if {SUPPORTED} in verdicts:
+        return SUPPORTED
+    return CONTRADICTED if all(CONTRADICTED in each for each in verdicts) else UNDECIDED
 
 
 def judge_claims(study: Results) -> Iterator[Claim]:
     for dataset in study.datasets:
-        budgets = [cell.epochs for cell, names in study.cells.items() if cell.dataset == dataset and "linear" in names]
-        switch_epoch = study.datasets[dataset]["recipe"]["switch_epoch"]
-        for statement, planned in contrasts(budgets, switch_epoch).items() if budgets else ():
-            measured = {contrast: _measure(study, dataset, contrast) for contrast in planned}
-            findings = list(filter(None, measured.values()))
-            verdicts = [finding.verdict for finding in findings]
-            if findings and any(contrast.required and not found for contrast, found in measured.items()):
-                verdicts.append(UNDECIDED)
-            yield Claim(dataset, statement, findings, combine(verdicts))
+        scored = [cell for cell, names in study.cells.items() if cell.dataset == dataset and "linear" in names]
+        # A longer run of a baseline, added to reach S-PCL's accuracy, must not move the end of training.
+        budgets = [cell.epochs for cell in scored if cell.method == "spcl"] or [cell.epochs for cell in scored]
+        for statement, ways in cases(budgets, _switch_epoch(study, dataset)).items() if budgets else ():
+            by_case = [[_find(study, dataset, contrast, len(ways)) for contrast in case] for case in ways]
+            verdict = combine(by_case)
+            findings = [finding for each in by_case for finding in each if verdict != UNTESTED]
+            yield Claim(dataset, statement, findings, verdict)
 
 
-def _measure(study: Results, dataset: str, contrast: Contrast) -> Finding | None:
-    """None if the study does not plan the contrast's cells. Until all its seeds are in, it is undecided."""
-    rows = [(dataset, method, epochs or 0) for _, method, epochs in contrast.terms]
-    evaluation = contrast.evaluation
-    if not all(study.planned(row, "linear" if evaluation == "linear" else "style") for row in rows):
-        return None
+def _find(study: Results, dataset: str, contrast: Contrast | AtEqualAccuracy, chances: int) -> Finding:
+    if isinstance(contrast, AtEqualAccuracy):
+        return _at_equal_accuracy(study, dataset, contrast.baseline)
+    rows: list[Row] = [(dataset, method, epochs) for _, method, epochs in contrast.terms]
+    description, evaluation = _describe(contrast), contrast.evaluation
+    if lacking := [f"{row[1]} at {row[2]} epochs" for row in rows if not study.planned(row, evaluation)]:
+        description += f" (add {evaluation} scores of {' and '.join(lacking)})"
+        return Finding(description, contrast.threshold, None, MISSING)
     scores = [study.scores(row, evaluation) for row in rows]
     seeds = sorted(set.intersection(*map(set, scores)))
     signs = [sign for sign, _, _ in contrast.terms]
     found = estimate(sum(sign * each[seed] for sign, each in zip(signs, scores, strict=True)) for seed in seeds)
-    complete = all(study.is_complete(row, evaluation) for row in rows)
-    description = _describe(contrast, study.datasets[dataset]["recipe"]["switch_epoch"])
-    description += "" if complete else " (unfinished)"
-    description += " (a run collapsed)" if any(study.collapsed(row, evaluation) for row in rows) else ""
-    return Finding(description, contrast.threshold, found, judge(found, contrast.threshold) if complete else UNDECIDED)
+    if chances > 1 and found and found.margin is not None:
+        # A claim with two cases has two chances of a lucky seed, so they share the 5% (Bonferroni).
+        widening = stdtrit(found.seeds - 1, 1 - 0.025 / chances) / stdtrit(found.seeds - 1, 0.975)
+        found = replace(found, margin=float(found.margin * widening))
+        description += f", {100 - 5 / chances:g}% interval"
+    doubts = _doubts(study, rows, [evaluation])
+    if any("+" in method and epochs <= _switch_epoch(study, dataset) for _, method, epochs in rows):
+        doubts.append("the hybrid has not switched yet")
+    return _finding(description, contrast.threshold, found, doubts)
 
 
-def _describe(contrast: Contrast, switch_epoch: int) -> str:
+def _at_equal_accuracy(study: Results, dataset: str, baseline: str) -> Finding:
+    description = f"Style top-1 at equal linear top-1: {method_name('spcl')} minus {method_name(baseline)}"
+    scored = {"linear", "style"}
+    planned = sorted({cell[:3] for cell, names in study.cells.items() if scored <= set(names)})
+    rows = {method: [row for row in planned if row[:2] == (dataset, method)] for method in ("spcl", baseline)}
+    if lacking := [method for method in rows if not rows[method]]:
+        return Finding(f"{description} (add linear and style scores of {' and '.join(lacking)})", 0, None, MISSING)
+    own, other = _curves(study, rows["spcl"]), _curves(study, rows[baseline])
+    doubts = _doubts(study, [*rows["spcl"], *rows[baseline]], sorted(scored))
+    levels = {seed: min(max(own[seed])[0], max(other[seed])[0]) for seed in sorted(own.keys() & other.keys())}
+    # Leaving out a seed whose ranges do not meet would choose seeds by their results.
+    if apart := [seed for seed, level in levels.items() if level < max(min(own[seed])[0], min(other[seed])[0])]:
+        behind, ahead = (baseline, "spcl") if max(other[apart[0]]) < max(own[apart[0]]) else ("spcl", baseline)
+        advice = (
+            f"their accuracies do not overlap in {len(apart)} of {len(levels)} seeds: "
+            f"add a longer budget of {behind} or a shorter one of {ahead}"
+        )
+        return _finding(description, 0, None, doubts or [advice])
+    found = estimate(_style_at(level, own[seed]) - _style_at(level, other[seed]) for seed, level in levels.items())
+    return _finding(description + (f" at {fmean(levels.values()):.1f}%" if levels else ""), 0, found, doubts)
+
+
+def _curves(study: Results, rows: Sequence[Row]) -> Mapping[int, Curve]:
+    """By seed."""
+    curves: dict[int, Curve] = {}
+    for row in rows:
+        linear, style = study.scores(row, "linear"), study.scores(row, "style")
+        for seed in linear.keys() & style.keys():
+            curves.setdefault(seed, []).append((linear[seed], style[seed]))
+    return curves
+
+
+def _style_at(level: float, curve: Curve) -> float:
+    """On the straight line between the nearest accuracies below and above. Budgets that tie count as their mean."""
+    accuracies = sorted({linear for linear, _ in curve})
+    styles = [fmean(style for linear, style in curve if linear == each) for each in accuracies]
+    return float(np.interp(level, accuracies, styles))
+
+
+def _doubts(study: Results, rows: Sequence[Row], evaluations: Sequence[str]) -> list[str]:
+    """Why these scores can decide nothing."""
+    scores = [(row, evaluation) for row in rows for evaluation in evaluations]
+    unfinished = not all(study.is_complete(*each) for each in scores)
+    return ["unfinished"] * unfinished + ["a run collapsed"] * any(study.collapsed(*each) for each in scores)
+
+
+def _finding(description: str, threshold: float, found: Estimate | None, doubts: Sequence[str]) -> Finding:
+    if doubts:
+        return Finding(f"{description} ({'; '.join(doubts)})", threshold, found, UNDECIDED)
+    return Finding(description, threshold, found, judge(found, threshold))
+
+
+def _switch_epoch(study: Results, dataset: str) -> int:
+    return study.datasets[dataset]["recipe"]["switch_epoch"]
+
+
+def _describe(contrast: Contrast) -> str:
     (_, method, epochs), (_, other, other_epochs), *rest = contrast.terms
     if rest:
         return f"Gain from {other_epochs} to {epochs} epochs: {method_name(method)} minus {method_name('spcl')}"
-    score = {"linear": "", "style": "Style top-1: ", STYLE_SHARE: "Style as a share of linear top-1: "}[
-        contrast.evaluation
-    ]
+    score = "Style top-1: " if contrast.evaluation == "style" else ""
     at = "" if epochs == other_epochs else f" at {epochs}"
-    unswitched = " (the hybrid has not switched yet)" if "+" in method and (epochs or 0) <= switch_epoch else ""
-    return f"{score}{method_name(method)}{at} minus {method_name(other)} at {other_epochs} epochs{unswitched}"
+    return f"{score}{method_name(method)}{at} minus {method_name(other)} at {other_epochs} epochs"

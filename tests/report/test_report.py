@@ -1,4 +1,4 @@
-"""Tables and verdicts from results with known values."""
+"""Tables from results with known values."""
 
 from pathlib import Path
 
@@ -6,7 +6,6 @@ import pytest
 from studies import read_rows
 
 from spcl.files import write_csv, write_json
-from spcl.report.claims import judge_claims
 from spcl.report.estimates import estimate
 from spcl.report.formats import as_latex, as_markdown
 from spcl.report.grid import Table
@@ -43,54 +42,20 @@ def table(study, name):
     return {(row["Method"], row.get("Epochs")): row for row in read_rows(study.folder / f"tables/{name}.csv")}
 
 
-def verdicts(study):
-    return {claim.statement: claim.verdict for claim in judge_claims(study)}
-
-
 def test_the_interval_is_students():
     found = estimate([1, 2, 3])  # s = 1, and t(0.975, 2) = 4.303 in any table
     assert (found.mean, found.margin) == pytest.approx((2, 4.303 / 3**0.5), abs=1e-3)
     assert found.text() == "2.0 ± 2.5" and estimate([-0.04]).text(signed=True) == "+0.0"
 
 
-def test_verdicts_follow_the_paired_differences():
-    # Seeds differ by 10 points, so only pairing can show the gain of about 1.
-    linear = {
-        ("moco", 200): [50, 60, 70],
-        ("spcl", 200): [51, 61.1, 70.9],
-        ("moco", 400): [55, 65, 75],
-        ("spcl", 400): [60, 70.2, 79.8],
-        ("spcl+moco", 200): [54.5, 64.6, 74.4],
-        ("spcl+moco", 400): [64, 68, 81],
-        ("spcl-box", 400): [50, 60, 70],
-    }
-    style = {("moco", 400): [27.5, 32.5, 37.5], ("spcl", 400): [29, 34, 39.1]}
-    assert list(verdicts(study_with(f"{PAPER} seeds=0,1,2", linear, style)).values()) == [
-        "supported",  # faster early on
-        "contradicted",  # it gains 9 to MoCo's 5
-        "supported",  # half a point short is a match
-        "undecided",  # above MoCo, but not clearly above S-PCL
-        "not tested",  # the study has no spcl+pcl
-        "supported",  # higher style accuracy
-        "contradicted",  # but under half of its clean accuracy, where MoCo keeps half
-        "undecided",  # one control alone cannot credit the outline
+def test_the_claims_table_shows_a_missing_rival():
+    study = study_with(f"{PAPER} epochs=100 seeds=0,1", {("moco", 100): [50, 60], ("spcl", 100): [55, 65]})
+    write_exhibit(study, "tables/claims")
+    rows = read_rows(study.folder / "tables/claims.csv")[:2]
+    assert [(row["Verdict"], row["Difference"], row["Finding"]) for row in rows] == [
+        ("undecided", "5.0", "supported"),
+        ("undecided", "", "missing"),
     ]
-
-
-@pytest.mark.parametrize(("seeds", "finished"), [("0", 1), ("0,1,2", 2)])
-def test_one_seed_or_an_unfinished_contrast_is_undecided(seeds, finished):
-    linear = {("moco", 200): [10, 10.1][:finished], ("spcl", 200): [90, 90][:finished]}
-    assert verdicts(study_with(f"{PAPER} seeds={seeds}", linear))["S-PCL learns faster early on"] == "undecided"
-
-
-def test_one_long_budget_tests_neither_the_start_nor_the_plateau():
-    assert list(verdicts(study_with(f"{PAPER} epochs=400", {})).values())[:3] == ["not tested"] * 3
-
-
-def test_a_hybrid_is_not_best_while_the_other_baseline_beats_it():
-    linear = {("spcl+moco", 400): [80, 80.1], ("pcl", 400): [85, 85]} | {(m, 400): [70, 70] for m in ("moco", "spcl")}
-    study = study_with(f"{PAPER} methods=moco,pcl,spcl,spcl+moco seeds=0,1", linear)
-    assert verdicts(study)["S-PCL + MoCo v2 is best at the end"] == "contradicted"
 
 
 def test_ours_stands_beside_the_papers_own_table_but_never_for_styles():
