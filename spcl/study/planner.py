@@ -13,7 +13,7 @@ from spcl.study.jobs import Job
 from spcl.study.methods import MOCO, SIMCLR, SUPCON, SUPERVISED, UNTRAINED, Phase
 from spcl.study.settings import KEYS
 from spcl.study.supplies import AUGMENTATION_KEYS, VIEW_KEYS, Supplies
-from spcl.study.tree import Stretch, path_to
+from spcl.study.tree import Stretch, path_to, plain_recipe
 
 TRAINING_KEYS = (
     *("backbone", "batch_size", "batch_norm_groups", "precision", "lr", "momentum", "weight_decay"),
@@ -68,6 +68,8 @@ class Planner(Supplies):
 
     def _pretrain(self, cell: Cell, stretch: Stretch, parent: Job | None) -> Job:
         settings, name, phases = self.recipes[cell.method], self.source.name, stretch.phases
+        plain = plain_recipe(settings)
+        settings = settings if stretch.phase == cell.method else plain
         schedule = {"seed": cell.seed, "budget": stretch.budget, "history": [list(run) for run in stretch.history]}
         if stretch.phase == UNTRAINED:
             return Job("pretrain", f"{name}.{UNTRAINED}.seed{cell.seed}", settings.pick("backbone") | schedule)
@@ -86,6 +88,8 @@ class Planner(Supplies):
             keys.append("shapeaug_views")
         if kind := phases[-1].counterfactuals:
             needs["counterfactuals"] = self.counterfactuals(kind)
+        if parent and (differing := [key for key in (*keys, *extras) if getattr(plain, key) != getattr(settings, key)]):
+            schedule["plain_values"] = plain.pick(*differing)  # a parent's key is no part of its child's
         names = [name for name, _ in stretch.history]
         method = "+".join(names[1:] if len(names) > 1 and stretch.history[0][1] == settings.warmup_epochs else names)
         images, epochs = self.source.pretraining_images, stretch.end - stretch.start

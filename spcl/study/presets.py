@@ -16,6 +16,7 @@ from spcl.study.methods import SUPERVISED, VARIANTS, family, phases_of
 from spcl.study.networks import TIMM, takes_size
 from spcl.study.paths import PRESETS
 from spcl.study.settings import Settings
+from spcl.study.tree import Continuation, continues_plain_run
 
 MOST_CELLS = 10_000
 OWN_IMAGES = "folder"  # the kind of data set that `images=` gives
@@ -66,9 +67,18 @@ class Request:
         return (own,) if own and "epochs" not in self.keys else grid.epochs
 
     def recipe(self, kind: str, method: str = "") -> Settings:
-        """For one kind of data set, and a method on it. Stored images keep their proportion to a changed image_size."""
+        """For one kind of data set, and a method on it."""
+        settings = self._own_recipe(kind, method)
+        if not continues_plain_run(method, settings):
+            return settings
+        plain, own = vars(self._own_recipe(kind, family(method))), vars(settings)
+        return Continuation(**own, plain_values=tuple(item for item in plain.items() if item not in own.items()))
+
+    def _own_recipe(self, kind: str, method: str) -> Settings:
+        """Stored images keep their proportion to a changed image_size."""
         recipe = dict(self._file.get("recipes", {}).get(kind, {}))
-        recipe |= self._file.get("method_recipes", {}).get(family(method), {})
+        for name in (family(method), method):
+            recipe |= self._file.get("method_recipes", {}).get(name, {})
         recipe |= VARIANTS[method].settings if method in VARIANTS else {}
         settings = self._over(recipe)
         if "stored_size" in self.keys:

@@ -7,6 +7,7 @@ from spcl.study.planner import CONTRASTIVE_KEYS, LEARNER_KEYS, PROTOTYPE_KEYS, S
 from spcl.study.presets import Request
 from spcl.study.settings import Settings
 from spcl.study.sources import Source
+from spcl.study.tree import plain_recipe
 
 PAPER_DATASETS = ("imagenette", "stl10", "imagenet100")
 COMMON_KEYS = {
@@ -30,7 +31,9 @@ def method_departures(dataset: Dataset, method: str) -> list[str]:
     source, recipe = dataset.source, dataset.recipe_for(method)
     if source.kind != "imagenet100" or not source.complete:
         return ["not the whole of ImageNet-100"]
-    changed = _changed(recipe, Request({"preset": "shape-augmentation"}).recipe(source.kind, method), SECOND_PAPER_KEYS)
+    paper = Request({"preset": "shape-augmentation"}).recipe(source.kind, method)
+    changed = _changed(recipe, paper, SECOND_PAPER_KEYS)
+    changed += [key for key in _changed(plain_recipe(recipe), plain_recipe(paper), set()) if key not in changed]
     composed = any(phase.counterfactuals for phase in phases_of(method)) and not recipe.counterfactuals
     return changed + ["counterfactuals not by CGN"] * composed
 

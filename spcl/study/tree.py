@@ -1,8 +1,9 @@
 """Training as a tree. Cells whose first epochs are the same share the stretches that hold them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import Any
 
 from spcl.study.methods import MOCO, PHASES, SUPERVISED, UNTRAINED, Phase, family, parts_of
 from spcl.study.settings import Settings
@@ -30,15 +31,31 @@ class Stretch:
         return [PHASES[name] for name, _ in self.history]
 
 
+@dataclass(frozen=True)
+class Continuation(Settings):
+    """The recipe of a variant's own epochs, where they follow a run of its plain method under another."""
+
+    plain_values: tuple[tuple[str, Any], ...] = ()  # the settings in which that run differs
+
+
+def plain_recipe(settings: Settings) -> Settings:
+    """That of the run that a variant continues."""
+    return replace(settings, **dict(settings.plain_values)) if isinstance(settings, Continuation) else settings
+
+
+def continues_plain_run(method: str, settings: Settings) -> bool:
+    is_supervised = method in PHASES and PHASES[method].learner == SUPERVISED
+    return is_supervised and method != family(method) and settings.finetune_epochs > 0
+
+
 def path_to(method: str, budget: int, settings: Settings) -> list[Stretch]:
     """The stretches from the root to a cell."""
     parts = parts_of(method)
     if not parts:
         return [Stretch(0, (), 0)]
-    learner = PHASES[parts[0]].learner
-    if learner == MOCO:
+    if PHASES[parts[0]].learner == MOCO:
         return _branching_path(parts, budget, settings)
-    if learner == SUPERVISED and method != family(method) and settings.finetune_epochs:
+    if continues_plain_run(method, settings):
         return _finetuning_path(method, budget, settings.finetune_epochs)
     return [Stretch(budget, ((method, budget),), 0)]
 

@@ -1,6 +1,7 @@
 """What is shared, and what each change makes anew."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from spcl.study.cells import Cell
 from spcl.study.keys import parse_pairs
 from spcl.study.overview import draw_tree, summarise
 from spcl.study.plan import upstream
+from spcl.study.published import method_departures
 from spcl.study.settings import KEYS, Settings
 from spcl.study.targets import choose_request, choose_work
 from spcl.study.tree import path_to
@@ -81,6 +83,37 @@ def test_the_shape_augmentation_preset_plans_the_papers_ten_rows():
     assert {
         recipe.lr for recipe in work("preset=shape-augmentation lr=2").plan.planner("imagenet100").recipes.values()
     } == {2}
+
+
+def stretches_of(pairs):
+    plan = work(f"preset=shape-augmentation {pairs}").plan
+    return {cell.method: plan.planner("imagenet100").training(cell) for cell in plan.cells}
+
+
+def colour_changes(job):
+    return tuple(job.settings[f"{name}_probability"] for name in ("jitter", "grey", "blur"))
+
+
+def test_supervised_rows_only_crop_and_flip_until_the_shape_focused_epochs():
+    jobs, none, coloured = stretches_of(""), (0, 0, 0), (0.8, 0.2, 0.5)
+    expected = {"supervised": [none], "supervised-shapeaug": [none, coloured]}
+    expected |= {f"supervised-{kind}": [none, none] for kind in ("counterfactual", "background")}
+    for method, path in jobs.items():
+        assert list(map(colour_changes, path)) == expected.get(method, [coloured])
+    alone = stretches_of("methods=supervised-shapeaug")["supervised-shapeaug"]
+    assert len({alone[0].key, *(jobs[method][0].key for method in expected)}) == 1
+    (afresh,) = stretches_of("methods=supervised-shapeaug finetune_epochs=0")["supervised-shapeaug"]
+    assert colour_changes(afresh) == coloured
+
+
+def test_a_change_to_the_plain_run_alone_renames_what_continues_it_and_departs_from_the_paper():
+    method = "supervised-shapeaug"
+    usual, changed = (stretches_of(f"methods={method} {pair}")[method] for pair in ("", "grey_probability=0.2"))
+    assert list(map(colour_changes, changed)) == [(0, 0.2, 0), colour_changes(usual[1])]
+    assert usual[0].key != changed[0].key and usual[1].key != changed[1].key
+    for pair, expected in (("", []), ("grey_probability=0.2", ["grey_probability"])):
+        dataset = work(f"preset=shape-augmentation methods={method} {pair}").plan.datasets["imagenet100"]
+        assert method_departures(replace(dataset, source=replace(dataset.source, complete=True)), method) == expected
 
 
 def test_work_keeps_its_name_from_one_release_to_the_next():

@@ -28,7 +28,7 @@ method_epochs:
   supervised-shapeaug: 245
 # With fewer pretraining images than this, the preset's clusters shrink in proportion.
 sized_for: 9469
-# A method's recipe is its variants' too.
+# A method's recipe is its variants' too. A variant's own values hold for its own epochs.
 method_recipes:
   supervised:
     optimiser: adam
@@ -36,6 +36,14 @@ method_recipes:
     batch_size: 256
     finetune_epochs: 45
     probe: head
+    # Crop and flip alone.
+    jitter_probability: 0
+    grey_probability: 0
+    blur_probability: 0
+  supervised-shapeaug:
+    jitter_probability: 0.8
+    grey_probability: 0.2
+    blur_probability: 0.5
   simclr: &contrastive
     optimiser: lars
     lr: 0.3
