@@ -1,6 +1,7 @@
 """Counterfactual images in the folders that CGN's generator writes (Sauer and Geiger 2021)."""
 
 from collections.abc import Sequence
+from math import ceil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from spcl.study.categories import wnid_of, wnids
 from spcl.study.outside import CGN_LABELS, cgn_runs
 
 COLUMNS = ("shape_cls", "texture_cls", "bg_cls")
+LEAST_SHARE = 0.5  # of the images that an epoch draws, and of the classes, that a usable set has
 KINDS = {
     "counterfactual": "whose texture and background both differ in class from their shape",
     "background": "whose background alone differs in class from their shape",
@@ -21,22 +23,53 @@ class Generated(NamedTuple):
     classes: tuple[int, ...]  # of shape, texture and background
 
 
-def list_cgn(folder: Path, kind: str, classes: Sequence[str]) -> tuple[list[Generated], int]:
+def drawn_per_epoch(training_images: int) -> int:
+    """Half of each batch is counterfactual."""
+    return training_images // 2
+
+
+def list_cgn(folder: Path, kind: str, classes: Sequence[str], training_images: int) -> tuple[list[Generated], int]:
     """The images of one kind, with labels as indices into `classes`, and how many others the folder has."""
     runs = [_read_run(run) for run in cgn_runs(folder)]
     # A run of random labels has a few images of the other kind by chance, and they make no training set.
     wanted = [image for run in runs if 2 * len(fitting := _of_kind(run, kind)) > len(run) for image in fitting]
-    if not wanted:
-        raise UserError(f"counterfactuals={folder} has no run of images {KINDS[kind]}, which -{kind} trains on.")
     ours = {wnids().index(wnid): label for label, name in enumerate(classes) if (wnid := wnid_of(name))}
-    known = [image for image in wanted if set(image.classes) <= ours.keys()]
-    if not known:
+    if len(ours) < 2:
         raise UserError(
-            f"No image in counterfactuals={folder} has all three of its ImageNet classes in this data set, whose class "
-            "folders must be named by WordNet id. Without counterfactuals=, spcl composes its own."
+            f"counterfactuals={folder} is labelled with ImageNet's classes, so this data set's class folders must be "
+            "named by WordNet id. Without counterfactuals=, spcl composes its own."
+        )
+    total, drawn = sum(map(len, runs)), drawn_per_epoch(training_images)
+    way_out = _how_to_generate(kind, sorted(ours), drawn)
+    if not wanted:
+        raise UserError(
+            f"counterfactuals={folder} has no run of images {KINDS[kind]}, which -{kind} trains on.\n{way_out}"
+        )
+    known = [image for image in wanted if set(image.classes) <= ours.keys()]
+    if not known or len(known) < LEAST_SHARE * drawn:
+        raise UserError(
+            f"Of the {total:,} images in counterfactuals={folder}, {len(known):,} suit -{kind} and have all three of "
+            f"their classes in this data set. An epoch draws {drawn:,}, and at least {ceil(LEAST_SHARE * drawn):,} "
+            f"must be distinct.\n{way_out}"
+        )
+    if (shapes := len({image.classes[0] for image in known})) < LEAST_SHARE * len(ours):
+        raise UserError(
+            f"The images for -{kind} in counterfactuals={folder} have the shapes of only {shapes} of this data set's "
+            f"{len(ours)} classes, and at least {ceil(LEAST_SHARE * len(ours))} are needed.\n{way_out}"
         )
     images = [Generated(image.file, tuple(ours[index] for index in image.classes)) for image in known]
-    return images, sum(map(len, runs)) - len(images)
+    return images, total - len(images)
+
+
+def _how_to_generate(kind: str, numbers: Sequence[int], images: int) -> str:
+    """The generator takes no list of classes to draw from, only one triple a run."""
+    triple, rule = ("S S B", "B differs") if kind == "background" else ("S T B", "T and B differ")
+    return (
+        "CGN's --mode random draws from all 1,000 classes. Instead, run imagenet/generate_data.py with "
+        f"--mode fixed_classes --classes {triple} and a new --run_name for each of many triples in which {rule} from "
+        f"S, until their --n_data add up to {images:,}. Give the folder that holds those runs. This data set's class "
+        f"numbers are {' '.join(map(str, numbers))}.\nWithout counterfactuals=, spcl composes its own."
+    )
 
 
 def _of_kind(images: Sequence[Generated], kind: str) -> list[Generated]:

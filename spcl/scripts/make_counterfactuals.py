@@ -1,5 +1,6 @@
 """Pack counterfactual images beside `labels.npy`: (N, 3), the classes of each one's shape, texture and background."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,18 +8,19 @@ from typing import Any
 import numpy as np
 
 from spcl.augment.composites import Cutout, from_other_classes
-from spcl.data.cgn import list_cgn
+from spcl.data.cgn import drawn_per_epoch, list_cgn
 from spcl.data.decode import read_image, resize
 from spcl.data.packed import Manifest, Pack, read_pack, write_pack
 from spcl.data.parallel import map_in_order
 from spcl.data.thumbnails import pick_rows, thumbnails
-from spcl.errors import UserError
+from spcl.errors import UserError, some
 from spcl.randomness import generator
 from spcl.study.jobs import Task
 from spcl.study.outside import fingerprint_cgn, require_unchanged
 
 SHOWN = 10
 CGN_SIDE = 256
+log = logging.getLogger(__name__)
 
 Made = tuple[Manifest, np.ndarray, Iterator[np.ndarray], int]  # with labels, images, and the count left out
 
@@ -41,7 +43,11 @@ def run(task: Task) -> dict[str, Any]:
 def _read_cgn(task: Task, train: Pack) -> Made:
     folder, size = Path(task.options["folder"]), train.pixels.shape[-1]
     require_unchanged(folder, fingerprint_cgn(folder), task.settings["cgn"])
-    found, left_out = list_cgn(folder, task.settings["kind"], train.manifest.classes)
+    found, left_out = list_cgn(folder, task.settings["kind"], train.manifest.classes, len(train))
+    if len(found) < (drawn := drawn_per_epoch(len(train))):
+        log.warning("An epoch draws up to %d counterfactuals and %s has %d, so some repeat.", drawn, folder, len(found))
+    if absent := sorted(set(range(len(train.manifest.classes))) - {each.classes[0] for each in found}):
+        log.warning("No counterfactual has the shape of %s.", some([train.manifest.classes[each] for each in absent]))
     labels, paths = np.array([each.classes for each in found]), [each.file.name for each in found]
     manifest = Manifest(train.manifest.classes, paths, labels[:, 0], np.full((len(found), 2), CGN_SIDE))
     images = map_in_order(

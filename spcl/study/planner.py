@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 
+from spcl.data.cgn import list_cgn
 from spcl.errors import UserError
 from spcl.study import costs
 from spcl.study.categories import why_not_ood
@@ -40,6 +41,7 @@ ADDED_LEARNER_KEYS = tuple(
 @dataclass
 class Planner(Supplies):
     _stretches: dict[tuple[str, Stretch, int], Job] = field(default_factory=dict, init=False)
+    _checked_kinds: set[str] = field(default_factory=set, init=False)
 
     def path(self, cell: Cell) -> list[Stretch]:
         return path_to(cell.method, cell.epochs, self.recipes[cell.method])
@@ -87,6 +89,7 @@ class Planner(Supplies):
         if any(phase.shape_focused and phase.learner != SUPERVISED for phase in phases):
             keys.append("shapeaug_views")
         if kind := phases[-1].counterfactuals:
+            self._check_cgn(kind)
             needs["counterfactuals"] = self.counterfactuals(kind)
         if parent and (differing := [key for key in (*keys, *extras) if getattr(plain, key) != getattr(settings, key)]):
             schedule["plain_values"] = plain.pick(*differing)  # a parent's key is no part of its child's
@@ -102,6 +105,12 @@ class Planner(Supplies):
             options=settings.pick("device", "gpus", "compile", "checkpoint_seconds"),
             cost=costs.training_cost(settings, phases[-1], images, epochs, stretch.end * ("clusters" in keys)),
         )
+
+    def _check_cgn(self, kind: str) -> None:
+        """Here, since other cells might train for days before the job that packs these images starts."""
+        if self.settings.counterfactuals and kind not in self._checked_kinds:
+            list_cgn(self.settings.counterfactuals, kind, self.source.classes, self.source.pretraining_images)
+            self._checked_kinds.add(kind)
 
     def result(self, cell: Cell, name: str) -> Job:
         """The job behind one of a cell's result files."""

@@ -42,23 +42,53 @@ def test_the_compositors_labels_say_where_each_part_came_from(kind):
 
 
 def test_cgns_runs_are_told_apart_and_their_labels_become_the_data_sets():
-    write_photos(Path("photos"), classes=CLASSES)
+    write_photos(Path("photos"), classes=CLASSES, train=2)
     write_cgn(Path("cgn/a"), [(217, 0, 1), (0, 1, 1), (0, 5, 1), (1, 1, 0)])
-    write_cgn(Path("cgn/b"), [(217, 217, 0)])
+    write_cgn(Path("cgn/b"), [(217, 217, 0), (0, 0, 1)])
     _, labels, summary = made("counterfactual", counterfactuals="cgn")
-    assert labels.tolist() == [[2, 0, 1], [0, 1, 1]] and (summary["made_by"], summary["left_out"]) == ("CGN", 3)
-    assert made("background", counterfactuals="cgn")[1].tolist() == [[2, 2, 0]]
-    with pytest.raises(UserError, match="has no run of images whose background alone differs"):
+    assert labels.tolist() == [[2, 0, 1], [0, 1, 1]] and (summary["made_by"], summary["left_out"]) == ("CGN", 4)
+    assert made("background", counterfactuals="cgn")[1].tolist() == [[2, 2, 0], [0, 0, 1]]
+    with pytest.raises(UserError, match=r"(?s)has no run of images whose background alone differs.*--classes S S B"):
         made("background", counterfactuals="cgn/a")
     with pytest.raises(UserError, match="named by WordNet id"):
-        list_cgn(Path("cgn"), "background", ["cats", "dogs"])
+        list_cgn(Path("cgn"), "background", ["cats", "dogs"], 6)
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (
+            [(0, 1, 217), (1, 0, 0)] * 2 + [(217, 0, 1)] + [(0, 1, 5)] * 9,
+            r"Of the 14 .* 5 suit .* draws 12, .* least 6",
+        ),
+        ([(0, 1, 217)] * 12, "the shapes of only 1 of this data set's 3 classes"),
+    ],
+)
+def test_planning_refuses_too_few_of_cgns_images_and_says_how_to_make_more(labels, message):
+    write_photos(Path("photos"), classes=CLASSES)  # 24 training images
+    write_cgn(Path("cgn"), labels)
+    request = Request({"images": "photos", "methods": "moco,simclr-counterfactual", "counterfactuals": "cgn"})
+    with pytest.raises(UserError, match=message) as refusal:
+        _ = Plan.of_grids(request, remember=False).results
+    assert all(words in str(refusal.value) for words in ("--mode fixed_classes --classes S T B", "are 0 1 217."))
+
+
+def test_images_that_repeat_within_an_epoch_are_reported(caplog):
+    write_photos(Path("photos"), classes=CLASSES)
+    write_cgn(Path("enough"), [(0, 1, 217), (1, 0, 0), (217, 0, 1)] * 4)
+    write_cgn(Path("half"), [(0, 1, 217), (1, 0, 0)] * 3)
+    made("counterfactual", counterfactuals="enough")
+    assert "counterfactual" not in " ".join(caplog.messages)
+    made("counterfactual", counterfactuals="half")
+    assert "draws up to 12 counterfactuals" in caplog.text and "has 6, so some repeat" in caplog.text
+    assert "No counterfactual has the shape of n02102040" in caplog.text
 
 
 def test_labels_as_a_spreadsheet_saves_them():
-    labels = write_cgn(Path("cgn"), [(217, 0, 1)]) / "labels.csv"
-    clean, text = list_cgn(Path("cgn"), "counterfactual", CLASSES), labels.read_text()
+    labels = write_cgn(Path("cgn"), [(217, 0, 1), (0, 1, 1)]) / "labels.csv"
+    clean, text = list_cgn(Path("cgn"), "counterfactual", CLASSES, 4), labels.read_text()
     labels.write_bytes((text + ",,,,\n").replace("\n", "\r\n").encode("utf-8-sig"))
-    assert list_cgn(Path("cgn"), "counterfactual", CLASSES) == clean
+    assert list_cgn(Path("cgn"), "counterfactual", CLASSES, 4) == clean
     labels.write_text(text.replace(",", ";"))
     with pytest.raises(UserError, match=r"row 2: .* separated by commas"):
-        list_cgn(Path("cgn"), "counterfactual", CLASSES)
+        list_cgn(Path("cgn"), "counterfactual", CLASSES, 4)
