@@ -8,11 +8,14 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from spcl.errors import UserError
 
 MODULES_TO_RELU4_1 = 31
 VARIANCE_EPSILON = 1e-5
+WORKING_SIDE = 256  # strokes have a fixed size in pixels, and would bury the object in a smaller image
+ENLARGED_BATCH_SIZE = 4
 
 
 def convolutions(*widths: int) -> list[nn.Module]:
@@ -81,6 +84,10 @@ def adaptive_instance_norm(content: Tensor, style: Tensor) -> Tensor:
     return (content - content_mean) / content_std * style_std + style_mean
 
 
+def resize(images: Tensor, side: int) -> Tensor:
+    return F.interpolate(images, side, mode="bicubic", antialias=True)
+
+
 class AdaIN:
     """Repaints at full strength (α = 1). `painting` is (1, 3, H, W) in [0, 1], on the device to run on."""
 
@@ -91,7 +98,15 @@ class AdaIN:
         self.style = self.encoder(painting)
 
     def __call__(self, images: Tensor) -> Tensor:
-        """(B, 3, H, W) in [0, 1] to the same shape. Not clamped, which would hide an overflow."""
+        """(B, 3, S, S) in [0, 1] to the same shape. Not clamped, which would hide an overflow."""
+        side = images.shape[-1]
+        if side >= WORKING_SIDE:
+            return self.transfer(images)
+        # A few at a time: a batch that was sized for small images can take gigabytes once enlarged.
+        parts = images.split(ENLARGED_BATCH_SIZE)
+        return torch.cat([resize(self.transfer(resize(part, WORKING_SIDE)), side) for part in parts])
+
+    def transfer(self, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]
         painted = self.decoder(adaptive_instance_norm(self.encoder(images), self.style))
         return painted[..., :height, :width]  # pooling rounds up, at the bottom and the right

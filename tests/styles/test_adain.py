@@ -4,12 +4,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch.nn import functional as F
 
 from spcl.data.packed import Manifest, read_pack, write_pack
 from spcl.errors import UserError
 from spcl.scripts.stylise_images import run
 from spcl.study.jobs import Task
+from spcl.styles import adain
 from spcl.styles.adain import AdaIN, adaptive_instance_norm, build_decoder, build_encoder, load_strictly
 from spcl.styles.gram import layout_error
 from spcl.styles.paintings import generate_painting
@@ -44,6 +46,11 @@ def weights(states, tmp_path_factory):
     for state, name in zip(states, ["vgg_normalised.pth", "decoder.pth"], strict=True):
         torch.save(state, folder / name, _use_new_zipfile_serialization=False)  # as torch saved before 1.6
     return folder
+
+
+@pytest.fixture
+def small_working_side(monkeypatch):
+    monkeypatch.setattr(adain, "WORKING_SIDE", 16)  # VGG takes a second for each image at 256 px
 
 
 def plain_transfer(encoder, decoder, image, painting):
@@ -87,7 +94,7 @@ def test_networks_have_the_published_layout(states):
 
 
 @pytest.mark.parametrize("side", [16, 21])
-def test_transfer_equals_a_plain_computation(states, weights, side):
+def test_transfer_equals_a_plain_computation(states, weights, small_working_side, side):
     images = torch.rand(2, 3, side, side, generator=torch.Generator().manual_seed(1))
     painting = painting_view(generate_painting("mosaic"), 24, CPU)
     expected = torch.stack([plain_transfer(*states, image[None], painting) for image in images])
@@ -95,7 +102,25 @@ def test_transfer_equals_a_plain_computation(states, weights, side):
     torch.testing.assert_close(AdaIN(weights, painting)(images), expected, atol=1e-3, rtol=0)
 
 
-def test_the_script_packs_the_clamped_transfer(states, weights, tmp_path):
+def test_small_images_are_repainted_at_the_working_side(states, weights, small_working_side):
+    def resized(image, side):
+        planes = [Image.fromarray(plane.numpy()).resize((side, side), Image.Resampling.BICUBIC) for plane in image]
+        return torch.tensor(np.stack(planes))
+
+    images = torch.rand(adain.ENLARGED_BATCH_SIZE + 1, 3, 7, 7, generator=torch.Generator().manual_seed(1))
+    painting = painting_view(generate_painting("mosaic"), 16, CPU)
+    expected = [resized(plain_transfer(*states, resized(image, 16)[None], painting), 7) for image in images]
+    torch.testing.assert_close(AdaIN(weights, painting)(images), torch.stack(expected), atol=1e-3, rtol=0)
+
+
+def test_a_large_batch_of_small_images_is_enlarged_a_few_at_a_time(weights):
+    paint, shapes = AdaIN(weights, torch.zeros(1, 3, 16, 16)), []
+    paint.transfer = lambda images: shapes.append(images.shape) or images
+    assert paint(torch.zeros(6, 3, 40, 40)).shape == (6, 3, 40, 40)
+    assert shapes == [(4, 3, 256, 256), (2, 3, 256, 256)]
+
+
+def test_the_script_packs_the_clamped_transfer(states, weights, small_working_side, tmp_path):
     image = torch.randint(256, (1, 3, 18, 18), generator=torch.Generator().manual_seed(2)).byte()
     manifest = Manifest(["a"], ["a/0.png"], np.array([0]), np.array([[50, 50]]))
     write_pack(tmp_path / "val", manifest, (3, 18, 18), image.numpy())
