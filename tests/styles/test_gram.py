@@ -66,7 +66,7 @@ def test_incomplete_feature_weights_are_refused(tmp_path):
         imagenet_features(tmp_path / "model.safetensors")
 
 
-@pytest.mark.parametrize("side", [16, 19, 30])
+@pytest.mark.parametrize("side", [16, 19, 30, 73])
 def test_an_image_keeps_its_size_and_ignores_its_batch(side):
     painter, images = Painter(), blobs(3, side)
     painted = painter(images)
@@ -81,6 +81,26 @@ def test_a_fit_takes_the_colours_and_keeps_the_layout_in_place():
     error = layout_error(painted, images)
     assert error < 0.25
     assert all(error < layout_error(painted.roll(by, axis), images) for by in (-1, 1) for axis in (2, 3))
+
+
+def strokes_on_grey(side, crop=None):
+    """What a briefly fitted painter draws on a blank image, shrunk to 36 px and centred."""
+    painter = fit_painter(as_pack(blobs(4, side)), generate_painting("stripes"), untrained_features(), 2, CPU, crop)
+    painted = F.adaptive_avg_pool2d(painter(torch.full((1, 3, side, side), 0.5)).detach(), 36)
+    return (painted - painted.mean((2, 3), keepdim=True)).flatten()
+
+
+@pytest.mark.parametrize(("side", "crop"), [(108, None), (216, 32)])
+def test_strokes_cover_the_same_share_of_a_larger_image(side, crop):
+    assert F.cosine_similarity(strokes_on_grey(72, crop), strokes_on_grey(side, crop), dim=0) > 0.8
+
+
+def test_a_large_image_keeps_detail_that_is_finer_than_the_strokes():
+    images = (torch.arange(144) % 2).expand(1, 3, 144, 144).float()  # lines that vanish at half the side
+    painter = fit_painter(as_pack(images), generate_painting("stripes"), untrained_features(), 10, CPU, 24)
+    painted = painter(images).detach()
+    contrast = (painted[..., 1::2] - painted[..., ::2]).mean((0, 2, 3))
+    assert contrast.abs().max() > 0.01  # enlarged strokes alone give 0.003
 
 
 def test_a_fit_that_diverges_is_an_error():
