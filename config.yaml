@@ -108,8 +108,8 @@
 ## Steps to fit each of `gram`'s networks.
 # gram_steps: 300
 
-## Side of the patches that they are fitted on, which is quicker for large images. Default: whole images.
-# gram_crop: 128
+## Largest side of the patches that they are fitted on. Below 96 it makes the fit quicker.
+# gram_crop: 48
 
 ### Pretraining
 

@@ -64,7 +64,6 @@ def plan_comparison(models: Mapping[str, Model], hints: Hints, keys: Keys, out: 
     """`models` are by what the user typed."""
     of_cell = _data_of_cell(list(models.values()), keys)
     keys, defaults = of_cell | keys, {"probe": "logistic", "threads": len(os.sched_getaffinity(0))}
-    defaults |= {} if of_cell else {"gram_crop": 128}
     defaults |= {"silhouettes": "exact"} if "datasets" in keys and to_settings(keys).datasets == ("shapes",) else {}
     settings = to_settings(defaults | keys)
     check_paths(settings)

@@ -13,8 +13,7 @@ from spcl.errors import UserError
 from spcl.files import replacing
 from spcl.study.folders import digest_files
 from spcl.study.jobs import Task
-from spcl.study.paintings import ADAIN_SIDE
-from spcl.styles.adain import AdaIN
+from spcl.styles.adain import AdaIN, working_side
 from spcl.styles.features import Features, digest_of_stem, imagenet_features, untrained_features
 from spcl.styles.gram import Painter, fit_painter, load_painter, save_painter
 from spcl.styles.paintings import generate_painting
@@ -34,7 +33,7 @@ def run(task: Task) -> dict[str, Any]:
         case "gram":
             paint = fitted_painter(task, painting, device)
         case "adain":
-            paint = AdaIN(task.inputs["weights"], painting_view(painting, max(val.side, ADAIN_SIDE), device))
+            paint = AdaIN(task.inputs["weights"], painting_view(painting, working_side(val.side), device))
         case other:
             raise UserError(f"There is no style_transfer={other}. Choose gram or adain.")
     with replacing(task.out / "painting.png") as scratch:

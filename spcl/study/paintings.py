@@ -11,7 +11,7 @@ from spcl.study.settings import Settings
 
 GENERATED = ("mosaic", "stripes", "swirls")
 MOST_PAINTINGS = 100
-ADAIN_SIDE = 256  # what its networks were trained on; smaller images are enlarged to it
+ADAIN_SIDE = 256  # its strokes have a fixed size, and would bury the object in a smaller image
 STYLE_ROLE = "style:"  # and a painting's name: a job's input that is a styled set
 
 

@@ -142,7 +142,7 @@ class Settings:
     gram_steps: Count = 300
     """Steps to fit each of `gram`'s networks."""
     gram_crop: Pixels | None = None
-    """Side of the patches that they are fitted on, which is quicker for large images. Default: whole images."""
+    """Largest side of the patches that they are fitted on. Below 96 it makes the fit quicker."""
 
     # Pretraining
     backbone: Annotated[str, After(check_backbone)] = "resnet18"

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from spcl.errors import UserError
+from spcl.study.paintings import ADAIN_SIDE
 
 MODULES_TO_RELU4_1 = 31
 VARIANCE_EPSILON = 1e-5
-WORKING_SIDE = 256  # strokes have a fixed size in pixels, and would bury the object in a smaller image
 ENLARGED_BATCH_SIZE = 4
 
 
@@ -84,6 +84,10 @@ def adaptive_instance_norm(content: Tensor, style: Tensor) -> Tensor:
     return (content - content_mean) / content_std * style_std + style_mean
 
 
+def working_side(side: int) -> int:
+    return max(side, ADAIN_SIDE)
+
+
 def resize(images: Tensor, side: int) -> Tensor:
     return F.interpolate(images, side, mode="bicubic", antialias=True)
 
@@ -100,11 +104,11 @@ class AdaIN:
     def __call__(self, images: Tensor) -> Tensor:
         """(B, 3, S, S) in [0, 1] to the same shape. Not clamped, which would hide an overflow."""
         side = images.shape[-1]
-        if side >= WORKING_SIDE:
+        if side == working_side(side):
             return self.transfer(images)
         # A few at a time: a batch that was sized for small images can take gigabytes once enlarged.
         parts = images.split(ENLARGED_BATCH_SIZE)
-        return torch.cat([resize(self.transfer(resize(part, WORKING_SIDE)), side) for part in parts])
+        return torch.cat([resize(self.transfer(resize(part, working_side(side))), side) for part in parts])
 
     def transfer(self, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]

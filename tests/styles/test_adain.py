@@ -50,7 +50,7 @@ def weights(states, tmp_path_factory):
 
 @pytest.fixture
 def small_working_side(monkeypatch):
-    monkeypatch.setattr(adain, "WORKING_SIDE", 16)  # VGG takes a second for each image at 256 px
+    monkeypatch.setattr(adain, "ADAIN_SIDE", 16)  # VGG takes a second for each image at 256 px
 
 
 def plain_transfer(encoder, decoder, image, painting):
