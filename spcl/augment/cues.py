@@ -4,13 +4,13 @@ import cv2
 import numpy as np
 
 from spcl.augment.composites import Cutout
+from spcl.augment.conflicts import repaint
 from spcl.study.cues import CONFLICT
 
 PATCHES = 4  # along each side
 MEDIAN_WINDOW = 1 / 20
 EDGE_BLUR = 1 / 112
 EDGE_THRESHOLDS = (50, 150)
-NEUTRAL = 128
 
 
 def make_cues(own: Cutout, backdrop: Cutout, pattern: Cutout, rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -26,7 +26,7 @@ def make_cues(own: Cutout, backdrop: Cutout, pattern: Cutout, rng: np.random.Gen
         "shuffled": shuffle_patches(own.image, rng),
         "swapped": own.compose(own.image, backdrop.background()),
         "removed": own.background(),
-        CONFLICT: own.compose(pattern.texture(), NEUTRAL),
+        CONFLICT: repaint(own, pattern, rng),
     }
 
 
