@@ -52,6 +52,11 @@ def run_here(*pairs, targets=(), retrain=(), report=False, force=False):
     return ran
 
 
+def notes_of(*pairs):
+    """What a run would say before it starts."""
+    return list(Run(choose_request(parse_pairs(pairs), []), [], [], real=False).notes())
+
+
 def command(*words, folder=".", check=True, **options):
     """Run one of the installed programs, with nothing of its environment on PATH."""
     environment = os.environ | {"PATH": os.defpath, "HF_HUB_OFFLINE": "1"}

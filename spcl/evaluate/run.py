@@ -60,7 +60,7 @@ def evaluate(typed: Sequence[str], given: Keys, out: Path, prefix: str | None = 
     entries = sorted({*entry_names(jobs.values()), *(name for cell in cells for name in cell.entries())})
     cell_stores = {cell.weights().parents[1] for cell in cells}
     with using(store, out, entries):
-        _run_jobs(jobs, comparison.settings)
+        run_jobs(jobs, comparison.settings)
         with replacing_report(out) as draft:
             tables = _write_folder(comparison, draft, {"id": identify(out) or uuid.uuid4().hex, "entries": entries})
         for each in {store, *cell_stores}:
@@ -68,7 +68,7 @@ def evaluate(typed: Sequence[str], given: Keys, out: Path, prefix: str | None = 
     return tables
 
 
-def _run_jobs(jobs: dict[str, Job], settings: Settings) -> None:
+def run_jobs(jobs: dict[str, Job], settings: Settings) -> None:
     """The inputs of all models come first, so that a fault in any shows before the long passes begin."""
     slow_inputs = upstream(job for job in jobs.values() if job.stage in ("stylise_images", "collect_samples"))
     checks = upstream(job for job in jobs.values() if job.stage in ("download", "pack_ood", "make_cues"))

@@ -5,15 +5,12 @@ from pathlib import Path
 
 import pytest
 from miniatures import write_photos
-from studies import SMALL, read_rows, run_here
+from studies import SMALL, notes_of, read_rows, run_here
 
 from spcl.errors import UserError
 from spcl.evaluation.leaks import Leaks
 from spcl.evaluation.predictions import accuracy
 from spcl.evaluation.scores import Scores
-from spcl.study.keys import parse_pairs
-from spcl.study.run import Run
-from spcl.study.targets import choose_request
 
 pytestmark = pytest.mark.usefixtures("working_folder")
 KEYS = (*SMALL, "images=photos", "methods=random", "evaluations=knn", "knn_neighbours=1")
@@ -35,8 +32,7 @@ def test_a_few_copies_mark_a_studys_scores_in_every_form_and_on_every_run():
     assert 10 * float(top1["value"]) - 100 == pytest.approx(9 * float(unleaked["value"]), abs=1e-3)
     shown = f"{float(top1['value']):.1f}‡ ({float(unleaked['value']):.1f})"
     assert all(shown in Path("results/quick", name).read_text() for name in ("tables/accuracy.md", "report.html"))
-    again = Run(choose_request(parse_pairs(KEYS), []), [], [], real=False)
-    assert not again.jobs and any("1 held-out images are copies" in note for note in again.notes())
+    assert not run_here(*KEYS) and any("1 held-out images are copies" in note for note in notes_of(*KEYS))
 
 
 def test_held_out_images_that_repeat_the_training_images_are_refused():

@@ -1,4 +1,4 @@
-"""What a released spcl stored opens whole, and only work on misread data is done again."""
+"""What a released spcl stored opens whole, and what today's would do otherwise is kept and marked."""
 
 import io
 import os
@@ -8,10 +8,9 @@ import tarfile
 from contextlib import chdir
 from pathlib import Path
 
-import numpy as np
 import pytest
-from miniatures import rewrite, write_clips, write_photos
-from studies import SMALL, files_in, run_here, spcl
+from miniatures import write_photos
+from studies import SMALL, files_in, notes_of, read_rows, run_here, spcl
 
 from spcl.files import read_json
 from spcl.study.paths import ROOT
@@ -20,11 +19,9 @@ RELEASE = "7a1f684"  # format 1 of everything
 BASE = (*SMALL, "methods=moco", "epochs=2", "evaluations=knn")
 STUDIES = {
     "plain": (*BASE, "images=photos", "masks=masks", "methods=spcl", "evaluations=linear,knn"),
-    "own-split": (*BASE, "images=photos/train"),
-    "deep": (*BASE, "images=deep"),
-    "labels": (*BASE, "images=photos", "masks=labels", "methods=moco,spcl"),
-    "video": (*BASE, "images=video"),
+    "squares": (*BASE, "shapes_per_class=4"),
 }
+STOPPED = (*STUDIES["squares"], "study=stopped", "seeds=5")
 CELL = "results/plain/cells/photos/spcl/e2/seed0"
 AS_RELEASED = f"""
 from studies import run_here
@@ -38,7 +35,7 @@ app(["evaluate", {CELL!r}, "evaluations=knn", "--out", "out"], standalone_mode=F
 def stop(trainer, end):
     raise SystemExit
 stretch._log_epoch = stop
-run_here(*{BASE!r}, "images=photos", "study=stopped", "seeds=5", "checkpoint_seconds=0")
+run_here(*{STOPPED!r}, "checkpoint_seconds=0")
 """
 
 
@@ -52,10 +49,6 @@ def released(tmp_path_factory):
         files.extractall(code := tmp_path_factory.mktemp("release"), filter="data")
     with chdir(folder := tmp_path_factory.mktemp("upgrade")):
         write_photos(Path("photos"), Path("masks"))
-        write_photos(Path("deep"), Path("labels"))
-        rewrite(Path("deep"), lambda image: np.asarray(image.convert("L")).astype(np.uint16) * 16)
-        rewrite(Path("labels"), lambda mask: np.asarray(mask) // 255 * 2)
-        write_clips(Path("video"), frames=20)
         environment = os.environ | {"PYTHONPATH": f"{code}:{code / 'tests'}"}
         subprocess.run([sys.executable, "-P", "-c", AS_RELEASED], env=environment, check=True)
     return folder
@@ -70,29 +63,26 @@ def test_the_work_of_a_release_opens_whole(released, monkeypatch, caplog):
     monkeypatch.chdir(released)
     assert read_json(Path(CELL, "knn.json"))["provenance"]["code"]["spcl"] == "0.2.0"
     before = {study: results_of(study) for study in STUDIES}
-    assert "plain: 1 done" in spcl("status") and "with 0.00 hours" in spcl("clean")
+    assert "with 0.00 hours" in spcl("clean")
+    spcl("report", "plain")
+    rows = read_rows("results/plain/metrics.csv")
+    assert len(rows) == 3 and all("scored by spcl 0.2.0" in row["flag"] for row in rows)
 
-    for study in ("plain", "own-split"):
-        assert not run_here(*STUDIES[study], f"study={study}", report=study == "plain")
-        assert results_of(study) == before[study] and not Path("results", study, "previous").exists()
-    Path(CELL, "knn.csv").unlink()
-    assert not run_here(*STUDIES["plain"], "study=plain") and results_of("plain") == before["plain"]
-    assert run_here(*STUDIES["plain"], "study=plain", "epochs=2", "methods=pcl", report=True)["pretrain"] == 1
-    assert len(list(Path("results/plain").glob("previous/*/metrics.csv"))) == 1  # which a user may have edited
-
-    for study, stretches in (("deep", 2), ("labels", 1), ("video", 2)):
-        assert run_here(*STUDIES[study], f"study={study}")["pretrain"] == stretches
-        (snapshot,) = Path("results", study, "previous").iterdir()
+    for study, stretches in (("plain", 2), ("squares", 0)):
+        keys = (*STUDIES[study], f"study={study}")
+        assert any("made by spcl 0.2.0" in note for note in notes_of(*keys))
+        assert run_here(*keys)["pretrain"] == stretches and not run_here(*keys)
+        snapshot = max(Path("results", study, "previous").iterdir())
+        assert snapshot.name.endswith("_spcl-0.2.0")
         assert results_of(study) | files_in(snapshot / "cells") == before[study]
-    assert read_json(Path("results/video/data/video/images.json"))["details"]["duplicates"] == []
-    spcl("clean", "results/video/previous", "--delete")
     spcl("clean", "--delete")
-    assert not run_here(*STUDIES["video"], "study=video")
 
     with caplog.at_level("INFO", "spcl"):
-        run_here(*BASE, "images=photos", "study=stopped", "seeds=5")
+        run_here(*STOPPED)
     assert "resuming in epoch 1" in caplog.text
     earlier = files_in(Path("out"), leaving_out=(".spcl-evaluate.json",))
-    spcl("evaluate", CELL, "evaluations=knn", "--out", "out")
-    assert [files_in(snapshot) for snapshot in Path("out/previous").iterdir()] == [earlier]
-    spcl("export", CELL, "weights.safetensors")
+    (cell,) = Path("results/plain").glob("previous/*/cells/photos/spcl/e2/seed0")
+    spcl("evaluate", cell, "evaluations=knn", "--out", "out")  # today's scores, with no training
+    assert [files_in(snapshot) for snapshot in Path("out/previous").glob("*_spcl-0.2.0")] == [earlier]
+    assert [row["flag"] for row in read_rows("out/metrics.csv")] == [""]
+    spcl("export", cell, "weights.safetensors")

@@ -1,0 +1,82 @@
+"""Do spcl's cue conflicts rank models as the model-vs-human benchmark's do?
+
+    python -m benchmarks.conflicts IMAGES MASKS OOD
+
+Each model answers the conflicts of `cues` by a logistic probe on 1,000 training images, and the benchmark's by its
+own head. The other eight cues are left out, as they would take eight times as long.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.stats import spearmanr
+from torch import nn
+from torchvision.transforms import GaussianBlur
+
+from spcl.data.packed import read_pack
+from spcl.data.stimuli import parse_stimulus
+from spcl.data.transform import Transform
+from spcl.evaluate.models import Hints, Model, read_model
+from spcl.evaluate.planning import plan_comparison
+from spcl.evaluate.run import run_jobs
+from spcl.evaluation.linear import fit_logistic
+from spcl.evaluation.ood import make_trials, score_ood
+from spcl.evaluation.shape_bias import score_conflicts
+from spcl.evaluation.subject import Subject
+from spcl.models.stored import build_frozen
+from spcl.study.categories import categories
+from spcl.study.cues import CONFLICT, CUES
+from spcl.study.plan import upstream
+
+PRETRAINED = (
+    *("resnet18.tv_in1k", "resnet18.a1_in1k", "resnet34.tv_in1k", "resnet50.tv_in1k"),
+    *("convnext_atto.d2_in1k", "mobilenetv3_small_100.lamb_in1k", "deit_tiny_patch16_224.fb_in1k"),
+    *("vit_tiny_patch16_224.augreg_in21k_ft_in1k", "vit_small_patch16_224.augreg_in21k_ft_in1k"),
+)
+BLURRED = (("resnet18.tv_in1k", 1.0), ("resnet18.tv_in1k", 2.0))  # with σ in pixels
+PROBE_IMAGES = 1000
+METRICS = ("conflict_by_shape", "conflict_by_texture", "shape_bias")
+
+
+def subject_of(model: Model, sigma: float, with_own_head: bool) -> Subject:
+    blur = GaussianBlur(13, sigma) if sigma else nn.Identity()
+    network = nn.Sequential(blur, build_frozen(model.weights, model.facts, with_own_head))
+    return Subject(network.to(memory_format=torch.channels_last), Transform.of(model.view), torch.device("cpu"), {})
+
+
+def measure(name: str, sigma: float, keys: dict[str, str]) -> list[float]:
+    """METRICS on our conflicts, and then on the benchmark's."""
+    model = read_model(f"timm:{name}", Hints())
+    (entrant,) = plan_comparison({model.name: model}, Hints(), keys, Path("unused")).entrants
+    views = entrant.results["cues"].needs["linear"].needs["train"]
+    views = replace(views, settings={**views.settings, "most_images": PROBE_IMAGES})
+    jobs = views, entrant.results["cues"].needs["cues"], entrant.results["ood"].needs["ood"]
+    run_jobs(upstream(jobs), entrant.settings)
+    folders = [entrant.settings.store / job.stage / job.key for job in jobs]
+    train, cues, benchmark = map(read_pack, folders)
+
+    subject, classes = subject_of(model, sigma, with_own_head=False), len(train.manifest.classes)
+    probe = fit_logistic(subject.features(train), train.manifest.labels, classes)
+    rows = np.arange(list(CUES).index(CONFLICT), len(cues), len(CUES))
+    answers = probe(subject.features(cues, rows)).argmax(dim=1).tolist()
+    textures = np.load(folders[1] / "textures.npy")
+    ours = score_conflicts(zip(answers, cues.manifest.labels[rows], textures, strict=True), classes)
+
+    logits = subject_of(model, sigma, with_own_head=True).features(benchmark)
+    trials = make_trials(list(map(parse_stimulus, benchmark.manifest.paths)), logits, model.history.classes, ())
+    theirs, _ = score_ood(trials, categories(), {})
+    return [scores.metrics[metric] or np.nan for scores in (ours, theirs) for metric in METRICS]
+
+
+if __name__ == "__main__":
+    keys = dict(zip(("images", "masks", "ood"), sys.argv[1:], strict=True)) | {"evaluations": "cues"}
+    table = []
+    for name, sigma in (*((name, 0) for name in PRETRAINED), *BLURRED):
+        table.append(measure(name, sigma, keys))
+        print(name + f", blurred by {sigma:g} px" * bool(sigma), *(f"{each:.1f}" for each in table[-1]), sep=" | ")
+    for title, part in (("all", np.array(table)), ("without blur", np.array(table[: len(PRETRAINED)]))):
+        for ours, metric in enumerate(METRICS):
+            print(f"Spearman, {title}, {metric}: {spearmanr(part[:, ours], part[:, ours + len(METRICS)])[0]:.2f}")
