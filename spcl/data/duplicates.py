@@ -4,6 +4,7 @@ Thumbnails are hashed by random hyperplanes and sorted by the hash, several time
 those orders are compared, so the time grows with N log N even when many images look alike.
 """
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -61,10 +62,14 @@ def across_splits(
     return {(in_train[left], row) for left, right in alike if left in in_train for row in in_val[right]}
 
 
-def find_copies(digests: Sequence[str], thumbnails: np.ndarray, known: int) -> set[int]:
-    """Of the images after the first `known`, the places among them of those that copy one of the first."""
-    pairs = across_splits(digests, find_duplicates(digests, thumbnails), range(known), range(known, len(digests)))
-    return {row - known for _, row in pairs}
+def find_near_copies(known: np.ndarray, others: np.ndarray) -> set[int]:
+    """The rows of `others` that are like one of `known`. Both are thumbnails."""
+    thumbnails = np.concatenate([known, others])
+    # Equal thumbnails count as one, or many copies of an image would crowd out its neighbours in the search.
+    digests = [hashlib.sha256(each.tobytes()).hexdigest() for each in thumbnails]
+    rows = range(len(thumbnails))
+    pairs = across_splits(digests, find_duplicates(digests, thumbnails), rows[: len(known)], rows[len(known) :])
+    return {row - len(known) for _, row in pairs}
 
 
 def group_duplicates(pairs: np.ndarray, thumbnails: np.ndarray) -> np.ndarray:

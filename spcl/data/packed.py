@@ -1,7 +1,7 @@
 """The packed format: decoded images in one uint8 array, beside a manifest.
 
     pixels.npy     (N, C, S, S) uint8, or for images of several shapes (N, C, P): each flattened and padded to P pixels.
-    manifest.json  format, classes, and for each row a path, a label, the original's size and any flattened shape.
+    manifest.json  format, classes, and for each row the fields of `Manifest`.
 
 Photographs have three channels. Silhouettes have one, 255 on the object, and are stretched to the square S.
 """
@@ -27,6 +27,7 @@ class Manifest:
     labels: np.ndarray  # (N,) int64, an index into `classes` or UNLABELLED
     sizes: np.ndarray  # (N, 2) int64, the upright original's height and width
     shapes: np.ndarray | None = None  # (N, 2) int64, the height and width of each flattened row
+    checksums: list[str] | None = None  # of the files, in a pack that is trained on
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -100,6 +101,7 @@ def write_pack(folder: Path, manifest: Manifest, shape: tuple[int, ...], rows: I
             "labels": manifest.labels.tolist(),
             "sizes": manifest.sizes.tolist(),
             "shapes": None if manifest.shapes is None else manifest.shapes.tolist(),
+            "checksums": manifest.checksums,
         },
     )
 
@@ -109,7 +111,8 @@ def read_manifest(folder: Path) -> Manifest:
     check_format(saved["format"], FORMAT, folder / "manifest.json")
     sizes = np.array(saved["sizes"], np.int64).reshape(-1, 2)
     shapes = np.array(saved["shapes"], np.int64) if saved.get("shapes") else None
-    return Manifest(saved["classes"], saved["paths"], np.array(saved["labels"], np.int64), sizes, shapes)
+    labels = np.array(saved["labels"], np.int64)
+    return Manifest(saved["classes"], saved["paths"], labels, sizes, shapes, saved.get("checksums"))
 
 
 def read_pack(folder: Path) -> Pack:

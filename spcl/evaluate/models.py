@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from spcl.augment.views import MEAN, STD
-from spcl.data.originals import read_index
+from spcl.data.packed import read_manifest
 from spcl.errors import UserError
 from spcl.models.foreign import read_weights
 from spcl.models.history import History
@@ -62,7 +62,7 @@ class Model:
         content = hashlib.sha256()
         for name, tensor in [*self.weights.items(), *self.classifier.items()]:
             content.update(name.encode() + tensor.contiguous().flatten().view(torch.uint8).numpy().tobytes())
-        return digest([content.hexdigest(), self.facts, asdict(self.history)])
+        return digest([content.hexdigest(), self.facts, asdict(self.history), self.training_pack is None])
 
 
 def read_model(typed: str, hints: Hints) -> Model:
@@ -77,19 +77,18 @@ def read_model(typed: str, hints: Hints) -> Model:
 def _from_cell(trained: TrainedCell) -> Model:
     weights, facts = load_checkpoint(trained.weights() / BACKBONE)
     has_probe = trained.result("linear") is not None
-    index, pack = trained.input("index_images", "linear" if has_probe else TRAINING), trained.input("pack_images")
     history = History(saw_imagenet=False, saw_composites=trained.saw_composites)  # its images say what it saw
-    if index:
-        images = read_index(index)
-        history = replace(
-            history,
-            classes=images.classes if has_probe else [],
-            trained_on=[record.path for record in images.splits["train"]],
-            checksums=[record.checksum for record in images.splits["train"]],
-        )
+    if images := trained.training_images("linear" if has_probe else TRAINING):
+        manifest = read_manifest(images.folder)
+        classes = manifest.classes if has_probe else []
+        history = replace(history, classes=classes, trained_on=manifest.paths, checksums=manifest.checksums or [])
+    account, pack = f"took all {len(weights)} tensors of the cell's {facts['backbone']} backbone", None
+    if images := trained.training_images(TRAINING):
+        pack = images.folder if images.is_whole() else None
+        account += ". Its packed images are damaged, so only exact copies of them can be marked" * (pack is None)
     return Model(
         f"{trained.folder.parents[4].name}/{trained.cell.folder.removeprefix('cells/')}",
-        f"took all {len(weights)} tensors of the cell's {facts['backbone']} backbone",
+        account,
         weights,
         facts,
         trained.view,

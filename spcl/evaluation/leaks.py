@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from spcl.data.duplicates import find_copies
+from spcl.data.duplicates import find_near_copies
 from spcl.data.originals import THUMBNAILS, read_index
 from spcl.data.stimuli import is_imagenet_training_image
 from spcl.evaluation.predictions import Row
@@ -50,11 +50,11 @@ def _by_reason(folder: Path, history: History) -> Iterator[tuple[str, set[str]]]
     index = read_index(folder)
     paths = [record.path for record in index.splits["val"]]
     yield "{} held-out images have a copy among the training images", set(index.copied)
+    checksums = set(history.checksums)
+    met = {record.path for record in index.splits["val"] if record.checksum in checksums}
     if history.thumbnails is not None:
-        digests = [*history.checksums, *(record.checksum for record in index.splits["val"])]
-        thumbnails = np.concatenate([history.thumbnails, np.load(folder / THUMBNAILS)])
-        met = {paths[row] for row in find_copies(digests, thumbnails, len(history.checksums))}
-        yield "it was trained on {} of the held-out images, or on near copies", met - set(index.copied)
+        met |= {paths[row] for row in find_near_copies(history.thumbnails, np.load(folder / THUMBNAILS))}
+    yield "it was trained on {} of the held-out images, or on near copies", met - set(index.copied)
     if history.saw_imagenet is not False:  # ImageNet's content is not at hand, but its names are its own
         trained = "was trained" if history.saw_imagenet else "may have been trained"
         named = {path for path in paths if is_imagenet_training_image(PurePosixPath(path).stem)}

@@ -13,7 +13,7 @@ from spcl.study.jobs import Task
 
 def run(task: Task) -> None:
     originals = open_originals(task, "train")
-    manifest = originals.manifest()
+    manifest = replace(originals.manifest(), checksums=[record.checksum for record in originals.records])
     shapes = shrink_to_area(manifest.sizes, task.settings["stored_size"])
     if shapes.min() == shapes.max():
         row_shape: tuple[int, ...] = (3, *shapes[0].tolist())

@@ -12,7 +12,7 @@ from spcl.study.paths import STUDY_FILE
 from spcl.study.saved import load_study
 from spcl.study.settings import Settings
 from spcl.study.state import read_result
-from spcl.study.store import RECORD, read_record, replaced_name, require_weights
+from spcl.study.store import RECORD, Entry, read_record, replaced_name, require_weights
 from spcl.study.supplies import VIEW_KEYS
 
 
@@ -39,10 +39,13 @@ class TrainedCell:
         """How it is shown images."""
         return Settings.among(self.recipe).pick(*VIEW_KEYS, "stored_size")
 
-    def input(self, stage: str, name: str = TRAINING) -> Path | None:
-        """The store's folder of the first job of a stage behind one of its results."""
-        keys = [job["key"] for job in self.jobs(name) if job["stage"] == stage]
-        return self.entry(f"{stage}/{keys[0]}") if keys else None
+    def training_images(self, name: str) -> Entry | None:
+        """The pack of them behind one of its results: what it was trained on, or else what its probe was fitted on."""
+        for stage in ("pack_images", "pack_views"):
+            for job in self.jobs(name):
+                if job["stage"] == stage and job["settings"]["split"] == "train":
+                    return Entry(self.entry(f"{stage}/{job['key']}").parents[1], stage, job["key"])
+        return None
 
     def jobs(self, name: str) -> list[dict[str, Any]]:
         """The records of all that one of its results was made from."""

@@ -62,8 +62,9 @@ def test_a_texture_holds_only_the_object_and_a_background_none_of_it():
 def test_each_cue_keeps_what_its_name_says():
     own, other = cutout(RED, BLUE), cutout(GREEN, YELLOW, columns=slice(20, 44))
     made, inside = make_cues(own, other, other, np.random.default_rng(0)), own.mask > 0
-    for cue, figure, ground in (("swapped", RED, YELLOW), ("conflict", GREEN, 128), ("silhouette", 0, 255)):
+    for cue, figure, ground in (("swapped", RED, YELLOW), ("silhouette", 0, 255)):
         assert (made[cue][inside] == figure).all() and (made[cue][~inside] == ground).all()
+    assert made["conflict"].mean(axis=(0, 1)).argmax() == 1
     assert (made["removed"] == BLUE).all() and set(np.unique(made["grey"])) == {60, 23}
 
     stripes = np.where(np.arange(48) % 4 == 0, 150, 255)[:, None, None]

@@ -110,11 +110,11 @@ def test_imagenet_layouts_label_every_image_rightly(tmp_path, layout):
     assert (len(found.train), len(found.val), source.pretraining_images) == (6, 6, 6)
     assert not source.official
     for split in (found.train, found.val):
-        for path, label, pixels in zip(split.manifest.paths, split.manifest.labels, split.pixels, strict=True):
+        for row, (path, label) in enumerate(zip(split.manifest.paths, split.manifest.labels, strict=True)):
             number = int(path.removesuffix(".JPEG").rpartition("_")[2])
             seed = (0, number) if split is found.train else (1, number - 1)
             expected, _ = picture(IMAGENET_CLASSES.index(split.manifest.classes[label]), seed)
-            assert np.abs(pixels.transpose(1, 2, 0) - resize(expected, 16, 16).astype(int)).mean() < 6
+            assert np.abs(split.image(row) - resize(expected, *split.shapes[row]).astype(int)).mean() < 6
 
 
 def test_the_papers_split_pools_and_cuts_seven_to_three_in_any_layout(tmp_path):

@@ -30,9 +30,9 @@ def test_the_compositors_labels_say_where_each_part_came_from(kind):
         mask[8 : 16 + 4 * label, 8 + number : 24] = 255
         level = 100 + 50 * label
         pixels = np.where(mask[..., None] > 0, (level, 0, 0), (0, 0, level)).astype(np.uint8)
-        for split in ("train", "val")[: 1 + (number == 0)]:
-            save(pixels, Path(f"photos/{split}/{label}/{number}.png"))
-            save(mask, Path(f"masks/{split}/{label}/{number}.png"))
+        save(pixels, Path(f"photos/train/{label}/{number}.png"))
+        save(mask, Path(f"masks/train/{label}/{number}.png"))
+        save(np.full_like(pixels, level), Path(f"photos/val/{label}/0.png"))
     pack, labels, summary = made(kind, masks="masks")
     assert (len(pack), summary["made_by"]) == (9, "compositor")
     for pixels, (shape, texture, ground) in zip(pack.pixels, labels, strict=True):

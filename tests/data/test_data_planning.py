@@ -6,10 +6,11 @@ import shutil
 import subprocess
 import sys
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 import pytest
-from miniatures import pack, picture, plan, run_job, save, touch, write_photos
+from miniatures import held_out, pack, picture, plan, run_job, save, touch, write_photos
 
 from spcl.data.originals import open_originals
 from spcl.data.packed import read_pack
@@ -27,8 +28,12 @@ def given(tmp_path):
     return {"images": images, "masks": tmp_path / "masks"}
 
 
+def keys_of(jobs):
+    return {"index": jobs.index.key, "train": jobs.train.key, "val": held_out(jobs).key, "masks": jobs.masks.key}
+
+
 def keys(**settings):
-    return {role: job.key for role, job in vars(plan(**settings)).items()}
+    return keys_of(plan(**settings))
 
 
 def differing(before, after):
@@ -59,7 +64,7 @@ def test_a_file_changes_only_what_depends_on_it_and_can_be_changed_back(tmp_path
 @pytest.mark.parametrize(
     ("setting", "changed"),
     [
-        ({"stored_size": 24}, {"train", "val", "masks"}),
+        ({"stored_size": 24}, {"train", "masks"}),
         ({"least_images": {"clusters=2": 2}}, {"index"}),
         ({"skip_unreadable": True}, {"index"}),
         ({"tuning": True}, {"index", "train", "val", "masks"}),
@@ -89,7 +94,7 @@ def test_a_remembered_source_plans_without_its_folder(given):
     saved, before = json.dumps(asdict(describe_source(None, settings, remember=False))), keys(**given)
     shutil.rmtree(given["images"])
     jobs = plan_data(Source(**json.loads(saved)), settings, True, {})
-    assert {role: job.key for role, job in vars(jobs).items()} == before
+    assert keys_of(jobs) == before
 
 
 @pytest.mark.parametrize("indexed", [False, True])
@@ -171,22 +176,23 @@ def test_a_folder_is_named_by_its_slug(tmp_path, folder, name):
 def test_originals_come_in_the_order_of_the_pack(tmp_path, given):
     jobs, store = plan(**given), tmp_path / "store"
     originals = open_originals(Task({}, jobs.index.options, {"index": run_job(jobs.index, store)}, store), "val")
-    labels = read_pack(run_job(jobs.val, store)).manifest.labels
+    labels = read_pack(run_job(held_out(jobs), store)).manifest.labels
     np.testing.assert_array_equal(list(originals), [picture(label, (1, 0))[0] for label in labels])
 
 
 def test_shards_are_joined_in_numerical_order(tmp_path):
-    train = plan(images=write_photos(tmp_path / "photos", train=4, val=1)).train
+    jobs = plan(images=write_photos(tmp_path / "photos", train=4, val=1))
+    join = partial(plan_silhouette_pack, jobs.train, "train", jobs.index)
     shards = [Job("extract_silhouettes", "shard", {"shard": number}) for number in range(12)]
-    job = plan_silhouette_pack(train, "train", shards, {"backend": "a"})
-    assert job.key == plan_silhouette_pack(train, "train", shards[:1], {"backend": "a"}).key
-    assert job.key != plan_silhouette_pack(train, "train", shards, {"backend": "b"}).key
+    job = join(shards, {"backend": "a"})
+    assert job.key == join(shards[:1], {"backend": "a"}).key
+    assert job.key != join(shards, {"backend": "b"}).key
 
-    inputs = {"train": run_job(train, tmp_path / "store")}
-    for role in sorted(job.after):
+    inputs = {role: run_job(getattr(jobs, role), tmp_path / "store") for role in ("train", "index")}
+    for role in sorted(set(job.after) - {"index"}):
         inputs[role] = touch(tmp_path / role, "masks.npy")
         np.save(inputs[role] / "masks.npy", np.full((1, 16, 16), 20 * int(role[5:]), np.uint8))
-    summary = pack_masks.run(Task(job.settings, {"threads": 1}, inputs, tmp_path / "out"))
+    summary = pack_masks.run(Task(job.settings, {**job.options, "threads": 1}, inputs, tmp_path / "out"))
     assert summary == {"images": 12, "blank": 7, "full": 5}
     assert read_pack(tmp_path / "out").pixels[:, 0, 0, 0].tolist() == list(range(0, 240, 20))
 

@@ -46,8 +46,8 @@ def test_rows_hold_the_right_pixels_label_and_mask(packed):
         pixels, mask = picture(label, (0, int(file[0])))
         assert (split, found.train.manifest.labels[row]) == ("train", label)
         assert found.train.manifest.sizes[row].tolist() == [36, 48]
-        np.testing.assert_array_equal(found.train.pixels[row].transpose(1, 2, 0), resize(pixels, 16, 16))
-        np.testing.assert_array_equal(found.masks.pixels[row, 0], resize(mask, 16, 16))
+        np.testing.assert_array_equal(found.train.image(row), resize(pixels, 13, 18))
+        np.testing.assert_array_equal(found.masks.pixels[row, 0], resize(mask, 15, 15))
 
 
 IMAGE_FORMS = {

@@ -6,7 +6,7 @@ import cv2
 import matplotlib.image
 import numpy as np
 import pytest
-from miniatures import assert_same, pack, picture, plan, rewrite, save, touch, write_clips, write_photos
+from miniatures import assert_same, held_out, pack, picture, plan, rewrite, save, touch, write_clips, write_photos
 from PIL import Image
 from scipy import ndimage
 
@@ -429,8 +429,9 @@ def test_a_number_that_no_mask_has_is_refused(packed):
 def test_the_held_out_masks_are_judged_apart_and_only_when_needed(images, masks):
     rewrite(masks / "val", lambda mask: 255 - np.asarray(mask))
     source = describe_source(None, to_settings({"images": images, "masks": masks}), remember=False)
+    jobs = plan(images=images, masks=masks)
     with pytest.raises(UserError, match=r"cues and fusion need.*mask_object=dark"):
-        plan_held_out_masks(source, plan(images=images, masks=masks))
+        plan_held_out_masks(source, jobs.index, held_out(jobs))
 
 
 @pytest.mark.parametrize("tuning", [False, True])

@@ -7,6 +7,7 @@ import torch
 from miniatures import run_job, write_photos
 from torch import nn
 from torch.nn import functional as F
+from torchvision.transforms.functional import gaussian_blur, rgb_to_grayscale
 
 from spcl.augment.views import MEAN, STD
 from spcl.data.packed import read_pack
@@ -27,11 +28,13 @@ def colours(images):
 
 
 class SeesOutlines(nn.Module):
-    """Sees only where the tone differs from the corner's: light, dark or neither."""
+    """Sees only where the blurred brightness differs much from that of the frame's edge."""
 
     def forward(self, images):
-        tone = torch.bucketize(colours(images).amax(dim=1, keepdim=True).contiguous(), torch.tensor([0.485, 0.6]))
-        return F.adaptive_avg_pool2d((tone != tone[..., :1, :1]).float(), 8).flatten(1)
+        grey = gaussian_blur(rgb_to_grayscale(colours(images)), 5)
+        rim = torch.cat([grey[..., 0, :], grey[..., -1, :], grey[..., 0], grey[..., -1]], dim=-1).mean(dim=-1)
+        away = (grey - rim[..., None, None]).abs()
+        return F.adaptive_avg_pool2d((away > away.amax(dim=(2, 3), keepdim=True) / 2).float(), 8).flatten(1)
 
 
 class SeesTexture(nn.Module):

@@ -91,6 +91,7 @@ def test_damaged_weights_are_never_scored_exported_or_trained_again_unasked(dama
 def test_a_damaged_pack_is_made_again(name, damage, lists_sizes):
     run_here(*BASE)
     whole = {path: path.read_bytes() for path in Path("store").glob(f"*/*/{name}")}
+    whole = {path: data for path, data in whole.items() if path.parts[1] != "pack_views"}
     for path in whole:
         damage(path)
         if not lists_sizes:  # as spcl 0.2 wrote it
@@ -103,9 +104,10 @@ def test_a_damaged_pack_is_made_again(name, damage, lists_sizes):
 
 def test_spcl_evaluate_makes_a_damaged_pack_again():
     run_here(*BASE)
-    for path in Path("store").glob("pack_images/*/pixels.npy"):
+    for path in Path("store").glob("pack_*/*/pixels.npy"):
         cut_short(path)
-    assert "kNN" in spcl("evaluate", CELL, "evaluations=knn", "--out", "out")
+    printed = spcl("evaluate", CELL, "evaluations=knn", "--out", "out")
+    assert "kNN" in printed and "only exact copies of them can be marked" in printed
 
 
 @pytest.mark.parametrize("name", ["cells/photos/spcl/e2/seed0/knn.csv", "data/photos/silhouettes.npz"])

@@ -86,7 +86,7 @@ def test_one_data_set_today_and_another_tomorrow_add_up():
 def test_a_replaced_held_out_image_is_scored_again_without_training():
     run_here(*BASE)
     save(picture(2, (7, 7))[0], Path("photos/val/cat/0.png"))
-    assert set(run_here(*BASE)) == {"index_images", "pack_images", "collect_samples", "evaluate_linear", "evaluate_knn"}
+    assert set(run_here(*BASE)) == {"index_images", "pack_views", "collect_samples", "evaluate_linear", "evaluate_knn"}
 
 
 def test_force_scores_its_target_again_without_training():

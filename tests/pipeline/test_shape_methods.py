@@ -34,9 +34,11 @@ def test_the_shape_augmentation_preset_shrunk_by_settings_makes_the_papers_table
     rows = read_rows(study / "tables/shape_augmentation.csv")
     assert len(rows) == len(AUGMENTATION_ROWS) == 10 and all(row["Top-1 seeds"] == "1" for row in rows)
     assert [rows[6][f"{name} published"] for name in ("Top-1", "OOD-noise", "OOD-style")] == ["82.24", "71.82", "54.0"]
-    assert not any(row["OOD-noise"] for row in rows) and all(row["OOD-noise, partial (1 of 12 sets)"] for row in rows)
+    for column in ("OOD-noise", "OOD-noise unleaked", "OOD-noise, unseen, partial (1 of 12 sets)"):
+        assert all(row[column] for row in rows)
+    assert rows[0]["Flattered"] == "OOD-noise" and "543 such images where we have 2, so its" in rows[0]["Notes"]
     assert not [column for column in rows[0] if "difference" in column]
-    assert "by spcl's compositor" in rows[0]["Notes"] and "1 images are left out" in rows[0]["Notes"]
+    assert "by spcl's compositor" in rows[0]["Notes"] and "leaves out 1 images" in rows[0]["Notes"]
 
     cell = study / "cells/imagenet100/supervised-counterfactual/e2/seed0"
     log = read_rows(cell / "training.csv")

@@ -36,7 +36,7 @@ def test_a_study_of_your_own_images_from_start_to_reruns(tmp_path):
 
     assert str(study / "report.html") in snakemake(tmp_path, "--config", *settings).stdout
     metrics = read_rows(study / "metrics.csv")
-    assert list(metrics[0]) == ["dataset", "method", "epochs", "seed", "evaluation", "metric", "value"]
+    assert list(metrics[0]) == ["dataset", "method", "epochs", "seed", "evaluation", "metric", "value", "flag"]
     values = {(row["evaluation"], row["metric"]): float(row["value"]) for row in metrics}
     predictions = read_rows(cell / "linear.csv")
     assert values["linear", "top1"] == pytest.approx(

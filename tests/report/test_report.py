@@ -33,7 +33,7 @@ def study_with(pairs, linear, style=None):
                     "details": {"collapsed": False},
                 }
                 path = f"cells/stl10/{method}/e{epochs}/seed{seed}/{evaluation}.json"
-                write_json(work.plan.folder / path, result | {"provenance": {"stamp": ""}})
+                write_json(work.plan.folder / path, result | {"provenance": {"stamp": "", "jobs": []}})
     return StudyResults(work.plan.folder)
 
 

@@ -119,8 +119,9 @@ def test_a_change_to_the_plain_run_alone_renames_what_continues_it_and_departs_f
 def test_work_keeps_its_name_from_one_release_to_the_next():
     """A changed key would leave users' stores unused. Change these only with a stage's version."""
     results = work("").plan.results
-    names = [results[f"cells/shapes/{path}.json"].key for path in ("spcl+moco/e6/seed0/style", "pcl/e3/seed0/knn")]
-    assert names == ["0de2a9981e32b1bb9cc4", "69e0f4a664c6cf24291b"]
+    paths = ("spcl+moco/e6/seed0/style", "pcl/e3/seed0/knn", "spcl+moco/e6/seed0/training")
+    names = [results[f"cells/shapes/{path}.json"].key for path in paths]
+    assert names == ["8f9a5bd0677fc6e61631", "f3731005b33f0504baac", "681826c1ad390293af42"]
 
 
 def test_the_papers_grid_on_one_data_set():
@@ -215,14 +216,21 @@ def test_moving_a_folder_keeps_its_work():
 
 def test_nothing_is_fetched_or_made_that_no_method_or_evaluation_needs():
     jobs = upstream(work("images=photos methods=moco,pcl evaluations=knn").plan.results.values()).values()
-    assert {job.stage for job in jobs} == {"index_images", "pack_images", "pretrain", "evaluate_knn", "collect_samples"}
+    assert {job.stage for job in jobs} == {
+        "index_images",
+        "pack_images",
+        "pack_views",
+        "pretrain",
+        "evaluate_knn",
+        "collect_samples",
+    }
 
 
 def test_held_out_images_never_enter_pretraining():
     plan = work(OWN).plan
     trained_on = upstream([plan.results[Cell("photos", "spcl", 5, 0).result("training")]])
     assert plan.planner("photos").data.train.key in trained_on
-    assert plan.planner("photos").data.val.key not in trained_on
+    assert not [job for job in trained_on.values() if job.settings.get("split") == "val"]
 
 
 @pytest.mark.parametrize(

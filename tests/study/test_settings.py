@@ -177,7 +177,7 @@ def test_a_folders_name_never_selects_a_recipe():
 
 
 def test_stored_images_grow_with_image_size():
-    assert plan("preset=quick", "image_size=96").datasets["imagenette"].recipe.stored_size == 144
+    assert plan("preset=quick", "image_size=96").datasets["imagenette"].recipe.stored_size == 216
 
 
 def test_spcl_run_keeps_settings_apart_from_snakemakes_flags():

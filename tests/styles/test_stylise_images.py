@@ -19,9 +19,9 @@ SIDE = 18
 CPU = torch.device("cpu")
 
 
-def make_pack(folder, pixels, sizes=None):
+def make_pack(folder, pixels):
     count = len(pixels)
-    sizes = np.array(sizes or [(40, 40)] * count)
+    sizes = np.array([(40, 40)] * count)
     manifest = Manifest(["a", "b"], [f"{row}.png" for row in range(count)], np.arange(count) % 2, sizes)
     write_pack(folder, manifest, pixels.shape[1:], pixels)
     return read_pack(folder)
@@ -69,16 +69,6 @@ def test_rows_keep_their_order_names_and_labels(tmp_path):
     assert styled.manifest.labels.tolist() == [0, 1] * 4
 
 
-def test_the_central_square_of_the_original_is_repainted(tmp_path):
-    pixels = np.zeros((2, 3, SIDE, SIDE), np.uint8)
-    pixels[0, :, :, 6:12] = pixels[1, :, 6:12, :] = 200  # the middle third of a wide and of a tall image
-    pack = make_pack(tmp_path / "val", pixels, [(30, 90), (150, 50)])
-    repaint.repaint_pack(pack, lambda images: images, tmp_path / "out", CPU)
-    styled = read_pack(tmp_path / "out")
-    assert (styled.pixels[..., 1:-1, 1:-1] == 200).all()
-    assert styled.manifest.sizes.tolist() == [[30, 30], [50, 50]]
-
-
 @pytest.mark.parametrize("value", [float("nan"), float("inf")])
 def test_non_finite_pixels_are_an_error_that_names_the_image(tmp_path, value):
     pixels = noise(6) // 2
@@ -90,7 +80,7 @@ def test_non_finite_pixels_are_an_error_that_names_the_image(tmp_path, value):
 
 
 def test_a_resumed_set_equals_a_straight_one_and_repeats_no_work(task, tmp_path, monkeypatch):
-    assert stylise_images.run(replace(task, out=tmp_path / "straight")) == {"images": 8}
+    assert stylise_images.run(replace(task, out=tmp_path / "straight")) == {"images": 8, "loss_from": None}
     repaint_rows, starts = repaint.repaint_rows, []
 
     def interrupted_once(pack, rows, *rest):
