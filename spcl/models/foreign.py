@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cache
+from os.path import commonprefix
 from pathlib import Path
 from typing import NamedTuple
 
@@ -141,9 +142,8 @@ def _explain(path: Path, fits: list[Fit], tensors: Mapping[str, Tensor]) -> str:
 
 def _describe_rest(keys: set[str], prefix: str) -> str:
     def group(key: str) -> str:
-        own = key.startswith(prefix)
-        wrappers = re.match(r"(state_dict\.|model\.|module\.)*", key)
-        shared = prefix if own else wrappers[0] if wrappers else ""
+        shared = commonprefix([key, prefix])
+        shared = shared[: shared.rfind(".") + 1]
         part, dot, _ = key.removeprefix(shared).partition(".")
         return shared + part + ".*" * bool(dot)
 

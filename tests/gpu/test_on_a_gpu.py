@@ -1,5 +1,7 @@
 """The GPU path. These need torch and the usual scientific packages, and neither Snakemake nor faiss."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tiny
@@ -8,6 +10,7 @@ from sklearn.cluster import KMeans
 from torch.nn import functional as F
 
 from spcl.data.batches import Batches
+from spcl.data.packed import Pack, shrink_to_area
 from spcl.data.transform import Transform
 from spcl.devices import choose_dtype
 from spcl.evaluation.knn import vote
@@ -20,8 +23,13 @@ GPU = torch.device("cuda")
 
 
 @pytest.mark.parametrize("compiled", [False, True])
-def test_views_are_the_cpus(compiled):
+@pytest.mark.parametrize("flattened", [False, True])
+def test_views_are_the_cpus(compiled, flattened):
     views, pack = tiny.trainer().learner.views, tiny.packs()["images"]
+    if flattened:
+        pack = Pack(
+            replace(pack.manifest, shapes=shrink_to_area(pack.manifest.sizes, 32)), pack.pixels.reshape(50, 3, -1)
+        )
     inputs = [
         torch.from_numpy(each)
         for each in (pack.pixels, views.draw(pack.manifest.sizes, pack.shapes, np.random.default_rng(0)))
