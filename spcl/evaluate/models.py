@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -100,39 +101,64 @@ def _from_cell(trained: TrainedCell) -> Model:
 
 
 def _from_checkpoint(typed: str, path: Path, hints: Hints) -> Model:
-    exported, about = read_export_facts(path), None
-    if hints.backbone and hints.backbone.startswith(TIMM) and not exported:
-        from spcl.models import from_timm
-
-        about = from_timm.describe(hints.backbone.removeprefix(TIMM))
-    taken = read_weights(path, hints.backbone or exported.get("backbone"), hints.prefix)
-    facts: dict[str, Any] = {"backbone": taken.backbone}
-    history = History(wnids() if taken.head else [], saw_composites=exported.get("saw_composites", False))
-    model = Model(typed, taken.account, taken.weights, facts, USUAL_VIEW | exported.get("view", {}), history)
-    if about:
-        model = replace(model, weights=taken.weights | taken.head)
-        model = _as_timm_runs_it(model, about, len(history.classes), hints)
-        model = replace(model, account=f"{model.account}. It gets the preprocessing of {from_timm.full_name(about)}")
-    elif not exported:
-        account = f"{model.account}. The file gives no input size, and image_size= sets one"
-        classifier = {name.removeprefix("fc."): tensor for name, tensor in taken.head.items()}
-        model = replace(model, account=account, classifier=classifier)
+    if exported := read_export_facts(path):
+        taken = read_weights(path, exported["backbone"], hints.prefix)
+        history = History(checksums=exported.get("checksums", []), saw_composites=exported.get("saw_composites", False))
+        view = USUAL_VIEW | exported["view"]
+        return Model(typed, taken.account, taken.weights, {"backbone": taken.backbone}, view, history)
+    if hints.backbone and hints.backbone.startswith(TIMM):
+        model = _from_timms_checkpoint(typed, path, hints.backbone, hints)
+    else:
+        taken = read_weights(path, hints.backbone, hints.prefix)
+        model = Model(
+            typed,
+            f"{taken.account}. The file gives no input size, and image_size= sets one",
+            taken.weights,
+            {"backbone": taken.backbone},
+            USUAL_VIEW,
+            History(wnids() if taken.head else []),
+            {name.removeprefix("fc."): tensor for name, tensor in taken.head.items()},
+        )
+    _check_normalisation(model, hints)
     if hints.mean and hints.std:
         account = f"{model.account}. Its inputs are normalised as given"
         return replace(model, account=account, facts=model.facts | {"mean": hints.mean, "std": hints.std})
-    if not exported:
-        _check_normalisation(path, taken.weights, model.facts.get("mean", MEAN), model.facts.get("std", STD))
     return model
 
 
-def _check_normalisation(path: Path, weights: dict[str, Tensor], mean: Sequence[float], std: Sequence[float]) -> None:
-    if (implied := implied_std(weights)) and not is_plausible(std, implied):
-        usual = " ".join(f"{key}={','.join(map(str, values))}" for key, values in (("mean", mean), ("std", std)))
-        raise UserError(
-            f"{path} seems made for other inputs: its first batch norm suggests photographs divided by a std of about "
-            f"{implied:.2g}. Give the mean= and std= that it was trained with, on a scale of 0 to 1: mean=0 std=1 for "
-            f"inputs of 0 to 1, or mean=0.5 std=0.5 for -1 to 1. If only its images were unusual, give {usual}."
-        )
+def _from_timms_checkpoint(typed: str, path: Path, backbone: str, hints: Hints) -> Model:
+    from spcl.models import from_timm
+
+    about, taken = from_timm.describe(backbone.removeprefix(TIMM)), None
+    if hints.image_size and about["fixed_input_size"]:
+        with suppress(UserError):  # if it was not trained at that size, it is read at timm's own and resampled
+            taken = read_weights(path, backbone, hints.prefix, hints.image_size)
+            about |= {"input_size": (3, hints.image_size, hints.image_size)}
+    taken = taken or read_weights(path, backbone, hints.prefix)
+    account = f"{taken.account}. It gets the preprocessing of {from_timm.full_name(about)}"
+    history = History(wnids() if taken.head else [])
+    model = Model(typed, account, taken.weights | taken.head, {"backbone": backbone}, {}, history)
+    options = {"num_classes": len(history.classes)}
+    options |= {"img_size": about["input_size"][-1]} if about["fixed_input_size"] else {}
+    return _as_timm_runs_it(model, about, options, hints)
+
+
+def _check_normalisation(model: Model, hints: Hints) -> None:
+    """Given values are doubted only where the usual ones fit, as when they were meant for another of the models."""
+    mean, std, implied = model.facts.get("mean", MEAN), model.facts.get("std", STD), implied_std(model.weights)
+    if implied is None or is_plausible(hints.std or std, implied) or (hints.std and not is_plausible(std, implied)):
+        return
+    usual = " ".join(f"{key}={','.join(map(str, values))}" for key, values in (("mean", mean), ("std", std)))
+    way_out = (
+        "Leave out mean= and std=, which hold for every checkpoint, and score those that need them apart."
+        if hints.std
+        else "Give the mean= and std= that it was trained with, on a scale of 0 to 1: mean=0 std=1 for inputs of 0 to "
+        f"1, or mean=0.5 std=0.5 for -1 to 1. If only its images were unusual, give {usual}."
+    )
+    raise UserError(
+        f"{model.name} seems made for other inputs: its first batch norm suggests photographs divided by a std of "
+        f"about {implied:.2g}. {way_out}"
+    )
 
 
 def _from_timm(name: str, hints: Hints) -> Model:
@@ -154,13 +180,13 @@ def _from_timm(name: str, hints: Hints) -> Model:
             saw_imagenet=True if is_imagenet_classifier or re.search(r"in\d+k", full_name) else None,
         ),
     )
-    return _as_timm_runs_it(model, about, network.num_classes, hints)
+    return _as_timm_runs_it(model, about, {"num_classes": network.num_classes}, hints)
 
 
-def _as_timm_runs_it(model: Model, about: dict[str, Any], outputs: int, hints: Hints) -> Model:
+def _as_timm_runs_it(model: Model, about: dict[str, Any], options: dict[str, Any], hints: Hints) -> Model:
     from spcl.models import from_timm
 
-    view, weights, options = from_timm.read_transform(about), model.weights, {"num_classes": outputs}
+    view, weights = from_timm.read_transform(about), model.weights
     if hints.image_size and hints.image_size != view["image_size"]:
         name = model.facts["backbone"].removeprefix(TIMM)
         weights, options = from_timm.resize(name, about, weights, options, hints.image_size)

@@ -28,7 +28,7 @@ class Leaks:
         scores, unleaked = measure(rows), [row for row in rows if not row["leaked"]]
         if len(unleaked) < len(rows):
             left, scored = (len({row["path"] for row in each}) for each in (unleaked, rows))
-            reason = f"{'; '.join(self.reasons)}; {left:,} of the {scored:,} scored images did not leak"
+            reason = f"{'; '.join(self.reasons)}; {left:,} of the {scored:,} scored images have no known leak"
             scores.flag(
                 reason, [name for name, value in scores.metrics.items() if value is not None and name != CHANCE]
             )

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from spcl.data.stimuli import CUE_CONFLICT, Answers, Stimulus, is_imagenet_training_image
 from spcl.evaluation.scores import UNLEAKED, Scores
-from spcl.evaluation.shape_bias import Conflict, score_conflicts, shape_bias
+from spcl.evaluation.shape_bias import Conflict, score_conflicts, score_each_shape
 from spcl.study.benchmark import GROUPS, SETS
 from spcl.study.categories import category_of, known_categories, wnid_of
 
@@ -58,9 +58,8 @@ def shape_biases(trials: Iterable[Conflict], categories: int, advice: str = "") 
     """Over all of them and, unless that is withheld, for each shape's category."""
     trials = list(trials)
     scores = score_conflicts(trials, categories, advice)
-    for shape in sorted({trial[1] for trial in trials}) if scores.metrics.get("shape_bias") is not None else ():
-        if (bias := shape_bias(trial for trial in trials if trial[1] == shape)) is not None:
-            scores.metrics[f"shape_bias_{shape}"] = bias
+    if scores.metrics.get("shape_bias") is not None:
+        scores.add(score_each_shape(trials, categories))
     return scores
 
 

@@ -19,8 +19,13 @@ def shape_bias(trials: Iterable[Conflict]) -> float | None:
     return 100 * sum(matches) / len(matches) if matches else None
 
 
-def score_conflicts(trials: Iterable[Conflict], classes: int, advice: str = "") -> Scores:
-    """Images whose shape and texture agree are no conflict, and are dropped. `advice` ends a withheld bias's reason."""
+def score_conflicts(
+    trials: Iterable[Conflict], classes: int, advice: str = "", answers: Counter[str] | None = None
+) -> Scores:
+    """Images whose shape and texture agree are no conflict, and are dropped. `advice` ends a withheld bias's reason.
+
+    `answers` counts all that the classifier gave, if `trials` are only some.
+    """
     conflicts = [trial for trial in trials if trial[1] != trial[2]]
     if not conflicts:
         return Scores({})
@@ -32,19 +37,31 @@ def score_conflicts(trials: Iterable[Conflict], classes: int, advice: str = "") 
             "shape_bias": shape_bias(conflicts),
         }
     )
-    if reason := _why_guessing(conflicts, classes):
+    if reason := _why_guessing(conflicts, classes, answers or Counter(answer for answer, _, _ in conflicts)):
         scores.metrics["shape_bias"] = None
         scores.flag(reason + advice, ["shape_bias"])
     return scores
 
 
-def _why_guessing(conflicts: list[Conflict], classes: int) -> str | None:
+def score_each_shape(trials: Iterable[Conflict], classes: int) -> Scores:
+    """The same metrics for the conflicts of each shape, with its class after their names."""
+    conflicts, scores = [trial for trial in trials if trial[1] != trial[2]], Scores({})
+    answers = Counter(answer for answer, _, _ in conflicts)
+    for shape in sorted({trial[1] for trial in conflicts}):
+        own = score_conflicts([trial for trial in conflicts if trial[1] == shape], classes, answers=answers)
+        scores.metrics |= {f"{name}_{shape}": value for name, value in own.metrics.items() if name != CHANCE}
+        for reason in own.flags:
+            scores.flag(reason, [f"shape_bias_{shape}"])
+    return scores
+
+
+def _why_guessing(conflicts: list[Conflict], classes: int, answers: Counter[str]) -> str | None:
     """A share that is only significant is not enough: with many images, one that is mostly guesses would pass."""
     if classes == 2:
         return "with two classes every answer follows the shape or the texture, even a guess"
-    count, answers = len(conflicts), Counter(answer for answer, _, _ in conflicts)
+    count = len(conflicts)
     # Where classes differ in size, always naming the largest beats an even guess.
-    shuffled = fmean(answers[shape] + answers[texture] for _, shape, texture in conflicts) / count
+    shuffled = fmean(answers[shape] + answers[texture] for _, shape, texture in conflicts) / answers.total()
     chance = max(2 / classes, shuffled)
     needed = min(2 * chance, chance + (1 - chance) / 4)
     matches = sum(answer in (shape, texture) for answer, shape, texture in conflicts)

@@ -41,12 +41,12 @@ def build_backbone(name: str) -> tuple[nn.Module, int]:
     return network, width
 
 
-def build_classifier(name: str, classes: int) -> nn.Module:
+def build_classifier(name: str, classes: int, side: int | None = None) -> nn.Module:
     """An untrained network with the head that its library gives it, or with 0 `classes` without. `small` has none."""
     if name.startswith(TIMM):
         import timm
 
-        return timm.create_model(name.removeprefix(TIMM), num_classes=classes)
+        return timm.create_model(name.removeprefix(TIMM), num_classes=classes, img_size=side)
     network, width = build_backbone(name)
     if classes and name != "small":
         network.fc = nn.Linear(width, classes)

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cache
-from os.path import commonprefix
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from spcl.study.networks import SIZES
 CONTAINER = re.compile(r"^(state_dict|model|model_state_dict)\.")  # which --prefix may leave out
 # lightly wraps a ResNet's children in a Sequential, which numbers them.
 NUMBERED = {"conv1": "0", "bn1": "1", "layer1": "4", "layer2": "5", "layer3": "6", "layer4": "7"}
-FOLLOWERS = re.compile(r"momentum|encoder_k|key_encoder|teacher|target|(^|[._])ema([._]|$)")
+FOLLOWERS = re.compile(r"momentum|encoder_k|key_encoder|teacher|target|(^|[._])(ema|swa)([._]|$)")
 COUNTER = "num_batches_tracked"  # no part of the network's function, and absent from old files
 
 
@@ -38,10 +37,12 @@ class Fit(NamedTuple):
     faults: list[str]
 
 
-def read_weights(path: Path, backbone: str | None = None, prefix: str | None = None) -> Taken:
-    """The one whole network in a file, or the one under `prefix`."""
+def read_weights(path: Path, backbone: str | None = None, prefix: str | None = None, side: int | None = None) -> Taken:
+    """The one whole network in a file, or the one under `prefix`. `side` is a transformer's, if not timm's own."""
     tensors = read_tensors(path)
-    found = [fit for name in ([backbone] if backbone else SIZES) for fit in _fits(name, tensors)]
+    found = [fit for name in ([backbone] if backbone else SIZES) for fit in _fits(name, tensors, side)]
+    sound = {fit.prefix for fit in found if not fit.faults}
+    found = [fit for fit in found if not (fit.faults and fit.prefix in sound)]  # a ResNet-18 is half a ResNet-34
     fits = _prefer_scored(found if prefix is None else _under(prefix, found, path))
     whole = [fit for fit in fits if not fit.faults]
     if not whole:
@@ -76,7 +77,8 @@ def _under(prefix: str, fits: list[Fit], path: Path) -> list[Fit]:
 
 
 def _prefer_scored(fits: list[Fit]) -> list[Fit]:
-    """A momentum copy gives way to the network that it follows, but DINO's authors score its teacher."""
+    """A copy gives way to the main state_dict, or to the network that it follows. But DINO scores its teacher."""
+    fits = [fit for fit in fits if CONTAINER.match(fit.prefix)] or fits
     students = {fit.backbone for fit in fits if "student" in fit.prefix}
     teachers = [fit for fit in fits if "teacher" in fit.prefix and fit.backbone in students]
     return teachers or [fit for fit in fits if not FOLLOWERS.search(fit.prefix)] or fits
@@ -87,9 +89,9 @@ def _name(fits: Iterable[Fit]) -> str:
 
 
 @cache
-def _shapes(backbone: str, classes: int = 0) -> dict[str, torch.Size]:
+def _shapes(backbone: str, classes: int = 0, side: int | None = None) -> dict[str, torch.Size]:
     with torch.device("meta"):
-        return {name: tensor.shape for name, tensor in build_classifier(backbone, classes).state_dict().items()}
+        return {name: tensor.shape for name, tensor in build_classifier(backbone, classes, side).state_dict().items()}
 
 
 def _head_shapes(backbone: str) -> dict[str, torch.Size]:
@@ -99,12 +101,20 @@ def _head_shapes(backbone: str) -> dict[str, torch.Size]:
 def _read_head(fit: Fit, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     shapes = _head_shapes(fit.backbone)
     head = {name: tensors[fit.prefix + name] for name in shapes if fit.prefix + name in tensors}
-    return head if {name: tensor.shape for name, tensor in head.items()} == shapes else {}
+    is_whole = head and {name: tensor.shape for name, tensor in head.items()} == shapes
+    return head if is_whole and not _is_untrained(head) else {}
 
 
-def _fits(backbone: str, tensors: Mapping[str, Tensor]) -> list[Fit]:
+def _is_untrained(head: Mapping[str, Tensor]) -> bool:
+    """A self-supervised backbone is often saved with the head that it was built with."""
+    weight, *biases = sorted(head.values(), key=lambda tensor: -tensor.ndim)
+    as_torch_starts = weight.abs().max() <= 1.01 * weight[0].numel() ** -0.5
+    return bool(as_torch_starts) or any(bias.ndim == 1 and (bias == bias[0]).all() for bias in biases)
+
+
+def _fits(backbone: str, tensors: Mapping[str, Tensor], side: int | None) -> list[Fit]:
     """One for each prefix and naming under which the file has most of this backbone's keys."""
-    shapes, fits = _shapes(backbone), []
+    shapes, fits = _shapes(backbone, 0, side), []
     numbered = {name: re.sub(r"^\w+", lambda part: NUMBERED.get(part[0], part[0]), name) for name in shapes}
     for names in [{name: name for name in shapes}, *([numbered] if "conv1.weight" in shapes else [])]:
         first, *_, last = (name for name in names.values() if name.endswith(".weight"))
@@ -137,15 +147,17 @@ def _explain(path: Path, fits: list[Fit], tensors: Mapping[str, Tensor]) -> str:
         best = min(fits, key=lambda fit: len(fit.faults))
         found = f"The nearest is a {best.backbone} under {best.prefix}*, but {'; '.join(best.faults[:3])}"
         found += f"; and {len(best.faults) - 3} more" * (len(best.faults) > 3)
-    return f"{path} holds no whole ResNet, so nothing was scored. {found}. For a timm network, give backbone=timm:NAME."
+    return (
+        f"{path} holds no whole network that spcl knows, so nothing was scored. {found}. For one of timm's, give "
+        "backbone=timm:NAME, and image_size= if it was trained at another."
+    )
 
 
 def _describe_rest(keys: set[str], prefix: str) -> str:
     def group(key: str) -> str:
-        shared = commonprefix([key, prefix])
-        shared = shared[: shared.rfind(".") + 1]
-        part, dot, _ = key.removeprefix(shared).partition(".")
-        return shared + part + ".*" * bool(dot)
+        parts, own = key.split("."), prefix.split(".")
+        depth = next((n for n, (part, other) in enumerate(zip(parts, own, strict=False)) if part != other), 0)
+        return ".".join(parts[: depth + 1]) + ".*" * (len(parts) > depth + 1)
 
     counts = sorted(Counter(map(group, keys)).items())
     return "; left " + ", ".join(f"{name} ({count})" for name, count in counts) if counts else ""

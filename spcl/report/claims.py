@@ -11,6 +11,7 @@ from spcl.evaluation.scores import UNLEAKED
 from spcl.report.estimates import Estimate, estimate
 from spcl.report.results import Results, method_name
 from spcl.study.exhibits import Row
+from spcl.study.versions import outdated_by
 
 SUPPORTED, CONTRADICTED, UNDECIDED, UNTESTED = "supported", "contradicted", "undecided", "not tested"
 MISSING = "missing"  # of a contrast whose cells the study does not plan
@@ -190,7 +191,9 @@ def _doubts(study: Results, rows: Sequence[Row], evaluations: Sequence[str]) -> 
     """Why these scores can decide nothing."""
     scores = [(row, evaluation) for row in rows for evaluation in evaluations]
     unfinished = not all(study.is_complete(*each) for each in scores)
-    return ["unfinished"] * unfinished + ["a run collapsed"] * any(study.collapsed(*each) for each in scores)
+    outdated = any(outdated_by(result) for each in scores for result in study.finished(*each).values())
+    doubts = ["unfinished"] * unfinished + ["a run collapsed"] * any(study.collapsed(*each) for each in scores)
+    return doubts + ["scored by an earlier spcl: run the study again"] * outdated
 
 
 def _finding(description: str, threshold: float, found: Estimate | None, doubts: Sequence[str]) -> Finding:

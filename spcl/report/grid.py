@@ -9,7 +9,7 @@ from spcl.report.results import Results
 from spcl.study.exhibits import Exhibit, Row
 
 GAP = "–"
-RANKED = "Rows are ranked by the share of cue conflicts that are answered by shape."
+RANKED = "Rows are ranked by the share of cue conflicts that are answered by shape, among those of equal chance."
 Score = tuple[str, str]  # an evaluation and its metric
 AS_FRACTIONS = ("error_consistency", "stability")
 CONFLICT_METRICS = {
@@ -86,11 +86,14 @@ def by_row(results: Results, exhibit: Exhibit, scores: Mapping[str, Score], *not
 
 
 def ranked_by_shape(results: Results, exhibit: Exhibit, evaluation: str) -> Exhibit:
-    """Within each data set, by the share of conflicts answered by shape. A bias would put guessing first."""
+    """Within each data set and level of chance, by the share of conflicts answered by shape."""
 
-    def rank(row: Row) -> tuple[str, float]:
-        found = estimate(results.scores(row, evaluation, "conflict_by_shape").values())
-        return row[0], -found.mean if found else 1
+    def rank(row: Row) -> tuple[str, float, float]:
+        chance, share = (
+            estimate(results.scores(row, evaluation, metric).values())
+            for metric in ("conflict_chance", "conflict_by_shape")
+        )
+        return row[0], chance.mean if chance else 100, -share.mean if share else 1
 
     return replace(exhibit, rows=sorted(exhibit.rows, key=rank))
 
@@ -128,7 +131,7 @@ def _legend(values: list[Value], has_seeds: bool) -> Iterator[str]:
         yield "† includes a run that collapsed."
     if reasons := _explain([value for value in values if value.estimate]):
         unleaked = any(value.unleaked for value in values)
-        yield f"‡ may flatter{'; in brackets is the score on the images that did not leak' * unleaked}. {reasons}"
+        yield f"‡ may flatter{'; in brackets is the score on the images with no known leak' * unleaked}. {reasons}"
     if reasons := _explain([value for value in values if value.withheld]):
         yield f"Why a shape bias is withheld. {reasons}"
 

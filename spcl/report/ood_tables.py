@@ -24,12 +24,20 @@ from spcl.study.exhibits import AUGMENTATION_ROWS, Exhibit, Row
 PAPER = "Shape augmentation"
 PAPERS_NOISE_IMAGES = 543
 BY_CLASS = ("ood", "class_top1")
-CLEAN = {"Linear top-1, clean": ("linear", "top1"), "Undistorted top-1": ("ood", "top1_colour_cr")}
+CLEAN = {
+    "Clean top-1": ("ood", "clean_top1"),
+    "Undistorted top-1": ("ood", "top1_colour_cr"),
+    "Clean top-1, by a probe": ("linear", "top1"),
+}
 
 
 def ood(results: Results, exhibit: Exhibit) -> Table:
     exhibit, clean = ranked_by_shape(results, exhibit, "ood"), clean_scores(results, exhibit)
-    notes = [RANKED, "Clean accuracy needs images=, or the set colour." * (not clean), *_notes(results, exhibit)]
+    notes = [
+        RANKED,
+        "Clean accuracy needs the set colour, or images= with the evaluation linear." * (not clean),
+        *_notes(results, exhibit),
+    ]
     scores = conflict_scores("ood") | (clean or {"Clean top-1": ("linear", "top1")})
     scores |= {"All sets": ("ood", "top1"), **_group_means(results, exhibit)}
     scores |= _measured(results, exhibit, {"Error consistency": "error_consistency"})
@@ -44,8 +52,9 @@ def ood(results: Results, exhibit: Exhibit) -> Table:
 
 
 def clean_scores(results: Results, exhibit: Exhibit) -> dict[str, Score]:
-    """The accuracies on ordinary images that some row has."""
-    return {title: score for title, score in CLEAN.items() if any(results.scores(row, *score) for row in exhibit.rows)}
+    """For each row, the first of the accuracies on ordinary images that it has."""
+    firsts = {next((title for title in CLEAN if results.scores(row, *CLEAN[title])), None) for row in exhibit.rows}
+    return {title: score for title, score in CLEAN.items() if title in firsts}
 
 
 def ood_sets(results: Results, exhibit: Exhibit) -> Table:

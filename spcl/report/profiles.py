@@ -59,11 +59,11 @@ def shape_bias(results: Results, exhibit: Exhibit) -> Figure:
     figure, ((axes,),) = panels(1, 1, width=7, height=4.6 + 0.36 * len(exhibit.rows))
     heights = np.arange(len(metrics), dtype=float)
     axes.plot([people[metric] for metric in metrics], heights, "D", color="#b2182b", ms=5, label="People")
-    clean = list(clean_scores(results, exhibit).values())[:1]
     for place, row in enumerate(ranked_by_shape(results, exhibit, "ood").rows):
         found = [estimate(results.scores(row, "ood", metric).values()) for metric in metrics]
         means = [each.mean if each else np.nan for each in found]
         name, conflicts = results.label(row).replace("\n", ", "), results.details(row, "ood").get("conflicts", 0)
+        clean = clean_scores(results, replace(exhibit, rows=[row])).values()
         shape, texture, chance, bias = (value_of(results, row, "ood", each).text for each in CONFLICT_METRICS.values())
         label = (
             f"{shorten(name, 60)}: bias {bias}\nof {conflicts:,} images, {shape}% by shape and {texture}% by texture"

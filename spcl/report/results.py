@@ -89,8 +89,9 @@ class Results:
         return {} if self.is_withheld(row, evaluation, metric) else found
 
     def is_withheld(self, row: Row, evaluation: str, metric: str) -> bool:
-        metric = "shape_bias" if metric.startswith("shape_bias") else metric  # a category's goes with the whole
-        return any(result["metrics"].get(metric, 0) is None for result in self.finished(row, evaluation).values())
+        names = {metric, "shape_bias"} if metric.startswith("shape_bias") else {metric}  # a part goes with the whole
+        results = self.finished(row, evaluation).values()
+        return any(result["metrics"].get(name, 0) is None for result in results for name in names)
 
     def flags(self, row: Row, evaluation: str, metric: str) -> list[str]:
         """What a score must be read with. Of a withheld one, why it is."""

@@ -73,7 +73,7 @@ def variants(results: Results, exhibit: Exhibit) -> Table:
 def _effect(difference: Value) -> str:
     if not difference.complete or difference.estimate is None or difference.estimate.margin is None:
         return UNDECIDED
-    return EFFECTS[judge(difference.estimate, 0)]
+    return EFFECTS[judge(difference.unleaked or difference.estimate, 0)]
 
 
 def _baselines(exhibit: Exhibit, row: Row) -> list[Row]:

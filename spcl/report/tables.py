@@ -91,4 +91,6 @@ def claims(results: Results, exhibit: Exhibit) -> Table:
         if not claim.findings:
             rows.append([*start, "The study lacks its cells", Value(None), "", ""])
     columns = ["Data set", "Claim", "Verdict", "Contrast", "Difference", "Claimed", "Finding"]
-    return with_notes(results, exhibit, columns, rows, "Differences are in points, paired by seed.")
+    return with_notes(
+        results, exhibit, columns, rows, "Differences are in points, paired by seed, without leaked images."
+    )

@@ -10,12 +10,13 @@ from spcl.data.packed import read_pack
 from spcl.data.stimuli import parse_stimulus
 from spcl.evaluation.linear import load_classifier
 from spcl.evaluation.ood import make_trials, score_ood
+from spcl.evaluation.scores import UNLEAKED, Scores
 from spcl.evaluation.subject import load_subject
 from spcl.files import read_json, write_csv
 from spcl.models.history import read_history
 from spcl.study.categories import known_categories
 from spcl.study.jobs import Task
-from spcl.study.store import CLASSIFIER
+from spcl.study.store import CLASSIFIER, read_record
 
 CLASS_ORDER = ". Its head is read in ImageNet's usual class order, by WordNet id, and may have another"
 
@@ -35,6 +36,8 @@ def run(task: Task) -> dict[str, Any]:
     trials = make_trials(stimuli, classifier(subject.features(images)), classes, stems)
     answers = read_json(task.inputs["ood"] / "answers.json")
     scores, counts = score_ood(trials, known, answers, history.saw_imagenet, "" if trained_on else CLASS_ORDER)
+    if "linear" in task.inputs:
+        scores.add(_clean_accuracy(read_record(fitted)["summary"]))
     write_csv(
         task.out / "result.csv",
         (
@@ -47,3 +50,10 @@ def run(task: Task) -> dict[str, Any]:
         ),
     )
     return subject.summary(scores, **counts, image_size=subject.transform.image_size)
+
+
+def _clean_accuracy(linear: dict[str, Any]) -> Scores:
+    """The probe's own, so that its shape bias has it at hand even where `linear` was not asked for."""
+    names = {"top1": "clean_top1", f"{UNLEAKED}top1": f"{UNLEAKED}clean_top1"}
+    metrics = {name: linear["metrics"][own] for own, name in names.items() if own in linear["metrics"]}
+    return Scores(metrics, {reason: ["clean_top1"] for reason in linear["flags"]})

@@ -10,9 +10,11 @@ from safetensors.torch import save
 
 from spcl.api import load_encoder
 from spcl.augment.views import MEAN, STD
+from spcl.data.packed import read_manifest
 from spcl.devices import claim_device
 from spcl.errors import UserError
 from spcl.files import replacing
+from spcl.study.cells import TRAINING
 from spcl.study.folders import list_images, require_folder
 from spcl.study.keys import parse_pairs, to_settings
 from spcl.study.store import BACKBONE
@@ -29,6 +31,8 @@ def export(cell: Path, file: Path, replace: bool) -> str:
     weights, facts = load_checkpoint(trained.weights() / BACKBONE)
     about = {"format": FORMAT, **facts, "view": trained.view, "mean": MEAN, "std": STD, "cell": trained.cell._asdict()}
     about["saw_composites"] = trained.saw_composites
+    images = trained.training_images(TRAINING)
+    about["checksums"] = (images and read_manifest(images.folder).checksums) or []  # for finding leaks
     with replacing(file) as scratch:
         scratch.write_bytes(save(weights, {"format": "pt", EXPORT: json.dumps(about)}))
     return facts["backbone"]

@@ -122,7 +122,7 @@ def test_a_deeper_resnet_is_never_cut_down_to_a_shallower_one():
         ({"conv1.weight": torch.zeros(64, 3, 3, 3)}, r"conv1.weight is \(64, 3, 3, 3\), not \(64, 3, 7, 7\)"),
         ({"layer1.0.se.weight": torch.zeros(1)}, "se.weight is surplus"),
         ({"bn1.bias": torch.full((64,), torch.nan)}, "not finite, in backbone.bn1.bias"),
-        ({"conv1.weight": None}, "holds no whole ResNet.* backbone.conv1.weight is missing"),
+        ({"conv1.weight": None}, "holds no whole network.* backbone.conv1.weight is missing"),
     ],
 )
 def test_a_network_that_is_not_whole_is_refused(change, message, networks):
@@ -160,6 +160,21 @@ def frozen(typed, with_own_head=False, **hints):
     return model, build_frozen(model.weights, model.facts, with_own_head)
 
 
+def trained_vit(**options):
+    model = timm.create_model("test_vit", **options).eval()
+    for weight in model.head.parameters():
+        nn.init.normal_(weight)
+    return model
+
+
+def test_the_main_network_is_taken_beside_a_best_one_or_a_larger_teacher(networks):
+    own, other = (network.state_dict() for network in networks)
+    larger = torchvision.models.resnet34().state_dict()
+    for checkpoint in ({"model": own, "best_model": other}, {"student": own, "teacher": larger}):
+        torch.save(checkpoint, "a.pt")
+        assert torch.equal(read_weights(Path("a.pt")).weights["conv1.weight"], own["conv1.weight"])
+
+
 def test_an_averaged_copy_is_named_and_can_be_chosen(networks):
     torch.save({"state_dict": networks[0].state_dict(), "state_dict_ema": networks[1].state_dict()}, "a.pt")
     assert "also holds a whole network under 'state_dict_ema'" in read_weights(Path("a.pt")).account
@@ -180,9 +195,10 @@ def test_a_head_of_imagenets_size_is_taken_and_no_other(networks):
     head = {"fc.weight": torch.randn(1000, 512), "fc.bias": torch.randn(1000)}
     torch.save({f"module.{key}": each for key, each in (networks[0].state_dict() | head).items()}, "a.pt")
     torch.save(networks[0].state_dict(), "b.pt")
-    classifier, other = (read_model(name, Hints()) for name in ("a.pt", "b.pt"))
+    torch.save(torchvision.models.resnet18().state_dict(), "untrained.pt")
+    classifier, other, untrained = (read_model(name, Hints()) for name in ("a.pt", "b.pt", "untrained.pt"))
     assert torch.equal(classifier.classifier["weight"], head["fc.weight"]) and len(classifier.history.classes) == 1000
-    assert not other.classifier and not other.history.classes
+    assert not other.classifier and not other.history.classes and not untrained.history.classes
 
 
 @pytest.mark.parametrize(("mean", "std"), [(0, 1), (0.5, 0.5), (0, 1 / 255), (0.45, 0.226)])
@@ -195,6 +211,8 @@ def test_a_network_made_for_other_inputs_is_refused_until_they_are_given(mean, s
     torch.save(network.state_dict(), "a.pt")
     if std == 0.226:
         assert "mean" not in read_model("a.pt", Hints()).facts
+        with pytest.raises(UserError, match="Leave out mean= and std="):
+            read_model("a.pt", Hints(mean=[0] * 3, std=[1] * 3))
     else:
         with pytest.raises(UserError, match=r"made for other inputs.* mean= and std="):
             read_model("a.pt", Hints())
@@ -226,7 +244,7 @@ def test_a_mistyped_normalisation_is_refused(keys, message):
 
 @pytest.mark.parametrize("backbone", ["timm:test_vit", "timm:test_vit.r160_in1k"])
 def test_a_timm_backbone_brings_its_preprocessing_and_its_head(backbone):
-    model, images = timm.create_model("test_vit").eval(), torch.rand(2, 3, 160, 160)
+    model, images = trained_vit(), torch.rand(2, 3, 160, 160)
     torch.save(model.state_dict(), "a.pt")
     for with_head, expected in ((True, model(2 * images - 1)), (False, model.forward_features(2 * images - 1)[:, 0])):
         read, network = frozen("a.pt", with_head, backbone=backbone)
@@ -236,8 +254,9 @@ def test_a_timm_backbone_brings_its_preprocessing_and_its_head(backbone):
         frozen("a.pt", backbone="timm:test_vit.r160_in2k")
 
 
-def test_a_transformer_of_a_fixed_size_runs_at_another():
-    model, images = timm.create_model("test_vit").eval(), torch.rand(2, 3, 64, 64)
+@pytest.mark.parametrize("trained_at", [160, 64])
+def test_a_transformer_of_a_fixed_size_runs_at_another(trained_at):
+    model, images = trained_vit(img_size=trained_at), torch.rand(2, 3, 64, 64)
     torch.save(model.state_dict(), "a.pt")
     model.set_input_size(img_size=(64, 64))
     network = frozen("a.pt", True, backbone="timm:test_vit", image_size=64)[1]

@@ -70,7 +70,10 @@ def test_several_models_give_one_report_with_the_studys_own_numbers(tmp_path):
 
     shutil.copy(checkpoint, out / "models/mine.safetensors")
     spcl("evaluate", CELL, "--ood", "ood", "--out", out)  # by its own probe, in place of the last report
-    assert metrics_in(out, "quick/photos/spcl/e2/seed0") == {key: cell[key] for key in cell if key[0] == "ood"}
+    assert metrics_in(out, "quick/photos/spcl/e2/seed0") == {
+        key: cell[key] for key in cell if key[0] == "ood" and key[1] != "clean_top1"
+    }
+    assert cell["ood", "clean_top1"] == cell["linear", "top1"]
     assert not (out / "tables/cues.csv").exists() and len(list((out / "models").iterdir())) == 2
     assert (out / "models/mine.safetensors").read_bytes() == checkpoint.read_bytes()
 
@@ -117,9 +120,12 @@ def test_a_cells_training_images_are_known_under_any_name_and_its_names_on_other
     rows = read_rows(next(tmp_path.glob("out/models/*/knn.csv")))
     assert {row["path"] for row in rows if row["leaked"] == "True"} == {"val/cat/renamed.png", "val/dog/larger.jpg"}
     top1, unleaked = read_rows(tmp_path / "out/metrics.csv")
-    assert "2 of the 4 scored images did not leak" in top1["flag"] and not unleaked["flag"]
+    assert "2 of the 4 scored images have no known leak" in top1["flag"] and not unleaked["flag"]
     right = [row["label"] == row["prediction"] for row in rows if row["leaked"] == "False"]
     assert (unleaked["metric"], float(unleaked["value"])) == ("unleaked_top1", 50 * sum(right))
+    spcl("export", CELL, exported := tmp_path / "a.safetensors")
+    printed = spcl("evaluate", exported, f"images={tmp_path}/other", "evaluations=knn", "--out", tmp_path / "out")
+    assert "it was trained on 1 of the held-out images" in printed  # a file knows only exact copies
 
 
 def test_scoring_never_uses_tf32(tmp_path, monkeypatch):

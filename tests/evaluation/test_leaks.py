@@ -19,7 +19,9 @@ KEYS = (*SMALL, "images=photos", "methods=random", "evaluations=knn", "knn_neigh
 def test_a_leaked_score_is_flagged_and_given_without_the_leak():
     rows = [{"path": path, "rank": rank} for path, rank in zip("abcd", (1, 1, 1, 2), strict=True)]
     scores = Leaks({"a", "b"}, ["why"]).score(rows, lambda some: Scores(accuracy(some, [1])))
-    assert scores == Scores({"top1": 75, "unleaked_top1": 50}, {"why; 2 of the 4 scored images did not leak": ["top1"]})
+    assert scores == Scores(
+        {"top1": 75, "unleaked_top1": 50}, {"why; 2 of the 4 scored images have no known leak": ["top1"]}
+    )
     assert Leaks({"e"}, ["why"]).score(rows, lambda some: Scores(accuracy(some, [1]))) == Scores({"top1": 75})
 
 

@@ -1,8 +1,11 @@
 import re
+from types import SimpleNamespace
 
 import pytest
 
-from spcl.evaluation.shape_bias import score_conflicts, shape_bias
+from spcl.evaluation.shape_bias import score_conflicts, score_each_shape, shape_bias
+from spcl.report.grid import ranked_by_shape
+from spcl.study.exhibits import Exhibit
 
 
 def answers(by_shape, by_texture, neither, classes=10):
@@ -41,3 +44,16 @@ def test_a_bias_that_guessing_could_give_is_withheld_with_its_reason(trials, cla
 
 def test_among_many_classes_a_small_share_is_far_above_chance():
     assert score_conflicts(answers(50, 150, 800, classes=100), 100).metrics["shape_bias"] == 25
+
+
+def test_each_shape_has_its_own_shares_and_is_withheld_by_itself():
+    scores = score_each_shape([*answers(100, 300, 0), ("x", "x", "0"), ("y", "x", "0")], 16)
+    assert [scores.metrics[f"{name}_3"] for name in ("conflict_by_shape", "conflict_by_texture")] == [25, 75]
+    assert (scores.metrics["shape_bias_3"], scores.metrics["shape_bias_x"]) == (25, None)
+
+
+def test_a_high_share_among_few_classes_does_not_outrank_one_among_many():
+    shares = {"few": (66, 50), "low": (15, 6.25), "high": (20, 6.25)}
+    results = SimpleNamespace(scores=lambda row, _, metric: {0: shares[row[1]][metric == "conflict_chance"]})
+    ranked = ranked_by_shape(results, Exhibit("", "", "", [("", name, 0) for name in shares]), "ood")
+    assert [row[1] for row in ranked.rows] == ["high", "low", "few"]

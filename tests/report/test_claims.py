@@ -17,7 +17,7 @@ EARLY, PLATEAU, HALF, BEST, STYLE, EQUAL, OUTLINE = range(7)
 class Scores(Results):
     """`linear` and `style` map (method, epochs) to each seed's top-1, which is None until it has finished."""
 
-    def __init__(self, linear, style=None, collapsed=(), switch_epoch=100):
+    def __init__(self, linear, style=None, collapsed=(), switch_epoch=100, jobs=()):
         super().__init__(Path("unused"))
         self.cells, self.datasets = {}, {"data": {"recipe": {"switch_epoch": switch_epoch}}}
         for evaluation, scores in (("linear", linear), ("style", style or {})):
@@ -26,6 +26,7 @@ class Scores(Results):
                     cell = Cell("data", *row, seed)
                     self.cells.setdefault(cell, []).append(evaluation)
                     result = {"metrics": {"top1": value}, "details": {"collapsed": row in collapsed and seed == 0}}
+                    result["provenance"] = {"jobs": list(jobs)}
                     self._read[cell.result(evaluation)] = None if value is None else result
 
 
@@ -40,6 +41,12 @@ def verdicts(claim):
 def at(epochs, scores):
     """Three seeds that agree exactly, unless they are listed."""
     return {(method, epochs): each if isinstance(each, list) else [each] * 3 for method, each in scores.items()}
+
+
+def test_scores_of_an_earlier_version_decide_nothing():
+    scores, earlier = at(50, {"spcl": 60, "moco": 50, "pcl": 50}), {"stage": "evaluate_linear", "version": 1}
+    assert claims(scores)[0].verdict == "supported"
+    assert claims(scores, jobs=[earlier | {"code": {"spcl": "0.3.0"}}])[0].verdict == "undecided"
 
 
 @pytest.mark.parametrize(("dataset", "style"), [("imagenet100", True), ("stl10", True), ("imagenette", False)])
