@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import timm
 import torch
 from scipy.stats import spearmanr
 from torch import nn
@@ -47,9 +48,8 @@ def subject_of(model: Model, sigma: float, with_own_head: bool) -> Subject:
     return Subject(network.to(memory_format=torch.channels_last), Transform.of(model.view), torch.device("cpu"), {})
 
 
-def measure(name: str, sigma: float, keys: dict[str, str]) -> list[float]:
-    """METRICS on our conflicts, and then on the benchmark's."""
-    model = read_model(f"timm:{name}", Hints())
+def measure(model: Model, sigma: float, keys: dict[str, str]) -> list[float]:
+    """METRICS on our conflicts, and then on the benchmark's. A withheld one is NaN."""
     (entrant,) = plan_comparison({model.name: model}, Hints(), keys, Path("unused")).entrants
     views = entrant.results["cues"].needs["linear"].needs["train"]
     views = replace(views, settings={**views.settings, "most_images": PROBE_IMAGES})
@@ -75,8 +75,12 @@ if __name__ == "__main__":
     keys = dict(zip(("images", "masks", "ood"), sys.argv[1:], strict=True)) | {"evaluations": "cues"}
     table = []
     for name, sigma in (*((name, 0) for name in PRETRAINED), *BLURRED):
-        table.append(measure(name, sigma, keys))
+        table.append(measure(read_model(f"timm:{name}", Hints()), sigma, keys))
         print(name + f", blurred by {sigma:g} px" * bool(sigma), *(f"{each:.1f}" for each in table[-1]), sep=" | ")
+    resnet = read_model(f"timm:{PRETRAINED[0]}", Hints())
+    torch.manual_seed(0)
+    untrained = replace(resnet, weights=timm.create_model("resnet18").state_dict())
+    print("untrained", *(f"{each:.1f}" for each in measure(untrained, 0, keys)), sep=" | ")
     for title, part in (("all", np.array(table)), ("without blur", np.array(table[: len(PRETRAINED)]))):
         for ours, metric in enumerate(METRICS):
             print(f"Spearman, {title}, {metric}: {spearmanr(part[:, ours], part[:, ours + len(METRICS)])[0]:.2f}")
