@@ -32,6 +32,7 @@ COLOURS = {
     "pcl+spcl": "#6b8e23",
     "spcl-shuffled": "#8c6d31",
     "spcl-box": "#5e3c99",
+    "spcl-ellipse": "#444444",
     "supervised": "#332288",
     "simclr": "#44aa99",
     "supcon": "#882255",
