@@ -36,14 +36,13 @@ log = logging.getLogger(__name__)
 
 def evaluate(typed: Sequence[str], given: Keys, out: Path, prefix: str | None = None) -> dict[str, Table]:
     """Returns the report's tables, by name."""
-    for_checkpoints = {key: given[key] for key in CHECKPOINT_KEYS if key in given}
-    given = {key: value for key, value in given.items() if key not in for_checkpoints}
-    check_keys(given)
+    own = {key: value for key, value in given.items() if key not in CHECKPOINT_KEYS}
+    check_keys(own)
     if not typed:
         raise UserError("Name a model: a cell's folder, a checkpoint, or timm:NAME.")
     require_free(out)
-    keys = {key: value for key, value in lay_over_config(given).items() if key in given or key in CONFIGURED_KEYS}
-    hints = read_hints(typed, given | for_checkpoints, prefix)
+    keys = {key: value for key, value in lay_over_config(own).items() if key in own or key in CONFIGURED_KEYS}
+    hints = read_hints(typed, given, prefix)
     models = {each: read_model(each, hints) for each in typed}
     if len({model.name for model in models.values()}) < len(typed):
         raise UserError("One model is named twice, or two cells have the same path from their study's name on.")

@@ -89,13 +89,14 @@ def _name(fits: Iterable[Fit]) -> str:
 
 
 @cache
-def _shapes(backbone: str, classes: int = 0, side: int | None = None) -> dict[str, torch.Size]:
+def _shapes(backbone: str, classes: int, side: int | None) -> dict[str, torch.Size]:
     with torch.device("meta"):
         return {name: tensor.shape for name, tensor in build_classifier(backbone, classes, side).state_dict().items()}
 
 
 def _head_shapes(backbone: str) -> dict[str, torch.Size]:
-    return {name: shape for name, shape in _shapes(backbone, len(wnids())).items() if name not in _shapes(backbone)}
+    whole, headless = _shapes(backbone, len(wnids()), None), _shapes(backbone, 0, None)
+    return {name: shape for name, shape in whole.items() if name not in headless}
 
 
 def _read_head(fit: Fit, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

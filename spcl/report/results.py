@@ -24,6 +24,11 @@ def method_name(method: str) -> str:
     return " + ".join(describe(part).title for part in method.split("+"))
 
 
+def _result_of(evaluation: str) -> str:
+    """The name of the result that a score is read from."""
+    return "style" if evaluation == STYLE_SHARE else evaluation
+
+
 def flags_of(result: Result, metric: str) -> list[str]:
     flags = [reason for reason, metrics in result["details"].get("flags", {}).items() if metric in metrics]
     version = outdated_by(result)
@@ -69,10 +74,11 @@ class Results:
         return self._read[path]
 
     def planned(self, row: Row, name: str) -> list[Cell]:
+        name = _result_of(name)
         return sorted(cell for cell, names in self.cells.items() if cell[:3] == row and name in names)
 
     def finished(self, row: Row, name: str) -> dict[Cell, Result]:
-        results = {cell: self.read(cell.result(name)) for cell in self.planned(row, name)}
+        results = {cell: self.read(cell.result(_result_of(name))) for cell in self.planned(row, name)}
         return {cell: result for cell, result in results.items() if result}
 
     def details(self, row: Row, name: str) -> dict[str, Any]:
@@ -95,17 +101,16 @@ class Results:
 
     def flags(self, row: Row, evaluation: str, metric: str) -> list[str]:
         """What a score must be read with. Of a withheld one, why it is."""
-        results = self.finished(row, "style" if evaluation == STYLE_SHARE else evaluation).values()
+        results = self.finished(row, evaluation).values()
         if withheld := [result for result in results if result["metrics"].get(metric, 0) is None]:
             return flags_of(withheld[0], metric)
         return list(dict.fromkeys(reason for result in results for reason in flags_of(result, metric)))
 
     def is_complete(self, row: Row, evaluation: str) -> bool:
-        name = "style" if evaluation == STYLE_SHARE else evaluation
-        return len(self.finished(row, name)) == len(self.planned(row, name))
+        return len(self.finished(row, evaluation)) == len(self.planned(row, evaluation))
 
     def collapsed(self, row: Row, evaluation: str) -> bool:
-        results = self.finished(row, "style" if evaluation == STYLE_SHARE else evaluation).values()
+        results = self.finished(row, evaluation).values()
         return any(result["details"]["collapsed"] for result in results)
 
     def rows(self, cell: Cell, name: str) -> list[dict[str, str]]:
