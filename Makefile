@@ -12,6 +12,7 @@ test: $(VENV)/.installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/snakemake --lint
 	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 
 # Starts a one-node SLURM cluster of its own, so it needs root and Debian's slurm-wlm, munge and iproute2.

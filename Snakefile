@@ -8,15 +8,17 @@ config.yaml lists the settings, and docs/design.md says how a study becomes thes
 
 from snakemake.utils import min_version
 
-from spcl.study.workflow import Workflow
+from spcl.config.stages import EVALUATION_STAGES, STAGE_VERSIONS
+from spcl.runner.workflow import Workflow
 
 min_version("9.27")
 spcl = Workflow(workflow)
 
 
 rule all:
+    """The whole study, up to its report."""
     input:
-        spcl.report,
+        report=spcl.report,
 
 
 include: "workflow/rules/common.smk"

@@ -11,24 +11,24 @@ from pathlib import Path
 
 import torch
 
-from spcl.bench.peers import TorchvisionMoco
+from spcl.commands.bench.peers import TorchvisionMoco
+from spcl.config.groups import VIEW_KEYS
 from spcl.data.packed import read_pack
 from spcl.data.transform import Transform
 from spcl.devices import claim_device
+from spcl.evaluation.frozen_model import FrozenModel
 from spcl.evaluation.linear import fit_logistic
 from spcl.evaluation.predictions import accuracy, predict
-from spcl.evaluation.subject import Subject
 from spcl.files import read_json
 from spcl.report.estimates import estimate
-from spcl.study.memory import saved_plan
-from spcl.study.supplies import VIEW_KEYS
+from spcl.runner.study_state import saved_plan
 
 if __name__ == "__main__":
     plan, epochs = saved_plan(sys.argv[1]), int(sys.argv[2])
     ((name, dataset),) = plan.datasets.items()
-    settings, planner = dataset.recipe, plan.planner(name)
+    settings, jobs = dataset.recipe, plan.jobs_of(name)
     device = claim_device(settings.device, settings.threads)
-    views = (planner.data.views(split, settings.pick(*VIEW_KEYS)) for split in ("train", "val"))
+    views = (jobs.images.views(split, settings.pick(*VIEW_KEYS)) for split in ("train", "val"))
     train, val = (read_pack(plan.store / job.stage / job.key) for job in views)
     cells, theirs = sorted(cell for cell in plan.cells if cell[1:3] == ("moco", epochs)), []
     for cell in cells:
@@ -36,9 +36,9 @@ if __name__ == "__main__":
         peer = TorchvisionMoco(settings, [Path(dataset.source.folder, path) for path in train.manifest.paths], device)
         for epoch in range(epochs):
             peer.train_epoch(epoch / epochs)
-        subject = Subject(peer.query.backbone, Transform.of(vars(settings)), device, {})
-        probe = fit_logistic(subject.features(train), train.manifest.labels, len(train.manifest.classes))
-        theirs.append(accuracy(predict(probe(subject.features(val)), val.manifest))["top1"])
+        model = FrozenModel(peer.query.backbone, Transform.of(vars(settings)), device)
+        probe = fit_logistic(model.features(train), train.manifest.labels, len(train.manifest.classes))
+        theirs.append(accuracy(predict(probe(model.features(val)), val.manifest))["top1"])
         print(f"torchvision, seed {cell.seed}: {theirs[-1]:.2f}", flush=True)
     ours = [read_json(plan.folder / cell.result("linear"))["metrics"]["top1"] for cell in cells]
     for who, scores in (("torchvision", theirs), ("spcl", ours)):

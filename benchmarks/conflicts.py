@@ -17,20 +17,19 @@ from scipy.stats import spearmanr
 from torch import nn
 from torchvision.transforms import GaussianBlur
 
+from spcl.commands.evaluate.jobs import plan_comparison
+from spcl.config.cues import CONFLICT, CUES
 from spcl.data.packed import read_pack
-from spcl.data.stimuli import parse_stimulus
 from spcl.data.transform import Transform
-from spcl.evaluate.models import Hints, Model, read_model
-from spcl.evaluate.planning import plan_comparison
-from spcl.evaluate.run import run_jobs
+from spcl.datasets.categories import categories
+from spcl.datasets.stimuli import parse_stimulus
+from spcl.evaluation.frozen_model import FrozenModel
 from spcl.evaluation.linear import fit_logistic
 from spcl.evaluation.ood import make_trials, score_ood
 from spcl.evaluation.shape_bias import score_conflicts
-from spcl.evaluation.subject import Subject
+from spcl.models.reading import Hints, Model, read_model
 from spcl.models.stored import build_frozen
-from spcl.study.categories import categories
-from spcl.study.cues import CONFLICT, CUES
-from spcl.study.plan import upstream
+from spcl.store.execute import run_jobs
 
 PRETRAINED = (
     *("resnet18.tv_in1k", "resnet18.a1_in1k", "resnet34.tv_in1k", "resnet50.tv_in1k"),
@@ -42,30 +41,30 @@ PROBE_IMAGES = 1000
 METRICS = ("conflict_by_shape", "conflict_by_texture", "shape_bias")
 
 
-def subject_of(model: Model, sigma: float, with_own_head: bool) -> Subject:
+def frozen(model: Model, sigma: float, with_own_head: bool) -> FrozenModel:
     blur = GaussianBlur(13, sigma) if sigma else nn.Identity()
     network = nn.Sequential(blur, build_frozen(model.weights, model.facts, with_own_head))
-    return Subject(network.to(memory_format=torch.channels_last), Transform.of(model.view), torch.device("cpu"), {})
+    return FrozenModel(network.to(memory_format=torch.channels_last), Transform.of(model.view), torch.device("cpu"))
 
 
 def measure(model: Model, sigma: float, keys: dict[str, str]) -> list[float]:
     """METRICS on our conflicts, and then on the benchmark's. A withheld one is NaN."""
-    (entrant,) = plan_comparison({model.name: model}, Hints(), keys, Path("unused")).entrants
-    views = entrant.results["cues"].needs["linear"].needs["train"]
+    (scored,) = plan_comparison({model.name: model}, Hints(), keys, Path("unused")).scored_models
+    views = scored.results["cues"].needs["linear"].needs["train"]
     views = replace(views, settings={**views.settings, "most_images": PROBE_IMAGES})
-    jobs = views, entrant.results["cues"].needs["cues"], entrant.results["ood"].needs["ood"]
-    run_jobs(upstream(jobs), entrant.settings)
-    folders = [entrant.settings.store / job.stage / job.key for job in jobs]
+    jobs = views, scored.results["cues"].needs["cues"], scored.results["ood"].needs["ood"]
+    run_jobs(jobs, scored.settings.store, scored.settings.threads)
+    folders = [scored.settings.store / job.stage / job.key for job in jobs]
     train, cues, benchmark = map(read_pack, folders)
 
-    subject, classes = subject_of(model, sigma, with_own_head=False), len(train.manifest.classes)
-    probe = fit_logistic(subject.features(train), train.manifest.labels, classes)
+    network, classes = frozen(model, sigma, with_own_head=False), len(train.manifest.classes)
+    probe = fit_logistic(network.features(train), train.manifest.labels, classes)
     rows = np.arange(list(CUES).index(CONFLICT), len(cues), len(CUES))
-    answers = probe(subject.features(cues, rows)).argmax(dim=1).tolist()
+    answers = probe(network.features(cues, rows)).argmax(dim=1).tolist()
     textures = np.load(folders[1] / "textures.npy")
     ours = score_conflicts(zip(answers, cues.manifest.labels[rows], textures, strict=True), classes)
 
-    logits = subject_of(model, sigma, with_own_head=True).features(benchmark)
+    logits = frozen(model, sigma, with_own_head=True).features(benchmark)
     trials = make_trials(list(map(parse_stimulus, benchmark.manifest.paths)), logits, model.history.classes, ())
     theirs, _ = score_ood(trials, categories(), {})
     return [scores.metrics[metric] or np.nan for scores in (ours, theirs) for metric in METRICS]

@@ -11,8 +11,8 @@ import sys
 
 import torch
 
-from spcl.bench.race import run_race
-from spcl.study.settings import Settings
+from spcl.commands.bench.race import run_race
+from spcl.config.settings import Settings
 
 IMAGES = 9469
 RECIPE = Settings(queue_size=128, num_negative_prototypes=128, device="cuda")

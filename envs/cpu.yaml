@@ -11,6 +11,8 @@ dependencies:
       - faiss-cpu>=1.11
       - filelock>=3.16
       - huggingface_hub>=1.0
+      - jinja2>=3.1
+      - matplotlib>=3.9
       - numpy>=2.0
       - opencv-python-headless>=4.10
       - pillow>=11

@@ -13,15 +13,15 @@ from torchvision import transforms
 
 from spcl.augment.crops import whole_view
 from spcl.augment.views import MEAN, STD, normalise
-from spcl.data.decode import read_image
-from spcl.data.parallel import map_in_order
-from spcl.data.ranges import range_of_files
 from spcl.data.transform import Transform
 from spcl.errors import UserError
+from spcl.images.decode import read_image
+from spcl.images.ranges import range_of_files
 from spcl.models.stored import load_frozen
 from spcl.objectives.losses import choose_contrasted, proto_nce
 from spcl.objectives.prototypes import Prototypes, build_prototypes
-from spcl.study.trained import find_cell
+from spcl.parallel import map_in_order
+from spcl.store.trained import find_cell
 
 __all__ = ["FrozenEncoder", "Prototypes", "ShapeProtoNCE", "build_prototypes", "load_encoder", "silhouette_views"]
 BATCH_SIZE = 64

@@ -6,13 +6,15 @@ import logging
 import os
 import re
 import sys
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from spcl.config.keys import lay_over_config, parse_pairs, to_settings
 from spcl.errors import UserError, describe_failure
+from spcl.outputs.study_file import local_studies
+from spcl.paths import RESULTS
 
 app = typer.Typer(
     help="Teach vision models to see shape, and measure whether they do.",
@@ -39,7 +41,7 @@ def run(
     retrain: Annotated[list[str] | None, typer.Option(metavar="CELL", help="Train and score a cell again.")] = None,
 ) -> None:
     """Run a study here: spcl run [TARGET]... [KEY=VALUE]... [Snakemake's flags]."""
-    from spcl.study.command import snakemake_command
+    from spcl.commands.run import snakemake_command
 
     command, environment = snakemake_command(context.args, retrain or [])
     os.execve(command[0], command, os.environ | environment)
@@ -48,48 +50,27 @@ def run(
 @app.command()
 def plan(pairs: Pairs = None, as_json: AsJson = False) -> None:
     """Show what a study would train, what is done, and the disk that it needs. Nothing is saved."""
-    from spcl.study.keys import parse_pairs
-    from spcl.study.overview import draw_tree, summarise
-    from spcl.study.plan import Plan
-    from spcl.study.targets import choose_request
+    from spcl.commands.plan import show_plan
 
-    planned = Plan.of_grids(choose_request(parse_pairs(pairs or []), []), remember=False)
-    summary = summarise(planned)
-    if as_json:
-        print(json.dumps(summary, indent=1))
-        return
-    print(*draw_tree(planned), "", *summary["notes"], sep="\n")
-    print(
-        "{cells:,} cells, {cells_done:,} done. {epochs_to_train:,} epochs to train and {epochs_done:,} done, "
-        "against {epochs_without_sharing:,} without sharing.\n"
-        "{jobs:,} jobs would add about {disk_gb:,} GB to the store.".format(**summary)
-    )
+    show_plan(parse_pairs(pairs or []), as_json)
 
 
 @app.command()
 def status(study: Study = None) -> None:
     """Show each cell as done, running, failed (with its log) or waiting."""
-    from spcl.study.memory import saved_plan
-    from spcl.study.overview import statuses
+    from spcl.commands.status import status
 
-    for name in _studies(study):
-        cells = list(statuses(saved_plan(name)))
-        width = max(len(cell.folder) for cell, _, _ in cells)
-        for cell, state, why in cells:
-            print(f"{state:8} results/{name}/{cell.folder:{width}}  {why}".rstrip())
-        counts = Counter(state for _, state, _ in cells)
-        print(f"{name}: {', '.join(f'{count} {state}' for state, count in counts.items())}")
+    status(_studies(study))
 
 
 @app.command()
 def report(study: Study = None) -> None:
     """Write a study's report from the results that it has so far, with its gaps marked."""
     from spcl.report.results import StudyResults
-    from spcl.report.write import write_exhibit
-    from spcl.study.paths import RESULTS
+    from spcl.report.write import write_report
 
     for name in _studies(study):
-        write_exhibit(StudyResults(RESULTS / name), "report")
+        write_report(StudyResults(RESULTS / name), "report")
         print((RESULTS / name / "report.html").absolute())
 
 
@@ -102,8 +83,7 @@ def clean(
 
     NAME gives up more: an entry, a study's or a comparison's folder, or a folder under previous/ with its results.
     """
-    from spcl.study.cleaning import clean
-    from spcl.study.keys import lay_over_config, parse_pairs, to_settings
+    from spcl.store.cleaning import clean
 
     pairs, names = _pairs_and_paths(words or [])
     store = to_settings(lay_over_config(parse_pairs(pairs))).store
@@ -120,22 +100,17 @@ def evaluate(
     prefix: Annotated[str | None, typer.Option(help="Of the keys to take, if a checkpoint has two networks.")] = None,
 ) -> None:
     """Does a model see shape? MODEL is a cell's folder, a checkpoint or timm:NAME. Give images=DIR, --ood or both."""
-    from spcl.evaluate.run import evaluate
-    from spcl.report.formats import as_text
-    from spcl.study.keys import parse_pairs
+    from spcl.commands.evaluate.command import evaluate, print_tables
 
     pairs, models = _pairs_and_paths(words)
-    keys = parse_pairs(pairs) | ({"ood": str(ood)} if ood else {})
-    tables = evaluate(models, keys, out, prefix)
-    for name in ("tables/accuracy", "tables/cues", "tables/ood", "tables/fusion"):
-        print(f"\n{as_text(tables[name])}\n" if name in tables else "", end="")
+    print_tables(evaluate(models, parse_pairs(pairs) | ({"ood": str(ood)} if ood else {}), out, prefix))
     print(f"\nThe report is at {(out / 'report.html').absolute()}")
 
 
 @app.command()
 def export(cell: Path, file: Path, force: Force = False) -> None:
     """Write a cell's backbone to FILE.safetensors, under torchvision's key names where it is a torchvision model."""
-    from spcl.scripts.export_cell import export
+    from spcl.commands.export import export
 
     print(f"Wrote the weights of a {export(cell, file, force)} backbone to {file}.")
 
@@ -143,7 +118,7 @@ def export(cell: Path, file: Path, force: Force = False) -> None:
 @app.command()
 def embed(cell: Path, images: Path, file: Path, pairs: Pairs = None, force: Force = False) -> None:
     """Write a cell's `features` of every image in IMAGES, and their `paths` within it, to FILE.npz."""
-    from spcl.scripts.export_cell import embed
+    from spcl.commands.embed import embed
 
     print("Wrote {:,} × {:,} features to {}.".format(*embed(cell, images, file, pairs or [], force), file))
 
@@ -156,7 +131,7 @@ def silhouettes(
     pairs: Pairs = None,
 ) -> None:
     """Write a PNG mask for each image of SOURCE, at the same relative path and size."""
-    from spcl.scripts.silhouette_folder import write_folder
+    from spcl.commands.silhouettes import write_folder
 
     counts = write_folder(source, destination, backend, pairs or [])
     print("Wrote {images:,} masks to {folder}: {blank} blank, {full} full.".format(folder=destination, **counts))
@@ -172,8 +147,7 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Time training beside the usual tools. Without a preset, the paper's ResNet-18 at 96 px."""
-    from spcl.bench.race import race_of_keys
-    from spcl.study.keys import parse_pairs
+    from spcl.commands.bench.race import race_of_keys
 
     race = race_of_keys(parse_pairs(pairs or []), contenders.replace(",", " ").split(), images, jpeg_size, repeats)
     print(race.describe(), file=sys.stderr if as_json else sys.stdout)
@@ -188,7 +162,6 @@ def _pairs_and_paths(words: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _studies(study: str | None) -> list[str]:
-    from spcl.study.saved import local_studies
 
     if study is None and not local_studies():
         raise UserError("There is no study under results/ here. Start one with `spcl run`.")

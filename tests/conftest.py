@@ -27,4 +27,4 @@ def working_folder(tmp_path, monkeypatch):
 
 def pytest_collection_modifyitems(items):
     """Tests that start many processes go first, so that no worker is left alone with one at the end."""
-    items.sort(key=lambda item: item.path.name not in ("test_faults.py", "test_snakefile.py"))
+    items.sort(key=lambda item: item.path.name not in ("test_faults.py", "test_snakefile.py", "test_extending.py"))

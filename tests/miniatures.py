@@ -13,15 +13,19 @@ import numpy as np
 from PIL import Image
 from scipy.io import savemat
 
-from spcl.data.decode import resize
+from spcl.config.datasets import OWN_IMAGES
+from spcl.config.keys import to_settings
+from spcl.config.settings import Settings
+from spcl.data.drawing import draw_shape
 from spcl.data.packed import read_pack
-from spcl.data.shapes import draw_shape
 from spcl.data.transform import Transform
+from spcl.datasets.base import describe_source
+from spcl.datasets.imagenette import IMAGENETTE_CLASSES
+from spcl.datasets.shapes import SHAPE_CLASSES
 from spcl.files import read_json, write_json
-from spcl.study.jobs import Task
-from spcl.study.keys import to_settings
-from spcl.study.sources import SHAPE_CLASSES, describe_source, plan_data
-from spcl.study.surveys import IMAGENETTE_CLASSES
+from spcl.images.decode import resize
+from spcl.plan.image_jobs import ImageJobs
+from spcl.store.tasks import Task
 
 STL10_CLASSES = ["airplane", "bird", "car", "cat", "deer", "dog", "horse", "monkey", "ship", "truck"]
 IMAGENET_CLASSES = ["n02869837", "n01749939", "n02488291"]  # unsorted, as CMC's list is
@@ -184,27 +188,33 @@ def run_job(job, store, threads=1):
     out = store / job.stage / job.key
     if not (out / "summary.json").exists():
         out.mkdir(parents=True, exist_ok=True)
-        task = Task(job.settings, {**job.options, "threads": threads, "device": "cpu"}, inputs, out)
+        task = Task(
+            Settings().pick(*job.off) | job.settings, {**job.options, "threads": threads, "device": "cpu"}, inputs, out
+        )
         write_json(out / "summary.json", importlib.import_module(f"spcl.scripts.{job.stage}").run(task))
     return out
 
 
-def plan(name=None, least_images=None, **keys):
+def plan(name=OWN_IMAGES, least_images=None, **keys):
     settings = to_settings({"stored_size": 16, **keys})
-    return plan_data(describe_source(name, settings, remember=False), settings, True, least_images or {})
+    return ImageJobs(describe_source(name, settings, remember=False), settings, True, least_images or {})
 
 
 def held_out(jobs, side=16):
     """The job that packs the held-out images, each whole."""
-    return jobs.views("val", asdict(Transform(side, 1, "bicubic", "squash"))) if jobs.splits["val"][1] else None
+    return jobs.views("val", asdict(Transform(side, 1, "bicubic", "squash"))) if jobs.source.val_images else None
 
 
-def pack(store, name=None, least_images=None, **keys):
+def pack(store, name=OWN_IMAGES, least_images=None, **keys):
     """The packs `train`, `val` and `masks` of a data set, its index's `summary`, and the planner's `notes`."""
     jobs = plan(name, least_images, **keys)
-    packs = {"train": jobs.train, "val": held_out(jobs, keys.get("stored_size", 16)), "masks": jobs.masks}
+    packs = {
+        "train": jobs.train,
+        "val": held_out(jobs, keys.get("stored_size", 16)),
+        "masks": jobs.source.has_masks and jobs.masks,
+    }
     return SimpleNamespace(
         notes=" ".join(describe_source(name, to_settings(keys), remember=False).notes),
         summary=read_json(run_job(jobs.index, store) / "summary.json"),
-        **{role: job and read_pack(run_job(job, store)) for role, job in packs.items()},
+        **{role: read_pack(run_job(job, store)) if job else None for role, job in packs.items()},
     )

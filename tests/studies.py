@@ -11,14 +11,13 @@ from pathlib import Path
 from typer.testing import CliRunner
 
 from spcl.cli import app
+from spcl.config.keys import parse_pairs
 from spcl.files import read_json
-from spcl.scripts import publish_result, update_study, write_exhibit
-from spcl.scripts.entries import make_entry
-from spcl.study.keys import parse_pairs
-from spcl.study.orders import order_file
-from spcl.study.paths import ROOT
-from spcl.study.run import Run
-from spcl.study.targets import choose_request
+from spcl.paths import ROOT
+from spcl.runner.graph import spec_file
+from spcl.runner.run import Run
+from spcl.runner.targets import choose_request
+from spcl.scripts.__main__ import run_spec
 
 BIN = Path(sys.executable).parent
 SMALL = (
@@ -28,27 +27,18 @@ SMALL = (
 )
 
 
-def run_here(*pairs, targets=(), retrain=(), report=False, force=False):
+def run_here(*pairs, targets=(), retrain=(), report=False, forced=()):
     """Returns how many jobs of each stage ran."""
-    run = Run(choose_request(parse_pairs(pairs), targets), targets, retrain, real=True, force=force)
-    ran = Counter()
+    run = Run(choose_request(parse_pairs(pairs), targets), targets, retrain, real=True, forced=forced)
+    ran, items = Counter(), [item.name for item in run.report_items if report or targets]
     try:
-        for rule, name in run.orders:  # inputs come first
-            order = read_json(order_file(run.folder, rule, name))
-            if rule == "update_study":
-                update_study.run(order)
-            elif rule == "publish_result":
-                if order["path"] in run.results:
-                    publish_result.run(order)
-            elif rule == "write_exhibit":
-                if (report or targets) and name in [exhibit.name for exhibit in run.exhibits]:
-                    write_exhibit.run(order)
-                    ran[rule] += 1
-            else:
-                make_entry(order, 1, Path(f"{name}.log"))
-                ran[rule] += 1
+        for stage, name in run.specs():  # inputs come first
+            if stage != "write_report" or name in items:
+                run_spec(read_json(spec_file(run.folder, stage, name)), 1, Path(f"{name}.log"))
+                ran[stage] += 1
     finally:
         run.close()
+    del ran["update_study"]
     return ran
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
+from spcl.config.settings import Settings
 from spcl.data.batches import Batches
+from spcl.data.drawing import draw_shape
 from spcl.data.packed import Manifest, Pack
-from spcl.data.shapes import draw_shape
-from spcl.study.settings import Settings
-from spcl.study.sources import SHAPE_CLASSES
+from spcl.datasets.shapes import SHAPE_CLASSES
 from spcl.training.processes import Processes
 from spcl.training.trainer import Trainer
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from spcl.data.masks import HALF
+from spcl.images.masks import HALF
 
 LARGEST_PATCH = 1 / 3  # of the side. A larger one would show the object, and not only its texture
 SMALLEST_PATCH = 1 / 16

@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from spcl.augment.composites import Cutout
-from spcl.data.masks import HALF
+from spcl.images.masks import HALF
 
 
 class Brush(NamedTuple):

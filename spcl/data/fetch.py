@@ -11,9 +11,9 @@ from typing import Any
 
 import requests
 
+from spcl.digests import digest_file
 from spcl.errors import UserError
 from spcl.progress import progress
-from spcl.study.folders import digest_file
 
 STALL_SECONDS = 30
 PAUSE_SECONDS = 2.0

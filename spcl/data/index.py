@@ -8,21 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spcl.data.decode import UPRIGHT, Unreadable
 from spcl.data.duplicates import SIDE, across_splits, find_duplicates, group_duplicates, link_duplicates, thumbnail
-from spcl.data.imagenet import list_imagenet
-from spcl.data.masks import decode_mask
 from spcl.data.originals import Files, Record, checksum, read_bytes
 from spcl.data.packed import UNLABELLED
-from spcl.data.parallel import map_in_order
 from spcl.data.splits import hold_out
-from spcl.data.stl10 import list_stl10
+from spcl.digests import require_unchanged
 from spcl.errors import UserError, some
-from spcl.study.folders import list_images
-from spcl.study.imagenet import survey_imagenet
-from spcl.study.layouts import Entry, Listing, list_folder, match_masks
-from spcl.study.outside import require_unchanged
-from spcl.study.surveys import survey_folder, survey_stl10
+from spcl.images.decode import UPRIGHT, Unreadable
+from spcl.images.layouts import ImageFile, Listing, match_masks
+from spcl.images.listing import list_images
+from spcl.images.masks import decode_mask
+from spcl.parallel import map_in_order
 
 MOST_LISTED = 50
 MOST_COPIED = 0.9  # of the held-out images; beyond it the split is a mistake, and not a leak
@@ -80,7 +76,7 @@ def build_index(files: Files, settings: Mapping[str, Any], threads: int) -> Inde
         train, mask_problems = _attach_masks(files, listing.train, train, threads)
         problems |= mask_problems
     problems |= _check_counts(listing, train, val, settings["least_images"])
-    _check_unchanged(files, settings["fingerprints"], settings["imagenet_classes"])
+    _check_unchanged(files, settings["fingerprints"])
     _raise_together(files, problems)
 
     index = Index(listing.classes, train, val, sorted(unreadable), duplicates, thumbnails[val_rows])
@@ -92,7 +88,7 @@ def with_held_out_masks(
     files: Files, records: Sequence[Record], fingerprints: Mapping[str, str | None], threads: int
 ) -> list[Record]:
     """The held-out images' records with their masks, which the index leaves alone as few evaluations need them."""
-    listing = list_folder(files.images, files.split_folders)
+    listing = files.dataset.list_images(files.location)
     entries = listing.val if "val_masks" in fingerprints else listing.train
     attached, problems = _attach_masks(files, entries, records, threads)
     _check_unchanged(files, fingerprints)
@@ -116,12 +112,7 @@ def describe_split(settings: Mapping[str, Any], index: Index) -> str:
 
 
 def _list(files: Files, settings: Mapping[str, Any]) -> Listing:
-    if files.layout == "imagenet":
-        listing = list_imagenet(files.images, settings["imagenet_classes"])
-    elif files.layout == "stl10":
-        listing = list_stl10(files.images)
-    else:
-        listing = list_folder(files.images, files.split_folders)
+    listing = files.dataset.list_images(files.location)
     return listing if "val" in settings["fingerprints"] else replace(listing, val=[])
 
 
@@ -129,10 +120,10 @@ def _inspect(files: Files, listing: Listing, threads: int) -> tuple[list[Picture
     """The images that decode, and why each of the others does not."""
     labels: dict[str | None, int] = {name: label for label, name in enumerate(listing.classes)}
 
-    def inspect(item: tuple[Entry, bool]) -> Picture | str:
+    def inspect(item: tuple[ImageFile, bool]) -> Picture | str:
         entry, given_as_val = item
         try:
-            data = read_bytes(files.images / entry.file, entry.offset, entry.length)
+            data = read_bytes(files.location.images / entry.file, entry.offset, entry.length)
             pixels, orientation = files.decode(data)
         except (OSError, Unreadable) as error:
             return _reason(error)
@@ -173,9 +164,9 @@ def _split(
 
 
 def _attach_masks(
-    files: Files, entries: Sequence[Entry], records: Sequence[Record], threads: int
+    files: Files, entries: Sequence[ImageFile], records: Sequence[Record], threads: int
 ) -> tuple[list[Record], dict[str, list[str]]]:
-    folder = files.masks
+    folder = files.location.masks
     assert folder
     matches = match_masks([entry.path for entry in entries], list_images(folder))
 
@@ -230,20 +221,15 @@ def _check_counts(
     }
 
 
-def _check_unchanged(files: Files, planned: Mapping[str, str | None], imagenet_classes: Sequence[str] = ()) -> None:
+def _check_unchanged(files: Files, planned: Mapping[str, str | None]) -> None:
     """Results are filed under the fingerprints of the plan, so they must be what was just read."""
     if not any(planned.values()):
         return  # downloaded or generated, and kept in the store
-    if files.layout == "imagenet":
-        survey = survey_imagenet(files.images, imagenet_classes)
-    elif files.layout == "stl10":
-        survey = survey_stl10(files.images, "val" in planned)
-    else:
-        masks = files.masks if {"masks", "val_masks"} & set(planned) else None
-        survey = survey_folder(files.images, masks, files.split_folders, bool({"val", "val_masks"} & set(planned)))
+    location = files.location if {"masks", "val_masks"} & set(planned) else files.location._replace(masks=None)
+    inventory = files.dataset.take_inventory(location, with_val=bool({"val", "val_masks"} & set(planned)))
     for part, fingerprint in planned.items():
-        folder = files.masks if part.endswith("masks") else files.images
-        require_unchanged(folder, survey.fingerprints.get(part), fingerprint)
+        folder = files.location.masks if part.endswith("masks") else files.location.images
+        require_unchanged(folder, inventory.fingerprints.get(part), fingerprint)
 
 
 def _raise_together(files: Files, problems: Mapping[str, list[str]]) -> None:
@@ -254,7 +240,7 @@ def _raise_together(files: Files, problems: Mapping[str, list[str]]) -> None:
         if len(items) > MOST_LISTED:
             lines.append(f"  and {len(items) - MOST_LISTED} more")
     if lines:
-        raise UserError("\n".join([f"{files.images} cannot be used as it is.", *lines]))
+        raise UserError("\n".join([f"{files.location.images} cannot be used as it is.", *lines]))
 
 
 def _warn(index: Index) -> None:

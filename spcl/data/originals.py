@@ -8,14 +8,13 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from spcl.data.decode import UPRIGHT, PixelRange, decode_image
-from spcl.data.masks import Reading, decode_mask
 from spcl.data.packed import Manifest, read_manifest
-from spcl.data.stl10 import decode_stl10
+from spcl.datasets.base import Dataset, Location, find_dataset
 from spcl.errors import UserError
 from spcl.files import check_format, read_json, write_json
-from spcl.study.jobs import Task
-from spcl.study.surveys import find_stl10
+from spcl.images.decode import PixelRange
+from spcl.images.masks import Reading, decode_mask
+from spcl.store.tasks import Task
 
 FORMAT = 1
 THUMBNAILS = "held_out.npy"  # beside the index, by which another set's images are known among them
@@ -41,27 +40,25 @@ class Record(NamedTuple):
 class Files:
     """Where a data set's files are today, and how they are read."""
 
-    layout: str
-    images: Path
-    masks: Path | None
-    split_folders: Sequence[str]
+    dataset: Dataset
+    location: Location
     pixel_range: PixelRange | None
     mask_reading: Reading
 
     @classmethod
-    def of(cls, task: Task, layout: str, pixel_range: PixelRange | None) -> "Files":
+    def of(cls, task: Task, pixel_range: PixelRange | None) -> "Files":
         given = task.options["source"]
-        if made := task.inputs.get("source"):
-            generated = (made / "masks").is_dir()
-            images = made / ("images" if generated else "imagenette2" if layout == "folder" else "")
-            masks = made / "masks" if generated else None
+        dataset = find_dataset(given["kind"])
+        if origin := task.inputs.get("source"):
+            location = dataset.locate_in(origin)
         else:
-            images, masks = Path(given["folder"]), Path(given["masks"]) if given["masks"] else None
-        images = find_stl10(images) if layout == "stl10" else images
-        return cls(layout, images, masks, given["split_folders"], pixel_range, task.settings.get("mask_reading", {}))
+            masks = Path(given["masks"]) if given["masks"] else None
+            location = Location(Path(given["folder"]), masks, given["split_folders"], given["imagenet_classes"])
+        location = location._replace(images=dataset.root_of(location.images))
+        return cls(dataset, location, pixel_range, task.settings.get("mask_reading", {}))
 
     def decode(self, data: bytes) -> tuple[np.ndarray, int]:
-        return (decode_stl10(data), UPRIGHT) if self.layout == "stl10" else decode_image(data, self.pixel_range)
+        return self.dataset.decode(data, self.pixel_range)
 
 
 def read_bytes(path: Path, offset: int = 0, length: int = -1) -> bytes:
@@ -75,7 +72,6 @@ def checksum(data: bytes) -> str:
 
 
 class SavedIndex(NamedTuple):
-    layout: str
     pixel_range: PixelRange | None
     classes: list[str]
     splits: dict[str, list[Record]]  # "train" and "val"
@@ -91,7 +87,7 @@ def read_index(folder: Path) -> SavedIndex:
     saved = read_json(folder / "index.json")
     check_format(saved["format"], FORMAT, folder / "index.json")
     splits = {split: [Record(*row) for row in saved[split]] for split in ("train", "val")}
-    return SavedIndex(saved["layout"], saved.get("pixel_range"), saved["classes"], splits, saved.get("copied", []))
+    return SavedIndex(saved.get("pixel_range"), saved["classes"], splits, saved.get("copied", []))
 
 
 class Originals(Sequence[np.ndarray]):
@@ -111,14 +107,14 @@ class Originals(Sequence[np.ndarray]):
         if isinstance(row, slice):
             return Originals(self.files, self.classes, self.records[row])
         record = self.records[row]
-        data = _read_unchanged(self.files.images / record.file, record.checksum, record.offset, record.length)
+        data = _read_unchanged(self.files.location.images / record.file, record.checksum, record.offset, record.length)
         return self.files.decode(data)[0]
 
     def mask(self, row: int) -> np.ndarray:
         """(H, W) uint8, aligned with image `row`."""
         record = self.records[row]
-        assert self.files.masks and record.mask
-        data = _read_unchanged(self.files.masks / record.mask, record.mask_checksum)
+        assert self.files.location.masks and record.mask
+        data = _read_unchanged(self.files.location.masks / record.mask, record.mask_checksum)
         return decode_mask(data, record.height, record.width, record.orientation, self.files.mask_reading)
 
     def manifest(self) -> Manifest:
@@ -155,4 +151,4 @@ def open_originals(task: Task, split: str) -> Originals:
             f"{pack} holds other images than the data set's split now has, so no mask would meet its image. "
             "Give this study another store=FOLDER."
         )
-    return Originals(Files.of(task, index.layout, index.pixel_range), index.classes, records)
+    return Originals(Files.of(task, index.pixel_range), index.classes, records)

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
+from spcl.datasets.paintings import STYLE_ROLE
 from spcl.files import check_format, read_json, replacing, write_json
-from spcl.study.paintings import STYLE_ROLE
 
 FORMAT = 2
 UNLABELLED = -1

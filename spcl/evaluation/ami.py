@@ -11,7 +11,7 @@ from spcl.data.packed import UNLABELLED
 from spcl.files import read_csv
 from spcl.objectives.prototypes import LEFT_OUT
 from spcl.progress import progress
-from spcl.training.checkpoints import load_assignments
+from spcl.training.assignments import load_assignments
 
 
 def ami_by_epoch(encoder: Path, labels: np.ndarray) -> Iterator[dict[str, Any]]:

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 from torch import nn
 
+from spcl.config.cues import CONFLICT, CUES
 from spcl.data.packed import Pack
+from spcl.evaluation.frozen_model import FrozenModel
 from spcl.evaluation.predictions import Row, accuracy, predict
 from spcl.evaluation.scores import Scores
 from spcl.evaluation.shape_bias import score_conflicts
-from spcl.evaluation.subject import Subject
-from spcl.study.cues import CONFLICT, CUES
 
 
-def predict_cues(subject: Subject, classifier: nn.Module, cues: Pack, textures: np.ndarray) -> list[Row]:
+def predict_cues(model: FrozenModel, classifier: nn.Module, cues: Pack, textures: np.ndarray) -> list[Row]:
     """`textures` has the class that lent each conflict image its texture."""
-    scored = predict(classifier(subject.features(cues)), cues.manifest)
+    scored = predict(classifier(model.features(cues)), cues.manifest)
     rows = {cue: scored[place :: len(CUES)] for place, cue in enumerate(CUES)}
     for row, texture in zip(rows[CONFLICT], textures, strict=True):
         row["texture"] = cues.manifest.classes[texture]

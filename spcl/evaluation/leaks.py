@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from spcl.data.duplicates import find_near_copies
 from spcl.data.originals import THUMBNAILS, read_index
-from spcl.data.stimuli import is_imagenet_training_image
+from spcl.datasets.stimuli import is_imagenet_training_image
 from spcl.evaluation.predictions import Row
 from spcl.evaluation.scores import UNLEAKED, Scores
 from spcl.evaluation.shape_bias import CHANCE
 from spcl.models.history import History, read_history
-from spcl.study.jobs import Task
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,10 @@ class Leaks:
         return scores
 
 
-def find_leaks(task: Task) -> Leaks:
-    """For an evaluation's task, which has its data set's index among its inputs."""
-    found = {
-        why: paths for why, paths in _by_reason(task.inputs["index"], read_history(task.inputs["encoder"])) if paths
-    }
+@lru_cache(maxsize=1)  # `spcl evaluate` runs a model's evaluations in one process
+def find_leaks(index: Path, encoder: Path) -> Leaks:
+    """From the store's folders of a data set's index and of a network."""
+    found = {why: paths for why, paths in _by_reason(index, read_history(encoder)) if paths}
     return Leaks(set().union(*found.values()), [why.format(f"{len(paths):,}") for why, paths in found.items()])
 
 

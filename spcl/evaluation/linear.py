@@ -13,11 +13,11 @@ from spcl.data.batches import Batches
 from spcl.data.packed import Pack
 from spcl.devices import autocast, choose_dtype
 from spcl.errors import UserError
-from spcl.evaluation.subject import Subject
+from spcl.evaluation.frozen_model import FrozenModel
+from spcl.models.checkpoints import load_checkpoint, save_checkpoint
 from spcl.progress import progress
 from spcl.randomness import generator
-from spcl.study.store import CLASSIFIER
-from spcl.training.checkpoints import load_checkpoint, save_checkpoint
+from spcl.store.entries import CLASSIFIER
 
 CROP_SCALE = 0.08  # RandomResizedCrop's default, which PCL's probe uses
 MILESTONES = (0.6, 0.8)  # appendix E: epochs 60 and 80 of 100, and 12 and 16 of 20
@@ -29,13 +29,13 @@ def learning_rate(initial: float, epoch: int, epochs: int) -> float:
     return initial * 0.1 ** sum(epoch >= max(1, round(share * epochs)) for share in MILESTONES)
 
 
-def fit_sgd(subject: Subject, train: Pack, epochs: int, lr: float, batch_size: int, seed: int) -> nn.Linear:
+def fit_sgd(model: FrozenModel, train: Pack, epochs: int, lr: float, batch_size: int, seed: int) -> nn.Linear:
     """The paper's protocol (appendix E): random crops and flips, no weight decay, and the last epoch counts."""
-    images, rows, device = Batches(train, subject.device), train.manifest.labelled_rows, subject.device
+    images, rows, device = Batches(train, model.device), train.manifest.labelled_rows, model.device
     labels = torch.from_numpy(train.manifest.labels).to(device)
-    size, dtype = subject.transform.image_size, choose_dtype("auto", device)
+    size, dtype = model.transform.image_size, choose_dtype("auto", device)
     with torch.no_grad():
-        width = subject.backbone(torch.zeros(1, 3, size, size, device=device)).shape[1]
+        width = model.backbone(torch.zeros(1, 3, size, size, device=device)).shape[1]
     start = generator(seed, "probe weights").normal(0, 0.01, (len(train.manifest.classes), width))
     classifier = _linear(torch.from_numpy(start), torch.zeros(len(start))).to(device)
     optimiser = torch.optim.SGD(classifier.parameters(), lr, MOMENTUM)
@@ -47,7 +47,7 @@ def fit_sgd(subject: Subject, train: Pack, epochs: int, lr: float, batch_size: i
         for (numbers, pixels), box in zip(images.in_order(batch_size, order), boxes.split(batch_size), strict=True):
             views = normalise(crop(pixels, box, size, images.sizes[numbers]).div_(255))
             with torch.no_grad(), autocast(device, dtype):
-                features = subject.backbone(views)
+                features = model.backbone(views)
             optimiser.zero_grad()
             F.cross_entropy(classifier(features.float()), labels[numbers]).backward()
             optimiser.step()

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from spcl.data.stimuli import CUE_CONFLICT, Answers, Stimulus, is_imagenet_training_image
+from spcl.datasets.categories import category_of, known_categories, wnid_of
+from spcl.datasets.ood import GROUPS, SETS
+from spcl.datasets.stimuli import CUE_CONFLICT, Answers, Stimulus, is_imagenet_training_image
 from spcl.evaluation.scores import UNLEAKED, Scores
 from spcl.evaluation.shape_bias import Conflict, score_conflicts, score_each_shape
-from spcl.study.benchmark import GROUPS, SETS
-from spcl.study.categories import category_of, known_categories, wnid_of
 
 Metrics = dict[str, float]
 

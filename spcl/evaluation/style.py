@@ -6,16 +6,16 @@ from statistics import fmean
 from torch import nn
 
 from spcl.data.packed import Pack
+from spcl.evaluation.frozen_model import FrozenModel
 from spcl.evaluation.predictions import Row, accuracy, predict
 from spcl.evaluation.scores import Scores
-from spcl.evaluation.subject import Subject
 
 
-def predict_styles(subject: Subject, classifier: nn.Linear, styled: Mapping[str, Pack]) -> list[Row]:
+def predict_styles(model: FrozenModel, classifier: nn.Linear, styled: Mapping[str, Pack]) -> list[Row]:
     return [
         {"style": style, **row}
         for style, pack in styled.items()
-        for row in predict(classifier(subject.features(pack, cropped=True)), pack.manifest)
+        for row in predict(classifier(model.features(pack, cropped=True)), pack.manifest)
     ]
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from spcl.study.networks import TIMM
+from spcl.config.backbones import TIMM
 
 SMALL_WIDTHS = (16, 32, 64, 128)
 

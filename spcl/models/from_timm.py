@@ -7,9 +7,9 @@ import timm
 import torch
 from torch import Tensor
 
+from spcl.config.backbones import TIMM
 from spcl.data.transform import FILTERS
 from spcl.errors import UserError, nearest
-from spcl.study.networks import TIMM
 
 
 def download(name: str) -> Any:

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from spcl.files import read_json, write_json
-from spcl.study.flattery import has_our_composites
-from spcl.study.store import read_record
+from spcl.outputs.results import trained_on_composites
+from spcl.store.entries import read_record
 
 HISTORY = "history.json"
 THUMBNAILS = "trained_on.npy"
@@ -32,6 +32,6 @@ def write_history(folder: Path, history: History) -> None:
 def read_history(encoder: Path) -> History:
     """Of an entry of the store. One that a study trains has met only that study's training images."""
     if not (encoder / HISTORY).exists():
-        return History(saw_imagenet=False, saw_composites=has_our_composites(read_record(encoder)["jobs"]))
+        return History(saw_imagenet=False, saw_composites=trained_on_composites(read_record(encoder)["jobs"]))
     thumbnails = np.load(encoder / THUMBNAILS) if (encoder / THUMBNAILS).exists() else None
     return History(**read_json(encoder / HISTORY), thumbnails=thumbnails)

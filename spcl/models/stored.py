@@ -6,11 +6,11 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from spcl.config.backbones import TIMM
 from spcl.models.backbones import build_backbone
+from spcl.models.checkpoints import load_checkpoint
 from spcl.models.normalisation import Renormalise
-from spcl.study.networks import TIMM
-from spcl.study.store import BACKBONE
-from spcl.training.checkpoints import load_checkpoint
+from spcl.store.entries import BACKBONE
 
 
 class Pretrained(nn.Module):

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import stdtrit
 
 from spcl.evaluation.scores import UNLEAKED
+from spcl.outputs.report_items import Row
+from spcl.outputs.results import outdated_by
 from spcl.report.estimates import Estimate, estimate
 from spcl.report.results import Results, method_name
-from spcl.study.exhibits import Row
-from spcl.study.versions import outdated_by
 
 SUPPORTED, CONTRADICTED, UNDECIDED, UNTESTED = "supported", "contradicted", "undecided", "not tested"
 MISSING = "missing"  # of a contrast whose cells the study does not plan

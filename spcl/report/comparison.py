@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from spcl.files import printable, read_versioned
+from spcl.outputs.cells import Cell, data_result
+from spcl.outputs.report_items import Row
+from spcl.paths import COMPARISON_FILE
+from spcl.plan.report_items import Contents, items_of_scores
 from spcl.report.results import Results
-from spcl.study.cells import Cell, data_result
-from spcl.study.exhibits import Contents, Row, exhibits_of_scores
-from spcl.study.paths import COMPARISON_FILE
 
 FORMAT = 1
 NO_IMAGES = "ood"  # the data set's name when only the benchmark is scored
@@ -27,7 +28,7 @@ class ComparisonResults(Results):
             cell.result(name): f"{cell.method}/{name}.json" for cell, names in self.cells.items() for name in names
         }
         contents = Contents(self.cells, {data_result(dataset, name) for name in saved["samples"]})
-        self.exhibits = {exhibit.name: exhibit for exhibit in exhibits_of_scores(contents) if exhibit.results}
+        self.report_items = {item.name: item for item in items_of_scores(contents) if item.results}
 
     def file(self, path: str) -> Path:
         return self.folder / self._files.get(path, path)

@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from spcl.outputs.cells import TRAINING
+from spcl.outputs.report_items import ReportItem, Row
+from spcl.outputs.results import Result
 from spcl.report.estimates import estimate
-from spcl.report.look import add_legend, line_of, marker_of, panels
-from spcl.report.results import Result, Results
-from spcl.study.cells import TRAINING
-from spcl.study.exhibits import Exhibit, Row
+from spcl.report.plotting import add_legend, line_of, marker_of, panels
+from spcl.report.results import Results
 
 TRAINING_PANELS = {
     "info_nce": "InfoNCE",
@@ -31,27 +32,27 @@ def compute_seconds(result: Result) -> float:
     )
 
 
-def by_epochs(study: Results, exhibit: Exhibit) -> Figure:
-    figure = _accuracy(study, exhibit, "Pretraining epochs", lambda row: row[2])
+def by_epochs(study: Results, item: ReportItem) -> Figure:
+    figure = _accuracy(study, item, "Pretraining epochs", lambda row: row[2])
     for axes in figure.axes:
-        axes.set_xticks(sorted({row[2] for row in exhibit.rows}))
+        axes.set_xticks(sorted({row[2] for row in item.rows}))
     return figure
 
 
-def by_time(study: Results, exhibit: Exhibit) -> Figure:
+def by_time(study: Results, item: ReportItem) -> Figure:
     def minutes(row: Row) -> float:
         return fmean(map(compute_seconds, study.finished(row, "linear").values())) / 60
 
-    return _accuracy(study, exhibit, "Minutes of compute", minutes)
+    return _accuracy(study, item, "Minutes of compute", minutes)
 
 
-def _accuracy(study: Results, exhibit: Exhibit, label: str, place: Callable[[Row], float]) -> Figure:
-    datasets = _datasets(exhibit)
+def _accuracy(study: Results, item: ReportItem, label: str, place: Callable[[Row], float]) -> Figure:
+    datasets = _datasets(item)
     figure, grid = panels(1, len(datasets), height=3.1)
     for axes, dataset in zip(grid[0], datasets, strict=True):
         axes.set(title=dataset, xlabel=label, ylabel="Linear top-1 (%)")
-        for method in dict.fromkeys(row[1] for row in exhibit.rows):
-            rows = [row for row in exhibit.rows if row[:2] == (dataset, method)]
+        for method in dict.fromkeys(row[1] for row in item.rows):
+            rows = [row for row in item.rows if row[:2] == (dataset, method)]
             points = {row: found for row in rows if (found := estimate(study.scores(row, "linear").values()))}
             means = [found.mean for found in points.values()]
             if points and method == "random":
@@ -71,11 +72,11 @@ def _accuracy(study: Results, exhibit: Exhibit, label: str, place: Callable[[Row
     return figure
 
 
-def training(study: Results, exhibit: Exhibit) -> Figure:
-    datasets = _datasets(exhibit)
+def training(study: Results, item: ReportItem) -> Figure:
+    datasets = _datasets(item)
     logs = {
         row: [line for cell in study.finished(row, TRAINING) for line in study.rows(cell, TRAINING)]
-        for row in exhibit.rows
+        for row in item.rows
     }
     for line in (line for epochs in logs.values() for line in epochs if not line.get("info_nce")):
         line["own_loss"] = line["loss"]
@@ -92,15 +93,15 @@ def training(study: Results, exhibit: Exhibit) -> Figure:
     return figure
 
 
-def ami(study: Results, exhibit: Exhibit, only: str | None = None) -> Figure:
+def ami(study: Results, item: ReportItem, only: str | None = None) -> Figure:
     """A row for each data set and kind of thing clustered, since their AMIs do not compare, and a column a K."""
     lines: dict[tuple[str, str], dict[str, list[dict[str, str]]]] = defaultdict(lambda: defaultdict(list))
-    for row in exhibit.rows:
+    for row in item.rows:
         for line in (line for cell in study.finished(row, "ami") for line in study.rows(cell, "ami")):
             clustered = "photographs" if line["clustered"] == "photographs" else "silhouettes"
             if only in (None, clustered):
                 lines[row[0], clustered][row[1]].append(line)
-    counts = {name: study.datasets[name]["recipe"]["clusters"] for name in _datasets(exhibit)}
+    counts = {name: study.datasets[name]["recipe"]["clusters"] for name in _datasets(item)}
     figure, grid = panels(max(1, len(lines)), max(map(len, counts.values())))
     for axes_row, ((dataset, clustered), methods) in zip(grid, lines.items(), strict=False):
         for axes, count in zip(axes_row, counts[dataset], strict=False):
@@ -111,10 +112,10 @@ def ami(study: Results, exhibit: Exhibit, only: str | None = None) -> Figure:
     return figure
 
 
-def stability(study: Results, exhibit: Exhibit) -> Figure:
-    datasets = _datasets(exhibit)
+def stability(study: Results, item: ReportItem) -> Figure:
+    datasets = _datasets(item)
     figure, grid = panels(1, len(datasets))
-    for row in exhibit.rows:
+    for row in item.rows:
         axes, results = grid[0, datasets.index(row[0])], study.finished(row, "prototypes").values()
         pairs = [pair for result in results for pair in result["details"]["stabilities"]]
         _plot_means(axes, [{"epoch": str(epoch), "index": str(index)} for epoch, index in pairs], "index", row[1])
@@ -137,5 +138,5 @@ def _plot_means(axes: Axes, lines: Iterable[dict[str, str]], column: str, method
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
 
 
-def _datasets(exhibit: Exhibit) -> list[str]:
-    return list(dict.fromkeys(row[0] for row in exhibit.rows))
+def _datasets(item: ReportItem) -> list[str]:
+    return list(dict.fromkeys(row[0] for row in item.rows))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from spcl.report.grid import Table, Value
+from spcl.report.table import Table, Value
 
 LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},

@@ -7,38 +7,38 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from scipy.ndimage import convolve1d
 
+from spcl.datasets.categories import readable
+from spcl.outputs.report_items import ReportItem
 from spcl.report.results import Results
 from spcl.report.strips import Strip, draw_strips
-from spcl.study.categories import readable
-from spcl.study.exhibits import Exhibit
 
 CAP_PERCENTILE = 99
 
 
-def maps(study: Results, exhibit: Exhibit) -> Figure:
+def maps(study: Results, item: ReportItem) -> Figure:
     """Each image as it is, and in one of the styles."""
 
     def choose(variants: int, images: int) -> list[tuple[int, int]]:
         return [(variant, image) for image in range(images) for variant in (0, 1 + image % (variants - 1))]
 
-    return _maps(study, exhibit, choose, overlaid=False)
+    return _maps(study, item, choose, overlaid=False)
 
 
-def original_maps(study: Results, exhibit: Exhibit) -> Figure:
-    return _maps(study, exhibit, lambda _, images: [(0, image) for image in range(images)], overlaid=True)
+def original_maps(study: Results, item: ReportItem) -> Figure:
+    return _maps(study, item, lambda _, images: [(0, image) for image in range(images)], overlaid=True)
 
 
-def styled_maps(study: Results, exhibit: Exhibit) -> Figure:
-    return _maps(study, exhibit, lambda variants, _: [(variant, 0) for variant in range(variants)], overlaid=True)
+def styled_maps(study: Results, item: ReportItem) -> Figure:
+    return _maps(study, item, lambda variants, _: [(variant, 0) for variant in range(variants)], overlaid=True)
 
 
 def _maps(
-    study: Results, exhibit: Exhibit, choose: Callable[[int, int], list[tuple[int, int]]], overlaid: bool
+    study: Results, item: ReportItem, choose: Callable[[int, int], list[tuple[int, int]]], overlaid: bool
 ) -> Figure:
     strips: list[Strip] = []
-    for dataset in dict.fromkeys(row[0] for row in exhibit.rows):
+    for dataset in dict.fromkeys(row[0] for row in item.rows):
         heading, methods = Strip(dataset), []
-        for row in (row for row in exhibit.rows if row[0] == dataset):
+        for row in (row for row in item.rows if row[0] == dataset):
             label = study.label(row)
             paths = [cell.result("smoothgrad") for cell in study.planned(row, "smoothgrad")[:1]]
             if not paths or (result := study.read(paths[0])) is None:

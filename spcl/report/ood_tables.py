@@ -3,7 +3,12 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from spcl.report.grid import (
+from spcl.datasets.ood import GROUPS, SETS, SIDE
+from spcl.outputs.report_items import ReportItem, Row
+from spcl.plan.report_items import AUGMENTATION_ROWS
+from spcl.report.accuracy_tables import published_values
+from spcl.report.results import Results
+from spcl.report.table import (
     GAP,
     RANKED,
     Line,
@@ -16,10 +21,6 @@ from spcl.report.grid import (
     with_column,
     with_notes,
 )
-from spcl.report.results import Results
-from spcl.report.tables import published_values
-from spcl.study.benchmark import GROUPS, SETS, SIDE
-from spcl.study.exhibits import AUGMENTATION_ROWS, Exhibit, Row
 
 PAPER = "Shape augmentation"
 PAPERS_NOISE_IMAGES = 543
@@ -31,40 +32,40 @@ CLEAN = {
 }
 
 
-def ood(results: Results, exhibit: Exhibit) -> Table:
-    exhibit, clean = ranked_by_shape(results, exhibit, "ood"), clean_scores(results, exhibit)
+def ood(results: Results, item: ReportItem) -> Table:
+    item, clean = ranked_by_shape(results, item, "ood"), clean_scores(results, item)
     notes = [
         RANKED,
         "Clean accuracy needs the set colour, or images= with the evaluation linear." * (not clean),
-        *_notes(results, exhibit),
+        *_notes(results, item),
     ]
     scores = conflict_scores("ood") | (clean or {"Clean top-1": ("linear", "top1")})
-    scores |= {"All sets": ("ood", "top1"), **_group_means(results, exhibit)}
-    scores |= _measured(results, exhibit, {"Error consistency": "error_consistency"})
-    title = _partial(results, exhibit, "Error consistency", "error_consistency", SETS)
-    scores |= _measured(results, exhibit, {title: "error_consistency_partial"})
-    table = by_row(results, exhibit, scores | _measured(results, exhibit, {"Class top-1": "class_top1"}), *notes)
-    details = [results.details(row, "ood") for row in exhibit.rows]
+    scores |= {"All sets": ("ood", "top1"), **_group_means(results, item)}
+    scores |= _measured(results, item, {"Error consistency": "error_consistency"})
+    title = _partial(results, item, "Error consistency", "error_consistency", SETS)
+    scores |= _measured(results, item, {title: "error_consistency_partial"})
+    table = by_row(results, item, scores | _measured(results, item, {"Class top-1": "class_top1"}), *notes)
+    details = [results.details(row, "ood") for row in item.rows]
     table = with_column(table, "Images", [sum(each.get("scored", {}).values()) for each in details])
     table = with_column(table, "Conflicts", [each.get("conflicts", 0) for each in details])
     chances = [f"{each['chance']:.1f} ({len(each['categories'])} categories)" if each else GAP for each in details]
     return with_column(table, "Chance", chances)
 
 
-def clean_scores(results: Results, exhibit: Exhibit) -> dict[str, Score]:
+def clean_scores(results: Results, item: ReportItem) -> dict[str, Score]:
     """For each row, the first of the accuracies on ordinary images that it has."""
-    firsts = {next((title for title in CLEAN if results.scores(row, *CLEAN[title])), None) for row in exhibit.rows}
+    firsts = {next((title for title in CLEAN if results.scores(row, *CLEAN[title])), None) for row in item.rows}
     return {title: score for title, score in CLEAN.items() if title in firsts}
 
 
-def ood_sets(results: Results, exhibit: Exhibit) -> Table:
-    present = {name for row in exhibit.rows for name in results.details(row, "ood").get("present", ())}
-    return by_row(results, exhibit, {name: ("ood", f"top1_{name}") for name in SETS if name in present})
+def ood_sets(results: Results, item: ReportItem) -> Table:
+    present = {name for row in item.rows for name in results.details(row, "ood").get("present", ())}
+    return by_row(results, item, {name: ("ood", f"top1_{name}") for name in SETS if name in present})
 
 
-def ood_conditions(results: Results, exhibit: Exhibit) -> Table:
+def ood_conditions(results: Results, item: ReportItem) -> Table:
     rows: list[Line] = []
-    for row in exhibit.rows:
+    for row in item.rows:
         details = results.details(row, "ood")
         for name, count in details.get("scored", {}).items():
             values = [value_of(results, row, "ood", f"{metric}_{name}") for metric in ("top1", "error_consistency")]
@@ -74,17 +75,17 @@ def ood_conditions(results: Results, exhibit: Exhibit) -> Table:
                 value = value_of(results, row, "ood", f"top1_{name}_{condition}")
                 rows.append([*results.heading(row), name, shown, count, value, replace(value, estimate=None)])
     columns = [*results.row_columns, "Set", "Condition", "Images", "Top-1", "Error consistency"]
-    return with_notes(results, exhibit, columns, rows)
+    return with_notes(results, item, columns, rows)
 
 
-def shape_augmentation(results: Results, exhibit: Exhibit) -> Table:
+def shape_augmentation(results: Results, item: ReportItem) -> Table:
     scores = {"Top-1": ("linear", "top1"), "OOD-noise": BY_CLASS}
     scores |= {
-        title.replace("OOD-noise", "OOD-noise, unseen"): each for title, each in _group_means(results, exhibit).items()
+        title.replace("OOD-noise", "OOD-noise, unseen"): each for title, each in _group_means(results, item).items()
     }
     rows: list[Line] = []
     departures: set[str] = set()
-    for row in exhibit.rows:
+    for row in item.rows:
         own = results.datasets[row[0]]["methods"].get(row[1], {"departures": []})["departures"]
         own = own + ["epochs"] * (row[2] != AUGMENTATION_ROWS[row[1]])
         departures.update(own)
@@ -100,45 +101,45 @@ def shape_augmentation(results: Results, exhibit: Exhibit) -> Table:
     notes = [
         "The paper's values are for ResNet-50 on ImageNet-100, with U²-Net's masks. OOD-noise is its reading: top-1 "
         f"over the trained classes, on the benchmark's images of them. It has {PAPERS_NOISE_IMAGES} such images"
-        f"{_selected(results, exhibit)}, so its class list may differ, and no OOD column shows a difference. The "
+        f"{_selected(results, item)}, so its class list may differ, and no OOD column shows a difference. The "
         "other OOD columns follow the benchmark's rule, on images whose sources were not trained on.",
         f"Nor do rows that depart from its recipe: {', '.join(sorted(departures))}." * bool(departures),
     ]
-    return with_notes(results, exhibit, [*results.row_columns, *scores], rows, *notes, *_notes(results, exhibit))
+    return with_notes(results, item, [*results.row_columns, *scores], rows, *notes, *_notes(results, item))
 
 
-def _selected(results: Results, exhibit: Exhibit) -> str:
-    counts = {details["class_images"] for row in exhibit.rows if (details := results.details(row, "ood"))}
+def _selected(results: Results, item: ReportItem) -> str:
+    counts = {details["class_images"] for row in item.rows if (details := results.details(row, "ood"))}
     return f" where we have {' or '.join(f'{count:,}' for count in sorted(counts))}" * bool(counts)
 
 
-def _measured(results: Results, exhibit: Exhibit, metrics: Mapping[str, str]) -> dict[str, Score]:
+def _measured(results: Results, item: ReportItem, metrics: Mapping[str, str]) -> dict[str, Score]:
     """Of columns and their metrics, those that some row has."""
     return {
         title: ("ood", metric)
         for title, metric in metrics.items()
-        if any(results.scores(row, "ood", metric) for row in exhibit.rows)
+        if any(results.scores(row, "ood", metric) for row in item.rows)
     }
 
 
-def _partial(results: Results, exhibit: Exhibit, title: str, metric: str, sets: Collection[str]) -> str:
+def _partial(results: Results, item: ReportItem, title: str, metric: str, sets: Collection[str]) -> str:
     """A mean over fewer sets or images has a column of its own, whose title says so."""
-    counts = {sum(bool(results.scores(row, "ood", f"{metric}_{name}")) for name in sets) for row in exhibit.rows}
+    counts = {sum(bool(results.scores(row, "ood", f"{metric}_{name}")) for name in sets) for row in item.rows}
     return f"{title}, partial ({' or '.join(map(str, sorted(counts - {0})))} of {len(sets)} sets)"
 
 
-def _group_means(results: Results, exhibit: Exhibit) -> dict[str, Score]:
+def _group_means(results: Results, item: ReportItem) -> dict[str, Score]:
     columns: dict[str, Score] = {}
     for group in GROUPS:
         title, sets = f"OOD-{group}", [name for name, each in SETS.items() if each.group == group]
         columns[title] = ("ood", f"top1_{group}")
-        partial_title = _partial(results, exhibit, title, "top1", sets)
-        columns |= _measured(results, exhibit, {partial_title: f"top1_{group}_partial"})
+        partial_title = _partial(results, item, title, "top1", sets)
+        columns |= _measured(results, item, {partial_title: f"top1_{group}_partial"})
     return columns
 
 
-def _notes(results: Results, exhibit: Exhibit) -> list[str]:
-    return list(dict.fromkeys(note for row in exhibit.rows for note in _notes_on(results, row)))
+def _notes(results: Results, item: ReportItem) -> list[str]:
+    return list(dict.fromkeys(note for row in item.rows for note in _notes_on(results, row)))
 
 
 def _notes_on(results: Results, row: Row) -> Iterator[str]:

@@ -7,23 +7,24 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
+from spcl.config.keys import meanings
+from spcl.config.methods import describe
 from spcl.files import printable
+from spcl.outputs.cells import data_result
+from spcl.outputs.results import Result
 from spcl.report.claims import MATCH_MARGIN, judge_claims
 from spcl.report.comparison import ComparisonResults
 from spcl.report.formats import beside_published
-from spcl.report.grid import Table, Value, describe_counterfactuals, describe_silhouettes, group_by_flag
-from spcl.report.results import Result, Results, StudyResults, method_name
-from spcl.study.cells import data_result
-from spcl.study.keys import meanings
-from spcl.study.methods import describe
+from spcl.report.results import Results, StudyResults, method_name
+from spcl.report.table import Table, Value, describe_counterfactuals, describe_silhouettes, group_by_flag
 
 GRID_KEYS = ("study", "datasets", "methods", "epochs", "seeds", "evaluations")
 WIDEST_ON_A_PHONE = 1100  # pixels of a figure that can be shrunk to fit and still be read
-Parts = Mapping[str, Table | None]  # each exhibit that has been written, by name, with its table if it is one
+Parts = Mapping[str, Table | None]  # each item that has been written, by name, with its table if it is one
 
 
 def study_page(study: StudyResults, parts: Parts) -> str:
-    results = {path: study.read(path) for path in study.exhibits["report"].results}
+    results = {path: study.read(path) for path in study.report_items["report"].results}
     finished = {path: result for path, result in results.items() if result}
     claims = list(judge_claims(study))
     return _render(
@@ -71,7 +72,7 @@ def _render(template: str, results: Results, parts: Parts, **context: Any) -> st
     return environment.get_template(f"{template}.html.jinja").render(
         name=printable(results.folder.absolute().name),
         saved=results.saved,
-        exhibits={name: _show(results, name, table) for name, table in parts.items()},
+        report_items={name: _show(results, name, table) for name, table in parts.items()},
         datasets=list(_datasets(results)),
         flagged=group_by_flag(value for table in parts.values() if table for value in table.values if value.estimate),
         **context,
@@ -79,13 +80,13 @@ def _render(template: str, results: Results, parts: Parts, **context: Any) -> st
 
 
 def _show(results: Results, name: str, table: Table | None) -> dict[str, Any]:
-    exhibit = results.exhibits[name]
+    item = results.report_items[name]
     if table:
-        return {"title": exhibit.title, "table": table}
-    file = results.folder / exhibit.files[0]
+        return {"title": item.title, "table": table, "form": item.form}
+    file = results.folder / item.files[0]
     with Image.open(file) as picture:
         is_wide = picture.width > WIDEST_ON_A_PHONE
-    return {"title": exhibit.title, "png": base64.b64encode(file.read_bytes()).decode(), "is_wide": is_wide}
+    return {"title": item.title, "png": base64.b64encode(file.read_bytes()).decode(), "is_wide": is_wide}
 
 
 def _datasets(results: Results) -> Iterator[dict[str, Any]]:

@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from spcl.config.cues import CONFLICT, CUES
+from spcl.datasets.categories import readable
+from spcl.outputs.report_items import ReportItem
 from spcl.report.results import Results
 from spcl.report.strips import MOST_TILES, Strip, draw_strips
-from spcl.study.categories import readable
-from spcl.study.cues import CONFLICT, CUES
-from spcl.study.exhibits import Exhibit
 
 Arrays = dict[str, Any]
 
 
 def _of_samples(strips_of: Callable[[str, Arrays, dict[str, Any]], Iterable[Strip]]) -> Callable[..., Figure]:
-    """From a function of one data set's name, pictures and details, to one that draws a whole exhibit."""
+    """From a function of one data set's name, pictures and details, to one that draws a whole item."""
 
     @wraps(strips_of)
-    def draw(results: Results, exhibit: Exhibit) -> Figure:
+    def draw(results: Results, item: ReportItem) -> Figure:
         strips: list[Strip] = []
-        for path in exhibit.results:
+        for path in item.results:
             dataset, result = path.split("/")[1], results.read(path)
             strips += strips_of(dataset, results.arrays(path), result["details"]) if result else [Strip(dataset)]
         return draw_strips(strips)
@@ -71,11 +71,11 @@ def cue_samples(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterat
         yield Strip(f"{readable(shape)}\n{CONFLICT} texture:\n{readable(texture)}", list(images), headings)
 
 
-def gallery(results: Results, exhibit: Exhibit) -> Figure:
+def gallery(results: Results, item: ReportItem) -> Figure:
     """Each prototype's mean silhouette and its nearest photographs, in the first seed."""
-    cell = results.planned(exhibit.rows[0], "prototypes")[0]
+    cell = results.planned(item.rows[0], "prototypes")[0]
     if results.read(cell.result("prototypes")) is None:
-        return draw_strips([Strip(results.label(exhibit.rows[0]))])
+        return draw_strips([Strip(results.label(item.rows[0]))])
     arrays, rows, strips = results.arrays(cell.result("prototypes")), results.rows(cell, "prototypes"), []
     for place, silhouette, nearest in zip(arrays["places"], arrays["silhouettes"], arrays["nearest"], strict=True):
         row = rows[place]

@@ -6,15 +6,15 @@ from math import ceil
 import numpy as np
 from matplotlib.figure import Figure
 
+from spcl.config.cues import CONFLICT, CUES
 from spcl.files import read_csv
+from spcl.outputs.report_items import ReportItem
+from spcl.paths import RESOURCES
 from spcl.report.estimates import estimate
-from spcl.report.grid import CONFLICT_METRICS, ranked_by_shape, value_of
-from spcl.report.look import PALETTE, mark_gap, panels, shorten
 from spcl.report.ood_tables import clean_scores
+from spcl.report.plotting import PALETTE, mark_gap, panels, shorten
 from spcl.report.results import Results
-from spcl.study.cues import CONFLICT, CUES
-from spcl.study.exhibits import Exhibit
-from spcl.study.paths import RESOURCES
+from spcl.report.table import CONFLICT_METRICS, ranked_by_shape, value_of
 
 KEEPS_SHAPE, DESTROYS_SHAPE, OTHER = "#d55e00", "#0072b2", "#9aa2aa"
 BARS = {
@@ -28,13 +28,13 @@ MARKERS = "osv^P*X<>h"
 MOST_COLUMNS = 3
 
 
-def cue_profiles(results: Results, exhibit: Exhibit) -> Figure:
+def cue_profiles(results: Results, item: ReportItem) -> Figure:
     """A panel for each model, on one scale."""
-    columns = min(MOST_COLUMNS, len(exhibit.rows))
-    figure, grid = panels(ceil(len(exhibit.rows) / columns), columns, width=3.5, height=2.7)
-    for axes in grid.flat[len(exhibit.rows) :]:
+    columns = min(MOST_COLUMNS, len(item.rows))
+    figure, grid = panels(ceil(len(item.rows) / columns), columns, width=3.5, height=2.7)
+    for axes in grid.flat[len(item.rows) :]:
         axes.remove()
-    for place, (axes, row) in enumerate(zip(grid.flat, ranked_by_shape(results, exhibit, "cues").rows, strict=False)):
+    for place, (axes, row) in enumerate(zip(grid.flat, ranked_by_shape(results, item, "cues").rows, strict=False)):
         bias = replace(value_of(results, row, "cues", "shape_bias"), unleaked=None)
         axes.set_title(f"{shorten(results.label(row).replace(chr(10), ', '), 42)}\nshape bias {bias.text}")
         if not (details := results.details(row, "cues")):
@@ -52,18 +52,18 @@ def cue_profiles(results: Results, exhibit: Exhibit) -> Figure:
     return figure
 
 
-def shape_bias(results: Results, exhibit: Exhibit) -> Figure:
+def shape_bias(results: Results, item: ReportItem) -> Figure:
     """Each category's share of shape decisions, in people's order, under the share over all of them."""
     people = {row["metric"]: float(row["value"]) for row in read_csv(RESOURCES / "people_shape_bias.csv")}
     metrics = sorted(people, key=lambda metric: (metric != "shape_bias", -people[metric]))
-    figure, ((axes,),) = panels(1, 1, width=7, height=4.6 + 0.36 * len(exhibit.rows))
+    figure, ((axes,),) = panels(1, 1, width=7, height=4.6 + 0.36 * len(item.rows))
     heights = np.arange(len(metrics), dtype=float)
     axes.plot([people[metric] for metric in metrics], heights, "D", color="#b2182b", ms=5, label="People")
-    for place, row in enumerate(ranked_by_shape(results, exhibit, "ood").rows):
+    for place, row in enumerate(ranked_by_shape(results, item, "ood").rows):
         found = [estimate(results.scores(row, "ood", metric).values()) for metric in metrics]
         means = [each.mean if each else np.nan for each in found]
         name, conflicts = results.label(row).replace("\n", ", "), results.details(row, "ood").get("conflicts", 0)
-        clean = clean_scores(results, replace(exhibit, rows=[row])).values()
+        clean = clean_scores(results, replace(item, rows=[row])).values()
         shape, texture, chance, bias = (value_of(results, row, "ood", each).text for each in CONFLICT_METRICS.values())
         label = (
             f"{shorten(name, 60)}: bias {bias}\nof {conflicts:,} images, {shape}% by shape and {texture}% by texture"
@@ -71,7 +71,7 @@ def shape_bias(results: Results, exhibit: Exhibit) -> Figure:
         label += f"; chance {chance}%" + "".join(
             f"; clean top-1 {value_of(results, row, *each).text}" for each in clean
         )
-        shift = 0.5 * ((place + 0.5) / len(exhibit.rows) - 0.5)
+        shift = 0.5 * ((place + 0.5) / len(item.rows) - 0.5)
         look = {"marker": MARKERS[place % len(MARKERS)], "color": PALETTE[place % len(PALETTE)], "ms": 5}
         axes.plot(means, heights + shift, linestyle="", label=label, **look)
     axes.axhline(0.5, color="#9aa2aa", linewidth=0.8)

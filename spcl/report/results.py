@@ -6,17 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from spcl.config.groups import SPCL_OPTIONS
+from spcl.config.methods import UNTRAINED, describe
 from spcl.errors import UserError
 from spcl.files import printable, read_csv
-from spcl.study.cells import TRAINING, Cell
-from spcl.study.exhibits import Exhibit, Row
-from spcl.study.methods import UNTRAINED, describe
-from spcl.study.planner import SPCL_EXTRAS
-from spcl.study.saved import require_study, saved_cells
-from spcl.study.state import read_result
-from spcl.study.versions import outdated_by
+from spcl.outputs.cells import TRAINING, Cell
+from spcl.outputs.report_items import ReportItem, Row
+from spcl.outputs.results import Result, outdated_by, read_result
+from spcl.outputs.study_file import require_study, saved_cells
 
-Result = dict[str, Any]
 STYLE_SHARE = "style share"  # derived: style top-1 as a percentage of linear top-1
 
 
@@ -42,7 +40,7 @@ class Results:
     saved: dict[str, Any]
     cells: dict[Cell, list[str]]
     datasets: dict[str, Any]
-    exhibits: dict[str, Exhibit]
+    report_items: dict[str, ReportItem]
     row_columns: tuple[str, ...]
 
     def __init__(self, folder: Path) -> None:
@@ -142,8 +140,8 @@ class StudyResults(Results):
         super().__init__(folder)
         self.saved = printable(require_study(folder.name))
         self.cells, self.datasets = saved_cells(self.saved), self.saved["datasets"]
-        each = (Exhibit(**saved | {"rows": list(map(tuple, saved["rows"]))}) for saved in self.saved["exhibits"])
-        self.exhibits = {exhibit.name: exhibit for exhibit in each}
+        each = (ReportItem(**saved | {"rows": list(map(tuple, saved["rows"]))}) for saved in self.saved["exhibits"])
+        self.report_items = {item.name: item for item in each}
 
     def heading(self, row: Row) -> list[str | int]:
         return [row[0], method_name(row[1]), row[2]]
@@ -161,6 +159,6 @@ class StudyResults(Results):
         recipe = self.datasets[dataset]["recipe"]
         probes = {recipe["probe"], *(values.get("probe") for values in self.own_values(dataset).values())}
         heads = "; supervised methods scored by their own heads" * ("head" in probes)
-        extras = ", ".join(f"{key}={recipe[key]}" for key in SPCL_EXTRAS if recipe.get(key))
+        extras = ", ".join(f"{key}={recipe[key]}" for key in SPCL_OPTIONS if recipe.get(key))
         altered = f"; with {extras}, so S-PCL is not the paper's" * bool(extras)
         return f"{recipe['backbone']} backbone at {recipe['image_size']} px{heads}{altered}"

@@ -2,10 +2,14 @@
 
 from dataclasses import replace
 
+from spcl.config.cues import CONFLICT, CUES
+from spcl.config.methods import baselines_of
 from spcl.evaluation.scores import UNLEAKED
+from spcl.outputs.report_items import ReportItem, Row
 from spcl.report.claims import CONTRADICTED, SUPPORTED, UNDECIDED, judge
 from spcl.report.estimates import Estimate, estimate
-from spcl.report.grid import (
+from spcl.report.results import Results, method_name
+from spcl.report.table import (
     RANKED,
     Line,
     Table,
@@ -17,10 +21,6 @@ from spcl.report.grid import (
     with_column,
     with_notes,
 )
-from spcl.report.results import Results, method_name
-from spcl.study.cues import CONFLICT, CUES
-from spcl.study.exhibits import Exhibit, Row
-from spcl.study.methods import baselines_of
 
 CONTRASTED = {
     "Linear top-1": ("linear", "top1"),
@@ -31,34 +31,34 @@ CONTRASTED = {
 EFFECTS = {SUPPORTED: "better", CONTRADICTED: "worse", UNDECIDED: "not clearly different"}
 
 
-def cues(results: Results, exhibit: Exhibit) -> Table:
+def cues(results: Results, item: ReportItem) -> Table:
     scores = {title: ("cues", f"top1_{cue}") for cue, title in CUES.items() if cue != CONFLICT}
-    exhibit = ranked_by_shape(results, exhibit, "cues")
-    table = by_row(results, exhibit, conflict_scores("cues") | scores, RANKED)
-    return with_column(table, "Images", [results.details(row, "cues").get("images", 0) for row in exhibit.rows])
+    item = ranked_by_shape(results, item, "cues")
+    table = by_row(results, item, conflict_scores("cues") | scores, RANKED)
+    return with_column(table, "Images", [results.details(row, "cues").get("images", 0) for row in item.rows])
 
 
-def fusion(results: Results, exhibit: Exhibit) -> Table:
+def fusion(results: Results, item: ReportItem) -> Table:
     metrics = {"Photograph": "top1_photograph", "Silhouette": "top1_silhouette", "Both": "top1", "Gain": "gain"}
-    table = by_row(results, exhibit, {column: ("fusion", metric) for column, metric in metrics.items()})
+    table = by_row(results, item, {column: ("fusion", metric) for column, metric in metrics.items()})
     rows: list[Line] = [
         [*row[:-1], replace(gain, signed=True)] for row in table.rows if isinstance(gain := row[-1], Value)
     ]
     return replace(table, rows=rows)
 
 
-def prototypes(results: Results, exhibit: Exhibit) -> Table:
+def prototypes(results: Results, item: ReportItem) -> Table:
     metrics = {"Purity": "purity", "Purity by chance": "purity_by_chance", "Stability": "stability"}
-    table = by_row(results, exhibit, {column: ("prototypes", metric) for column, metric in metrics.items()})
-    return with_column(table, "K", [results.details(row, "prototypes").get("clusters", 0) for row in exhibit.rows])
+    table = by_row(results, item, {column: ("prototypes", metric) for column, metric in metrics.items()})
+    return with_column(table, "K", [results.details(row, "prototypes").get("clusters", 0) for row in item.rows])
 
 
-def variants(results: Results, exhibit: Exhibit) -> Table:
+def variants(results: Results, item: ReportItem) -> Table:
     planned = {name for names in results.cells.values() for name in names}
     scores = {column: score for column, score in CONTRASTED.items() if score[0] in planned}
     rows: list[Line] = []
-    for row in exhibit.rows:
-        for other in _baselines(exhibit, row):
+    for row in item.rows:
+        for other in _baselines(item, row):
             values = [_difference(results, row, other, *score) for score in scores.values()]
             against = method_name(other[1]) + f" at {other[2]}" * (other[2] != row[2])
             own, its = (
@@ -67,7 +67,7 @@ def variants(results: Results, exhibit: Exhibit) -> Table:
             rows.append([*results.heading(row), against, *values, "the same run" if own & its else _effect(values[0])])
     columns = [*results.row_columns, "Against", *scores, "Linear is"]
     note = "Differences are in points, paired by seed. Better or worse means that the whole interval says so."
-    return with_notes(results, exhibit, columns, rows, note)
+    return with_notes(results, item, columns, rows, note)
 
 
 def _effect(difference: Value) -> str:
@@ -76,10 +76,10 @@ def _effect(difference: Value) -> str:
     return EFFECTS[judge(difference.unleaked or difference.estimate, 0)]
 
 
-def _baselines(exhibit: Exhibit, row: Row) -> list[Row]:
+def _baselines(item: ReportItem, row: Row) -> list[Row]:
     """At the same budget, or else at the longest below it, as for a variant that continues from its baseline."""
     found = [
-        [each for each in exhibit.rows if each[:2] == (row[0], name) and each[2] <= row[2]]
+        [each for each in item.rows if each[:2] == (row[0], name) and each[2] <= row[2]]
         for name in baselines_of(row[1])
     ]
     return [max(each) for each in found if each]

@@ -9,7 +9,7 @@ from math import ceil
 import numpy as np
 from matplotlib.figure import Figure
 
-from spcl.report.look import shorten
+from spcl.report.plotting import shorten
 
 TILE_INCHES = 0.95
 LABEL_INCHES = 1.35

@@ -1,4 +1,4 @@
-"""Write an exhibit's files, and a receipt of the results that went into them."""
+"""Write a table or figure's files, and a receipt of the results that went into them."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -9,27 +9,34 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from spcl.files import replacing, write_csv, write_text
-from spcl.report import curves, formats, maps, ood_tables, pictures, profiles, shape_tables, tables
+from spcl.outputs.report_items import ReportItem
+from spcl.outputs.staleness import item_inputs, record_inputs
+from spcl.outputs.study_folder import StudyFiles
+from spcl.report import accuracy_tables, curves, formats, maps, ood_tables, pictures, profiles, shape_tables
 from spcl.report.comparison import ComparisonResults
-from spcl.report.grid import Table
-from spcl.report.look import STYLE
 from spcl.report.page import comparison_page, study_page
+from spcl.report.plotting import STYLE
 from spcl.report.results import Results, StudyResults
-from spcl.study.exhibits import Exhibit
-from spcl.study.receipts import exhibit_receipt, write_receipt
-from spcl.study.study_files import StudyFiles
+from spcl.report.table import Table
 
 Writing = Callable[[str], AbstractContextManager[Path]]  # from a file's name, to where its content goes
 METRIC_COLUMNS = ("dataset", "method", "epochs", "seed", "evaluation", "metric", "value", "flag")
-TABLES: dict[str, Callable[[Results, Exhibit], Table]] = {
+TABLES: dict[str, Callable[[Results, ReportItem], Table]] = {
     form.__name__: form
     for form in (
-        *(tables.accuracy, tables.original_and_styled, tables.by_style, tables.by_budget, tables.claims),
+        *(
+            accuracy_tables.accuracy,
+            accuracy_tables.original_and_styled,
+            accuracy_tables.by_style,
+            accuracy_tables.by_budget,
+            accuracy_tables.claims,
+            accuracy_tables.metrics,
+        ),
         *(shape_tables.cues, shape_tables.fusion, shape_tables.prototypes, shape_tables.variants),
         *(ood_tables.ood, ood_tables.ood_sets, ood_tables.ood_conditions, ood_tables.shape_augmentation),
     )
 }
-FIGURES: dict[str, Callable[[Results, Exhibit], Figure]] = {
+FIGURES: dict[str, Callable[[Results, ReportItem], Figure]] = {
     **{
         form.__name__: form
         for form in (
@@ -45,26 +52,26 @@ FIGURES: dict[str, Callable[[Results, Exhibit], Figure]] = {
 }
 
 
-def write_exhibit(study: StudyResults, name: str) -> None:
+def write_report(study: StudyResults, name: str) -> None:
     files = StudyFiles(study.folder)
-    parts = {part: each.files for part, each in study.exhibits.items() if name in (part, "report")}
+    parts = {part: each.files for part, each in study.report_items.items() if name in (part, "report")}
     files.require_free(parts)
-    files.keep_unvouched(parts)
-    _write_with_receipt(study, name, files.own.writing)
+    files.keep_unrecorded(parts)
+    _write_and_record(study, name, files.own.writing)
 
 
-def _write_with_receipt(study: StudyResults, name: str, writing: Writing) -> Table | None:
-    exhibit, table = study.exhibits[name], None
+def _write_and_record(study: StudyResults, name: str, writing: Writing) -> Table | None:
+    item, table = study.report_items[name], None
     # The receipt lists its results before any file shows them, so that a later run can take those files out,
     # and it vouches for the files only once they are all written.
-    receipt = exhibit_receipt(exhibit, study.read)
-    write_receipt(study.folder, name, receipt | {"definition": None})
+    inputs = item_inputs(item, study.read)
+    record_inputs(study.folder, name, inputs | {"definition": None})
     if name == "report":
-        parts = {part: _write_with_receipt(study, part, writing) for part in study.exhibits if part != name}
+        parts = {part: _write_and_record(study, part, writing) for part in study.report_items if part != name}
         _write_page(study, study_page(study, parts), writing)
     else:
-        table = _write_files(study, exhibit, writing)
-    write_receipt(study.folder, name, receipt)
+        table = _write_files(study, item, writing)
+    record_inputs(study.folder, name, inputs)
     return table
 
 
@@ -74,7 +81,7 @@ def write_comparison(results: ComparisonResults) -> dict[str, Table]:
     def writing(name: str) -> AbstractContextManager[Path]:
         return replacing(results.folder / name)
 
-    parts = {name: _write_files(results, exhibit, writing) for name, exhibit in results.exhibits.items()}
+    parts = {name: _write_files(results, item, writing) for name, item in results.report_items.items()}
     _write_page(results, comparison_page(results, parts), writing)
     return {name: table for name, table in parts.items() if table}
 
@@ -85,10 +92,10 @@ def _write_page(results: Results, page: str, writing: Writing) -> None:
         write_text(report, page)
 
 
-def _write_files(results: Results, exhibit: Exhibit, writing: Writing) -> Table | None:
-    if exhibit.name.startswith("tables/"):
-        table = TABLES[exhibit.form](results, exhibit)
-        csv, markdown, latex = exhibit.files
+def _write_files(results: Results, item: ReportItem, writing: Writing) -> Table | None:
+    if item.name.startswith("tables/"):
+        table = TABLES[item.form](results, item)
+        csv, markdown, latex = item.files
         with writing(csv) as scratch:
             write_csv(scratch, formats.as_records(table), table.columns[:1])
         for name, form in ((markdown, formats.as_markdown), (latex, formats.as_latex)):
@@ -96,8 +103,8 @@ def _write_files(results: Results, exhibit: Exhibit, writing: Writing) -> Table 
                 write_text(scratch, form(table))
         return table
     with matplotlib.rc_context(STYLE):
-        figure = FIGURES[exhibit.form](results, exhibit)
-        for name in exhibit.files:
+        figure = FIGURES[item.form](results, item)
+        for name in item.files:
             with writing(name) as scratch:
                 figure.savefig(scratch)
     return None

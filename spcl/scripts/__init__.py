@@ -1,1 +1,1 @@
-"""One small script a rule: read the job's settings, call the library."""
+"""One small script for each stage. It reads its job's settings and inputs, and calls the library."""

@@ -1,6 +1,7 @@
-"""Carry out one order: `python -m spcl.scripts ORDER.json`. Every rule runs this, and so can you."""
+"""Run one job from its spec: `python -m spcl.scripts SPEC.json`. Every rule runs this, and so can you."""
 
 import argparse
+import gc
 import logging
 import sys
 from importlib import import_module
@@ -8,24 +9,31 @@ from pathlib import Path
 
 from spcl.errors import UserError, describe_failure
 from spcl.files import read_json
-from spcl.scripts.entries import make_entry
+from spcl.runner.publish import finish_job
+from spcl.store.execute import Spec, make_entry
 
 log = logging.getLogger("spcl")
 
 
+def run_spec(spec: Spec, threads: int = 1, log_file: Path | None = None) -> None:
+    if script := spec.get("script"):  # it works on the study's folder, and has no entry in the store
+        import_module(f"spcl.scripts.{script}").run(spec)
+        return
+    if not make_entry(spec, threads, log_file):
+        log.info("already in the store")
+    finish_job(spec)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("order", type=Path)
+    parser.add_argument("spec", type=Path)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--log", type=Path)
     arguments = parser.parse_args()
-    order = read_json(arguments.order)
+    spec = read_json(arguments.spec)
     try:
-        _start_logging(order.get("label", "spcl"), arguments.log)
-        if script := order.get("script"):
-            import_module(f"spcl.scripts.{script}").run(order)
-        elif not make_entry(order, arguments.threads, arguments.log):
-            log.info("already in the store")
+        _start_logging(spec.get("label", "spcl"), arguments.log)
+        run_spec(spec, arguments.threads, arguments.log)
     except (UserError, OSError) as error:
         log.error(describe_failure(error))
         return 1
@@ -45,4 +53,9 @@ def _start_logging(label: str, file: Path | None) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    # Importing torch makes a million objects that never die. Searching them for garbage, on the way up and
+    # again at exit, would take a third of a short job's time.
+    gc.set_threshold(50_000, 50, 100)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from spcl.data.decode import read_image, resize
 from spcl.data.packed import read_manifest, read_pack, styled_packs
 from spcl.data.thumbnails import pick_rows, thumbnails
+from spcl.datasets.paintings import STYLE_ROLE
+from spcl.images.decode import read_image, resize
 from spcl.randomness import generator
-from spcl.study.jobs import Task
-from spcl.study.paintings import STYLE_ROLE
-from spcl.study.store import read_record
+from spcl.store.entries import read_record
+from spcl.store.tasks import Task
 
 SHOWN = 10
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from spcl.data.fetch import obtain
 from spcl.errors import UserError
-from spcl.study.jobs import Task
+from spcl.store.tasks import Task
 
 
 def run(task: Task) -> None:

@@ -5,8 +5,8 @@ from typing import Any
 from spcl.data.packed import read_manifest
 from spcl.evaluation.ami import ami_by_epoch
 from spcl.files import write_csv
-from spcl.study.jobs import Task
-from spcl.study.store import read_record
+from spcl.store.entries import read_record
+from spcl.store.tasks import Task
 
 
 def run(task: Task) -> dict[str, Any]:

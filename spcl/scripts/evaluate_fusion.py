@@ -6,33 +6,30 @@ from typing import Any
 import torch
 
 from spcl.data.packed import read_pack
-from spcl.evaluation.leaks import find_leaks
+from spcl.evaluation.frozen_model import load_features, load_model
 from spcl.evaluation.linear import fit_logistic
 from spcl.evaluation.predictions import Row, accuracy, predict
 from spcl.evaluation.scores import Scores
-from spcl.evaluation.subject import features_of, load_subject
-from spcl.files import write_csv
-from spcl.study.jobs import Task
+from spcl.evaluation.summary import score_rows, summarise
+from spcl.store.tasks import Task
 
 PROBES = {"top1": "both", "top1_photograph": "photograph", "top1_silhouette": "silhouette"}
 
 
 def run(task: Task) -> dict[str, Any]:
-    subject = load_subject(task)
-    train, masks, val, val_masks = (read_pack(task.inputs[role]) for role in ("train", "masks", "val", "val_masks"))
+    model, (known, train), (held_out, val) = load_model(task), load_features(task, "train"), load_features(task, "val")
+    masks, val_masks = read_pack(task.inputs["masks"]), read_pack(task.inputs["val_masks"])
+    known_masks, held_out_masks = model.features(masks, masks.manifest.labelled_rows), model.features(val_masks)
     features = {
-        "photograph": (features_of(subject, task, "train"), features_of(subject, task, "val")),
-        "silhouette": (subject.features(masks, masks.manifest.labelled_rows), subject.features(val_masks)),
+        "both": (torch.cat([known, known_masks], dim=1), torch.cat([held_out, held_out_masks], dim=1)),
+        "photograph": (known, held_out),
+        "silhouette": (known_masks, held_out_masks),
     }
-    features["both"] = tuple(torch.cat(pair, dim=1) for pair in zip(*features.values(), strict=True))  # type: ignore[assignment]
     rows = []
-    for given in PROBES.values():
-        known, held_out = features[given]
-        classifier = fit_logistic(known, train.manifest.labels, len(train.manifest.classes))
-        rows += [{"given": given, **row} for row in predict(classifier(held_out), val.manifest)]
-    scores = find_leaks(task).score(rows, _measure)
-    write_csv(task.out / "result.csv", rows)
-    return subject.summary(scores, images=len(val))
+    for given, (to_fit, to_score) in features.items():
+        classifier = fit_logistic(to_fit, train.labels, len(train.classes))
+        rows += [{"given": given, **row} for row in predict(classifier(to_score), val)]
+    return summarise(task, score_rows(task, rows, _measure), images=len(val))
 
 
 def _measure(rows: Sequence[Row]) -> Scores:

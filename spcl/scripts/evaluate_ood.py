@@ -7,16 +7,17 @@ from torch import nn
 
 from spcl.data.originals import read_index
 from spcl.data.packed import read_pack
-from spcl.data.stimuli import parse_stimulus
+from spcl.datasets.categories import known_categories
+from spcl.datasets.stimuli import parse_stimulus
+from spcl.evaluation.frozen_model import load_model
 from spcl.evaluation.linear import load_classifier
 from spcl.evaluation.ood import make_trials, score_ood
 from spcl.evaluation.scores import UNLEAKED, Scores
-from spcl.evaluation.subject import load_subject
+from spcl.evaluation.summary import summarise
 from spcl.files import read_json, write_csv
 from spcl.models.history import read_history
-from spcl.study.categories import known_categories
-from spcl.study.jobs import Task
-from spcl.study.store import CLASSIFIER, read_record
+from spcl.store.entries import CLASSIFIER, read_record
+from spcl.store.tasks import Task
 
 CLASS_ORDER = ". Its head is read in ImageNet's usual class order, by WordNet id, and may have another"
 
@@ -29,11 +30,11 @@ def run(task: Task) -> dict[str, Any]:
         index = read_index(task.inputs["index"])
         classes, trained_on = index.classes, trained_on + [record.path for record in index.splits["train"]]
     has_probe = (fitted / CLASSIFIER).exists()
-    subject = load_subject(task, with_own_head=not has_probe)
-    classifier = load_classifier(fitted, subject.device) if has_probe else nn.Identity()
+    model = load_model(task, with_own_head=not has_probe)
+    classifier = load_classifier(fitted, model.device) if has_probe else nn.Identity()
     stimuli, known = list(map(parse_stimulus, images.manifest.paths)), known_categories(classes)
     stems = {PurePosixPath(path).stem for path in trained_on}
-    trials = make_trials(stimuli, classifier(subject.features(images)), classes, stems)
+    trials = make_trials(stimuli, classifier(model.features(images)), classes, stems)
     answers = read_json(task.inputs["ood"] / "answers.json")
     scores, counts = score_ood(trials, known, answers, history.saw_imagenet, "" if trained_on else CLASS_ORDER)
     if "linear" in task.inputs:
@@ -49,7 +50,7 @@ def run(task: Task) -> dict[str, Any]:
             for stimulus, answer, best_class, true_class, seen in trials
         ),
     )
-    return subject.summary(scores, **counts, image_size=subject.transform.image_size)
+    return summarise(task, scores, **counts, image_size=model.transform.image_size)
 
 
 def _clean_accuracy(linear: dict[str, Any]) -> Scores:

@@ -7,19 +7,20 @@ import torch
 from torch import Tensor
 
 from spcl.augment.crops import as_uint8
+from spcl.config.settings import Settings
 from spcl.data.batches import Batches
 from spcl.data.packed import Pack, read_pack
 from spcl.data.thumbnails import LARGEST_SIDE, thumbnails
 from spcl.devices import choose_dtype, claim_device
 from spcl.evaluation.prototypes import best_overlap, commonest_class, purity, stabilities
 from spcl.files import read_csv, write_csv
+from spcl.models.checkpoints import load_checkpoint, under
 from spcl.models.encoder import Encoder
 from spcl.objectives.prototypes import Prototypes, from_clustering
 from spcl.randomness import generator
-from spcl.study.jobs import Task
-from spcl.study.settings import Settings
-from spcl.study.store import STATE, read_record
-from spcl.training.checkpoints import load_assignments, load_checkpoint, under
+from spcl.store.entries import STATE, read_record
+from spcl.store.tasks import Task, as_settings
+from spcl.training.assignments import load_assignments
 from spcl.training.clustering import Clusterer
 from spcl.training.prototype_sources import SOURCES
 
@@ -31,7 +32,7 @@ MOST_AVERAGED = 500
 def run(task: Task) -> dict[str, Any]:
     folder, record = task.inputs["encoder"], read_record(task.inputs["encoder"])
     trained, device = record["jobs"][-1]["settings"], claim_device(task.options["device"], task.options["threads"])
-    settings, count = Settings.among(trained), min(trained["clusters"])
+    settings, count = as_settings(trained), min(trained["clusters"])
     log = read_csv(folder / "result.csv")
     epochs = [int(row["epoch"]) for row in log if row["clustered"] == log[-1]["clustered"]]
     history = [load_assignments(folder, epoch)[count] for epoch in epochs]

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from spcl.data.decode import resize
 from spcl.data.originals import open_originals
 from spcl.devices import claim_device
 from spcl.files import replacing
+from spcl.images.decode import resize
 from spcl.progress import progress
 from spcl.silhouettes.backends import load_backend, stream_masks
-from spcl.study.jobs import Task
+from spcl.store.tasks import Task
 
 
 def run(task: Task) -> dict[str, int]:

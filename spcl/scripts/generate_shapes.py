@@ -3,10 +3,10 @@
 import numpy as np
 from PIL import Image
 
-from spcl.data.parallel import map_in_order
-from spcl.data.shapes import draw_shape
-from spcl.study.jobs import Task
-from spcl.study.sources import SHAPE_CLASSES
+from spcl.data.drawing import draw_shape
+from spcl.datasets.shapes import SHAPE_CLASSES
+from spcl.parallel import map_in_order
+from spcl.store.tasks import Task
 
 SPLITS = ("train", "val")
 
@@ -15,7 +15,7 @@ def run(task: Task) -> None:
     def write(item: tuple[str, str, int]) -> None:
         split, name, number = item
         random = np.random.default_rng([SPLITS.index(split), SHAPE_CLASSES.index(name), number])
-        hue = SHAPE_CLASSES.index(name) / len(SHAPE_CLASSES) if task.settings.get("shapes_coloured") else None
+        hue = SHAPE_CLASSES.index(name) / len(SHAPE_CLASSES) if task.settings["shapes_coloured"] else None
         drawn = draw_shape(name, task.settings["size"], random, hue)
         for kind, pixels in zip(("images", "masks"), drawn, strict=True):
             folder = task.out / kind / split / name

@@ -7,13 +7,13 @@ import numpy as np
 
 from spcl.data.duplicates import thumbnail
 from spcl.data.packed import Pack, read_pack
-from spcl.data.parallel import map_in_order
 from spcl.errors import UserError
-from spcl.evaluate.models import Hints, read_model
+from spcl.models.checkpoints import save_checkpoint
 from spcl.models.history import write_history
-from spcl.study.jobs import Task
-from spcl.study.store import BACKBONE, CLASSIFIER
-from spcl.training.checkpoints import save_checkpoint
+from spcl.models.reading import Hints, read_model
+from spcl.parallel import map_in_order
+from spcl.store.entries import BACKBONE, CLASSIFIER
+from spcl.store.tasks import Task
 
 
 def run(task: Task) -> dict[str, Any]:

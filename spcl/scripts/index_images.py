@@ -6,15 +6,15 @@ import numpy as np
 
 from spcl.data.index import build_index, describe_split
 from spcl.data.originals import THUMBNAILS, Files, SavedIndex, write_index
-from spcl.study.jobs import Task
+from spcl.store.tasks import Task
 
 
 def run(task: Task) -> dict[str, Any]:
     ranges = [reading.get("pixel_range") for reading in task.settings.get("readings", {}).values()]
-    files = Files.of(task, task.settings["layout"], next(filter(None, ranges), None))
+    files = Files.of(task, next(filter(None, ranges), None))
     index = build_index(files, task.settings, task.options["threads"])
     splits = {"train": index.train, "val": index.val}
-    write_index(task.out, SavedIndex(files.layout, files.pixel_range, index.classes, splits, index.copied))
+    write_index(task.out, SavedIndex(files.pixel_range, index.classes, splits, index.copied))
     np.save(task.out / THUMBNAILS, index.val_thumbnails)
     return {
         "classes": index.classes,

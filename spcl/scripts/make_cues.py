@@ -7,14 +7,14 @@ import numpy as np
 from spcl.augment.composites import Cutout, from_other_classes
 from spcl.augment.crops import as_uint8, central_views
 from spcl.augment.cues import make_cues
-from spcl.data.decode import resize
+from spcl.config.cues import CUES
 from spcl.data.packed import Manifest, read_pack, write_pack
-from spcl.data.parallel import map_in_order
 from spcl.data.thumbnails import pick_rows, thumbnails
 from spcl.errors import UserError
+from spcl.images.decode import resize
+from spcl.parallel import map_in_order
 from spcl.randomness import generator
-from spcl.study.cues import CUES
-from spcl.study.jobs import Task
+from spcl.store.tasks import Task
 
 SHOWN = 5
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from spcl.data.decode import resize
 from spcl.data.originals import open_originals
 from spcl.data.packed import as_row, shrink_to_area, write_pack
-from spcl.data.parallel import map_in_order
-from spcl.study.jobs import Task
+from spcl.images.decode import resize
+from spcl.parallel import map_in_order
+from spcl.store.tasks import Task
 
 
 def run(task: Task) -> None:

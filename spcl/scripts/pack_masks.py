@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from spcl.data.decode import resize
 from spcl.data.index import with_held_out_masks
-from spcl.data.masks import count_degenerate
 from spcl.data.originals import Originals, open_originals
 from spcl.data.packed import read_pack, write_pack
-from spcl.data.parallel import map_in_order
-from spcl.study.jobs import Task
+from spcl.images.decode import resize
+from spcl.images.masks import count_degenerate
+from spcl.parallel import map_in_order
+from spcl.store.tasks import Task
 
 log = logging.getLogger(__name__)
 

@@ -6,30 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from spcl.data.decode import read_image
 from spcl.data.packed import Manifest, write_pack
-from spcl.data.parallel import map_in_order
-from spcl.data.stimuli import parse_stimulus, read_answers
+from spcl.datasets import ood
+from spcl.datasets.categories import categories
+from spcl.datasets.ood import SIDE
+from spcl.datasets.stimuli import parse_stimulus, read_answers
+from spcl.digests import require_unchanged
 from spcl.errors import UserError
 from spcl.files import write_json
-from spcl.study import benchmark
-from spcl.study.benchmark import SIDE
-from spcl.study.categories import categories
-from spcl.study.jobs import Task
-from spcl.study.outside import require_unchanged
+from spcl.images.decode import read_image
+from spcl.parallel import map_in_order
+from spcl.store.tasks import Task
 
 log = logging.getLogger(__name__)
 
 
 def run(task: Task) -> dict[str, Any]:
     folder = task.inputs.get("source") or Path(task.options["folder"])
-    fingerprint, sets = benchmark.fingerprint_sets(folder), benchmark.list_sets(folder)
-    counts = {name: len(sets.get(name, ())) for name in benchmark.SETS}
+    fingerprint, sets = ood.fingerprint_sets(folder), ood.list_sets(folder)
+    counts = {name: len(sets.get(name, ())) for name in ood.SETS}
     if "source" not in task.inputs:
         require_unchanged(folder, fingerprint, task.settings["ood"])
-    elif short := [name for name, count in counts.items() if count != benchmark.SETS[name].images]:
+    elif short := [name for name, count in counts.items() if count != ood.SETS[name].images]:
         raise UserError(f"The downloaded {', '.join(short)} lack some images. Delete {folder}, or give ood=FOLDER.")
-    if over := [name for name, count in counts.items() if count > benchmark.SETS[name].images]:
+    if over := [name for name, count in counts.items() if count > ood.SETS[name].images]:
         raise UserError(f"{folder} has more images in {', '.join(over)} than the benchmark has. Remove the copies.")
     stimuli = [parse_stimulus(path) for paths in sets.values() for path in paths]
 
@@ -42,7 +42,7 @@ def run(task: Task) -> dict[str, Any]:
     answers = {}
     if task.options["answers"]:
         given = Path(task.options["answers"])
-        require_unchanged(given, benchmark.fingerprint_answers(given), task.settings["ood_answers"])
+        require_unchanged(given, ood.fingerprint_answers(given), task.settings["ood_answers"])
         answers = read_answers(given)
     write_json(task.out / "answers.json", answers)
     paths, labels = [each.path for each in stimuli], np.array([categories().index(each.category) for each in stimuli])

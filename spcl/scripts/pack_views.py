@@ -6,9 +6,9 @@ import numpy as np
 
 from spcl.data.originals import open_originals
 from spcl.data.packed import UNLABELLED, write_pack
-from spcl.data.parallel import map_in_order
 from spcl.data.transform import Transform
-from spcl.study.jobs import Task
+from spcl.parallel import map_in_order
+from spcl.store.tasks import Task
 
 
 def run(task: Task) -> None:

@@ -1,12 +1,12 @@
-"""Train one stretch of the tree."""
+"""Train one segment of the tree."""
 
 from typing import Any
 
 from spcl.devices import claim_device
-from spcl.study.jobs import Task
+from spcl.store.tasks import Task
 from spcl.training.launch import launch
 from spcl.training.processes import Processes
-from spcl.training.stretch import save_untrained, train_stretch
+from spcl.training.segment import save_untrained, train_segment
 
 
 def run(task: Task) -> dict[str, Any]:
@@ -14,4 +14,4 @@ def run(task: Task) -> dict[str, Any]:
         return save_untrained(task)
     if task.options["gpus"] > 1:
         return launch(task, task.options["gpus"])
-    return train_stretch(task, claim_device(task.options["device"], task.options["threads"]), Processes())
+    return train_segment(task, claim_device(task.options["device"], task.options["threads"]), Processes())

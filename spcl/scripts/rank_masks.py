@@ -8,15 +8,15 @@ from spcl.data.packed import read_pack
 from spcl.data.thumbnails import thumbnails
 from spcl.files import write_csv
 from spcl.progress import progress
-from spcl.silhouettes.doubt import doubt
-from spcl.study.jobs import Task
+from spcl.silhouettes.uncertainty import mask_uncertainty
+from spcl.store.tasks import Task
 
 SHOWN = 36
 
 
 def run(task: Task) -> dict[str, Any]:
     train, masks = read_pack(task.inputs["train"]), read_pack(task.inputs["masks"])
-    doubts = np.array([doubt(mask[0]) for mask in progress(masks.pixels, "judging silhouettes")])
+    doubts = np.array([mask_uncertainty(mask[0]) for mask in progress(masks.pixels, "judging silhouettes")])
     np.save(task.out / "doubts.npy", doubts)
     order = (-doubts).argsort(kind="stable")
     write_csv(task.out / "result.csv", ({"path": train.manifest.paths[r], "doubt": round(doubts[r], 4)} for r in order))

@@ -1,9 +1,8 @@
 """Give a study its new settings, once the run's inputs have passed their checks."""
 
-from typing import Any
+from spcl.runner.publish import update_study
+from spcl.store.execute import Spec
 
-from spcl.study.study_files import update_study
 
-
-def run(order: dict[str, Any]) -> None:
-    update_study(order)
+def run(spec: Spec) -> None:
+    update_study(spec)

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from PIL import Image
 
-from spcl.data.decode import read_image
-from spcl.data.masks import count_degenerate
-from spcl.data.ranges import range_of_files
 from spcl.errors import UserError
 from spcl.files import replacing
+from spcl.images.decode import read_image
+from spcl.images.listing import list_images
+from spcl.images.masks import count_degenerate
+from spcl.images.ranges import range_of_files
 from spcl.progress import progress
 from spcl.silhouettes.backends import load_backend, stream_masks
-from spcl.study.folders import list_images
 
 
 def write_silhouettes(

@@ -1,5 +1,7 @@
 """Silhouettes by GrabCut (Rother, Kolmogorov and Blake, 2004), which needs no weights and no labels."""
 
+from collections.abc import Callable, Sequence
+
 import cv2
 import numpy as np
 
@@ -7,6 +9,10 @@ LONGEST_SIDE = 128  # bounds the time that an image takes
 SHORTEST_SIDE = 16  # leaves both colour models pixels to fit
 MARGIN = 0.05  # of each side, taken to be background
 ITERATIONS = 3
+
+
+def load(weights: None, device: object) -> Callable[[Sequence[np.ndarray]], list[np.ndarray]]:
+    return lambda images: [grabcut(image) for image in images]
 
 
 def grabcut(image: np.ndarray) -> np.ndarray:

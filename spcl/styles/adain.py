@@ -6,12 +6,17 @@ The two networks are flat sequences, numbered as in the weights published with n
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from spcl.config.backends import ADAIN_SIDE
+from spcl.data.packed import read_pack
 from spcl.errors import UserError
-from spcl.study.paintings import ADAIN_SIDE
+from spcl.store.tasks import Task
+from spcl.styles.repaint import Stylist
+from spcl.styles.views import painting_view
 
 MODULES_TO_RELU4_1 = 31
 VARIANCE_EPSILON = 1e-5
@@ -114,3 +119,8 @@ class AdaIN:
         height, width = images.shape[-2:]
         painted = self.decoder(adaptive_instance_norm(self.encoder(images), self.style))
         return painted[..., :height, :width]  # pooling rounds up, at the bottom and the right
+
+
+def load(task: Task, painting: np.ndarray, device: torch.device) -> Stylist:
+    side = working_side(read_pack(task.inputs["val"]).side)
+    return Stylist(AdaIN(task.inputs["weights"], painting_view(painting, side, device)))

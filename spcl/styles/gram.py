@@ -16,11 +16,13 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from spcl.data.packed import Pack
+from spcl.data.packed import Pack, read_pack
 from spcl.errors import UserError
 from spcl.files import replacing
 from spcl.progress import progress
-from spcl.styles.features import Features
+from spcl.store.tasks import Task
+from spcl.styles.features import Features, digest_of_stem, imagenet_features, untrained_features
+from spcl.styles.repaint import Stylist
 from spcl.styles.views import central_squares, painting_view
 
 SEED = 0
@@ -252,3 +254,18 @@ def load_painter(path: Path) -> Painter:
     except (SafetensorError, RuntimeError) as error:
         raise UserError(f"{path} is damaged ({error}). Delete its folder and run again.") from error
     return painter
+
+
+def load(task: Task, painting: np.ndarray, device: torch.device) -> Stylist:
+    """Fit a painter, unless a killed attempt has left one."""
+    settings, saved = task.settings, task.out / "painter.safetensors"
+    is_pretrained = settings["gram_features"] == "imagenet"
+    features = (
+        imagenet_features(task.inputs["weights"] / "model.safetensors") if is_pretrained else untrained_features()
+    )
+    if not saved.exists():
+        train = read_pack(task.inputs["train"])
+        save_painter(
+            fit_painter(train, painting, features, settings["gram_steps"], device, settings["gram_crop"]), saved
+        )
+    return Stylist(load_painter(saved).to(device), digest_of_stem(features) if is_pretrained else None)

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,6 +20,13 @@ BATCH_PIXELS = 2**18
 
 # From (B, 3, S, S) images in [0, 1] to repainted ones of the same shape, which may overshoot that range.
 Paint = Callable[[Tensor], Tensor]
+
+
+class Stylist(NamedTuple):
+    """What a style backend returns."""
+
+    paint: Paint
+    loss_from: str | None = None  # identifies a network whose features shaped the images, and whose scores they flatter
 
 
 def repaint_pack(pack: Pack, paint: Paint, out: Path, device: torch.device) -> None:

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from spcl.config.settings import Settings
 from spcl.data.batches import Batches
 from spcl.models.inference import embed
 from spcl.objectives.prototypes import LEFT_OUT, Prototypes, build_prototypes
 from spcl.randomness import derived_seed
-from spcl.study.settings import Settings
 from spcl.training.processes import Processes
 from spcl.training.prototype_sources import SOURCES
 

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from spcl.config.methods import Phase
 from spcl.data.batches import Batches
 from spcl.errors import UserError
 from spcl.objectives.prototypes import Prototypes
 from spcl.randomness import generator
-from spcl.study.methods import Phase
 from spcl.training.learners.base import Learner, Step
 
 
@@ -83,7 +83,7 @@ class Feed:
         tables = [views.draw(sizes.reshape(-1, 2), shapes.reshape(-1, 2), rng) for _ in range(self.learner.view_count)]
         if phase.shape_focused:  # by another generator, so that all else is as in the plain method
             apart = generator(self.seed, "backgrounds", epoch)
-            focused = 1 if self.learner.settings.shapeaug_views == "one" else len(tables)
+            focused = 1 if len(tables) == 1 or self.learner.settings.shapeaug_views == "one" else len(tables)
             tables[:focused] = [views.add_background(table, apart) for table in tables[:focused]]
         return [table.reshape(*sizes.shape[:2], -1) for table in tables]
 

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +13,11 @@ import torch
 from spcl.devices import claim_device, claim_gpus, uses_gpu
 from spcl.errors import UserError, describe_failure
 from spcl.files import read_json, write_json
-from spcl.study.jobs import Task
+from spcl.store.tasks import Task
 from spcl.training.processes import Processes
-from spcl.training.stretch import train_stretch
+from spcl.training.segment import train_segment
 
-ORDER, SUMMARY = ".order.json", ".summary.json"
+SPEC, SUMMARY = ".spec.json", ".summary.json"
 log = logging.getLogger("spcl")
 
 
@@ -28,10 +27,10 @@ def launch(task: Task, count: int) -> dict[str, Any]:
         raise UserError(f"gpus={count}, but torch sees no GPU here. Set gpus=1, or device=cpu for {count} processes.")
     files = [handler.baseFilename for handler in logging.root.handlers if isinstance(handler, logging.FileHandler)]
     paths = {"inputs": {role: str(path) for role, path in task.inputs.items()}, "out": str(task.out)}
-    write_json(task.out / ORDER, {"task": asdict(task) | paths, "gpus": gpus, "owner": os.getpid(), "logs": files})
+    write_json(task.out / SPEC, {"task": vars(task) | paths, "gpus": gpus, "owner": os.getpid(), "logs": files})
     (task.out / SUMMARY).unlink(missing_ok=True)
     command = [sys.executable, "-P", "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    torchrun = subprocess.Popen([*command, f"--nproc-per-node={count}", "-m", __name__, task.out / ORDER])
+    torchrun = subprocess.Popen([*command, f"--nproc-per-node={count}", "-m", __name__, task.out / SPEC])
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: torchrun.terminate())
     if torchrun.wait() or not (task.out / SUMMARY).exists():
@@ -39,22 +38,22 @@ def launch(task: Task, count: int) -> dict[str, Any]:
     return read_json(task.out / SUMMARY)
 
 
-def _work(order: dict[str, Any]) -> None:
-    saved, rank = order["task"], int(os.environ["LOCAL_RANK"])
+def _work(spec: dict[str, Any]) -> None:
+    saved, rank = spec["task"], int(os.environ["LOCAL_RANK"])
     inputs = {role: Path(path) for role, path in saved["inputs"].items()}
     task = Task(saved["settings"], saved["options"], inputs, Path(saved["out"]))
     device = claim_device("cpu", max(1, task.options["threads"] // int(os.environ["WORLD_SIZE"])))
-    if order["gpus"]:  # the job's first process holds their locks
-        device = torch.device("cuda", order["gpus"][rank])
+    if spec["gpus"]:  # the job's first process holds their locks
+        device = torch.device("cuda", spec["gpus"][rank])
         torch.cuda.set_device(device)
     processes = Processes.join(device)
-    handlers: list[logging.Handler] = [logging.StreamHandler(), *map(logging.FileHandler, order["logs"])]
+    handlers: list[logging.Handler] = [logging.StreamHandler(), *map(logging.FileHandler, spec["logs"])]
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S", handlers=handlers)
     log.setLevel(logging.INFO if processes.leads else logging.ERROR)
     try:
-        summary = train_stretch(task, device, processes, abandoned=lambda: not _is_alive(order["owner"]))
+        summary = train_segment(task, device, processes, abandoned=lambda: not _is_alive(spec["owner"]))
         if processes.leads:
-            names = [torch.cuda.get_device_name(index) for index in order["gpus"]]
+            names = [torch.cuda.get_device_name(index) for index in spec["gpus"]]
             write_json(task.out / SUMMARY, summary | {"gpus": names})
     except (UserError, OSError) as error:
         log.error(describe_failure(error))

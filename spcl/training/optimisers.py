@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 import torch
 from torch import Tensor, nn
 
-from spcl.study.settings import Settings
-from spcl.study.tree import fading_epochs
+from spcl.config.settings import Settings
+from spcl.plan.tree import fading_epochs
 
 FINETUNE_MILESTONES = (1 / 3, 2 / 3)  # epochs 15 and 30 of 45
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from spcl.augment.crops import centre_view, whole_view
+from spcl.config.settings import Settings
 from spcl.randomness import generator
-from spcl.study.settings import Settings
 
 PIXEL_VARIANCE = 1 / 12
 

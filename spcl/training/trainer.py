@@ -11,14 +11,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from spcl.config.methods import PHASES
+from spcl.config.settings import Settings
 from spcl.data.batches import Batches
 from spcl.devices import choose_dtype
 from spcl.errors import UserError, some
+from spcl.models.checkpoints import damaged, load_checkpoint, save_checkpoint, under
 from spcl.objectives.prototypes import Prototypes
-from spcl.study.methods import PHASES
-from spcl.study.settings import Settings
 from spcl.training import health
-from spcl.training.checkpoints import damaged, load_checkpoint, save_checkpoint, under
 from spcl.training.clustering import Clusterer
 from spcl.training.feed import Feed
 from spcl.training.learners.base import Step, Targets, find_learner
@@ -164,7 +164,7 @@ class Trainer:
             save_checkpoint(path, tensors, facts)
 
     def load(self, path: Path, inherited: bool = False) -> None:
-        """This run's own state, or the one `inherited` from the stretch before it, which may lack some heads."""
+        """This run's own state, or the one `inherited` from the segment before it, which may lack some heads."""
         tensors, facts = load_checkpoint(path)
         needed = [name for name in self._tensor_names(tensors, facts) if not inherited or ".backbone." in name]
         if missing := [name for name in needed if name not in tensors]:

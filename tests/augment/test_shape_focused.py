@@ -6,7 +6,7 @@ from spcl.augment.appearance import COLUMNS, Strengths
 from spcl.augment.composites import Cutout, from_other_classes
 from spcl.augment.cues import make_cues, shuffle_patches
 from spcl.augment.views import Views
-from spcl.silhouettes.doubt import doubt
+from spcl.silhouettes.uncertainty import mask_uncertainty
 
 RED, GREEN, BLUE, YELLOW = (200, 0, 0), (0, 200, 0), (0, 0, 200), (200, 200, 0)
 
@@ -95,4 +95,4 @@ def test_doubt_is_the_share_outside_the_main_piece_or_of_the_edge():
     masks[1, 44:59, 40:60] = 255  # a third as large
     masks[2, :32] = 255
     masks[3] = 255
-    assert list(map(doubt, masks)) == pytest.approx([0, 0.25, 0.5, 1, 1], abs=0.02)
+    assert list(map(mask_uncertainty, masks)) == pytest.approx([0, 0.25, 0.5, 1, 1], abs=0.02)

@@ -16,13 +16,14 @@ from miniatures import (
 )
 from PIL import Image
 
-from spcl.data.decode import resize
+from spcl.config.keys import to_settings
+from spcl.data.drawing import draw_shape
 from spcl.data.packed import UNLABELLED
-from spcl.data.shapes import draw_shape
+from spcl.datasets.base import describe_source
+from spcl.datasets.shapes import SHAPE_CLASSES
 from spcl.errors import UserError
-from spcl.study import downloads
-from spcl.study.keys import to_settings
-from spcl.study.sources import SHAPE_CLASSES, describe_source
+from spcl.images.decode import resize
+from spcl.store import downloads
 
 
 def describe(name, **keys):

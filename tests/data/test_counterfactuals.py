@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from miniatures import run_job, save, write_cgn, write_photos
 
-from spcl.data.cgn import list_cgn
+from spcl.config.presets import Request
 from spcl.data.packed import read_pack
+from spcl.datasets.cgn import list_cgn
 from spcl.errors import UserError
 from spcl.files import read_json
-from spcl.study.plan import Plan
-from spcl.study.presets import Request
+from spcl.plan.study import Plan
 
 CLASSES = ("n01440764", "n01443537", "n02102040")  # ImageNet's 0, 1 and 217
 pytestmark = pytest.mark.usefixtures("working_folder")
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("working_folder")
 
 def made(kind, **keys):
     keys = {"images": "photos", "methods": f"simclr-{kind}", "evaluations": "knn", "stored_size": "32", **keys}
-    job = Plan.of_grids(Request(keys), remember=False).planner("photos").counterfactuals(kind)
+    job = Plan.of_grids(Request(keys), remember=False).jobs_of("photos").counterfactuals(kind)
     folder = run_job(job, Path("store"))
     return read_pack(folder), np.load(folder / "labels.npy"), read_json(folder / "summary.json")
 

@@ -5,21 +5,23 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import asdict
-from functools import partial
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
 from miniatures import held_out, pack, picture, plan, run_job, save, touch, write_photos
 
+from spcl.config.datasets import OWN_IMAGES
+from spcl.config.keys import to_settings
 from spcl.data.originals import open_originals
 from spcl.data.packed import read_pack
+from spcl.datasets.base import Source, describe_source
 from spcl.errors import UserError
+from spcl.images import listing as folders
+from spcl.plan.data_jobs import DataJobs
+from spcl.plan.image_jobs import ImageJobs
 from spcl.scripts import pack_masks
-from spcl.study import folders
-from spcl.study.jobs import Job, Task
-from spcl.study.keys import to_settings
-from spcl.study.sources import Source, describe_source, plan_data, plan_silhouette_pack
+from spcl.store.tasks import Task
 
 
 @pytest.fixture
@@ -41,7 +43,7 @@ def differing(before, after):
 
 
 def describe(images, **settings):
-    return describe_source(None, to_settings({"images": images, **settings}), remember=False)
+    return describe_source(OWN_IMAGES, to_settings({"images": images, **settings}), remember=False)
 
 
 @pytest.mark.parametrize(
@@ -91,9 +93,9 @@ def test_a_moved_folder_with_junk_reuses_the_index(tmp_path, given):
 
 def test_a_remembered_source_plans_without_its_folder(given):
     settings = to_settings(given | {"stored_size": 16})
-    saved, before = json.dumps(asdict(describe_source(None, settings, remember=False))), keys(**given)
+    saved, before = json.dumps(asdict(describe_source(OWN_IMAGES, settings, remember=False))), keys(**given)
     shutil.rmtree(given["images"])
-    jobs = plan_data(Source(**json.loads(saved)), settings, True, {})
+    jobs = ImageJobs(Source(**json.loads(saved)), settings, True, {})
     assert keys_of(jobs) == before
 
 
@@ -111,18 +113,18 @@ def test_a_change_after_planning_is_noticed(tmp_path, given, folder, indexed):
 def test_digests_are_cached_only_when_asked_and_never_stale(tmp_path, given, monkeypatch):
     monkeypatch.setattr(folders, "SETTLED_NANOSECONDS", 0)
     settings = to_settings(given | {"store": tmp_path / "store"})
-    first = describe_source(None, settings, remember=False)
+    first = describe_source(OWN_IMAGES, settings, remember=False)
     assert not settings.store.exists()
-    describe_source(None, settings, remember=True)
+    describe_source(OWN_IMAGES, settings, remember=True)
     with monkeypatch.context() as patch:
         patch.delattr(folders, "digest_file")
-        assert describe_source(None, settings, remember=False) == first
+        assert describe_source(OWN_IMAGES, settings, remember=False) == first
 
     file = given["images"] / "train/cat/0.png"
     status = file.stat()
     file.write_bytes(file.read_bytes()[::-1])
     os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert describe_source(None, settings, remember=False).fingerprints != first.fingerprints
+    assert describe_source(OWN_IMAGES, settings, remember=False).fingerprints != first.fingerprints
 
 
 @pytest.mark.parametrize(
@@ -180,13 +182,16 @@ def test_originals_come_in_the_order_of_the_pack(tmp_path, given):
     np.testing.assert_array_equal(list(originals), [picture(label, (1, 0))[0] for label in labels])
 
 
-def test_shards_are_joined_in_numerical_order(tmp_path):
+def test_shards_are_joined_in_numerical_order(tmp_path, monkeypatch):
     jobs = plan(images=write_photos(tmp_path / "photos", train=4, val=1))
-    join = partial(plan_silhouette_pack, jobs.train, "train", jobs.index)
-    shards = [Job("extract_silhouettes", "shard", {"shard": number}) for number in range(12)]
-    job = join(shards, {"backend": "a"})
-    assert job.key == join(shards[:1], {"backend": "a"}).key
-    assert job.key != join(shards, {"backend": "b"}).key
+
+    def joining(backend):
+        return DataJobs(jobs.source, replace(jobs.settings, silhouettes=backend), [], {}, {}).masks
+
+    in_one_shard = joining("grabcut")
+    monkeypatch.setattr("spcl.plan.data_jobs.IMAGES_PER_SHARD", 1)
+    job = joining("grabcut")
+    assert job.key == in_one_shard.key != joining("dinov2").key
 
     inputs = {role: run_job(getattr(jobs, role), tmp_path / "store") for role in ("train", "index")}
     for role in sorted(set(job.after) - {"index"}):
@@ -200,7 +205,7 @@ def test_shards_are_joined_in_numerical_order(tmp_path):
 @pytest.mark.parametrize(
     ("modules", "heavy"),
     [
-        ("spcl.study.sources", "{'numpy', 'PIL', 'torch', 'spcl.data'}"),
+        ("spcl.plan.image_jobs", "{'numpy', 'PIL', 'torch', 'spcl.data'}"),
         ("spcl.scripts.index_images, spcl.scripts.pack_masks, spcl.scripts.download", "{'torch'}"),
     ],
 )

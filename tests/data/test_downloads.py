@@ -11,7 +11,7 @@ from miniatures import run_job, tar
 
 from spcl.data import fetch
 from spcl.errors import UserError
-from spcl.study.downloads import catalogue, plan_download
+from spcl.store.downloads import catalogue, plan_download
 
 PART = fetch.CHUNK_BYTES
 BODY = random.Random(0).randbytes(6 * PART)

@@ -9,8 +9,8 @@ import pytest
 from miniatures import assert_same, pack, picture, rewrite, save, write_photos
 from PIL import Image
 
-from spcl.data.decode import read_image, resize
 from spcl.errors import UserError
+from spcl.images.decode import read_image, resize
 
 SMALL = {"classes": ("cat", "dog"), "train": 3, "val": 1}
 

@@ -10,11 +10,9 @@ from miniatures import assert_same, held_out, pack, picture, plan, rewrite, save
 from PIL import Image
 from scipy import ndimage
 
-from spcl.data.decode import decode_image
 from spcl.errors import UserError
-from spcl.study.keys import to_settings
-from spcl.study.layouts import list_folder
-from spcl.study.sources import describe_source, plan_held_out_masks
+from spcl.images.decode import decode_image
+from spcl.images.layouts import list_folder
 
 
 @pytest.fixture
@@ -428,10 +426,9 @@ def test_a_number_that_no_mask_has_is_refused(packed):
 
 def test_the_held_out_masks_are_judged_apart_and_only_when_needed(images, masks):
     rewrite(masks / "val", lambda mask: 255 - np.asarray(mask))
-    source = describe_source(None, to_settings({"images": images, "masks": masks}), remember=False)
     jobs = plan(images=images, masks=masks)
     with pytest.raises(UserError, match=r"cues and fusion need.*mask_object=dark"):
-        plan_held_out_masks(source, jobs.index, held_out(jobs))
+        jobs.held_out_masks(held_out(jobs))
 
 
 @pytest.mark.parametrize("tuning", [False, True])

@@ -12,7 +12,7 @@ from torch import nn
 
 from spcl.data.packed import read_pack, shrink_to_area
 from spcl.data.transform import Transform
-from spcl.evaluation.subject import Subject
+from spcl.evaluation.frozen_model import FrozenModel
 
 SIZES = [(40, 120), (121, 40), (75, 100), (33, 33), (17, 20)]
 TRANSFORMS = [
@@ -53,7 +53,7 @@ def test_a_view_is_timms_of_the_file_whatever_size_training_images_are_stored_at
 @pytest.mark.parametrize("transform", TRANSFORMS)
 def test_a_styled_square_is_shown_as_its_file_would_be(transform):
     square = noise(43, 43) // 2 + 64
-    view = Subject(nn.Identity(), transform, torch.device("cpu"), {}).view(
+    view = FrozenModel(nn.Identity(), transform, torch.device("cpu")).view(
         torch.from_numpy(square).permute(2, 0, 1)[None], cropped=True
     )
     np.testing.assert_allclose(view[0].permute(1, 2, 0), timms(transform, square), atol=1.5)

@@ -10,15 +10,15 @@ from torch.nn import functional as F
 from torchvision.transforms.functional import gaussian_blur, rgb_to_grayscale
 
 from spcl.augment.views import MEAN, STD
+from spcl.config.presets import Request
 from spcl.data.packed import read_pack
 from spcl.data.transform import Transform
 from spcl.errors import UserError
 from spcl.evaluation.cues import predict_cues, score_cues
+from spcl.evaluation.frozen_model import FrozenModel
 from spcl.evaluation.linear import fit_logistic
 from spcl.evaluation.prototypes import best_overlap, purity, stabilities
-from spcl.evaluation.subject import Subject
-from spcl.study.plan import Plan
-from spcl.study.presets import Request
+from spcl.plan.study import Plan
 
 pytestmark = pytest.mark.usefixtures("working_folder")
 
@@ -49,18 +49,20 @@ class SeesTexture(nn.Module):
 
 def planner(**keys):
     plan = Plan.of_grids(Request({"methods": "random", "evaluations": "cues", **keys}), remember=False)
-    return plan.planner(next(iter(plan.datasets)))
+    return plan.jobs_of(next(iter(plan.datasets)))
 
 
 def test_on_shapes_an_outline_model_and_a_texture_model_land_at_opposite_ends():
     shapes = planner(shapes_coloured="true", shapes_per_class="45")
     transform = Transform(32)
-    train, cues = (run_job(job, Path("store")) for job in (shapes.data.views("train", asdict(transform)), shapes.cues))
+    train, cues = (
+        run_job(job, Path("store")) for job in (shapes.images.views("train", asdict(transform)), shapes.cues)
+    )
     found = []
     for network in (SeesOutlines(), SeesTexture()):
-        subject = Subject(network, transform, torch.device("cpu"), {})
-        classifier = fit_logistic(subject.features(read_pack(train)), read_pack(train).manifest.labels, 8)
-        rows = predict_cues(subject, classifier, read_pack(cues), np.load(cues / "textures.npy"))
+        model = FrozenModel(network, transform, torch.device("cpu"))
+        classifier = fit_logistic(model.features(read_pack(train)), read_pack(train).manifest.labels, 8)
+        rows = predict_cues(model, classifier, read_pack(cues), np.load(cues / "textures.npy"))
         found.append(score_cues(rows, 8).metrics)
     outline, texture = found
     assert outline["top1_original"] > 85 and texture["top1_original"] > 70

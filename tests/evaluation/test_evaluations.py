@@ -17,12 +17,12 @@ from spcl.data.thumbnails import pick_rows
 from spcl.data.transform import Transform
 from spcl.errors import UserError
 from spcl.evaluation.ami import ami_by_epoch
+from spcl.evaluation.frozen_model import FrozenModel
 from spcl.evaluation.knn import vote
 from spcl.evaluation.linear import fit_logistic, fit_sgd, learning_rate
 from spcl.evaluation.predictions import accuracy, predict
 from spcl.evaluation.smoothgrad import smoothgrad
 from spcl.evaluation.style import predict_styles, score_styles
-from spcl.evaluation.subject import Subject
 from spcl.models.backbones import build_backbone
 
 CPU = torch.device("cpu")
@@ -38,7 +38,7 @@ def coloured(labels, channels=None):
 
 
 def mean_colour():
-    return Subject(nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten()), Transform(16), CPU, {})
+    return FrozenModel(nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten()), Transform(16), CPU)
 
 
 def test_rows_give_each_images_rank_and_accuracy_follows_from_them():
@@ -66,9 +66,9 @@ def test_the_sgd_probe_learns_from_the_labelled_images_alone():
 def test_probing_leaves_the_backbone_and_its_statistics_unchanged():
     backbone, _ = build_backbone("small")
     before = copy.deepcopy(backbone.state_dict())
-    subject, train = replace(mean_colour(), backbone=backbone.eval()), tiny.packs()["images"]
-    fit_sgd(subject, train, epochs=2, lr=0.1, batch_size=16, seed=0)
-    subject.features(train)
+    model, train = replace(mean_colour(), backbone=backbone.eval()), tiny.packs()["images"]
+    fit_sgd(model, train, epochs=2, lr=0.1, batch_size=16, seed=0)
+    model.features(train)
     torch.testing.assert_close(backbone.state_dict(), before, rtol=0, atol=0)
 
 

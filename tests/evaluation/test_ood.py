@@ -1,15 +1,16 @@
 import pytest
 import torch
 
-from spcl.data.stimuli import parse_stimulus, read_answers, read_trials, trial_of
+from spcl.datasets.categories import categories, known_categories, wnids
+from spcl.datasets.imagenet100 import CMC_CLASSES, read_class_list
+from spcl.datasets.imagenette import IMAGENETTE_CLASSES
+from spcl.datasets.ood import SETS
+from spcl.datasets.stimuli import parse_stimulus, read_answers, read_trials, trial_of
+from spcl.datasets.stl10 import STL10_CLASSES
 from spcl.errors import UserError
 from spcl.evaluation.ood import Trial, decide, error_consistency, make_trials, score_ood, shape_biases
 from spcl.files import read_csv
-from spcl.study.benchmark import SETS
-from spcl.study.categories import categories, known_categories, wnids
-from spcl.study.imagenet import CMC_CLASSES, read_class_list
-from spcl.study.paths import RESOURCES
-from spcl.study.surveys import IMAGENETTE_CLASSES, STL10_CLASSES
+from spcl.paths import RESOURCES
 
 SPRINGER, BEAGLE, TRUCK, TENCH = "n02102040", "n02088364", "n03417042", "n01440764"
 

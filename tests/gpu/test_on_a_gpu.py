@@ -13,9 +13,9 @@ from spcl.data.batches import Batches
 from spcl.data.packed import Pack, shrink_to_area
 from spcl.data.transform import Transform
 from spcl.devices import choose_dtype
+from spcl.evaluation.frozen_model import FrozenModel
 from spcl.evaluation.knn import vote
 from spcl.evaluation.linear import fit_sgd
-from spcl.evaluation.subject import Subject
 from spcl.objectives.kmeans import kmeans
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")]
@@ -106,8 +106,8 @@ def test_kmeans_stays_on_the_device_and_is_as_good_as_scikit_learns():
 
 def test_probes_run_on_the_device():
     backbone, pack = tiny.trainer(device="cuda").learner.query_encoder.backbone.eval(), tiny.packs()["images"]
-    subject, labels = Subject(backbone, Transform(24), GPU, {}), torch.from_numpy(pack.manifest.labels).to(GPU)
-    features = subject.features(pack)
+    model, labels = FrozenModel(backbone, Transform(24), GPU), torch.from_numpy(pack.manifest.labels).to(GPU)
+    features = model.features(pack)
     assert choose_dtype("auto", GPU) != torch.float32
     assert (vote(features, labels, features, 3, 1).argmax(1) == labels).float().mean() > 0.9
-    assert fit_sgd(subject, pack, 1, 0.1, 16, 0)(features).isfinite().all()
+    assert fit_sgd(model, pack, 1, 0.1, 16, 0)(features).isfinite().all()

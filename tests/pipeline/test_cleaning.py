@@ -8,14 +8,14 @@ import pytest
 from miniatures import write_photos
 from studies import SMALL, run_here, spcl
 
+from spcl.commands.evaluate import command as evaluating
+from spcl.config.keys import parse_pairs
+from spcl.digests import digest
 from spcl.errors import UserError
-from spcl.evaluate import run as evaluating
 from spcl.files import read_csv, read_json, write_csv, write_json
-from spcl.study.jobs import digest
-from spcl.study.keys import parse_pairs
-from spcl.study.run import Run
-from spcl.study.targets import choose_request
-from spcl.training import stretch
+from spcl.runner.run import Run
+from spcl.runner.targets import choose_request
+from spcl.training import segment
 
 BASE = (*SMALL, "images=photos", "methods=moco", "epochs=2", "evaluations=knn")
 STUDY = Path("results/quick")
@@ -47,7 +47,7 @@ def test_results_that_have_left_keep_their_training_until_they_are_named():
     assert not run_here(*BASE, "lr=0.01", "study=again")
 
 
-def test_the_hours_are_each_stretchs_own():
+def test_the_hours_are_each_segments_own():
     for file in Path("store").glob("pretrain/*/result.csv"):  # of one epoch, and of that one with a second
         write_csv(file, [row | {"seconds": 3600 * int(row["epoch"])} for row in read_csv(file)])
     entry = read_json(CELL / "training.json")["provenance"]["entry"]
@@ -62,7 +62,7 @@ def test_unfinished_training_counts_too(monkeypatch):
         trainer.save(next(Path("store").glob("pretrain/*.partial")) / "state.safetensors")
         raise UserError("stopped")
 
-    monkeypatch.setattr(stretch, "_log_epoch", stop)
+    monkeypatch.setattr(segment, "_log_epoch", stop)
     with pytest.raises(UserError, match="stopped"):
         run_here(*BASE, "seeds=1")
     run_here(*BASE)

@@ -14,13 +14,13 @@ import pytest
 from miniatures import save, write_photos
 from studies import BIN, SMALL, command, read_rows, run_here
 
+from spcl.config.keys import parse_pairs
 from spcl.devices import claim_slots
 from spcl.files import read_json
-from spcl.study.keys import parse_pairs
-from spcl.study.orders import order_file
-from spcl.study.run import Run
-from spcl.study.store import Entry
-from spcl.study.targets import choose_request
+from spcl.runner.graph import spec_file
+from spcl.runner.run import Run
+from spcl.runner.targets import choose_request
+from spcl.store.entries import Entry
 
 BASE = (*SMALL, "images=photos", "masks=masks", "methods=spcl", "evaluations=linear")
 LONG = (*BASE, "epochs=60", "warmup_epochs=0", "switch_epoch=100")
@@ -37,13 +37,13 @@ def plan_run(*pairs):
 
 
 def training_job(*pairs):
-    """With its data packed: the command that carries out a one-stretch study's training, and its entry."""
+    """With its data packed: the command that carries out a one-segment study's training, and its entry."""
     run_here(*pairs, "methods=shapeproto", "epochs=1", "study=data")
     run = plan_run(*pairs)
     run.close()
-    (name,) = [name for rule, name in run.orders if rule == "pretrain"]
-    entry = Entry(run.plan.store, "pretrain", run.orders["pretrain", name]["key"])
-    return [sys.executable, "-m", "spcl.scripts", order_file(run.folder, "pretrain", name)], entry
+    (name,) = [name for rule, name in run.specs() if rule == "pretrain"]
+    entry = Entry(run.plan.store, "pretrain", run.specs()["pretrain", name]["key"])
+    return [sys.executable, "-m", "spcl.scripts", spec_file(run.folder, "pretrain", name)], entry
 
 
 def stop_after_an_epoch(words):

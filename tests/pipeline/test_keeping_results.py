@@ -12,11 +12,11 @@ from safetensors.torch import load_file
 from studies import SMALL, command, files_in, read_rows, run_here, spcl
 
 from spcl.api import load_encoder
+from spcl.config.keys import parse_pairs
 from spcl.errors import UserError
 from spcl.files import read_json
-from spcl.study.keys import parse_pairs
-from spcl.study.targets import choose_request
-from spcl.training import stretch
+from spcl.runner.targets import choose_request
+from spcl.training import segment
 
 RECIPE = (*SMALL, "methods=moco", "epochs=1", "evaluations=linear,knn")
 BASE = (*RECIPE, "images=photos")
@@ -156,8 +156,8 @@ def test_a_folder_that_is_gone_does_not_hold_up_another():
 @pytest.fixture
 def other_weights(monkeypatch):
     """As on a GPU, where the same seed does not give the same weights."""
-    trainer = stretch.Trainer
-    return lambda: monkeypatch.setattr(stretch, "Trainer", lambda keys, seed, *rest: trainer(keys, seed + 1, *rest))
+    trainer = segment.Trainer
+    return lambda: monkeypatch.setattr(segment, "Trainer", lambda keys, seed, *rest: trainer(keys, seed + 1, *rest))
 
 
 def test_a_cell_never_mixes_the_scores_of_two_trainings(other_weights):
@@ -289,7 +289,7 @@ def test_a_study_that_was_copied_without_its_hidden_folder_goes_on():
     (STUDY / "metrics.csv").write_text("perhaps edited")
     run_here("knn_neighbours=1", targets=[str(UNTRAINED_CELL / "knn.json")])
     assert not (STUDY / "tables/accuracy.csv").exists()
-    assert run_here("study=quick", report=True) == {"write_exhibit": 1}
+    assert run_here("study=quick", report=True) == {"write_report": 1}
     assert [path.read_text() for path in STUDY.glob("previous/*/metrics.csv")] == ["perhaps edited"]
 
 

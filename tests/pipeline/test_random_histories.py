@@ -43,7 +43,8 @@ class User:
 
     def name_a_path(self):
         with suppress(UserError):  # its folder may have been moved
-            run_here(self.random.choice(CHANGES), targets=[str(self.target())], force=self.random.random() < 0.3)
+            change, targets = self.random.choice(CHANGES), [str(self.target())]
+            run_here(change, targets=targets, forced=targets if self.random.random() < 0.3 else ())
 
     def retrain(self):
         target = self.target()

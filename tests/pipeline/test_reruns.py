@@ -12,10 +12,10 @@ from studies import SMALL, read_rows, run_here, spcl
 from spcl.data.packed import read_pack
 from spcl.errors import UserError
 from spcl.files import read_json
-from spcl.study.memory import saved_plan
-from spcl.study.store import STATE, Entry
-from spcl.training import stretch
-from spcl.training.checkpoints import load_checkpoint, under
+from spcl.models.checkpoints import load_checkpoint, under
+from spcl.runner.study_state import saved_plan
+from spcl.store.entries import STATE, Entry
+from spcl.training import segment
 
 BASE = (*SMALL, "images=photos", "masks=masks", "methods=moco", "evaluations=linear,knn")
 STUDY = Path("results/quick")
@@ -36,10 +36,10 @@ def cells():
 def test_a_shared_run_equals_a_straight_one_bit_for_bit():
     assert run_here(*BASE, "methods=moco,spcl,spcl+pcl", "epochs=4")["pretrain"] == 6
     plan = saved_plan("quick")
-    planner = plan.planner("photos")
+    planner = plan.jobs_of("photos")
     data = {
         name: read_pack(plan.store / job.stage / job.key)
-        for name, job in (("images", planner.data.train), ("masks", planner.masks))
+        for name, job in (("images", planner.images.train), ("masks", planner.masks))
     }
     straight = tiny.trainer(data, budget=4, **vars(planner.settings))
     tiny.train(straight, "moco", "spcl", "pcl", "pcl")
@@ -67,7 +67,7 @@ def test_cells_of_another_recipe_leave_with_their_tables_and_come_back_from_the_
         path for pattern in ("report.html", "metrics.csv", "tables/*", "figures/*") for path in STUDY.glob(pattern)
     ]
     assert not (CELL / "knn.json").exists()
-    assert run_here(*BASE, "methods=random,moco", "seeds=0,1", report=True) == {"write_exhibit": 1}
+    assert run_here(*BASE, "methods=random,moco", "seeds=0,1", report=True) == {"write_report": 1}
     assert (STUDY / "metrics.csv").read_text() == first
 
 
@@ -91,14 +91,14 @@ def test_a_replaced_held_out_image_is_scored_again_without_training():
 
 def test_force_scores_its_target_again_without_training():
     run_here(*BASE)
-    assert run_here(targets=[str(CELL / "knn.json")], force=True) == {"evaluate_knn": 1}
+    assert run_here(targets=[str(CELL / "knn.json")], forced=[str(CELL / "knn.json")]) == {"evaluate_knn": 1}
     assert not run_here(*BASE)
 
 
 def test_finished_results_outlive_their_store():
     run_here(*BASE)
     shutil.rmtree("store")
-    assert run_here(*BASE, report=True) == {"write_exhibit": 1}
+    assert run_here(*BASE, report=True) == {"write_report": 1}
 
 
 def test_retraining_that_gives_other_weights_replaces_their_scores_and_tables(monkeypatch):
@@ -106,8 +106,8 @@ def test_retraining_that_gives_other_weights_replaces_their_scores_and_tables(mo
     twin = STUDY / "cells/photos/moco+moco/e3/seed0/knn.json"  # of the very same weights
     before = read_json(twin)["provenance"]["input_stamps"]
     run_here(*BASE, report=True)
-    trainer = stretch.Trainer  # as on a GPU, where the same seed does not give the same weights
-    monkeypatch.setattr(stretch, "Trainer", lambda settings, seed, *rest: trainer(settings, seed + 1, *rest))
+    trainer = segment.Trainer  # as on a GPU, where the same seed does not give the same weights
+    monkeypatch.setattr(segment, "Trainer", lambda settings, seed, *rest: trainer(settings, seed + 1, *rest))
     assert run_here(targets=[str(CELL / "linear.json")], retrain=[str(CELL)]) == {"pretrain": 3, "evaluate_linear": 1}
     assert not (STUDY / "metrics.csv").exists()
     assert run_here(*BASE) == {"evaluate_knn": 1}
@@ -118,9 +118,9 @@ def test_retraining_that_gives_other_weights_replaces_their_scores_and_tables(mo
 @pytest.mark.parametrize("again", [[], [str(CELL)]])
 def test_retraining_that_was_stopped_continues(again, monkeypatch):
     run_here(*BASE)
-    made, trainer = [], stretch.Trainer
+    made, trainer = [], segment.Trainer
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(stretch, "Trainer", lambda *given: made.append(1 / (2 - len(made))) or trainer(*given))
+        patch.setattr(segment, "Trainer", lambda *given: made.append(1 / (2 - len(made))) or trainer(*given))
         run_here(targets=[str(CELL / "linear.json")], retrain=[str(CELL)])
     assert run_here(targets=[str(CELL / "linear.json")], retrain=again)["pretrain"] == 1
     assert not run_here(*BASE)
@@ -159,7 +159,7 @@ def test_a_study_remembers_its_imagenet_and_class_list():
 def test_unlabelled_images_are_pretrained_and_not_scored():
     assert set(run_here(*BASE, "images=photos/train/cat", "masks=", "batch_size=4", report=True)) >= {
         "pretrain",
-        "write_exhibit",
+        "write_report",
     }
     assert read_rows(STUDY / "metrics.csv") == []
     assert "every score is skipped" in (STUDY / "report.html").read_text()
@@ -195,17 +195,17 @@ def test_a_partly_finished_study_has_a_status_and_a_report_with_gaps(monkeypatch
     )
     plan = saved_plan("quick")
     with monkeypatch.context() as patch, pytest.raises(RuntimeError):
-        patch.setattr(stretch, "Trainer", lambda *_: (_ for _ in ()).throw(RuntimeError))
+        patch.setattr(segment, "Trainer", lambda *_: (_ for _ in ()).throw(RuntimeError))
         run_here(targets=[str(STUDY / "cells/photos/pcl/e3/seed0/linear.json")])
     lines = spcl("status").splitlines()
     assert [line.split()[0] for line in lines[:3]] == ["done", "failed", "waiting"]
     assert lines[1].endswith(".log")
-    masks = plan.planner("photos").masks
+    masks = plan.jobs_of("photos").masks
     with Entry(plan.store, masks.stage, masks.key).lock():
         assert spcl("status", "quick").splitlines()[2].startswith("running")
 
     spcl("report")
     assert "This study is unfinished" in (STUDY / "report.html").read_text()
     assert [row["Linear top-1 seeds"] for row in read_rows(STUDY / "tables/accuracy.csv")] == ["1", "0", "0"]
-    assert run_here(*BASE, "methods=moco,pcl,spcl", report=True)["write_exhibit"] == 1
+    assert run_here(*BASE, "methods=moco,pcl,spcl", report=True)["write_report"] == 1
     assert "unfinished" not in (STUDY / "report.html").read_text()

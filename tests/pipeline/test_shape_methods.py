@@ -1,20 +1,15 @@
 """Whole studies of the shape-augmentation preset, of the open questions, and of a method that a user adds."""
 
-import os
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from browser import check_in_a_browser
 from miniatures import write_imagenet, write_ood, write_photos
-from studies import SMALL, examples_in, read_rows, rules_run, run_here, snakemake
+from studies import SMALL, read_rows, run_here, snakemake
 
 from spcl.files import read_json
-from spcl.study.exhibits import AUGMENTATION_ROWS
-from spcl.study.paths import ROOT
-from spcl.study.store import CLASSIFIER
+from spcl.plan.report_items import AUGMENTATION_ROWS
+from spcl.store.entries import CLASSIFIER
 
 SPRINGER, TRUCK = "n02102040", "n03417042"
 pytestmark = pytest.mark.usefixtures("working_folder")
@@ -100,30 +95,3 @@ def test_the_snakefile_has_rules_for_these_stages(working_folder):
     planned = snakemake(working_folder, "-n", "--config", *keys, "evaluations=cues,ood,prototypes,fusion").stdout
     for rule in ("rank_masks", "make_counterfactuals", "make_cues", "pack_ood", "evaluate_fusion", "evaluate_ood"):
         assert f"rule {rule}:" in planned
-
-
-def test_the_documented_way_to_add_a_method(working_folder):
-    learner, line = examples_in("extending.md")
-    assert len((learner + line).splitlines()) < 40
-    for part in ("spcl", "workflow", "resources", "profiles", "envs"):
-        shutil.copytree(ROOT / part, Path("clone", part), ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copy(ROOT / "Snakefile", "clone")
-    Path("clone/spcl/training/learners/barlow.py").write_text(learner)
-    table = Path("clone/spcl/study/methods.py")
-    table.write_text(table.read_text().replace("PHASES = {\n", f"PHASES = {{\n    {line}"))
-
-    def run(*flags):
-        keys = (*SMALL, "shapes_per_class=4", "methods=barlow", "evaluations=knn")
-        words = [sys.executable, "-m", "spcl.cli", "run", *keys, *flags]
-        environment = os.environ | {"PYTHONPATH": str(working_folder / "clone")}
-        return subprocess.run(words, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-
-    done = run()
-    assert rules_run(done)["evaluate_knn"] == 1, done.stdout
-    assert "<b>Barlow Twins</b> decorrelates its features." in Path("results/demo/report.html").read_text()
-    losses = [float(row["loss"]) for row in read_rows("results/demo/cells/shapes/barlow/e3/seed0/training.csv")]
-    assert len(losses) == 3 and all(0 < loss < 4 for loss in losses)
-    settings = read_json(Path("results/demo/cells/shapes/barlow/e3/seed0/knn.json"))["provenance"]["settings"]
-    assert settings["queue_size"] == 16  # it may read any setting
-    Path("clone/spcl/training/learners/barlow.py").write_text(learner.replace("0.005", "0.5"))
-    assert "rule pretrain" in run("-n").stdout

@@ -1,6 +1,7 @@
 """The real Snakefile, as a user runs it."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,15 @@ import pytest
 from miniatures import picture, save, write_imagenet, write_imagenette, write_photos, write_stl10
 from studies import SMALL, command, read_rows, rules_run, run_here, snakemake
 
-from spcl.study.paths import ROOT
+from spcl.config.evaluations import EVALUATIONS
+from spcl.config.keys import parse_pairs
+from spcl.config.presets import Request
+from spcl.config.stages import STAGE_VERSIONS
+from spcl.files import read_json
+from spcl.paths import ROOT
+from spcl.plan.study import Plan
+from spcl.store.entries import Entry
+from spcl.store.jobs import upstream
 
 ODD = "My phötos #2 $HOME {x} 'a\" <b>"
 
@@ -58,13 +67,61 @@ def test_a_study_of_your_own_images_from_start_to_reruns(tmp_path):
 
     (cell / "linear.json").unlink()
     again = snakemake(tmp_path, (cell / "linear.json").relative_to(tmp_path))
-    assert rules_run(again) == {"evaluate_linear": 1, "publish_result": 1}
+    assert rules_run(again) == {"evaluate_linear": 1, "named_result": 1}
     assert "already in the store" not in again.stdout
     assert "Nothing to be done" in snakemake(tmp_path, "--config", *settings).stdout
 
     changed = snakemake(tmp_path, "-n", "--config", *settings, "knn_neighbours=1").stdout
     assert "rule evaluate_knn" in changed and "rule pretrain" not in changed
     assert read_rows(study / "metrics.csv") == metrics
+
+
+def edges_of(graph):
+    """Pairs of rules, from the graph that Snakemake prints."""
+    names = dict(re.findall(r'(\d+)\[label = "(\w+)', graph))
+    return {(names[first], names[second]) for first, second in re.findall(r"(\d+) -> (\d+)", graph)}
+
+
+def test_snakemakes_own_flags_do_what_its_users_expect(working_folder):
+    settings = (*SMALL, "shapes_per_class=4", "methods=spcl", "epochs=2", "silhouettes=grabcut")
+    study, knn = Path("results/demo"), Path("results/demo/cells/shapes/spcl/e2/seed0/knn.json")
+
+    def run(*flags):
+        return snakemake(working_folder, *flags, "--config", *settings)
+
+    before = edges_of(run("--rulegraph").stdout)
+    assert {("extract_silhouettes", "pack_masks"), ("pretrain", "evaluate_linear")} < before
+    assert ("stylise_images", "evaluate_style") in before and ("evaluate_linear", "evaluate_knn") not in before
+    run_here(*settings, report=True)
+    assert edges_of(run("--rulegraph").stdout) == before
+    for marker in study.glob(".jobs/pack_images/*.done"):
+        marker.touch()  # newer than all that was made from it
+    summary = [line.split("\t") for line in run("--summary").stdout.splitlines() if line.startswith("results/")]
+    assert {line[-1] for line in summary} == {"no update"} and "pretrain" in {line[2] for line in summary}
+
+    first, metrics = read_json(knn), read_rows(study / "metrics.csv")
+    entry = Entry(Path("store"), *first["provenance"]["entry"].split("/"))
+    made_as = entry.record()["id"]
+    assert rules_run(run("-R", "evaluate_knn")) == {"evaluate_knn": 1, "write_report": 1, "all": 1}
+    assert entry.record()["id"] != made_as and read_rows(study / "metrics.csv") == metrics
+    assert [read_json(file) for file in study.glob("previous/*/cells/*/*/*/*/knn.json")] == [first]
+
+    assert rules_run(until := run("--forceall", "--until", "index_images")) == {"generate_shapes": 1, "index_images": 1}
+    assert "already in the store" not in until.stdout and "wrote" not in until.stdout
+    assert read_rows(study / "metrics.csv") == metrics
+
+
+def test_every_rule_takes_its_inputs_from_the_stages_that_its_jobs_read(tmp_path):
+    settings = [
+        *("preset=quick", "datasets=shapes,stl10", "methods=spcl-sure,supcon-shapeaug,supervised-counterfactual"),
+        *(f"evaluations={','.join(EVALUATIONS)}", "probe=sgd", f"store={tmp_path / 'store'}"),
+    ]
+    plan = Plan.of_grids(Request(parse_pairs(settings)), remember=False)
+    jobs = upstream(plan.results.values()).values()
+    assert {job.stage for job in jobs} == set(STAGE_VERSIONS) - {"import_model"}
+    drawn = edges_of(snakemake(tmp_path, "--rulegraph", "--config", *settings).stdout)
+    planned = {(other.stage, job.stage) for job in jobs for other in job.inputs.values()}
+    assert {edge for edge in drawn if edge[1] in STAGE_VERSIONS} == planned
 
 
 def test_the_paper_preset_shrunk_by_settings_makes_every_table_and_figure(tmp_path, working_folder):

@@ -13,7 +13,7 @@ from miniatures import write_photos
 from studies import SMALL, files_in, notes_of, read_rows, run_here, spcl
 
 from spcl.files import read_json
-from spcl.study.paths import ROOT
+from spcl.paths import ROOT
 
 RELEASE = "7a1f684"  # format 1 of everything
 BASE = (*SMALL, "methods=moco", "epochs=2", "evaluations=knn")
@@ -68,10 +68,10 @@ def test_the_work_of_a_release_opens_whole(released, monkeypatch, caplog):
     rows = read_rows("results/plain/metrics.csv")
     assert len(rows) == 3 and all("scored by spcl 0.2.0" in row["flag"] for row in rows)
 
-    for study, stretches in (("plain", 2), ("squares", 0)):
+    for study, segments in (("plain", 2), ("squares", 0)):
         keys = (*STUDIES[study], f"study={study}")
         assert any("made by spcl 0.2.0" in note for note in notes_of(*keys))
-        assert run_here(*keys)["pretrain"] == stretches and not run_here(*keys)
+        assert run_here(*keys)["pretrain"] == segments and not run_here(*keys)
         snapshot = max(Path("results", study, "previous").iterdir())
         assert snapshot.name.endswith("_spcl-0.2.0")
         assert results_of(study) | files_in(snapshot / "cells") == before[study]

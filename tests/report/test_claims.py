@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from spcl.files import read_csv
+from spcl.outputs.cells import Cell
+from spcl.paths import RESOURCES
 from spcl.report.claims import judge_claims
 from spcl.report.results import Results
-from spcl.study.cells import Cell
-from spcl.study.paths import RESOURCES
 
 EARLY, PLATEAU, HALF, BEST, STYLE, EQUAL, OUTLINE = range(7)
 

@@ -5,15 +5,15 @@ from pathlib import Path
 import pytest
 from studies import read_rows
 
+from spcl.config.keys import parse_pairs
 from spcl.files import write_csv, write_json
 from spcl.report.estimates import estimate
 from spcl.report.formats import as_latex, as_markdown
-from spcl.report.grid import Table
 from spcl.report.results import StudyResults
-from spcl.report.write import write_exhibit
-from spcl.study.keys import parse_pairs
-from spcl.study.memory import describe_study
-from spcl.study.targets import choose_request, choose_work
+from spcl.report.table import Table
+from spcl.report.write import write_report
+from spcl.runner.study_state import describe_study
+from spcl.runner.targets import choose_request, choose_work
 
 pytestmark = pytest.mark.usefixtures("working_folder")
 PAPER = "preset=paper datasets=stl10 methods=spcl,moco,spcl+moco,spcl-box epochs=200,400"
@@ -22,7 +22,7 @@ PAPER = "preset=paper datasets=stl10 methods=spcl,moco,spcl+moco,spcl-box epochs
 def study_with(pairs, linear, style=None):
     """`linear` and `style` map (method, epochs) to each seed's top-1."""
     work = choose_work(choose_request(parse_pairs(pairs.split()), []), [], remember=False)
-    write_json(work.plan.folder / "study.json", describe_study(work.plan, work.exhibits.values()))
+    write_json(work.plan.folder / "study.json", describe_study(work.plan, work.report_items.values()))
     for evaluation, scores in (("linear", linear), ("style", style or {})):
         for (method, epochs), values in scores.items():
             for seed, value in enumerate(values):
@@ -38,7 +38,7 @@ def study_with(pairs, linear, style=None):
 
 
 def table(study, name):
-    write_exhibit(study, f"tables/{name}")
+    write_report(study, f"tables/{name}")
     return {(row["Method"], row.get("Epochs")): row for row in read_rows(study.folder / f"tables/{name}.csv")}
 
 
@@ -50,7 +50,7 @@ def test_the_interval_is_students():
 
 def test_the_claims_table_shows_a_missing_rival():
     study = study_with(f"{PAPER} epochs=100 seeds=0,1", {("moco", 100): [50, 60], ("spcl", 100): [55, 65]})
-    write_exhibit(study, "tables/claims")
+    write_report(study, "tables/claims")
     rows = read_rows(study.folder / "tables/claims.csv")[:2]
     assert [(row["Verdict"], row["Difference"], row["Finding"]) for row in rows] == [
         ("undecided", "5.0", "supported"),

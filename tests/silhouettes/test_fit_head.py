@@ -5,7 +5,7 @@ from torch.nn import functional as F
 
 from spcl.errors import UserError
 from spcl.silhouettes.dinov2_encoder import CHANNELS
-from spcl.silhouettes.fit_head import fit_head, intersection_over_union, split_ecssd
+from tools.fit_head import fit_head, intersection_over_union, split_ecssd
 
 
 def write_ecssd(folder, count):

@@ -13,9 +13,9 @@ from spcl.errors import UserError
 from spcl.silhouettes.backends import load_backend, stream_masks
 from spcl.silhouettes.dinov2 import HEAD_FILE
 from spcl.silhouettes.dinov2_encoder import Dinov2Encoder
-from spcl.silhouettes.fit_head import intersection_over_union, score, split_ecssd
 from spcl.silhouettes.inference import predict
-from spcl.study.downloads import plan_download
+from spcl.store.downloads import plan_download
+from tools.fit_head import intersection_over_union, score, split_ecssd
 
 CPU = torch.device("cpu")
 

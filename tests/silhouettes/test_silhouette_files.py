@@ -10,7 +10,7 @@ from spcl.data.packed import read_manifest
 from spcl.errors import UserError
 from spcl.silhouettes import export
 from spcl.silhouettes.export import write_silhouettes
-from spcl.study.jobs import Job
+from spcl.store.jobs import Job
 
 
 def square(left, height=40, width=80):

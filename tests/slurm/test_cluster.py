@@ -7,7 +7,7 @@ import time
 import pytest
 from studies import BIN, read_rows, run_here
 
-from spcl.study.paths import ROOT
+from spcl.paths import ROOT
 
 pytestmark = pytest.mark.slurm
 DEMO = ("methods=spcl", "epochs=6", "gram_steps=5", "evaluations=linear,knn,style", "checkpoint_seconds=9999")

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from spcl.data.packed import Manifest, read_pack, write_pack
 from spcl.errors import UserError
 from spcl.scripts.stylise_images import run
-from spcl.study.jobs import Task
+from spcl.store.tasks import Task
 from spcl.styles import adain
 from spcl.styles.adain import AdaIN, adaptive_instance_norm, build_decoder, build_encoder, load_strictly
 from spcl.styles.gram import layout_error

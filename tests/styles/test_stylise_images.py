@@ -7,10 +7,10 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from spcl.data.packed import Manifest, read_pack, write_pack
+from spcl.digests import digest_files
 from spcl.errors import UserError
 from spcl.scripts import stylise_images
-from spcl.study.folders import digest_files
-from spcl.study.jobs import Task
+from spcl.store.tasks import Task
 from spcl.styles import repaint
 from spcl.styles.features import untrained_features
 from spcl.styles.paintings import generate_painting

@@ -1,5 +1,9 @@
-# Work that is shared lives in the store, under a name made from its settings and inputs. A rule's output
-# is only a marker: Snakemake deletes the outputs of a job that fails, and a job must keep what it has done.
+# A job's work goes to the store that all studies share, under a key made from its settings and inputs, and its
+# results are copied from there into results/<study>/. A rule's own output is only a marker, because Snakemake
+# deletes the outputs of a failed job, and a job must keep its checkpoints.
+#
+# {job} is a label and the start of the key, as in shapes.spcl.e6.seed0.1to4.5f7a299c. An input made_by("pack_masks")
+# is the markers of whichever pack_masks jobs this job reads, and is empty if it reads none.
 
 
 wildcard_constraints:
@@ -8,26 +12,23 @@ wildcard_constraints:
 
 
 def marker(stage):
-    return touch(f"results/{{study}}/.jobs/{stage}/{{job}}.done")
+    return f"results/{{study}}/.jobs/{{stage,{stage}}}/{{job}}.done"
 
 
-def log_of(stage):
-    return f"results/{{study}}/logs/{stage}/{{job}}.log"
+made_by = spcl.made_by
 
-
-def benchmark_of(stage):
-    return f"results/{{study}}/logs/{stage}/{{job}}.tsv"
-
-
-def resources_of(stage):
-    return {
-        "mem_mb": spcl.cost(stage, "memory_mb"),
-        "runtime": spcl.cost(stage, "minutes"),
-        "gpu": spcl.cost(stage, "gpus"),
-    }
-
-
-CARRY_OUT = (
-    "exec {params.python} -m spcl.scripts results/{wildcards.study}/.jobs/{rule}/{wildcards.job}.json"
+LOG = "results/{study}/logs/{stage}/{job}.log"
+BENCHMARK = "results/{study}/logs/{stage}/{job}.tsv"
+RESOURCES = {"mem_mb": spcl.cost("memory_mb"), "runtime": spcl.cost("minutes"), "gpu": spcl.cost("gpus")}
+# Runs spcl/scripts/<stage>.py, with the settings and input folders that the job's spec gives it.
+RUN_JOB = (
+    "exec {params.python} -m spcl.scripts results/{wildcards.study}/.jobs/{wildcards.stage}/{wildcards.job}.json"
     " --threads {threads} --log {log}"
 )
+
+# On a cluster a group is one job. Its members take turns, so it asks only for what the largest of them needs.
+GROUP_RESOURCES = {**RESOURCES, "group_turn": 1}
+
+
+resource_scopes:
+    group_turn="local",

@@ -1,47 +1,86 @@
 rule download:
-    """Runs on the submitting host, since compute nodes often have no network."""
-    input:
-        spcl.waits_for("download"),
-    output:
-        marker("download"),
-    log:
-        log_of("download"),
-    benchmark:
-        benchmark_of("download")
-    threads: spcl.cost("download", "threads")
-    resources:
-        **resources_of("download"),
-    conda:
-        spcl.environment("download")
-    params:
-        python=spcl.python(),
+    """Fetch a data set or weights. This runs on the submitting host, since compute nodes often have no network."""
+    output: marker("download")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.cost("threads")
+    resources: **RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
     localrule: True
-    shell:
-        CARRY_OUT
+    shell: RUN_JOB
 
 
-# Generate images; check them all and settle the split; decode them once into arrays.
-for stage in ("generate_shapes", "index_images", "pack_images", "pack_views", "pack_ood"):
+rule generate_shapes:
+    """Draw the images and masks of the data set `shapes`."""
+    output: marker("generate_shapes")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.all_cores
+    resources: **GROUP_RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    group: "data"
+    shell: RUN_JOB
 
-    rule:
-        name:
-            stage
-        input:
-            spcl.waits_for(stage),
-        output:
-            marker(stage),
-        log:
-            log_of(stage),
-        benchmark:
-            benchmark_of(stage)
-        threads: spcl.all_cores(stage)
-        resources:
-            **resources_of(stage),
-        conda:
-            spcl.environment(stage)
-        params:
-            python=spcl.python(),
-        group:
-            "data"
-        shell:
-            CARRY_OUT
+
+rule index_images:
+    """Check that every image decodes, find duplicates, and fix the order and the split."""
+    input:
+        files=made_by("download", "generate_shapes"),
+    output: marker("index_images")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.all_cores
+    resources: **GROUP_RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    group: "data"
+    shell: RUN_JOB
+
+
+rule pack_images:
+    """Decode the training images once, into one array."""
+    input:
+        files=made_by("download", "generate_shapes"),
+        index=made_by("index_images"),
+    output: marker("pack_images")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.all_cores
+    resources: **GROUP_RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    group: "data"
+    shell: RUN_JOB
+
+
+rule pack_views:
+    """Decode one split as a model is shown it for scoring."""
+    input:
+        files=made_by("download", "generate_shapes"),
+        index=made_by("index_images"),
+    output: marker("pack_views")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.all_cores
+    resources: **GROUP_RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    group: "data"
+    shell: RUN_JOB
+
+
+rule pack_ood:
+    """Pack the model-vs-human benchmark's images, and people's answers."""
+    input:
+        files=made_by("download"),
+    output: marker("pack_ood")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.all_cores
+    resources: **GROUP_RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    group: "data"
+    shell: RUN_JOB

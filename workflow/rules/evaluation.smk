@@ -1,25 +1,201 @@
-# On a cluster, one network's evaluations run one after another as a single job.
-for stage in spcl.evaluation_stages:
+# Each evaluation is declared in spcl/config/evaluations.py. On a cluster, all of one network's run as one job.
+
+
+rule extract_features:
+    """Pass the images through a frozen network, once for all the evaluations that read its features."""
+    input:
+        encoder=made_by("pretrain"),
+        images=made_by("pack_views"),
+    output: marker("extract_features")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.cost("threads")
+    resources: **GROUP_RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    group: "evaluation"
+    shell: RUN_JOB
+
+
+rule evaluate_linear:
+    """Fit a linear classifier on the frozen network, and score it on the held-out images."""
+    input:
+        encoder=made_by("pretrain"),
+        features=made_by("extract_features"),
+        labels=made_by("pack_views"),
+        images_to_augment=made_by("pack_images"),
+        index=made_by("index_images"),
+    output: marker("evaluate_linear")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.cost("threads")
+    resources: **GROUP_RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    group: "evaluation"
+    shell: RUN_JOB
+
+
+rule evaluate_knn:
+    """Classify each held-out image by its nearest training images."""
+    input:
+        encoder=made_by("pretrain"),
+        features=made_by("extract_features"),
+        labels=made_by("pack_views"),
+        index=made_by("index_images"),
+    output: marker("evaluate_knn")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.cost("threads")
+    resources: **GROUP_RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    group: "evaluation"
+    shell: RUN_JOB
+
+
+rule evaluate_style:
+    """Score the linear classifier on repainted images."""
+    input:
+        encoder=made_by("pretrain"),
+        classifier=made_by("evaluate_linear"),
+        styled=made_by("stylise_images"),
+        index=made_by("index_images"),
+    output: marker("evaluate_style")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.cost("threads")
+    resources: **GROUP_RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    group: "evaluation"
+    shell: RUN_JOB
+
+
+rule evaluate_smoothgrad:
+    """Draw sensitivity maps of a few held-out images, plain and repainted."""
+    input:
+        encoder=made_by("pretrain"),
+        classifier=made_by("evaluate_linear"),
+        images=made_by("pack_views"),
+        styled=made_by("stylise_images"),
+        index=made_by("index_images"),
+    output: marker("evaluate_smoothgrad")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.cost("threads")
+    resources: **GROUP_RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    group: "evaluation"
+    shell: RUN_JOB
+
+
+rule evaluate_cues:
+    """Score the linear classifier on cue conflicts, and with one cue kept or removed."""
+    input:
+        encoder=made_by("pretrain"),
+        classifier=made_by("evaluate_linear"),
+        cues=made_by("make_cues"),
+        index=made_by("index_images"),
+    output: marker("evaluate_cues")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.cost("threads")
+    resources: **GROUP_RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    group: "evaluation"
+    shell: RUN_JOB
+
+
+rule evaluate_ood:
+    """Score the linear classifier on the model-vs-human benchmark."""
+    input:
+        encoder=made_by("pretrain"),
+        classifier=made_by("evaluate_linear"),
+        images=made_by("pack_ood"),
+        index=made_by("index_images"),
+    output: marker("evaluate_ood")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.cost("threads")
+    resources: **GROUP_RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    group: "evaluation"
+    shell: RUN_JOB
+
+
+rule evaluate_fusion:
+    """Fit probes on the features of the photograph, of its silhouette, and of both."""
+    input:
+        encoder=made_by("pretrain"),
+        features=made_by("extract_features"),
+        labels=made_by("pack_views"),
+        masks=made_by("pack_masks"),
+        index=made_by("index_images"),
+    output: marker("evaluate_fusion")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.cost("threads")
+    resources: **GROUP_RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    group: "evaluation"
+    shell: RUN_JOB
+
+
+rule evaluate_ami:
+    """Compare each epoch's clusters with the classes."""
+    input:
+        encoder=made_by("pretrain"),
+        labels=made_by("pack_images"),
+        index=made_by("index_images"),
+    output: marker("evaluate_ami")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.cost("threads")
+    resources: **GROUP_RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    group: "evaluation"
+    shell: RUN_JOB
+
+
+rule evaluate_prototypes:
+    """Describe the last epoch's shape prototypes."""
+    input:
+        encoder=made_by("pretrain"),
+        images=made_by("pack_images"),
+        masks=made_by("pack_masks"),
+        mask_ranking=made_by("rank_masks"),
+        index=made_by("index_images"),
+    output: marker("evaluate_prototypes")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.cost("threads")
+    resources: **GROUP_RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    group: "evaluation"
+    shell: RUN_JOB
+
+
+# An evaluation that has no rule above gets this one.
+for stage, evaluation in spcl.evaluations_without_rules().items():
 
     rule:
-        name:
-            stage
-        input:
-            spcl.waits_for(stage),
-        output:
-            marker(stage),
-        log:
-            log_of(stage),
-        benchmark:
-            benchmark_of(stage)
-        threads: spcl.cost(stage, "threads")
-        resources:
-            **resources_of(stage),
-        conda:
-            spcl.environment(stage)
-        params:
-            python=spcl.python(),
-        group:
-            "evaluation"
-        shell:
-            CARRY_OUT
+        name: stage
+        input: **{name: made_by(name) for name in STAGE_VERSIONS}
+        output: marker(stage)
+        log: LOG
+        benchmark: BENCHMARK
+        threads: spcl.cost("threads")
+        resources: **GROUP_RESOURCES
+        conda: spcl.environment
+        params: python=spcl.python
+        group: "evaluation"
+        shell: RUN_JOB
+
+    workflow.get_rule(stage).docstring = evaluation.about

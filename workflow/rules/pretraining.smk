@@ -1,20 +1,18 @@
 rule pretrain:
-    """One stretch of the training tree. It saves as it goes, and a rerun continues from there."""
+    """Train one segment of the training tree. It saves as it goes, and a rerun continues from there."""
     input:
-        spcl.waits_for("pretrain"),
-    output:
-        marker("pretrain"),
-    log:
-        log_of("pretrain"),
-    benchmark:
-        benchmark_of("pretrain")
-    threads: spcl.cost("pretrain", "threads")
-    resources:
-        **resources_of("pretrain"),
-    conda:
-        spcl.environment("pretrain")
-    params:
-        python=spcl.python(),
+        index=made_by("index_images"),
+        images=made_by("pack_images"),
+        masks=made_by("pack_masks"),
+        mask_ranking=made_by("rank_masks"),
+        counterfactuals=made_by("make_counterfactuals"),
+        parent=made_by("pretrain"),
+    output: marker("pretrain")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.cost("threads")
+    resources: **RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
     priority: 1
-    shell:
-        CARRY_OUT
+    shell: RUN_JOB

@@ -1,45 +1,81 @@
 rule extract_silhouettes:
-    """One shard of a model's masks."""
+    """Run a silhouette backend on one shard of a split."""
     input:
-        spcl.waits_for("extract_silhouettes"),
-    output:
-        marker("extract_silhouettes"),
-    log:
-        log_of("extract_silhouettes"),
-    benchmark:
-        benchmark_of("extract_silhouettes")
-    threads: spcl.cost("extract_silhouettes", "threads")
-    resources:
-        **resources_of("extract_silhouettes"),
-    conda:
-        spcl.environment("extract_silhouettes")
-    params:
-        python=spcl.python(),
-    shell:
-        CARRY_OUT
+        files_and_weights=made_by("download", "generate_shapes"),
+        index=made_by("index_images"),
+        images=made_by("pack_images", "pack_views"),
+    output: marker("extract_silhouettes")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.cost("threads")
+    resources: **RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    shell: RUN_JOB
 
 
-# Join the shards, or pack a user's masks; judge them; and compose images through them.
-for stage in ("pack_masks", "rank_masks", "make_counterfactuals", "make_cues"):
+# The rest have priority over training, so that a fault in a user's masks shows early.
+rule pack_masks:
+    """Join a backend's shards, or decode the data set's own masks."""
+    input:
+        files=made_by("download", "generate_shapes"),
+        index=made_by("index_images"),
+        images=made_by("pack_images", "pack_views"),
+        shards=made_by("extract_silhouettes"),
+    output: marker("pack_masks")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.all_cores
+    resources: **RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    priority: 2
+    shell: RUN_JOB
 
-    rule:
-        name:
-            stage
-        input:
-            spcl.waits_for(stage),
-        output:
-            marker(stage),
-        log:
-            log_of(stage),
-        benchmark:
-            benchmark_of(stage)
-        threads: spcl.cost(stage, "threads") if stage == "rank_masks" else spcl.all_cores(stage)
-        resources:
-            **resources_of(stage),
-        conda:
-            spcl.environment(stage)
-        params:
-            python=spcl.python(),
-        priority: 2  # a fault in a user's files should not wait for training to end
-        shell:
-            CARRY_OUT
+
+rule rank_masks:
+    """Rank the training images' masks by how uncertain they look."""
+    input:
+        images=made_by("pack_images"),
+        masks=made_by("pack_masks"),
+    output: marker("rank_masks")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.cost("threads")
+    resources: **RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    priority: 2
+    shell: RUN_JOB
+
+
+rule make_counterfactuals:
+    """Compose training images from other classes' textures and backgrounds, or pack CGN's."""
+    input:
+        images=made_by("pack_images"),
+        masks=made_by("pack_masks"),
+    output: marker("make_counterfactuals")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.all_cores
+    resources: **RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    priority: 2
+    shell: RUN_JOB
+
+
+rule make_cues:
+    """Make cue conflicts, and versions of the held-out images with one cue kept or removed."""
+    input:
+        images=made_by("pack_views"),
+        masks=made_by("pack_masks"),
+    output: marker("make_cues")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.all_cores
+    resources: **RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    priority: 2
+    shell: RUN_JOB

@@ -1,19 +1,13 @@
 rule stylise_images:
-    """The held-out images in one painting's style, shared by all methods."""
+    """Repaint the held-out images in one painting's style. All methods are scored on the same ones."""
     input:
-        spcl.waits_for("stylise_images"),
-    output:
-        marker("stylise_images"),
-    log:
-        log_of("stylise_images"),
-    benchmark:
-        benchmark_of("stylise_images")
-    threads: spcl.cost("stylise_images", "threads")
-    resources:
-        **resources_of("stylise_images"),
-    conda:
-        spcl.environment("stylise_images")
-    params:
-        python=spcl.python(),
-    shell:
-        CARRY_OUT
+        images=made_by("pack_views"),
+        painting_and_weights=made_by("download"),
+    output: marker("stylise_images")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: spcl.cost("threads")
+    resources: **RESOURCES
+    conda: spcl.environment
+    params: python=spcl.python
+    shell: RUN_JOB

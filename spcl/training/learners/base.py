@@ -1,18 +1,19 @@
 """What the training loop asks of a method's networks."""
 
 import pkgutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from spcl.augment.views import Views
+from spcl.config.methods import Phase
+from spcl.config.settings import Settings
 from spcl.devices import autocast
 from spcl.objectives.prototypes import Prototypes
 from spcl.randomness import derived_seed
-from spcl.study.methods import Phase
-from spcl.study.settings import Settings
 from spcl.training.processes import Processes
 
 Row = dict[str, Any]  # an epoch's line of the log
@@ -55,8 +56,7 @@ class Learner(nn.Module):
         self.phase, self.settings, self.classes, self.dtype, self.processes = phase, settings, classes, dtype, processes
         self.groups = settings.batch_norm_groups // processes.count
         self.views = Views.of(vars(settings))
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(derived_seed(seed, "weights"))
+        with seeded_weights(seed):
             self.build()
 
     def build(self) -> None:
@@ -95,6 +95,14 @@ class Learner(nn.Module):
         views = self.views.make(step.pixels[which], step.views[view][which], masks)
         with autocast(views.device, self.dtype):
             return network(views)
+
+
+@contextmanager
+def seeded_weights(seed: int) -> Iterator[None]:
+    """Networks that are built within this get the same initial weights under the same seed."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(derived_seed(seed, "weights"))
+        yield
 
 
 def find_learner(phase: Phase) -> type[Learner]:

@@ -1,0 +1,1 @@
+"""The commands of `spcl`. Their arguments are declared in `spcl.cli`."""

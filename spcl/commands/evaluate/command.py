@@ -1,0 +1,117 @@
+"""Carry out a comparison in this process, and write its folder."""
+
+import logging
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from spcl.commands.evaluate.hints import CHECKPOINT_KEYS, read_hints
+from spcl.commands.evaluate.jobs import READ_KEYS, Comparison, check_keys, plan_comparison
+from spcl.commands.evaluate.output import replacing_report, require_free, require_no_class_hidden
+from spcl.config.evaluations import EVALUATIONS
+from spcl.config.groups import VIEW_KEYS
+from spcl.config.keys import Keys, lay_over_config
+from spcl.errors import UserError
+from spcl.files import write_json
+from spcl.models.reading import read_model
+from spcl.paths import COMPARISON_FILE, slug
+from spcl.report.comparison import FORMAT, ComparisonResults
+from spcl.report.formats import as_text
+from spcl.report.table import Table
+from spcl.report.write import write_comparison
+from spcl.runner.publish import copy_result
+from spcl.store.entries import Entry
+from spcl.store.execute import run_jobs
+from spcl.store.jobs import Job, upstream
+from spcl.store.registry import entry_names, identify, register, using
+
+# config.yaml describes a study, whose grid, sizes and backbone are no model's own.
+CONFIGURED_KEYS = set(READ_KEYS) - {"datasets", "evaluations", "probe", "stored_size", *VIEW_KEYS}
+log = logging.getLogger(__name__)
+
+
+def evaluate(typed: Sequence[str], given: Keys, out: Path, prefix: str | None = None) -> dict[str, Table]:
+    """Returns the report's tables, by name."""
+    own = {key: value for key, value in given.items() if key not in CHECKPOINT_KEYS}
+    check_keys(own)
+    if not typed:
+        raise UserError("Name a model: a cell's folder, a checkpoint, or timm:NAME.")
+    require_free(out)
+    keys = {key: value for key, value in lay_over_config(own).items() if key in own or key in CONFIGURED_KEYS}
+    hints = read_hints(typed, given, prefix)
+    models = {each: read_model(each, hints) for each in typed}
+    if len({model.name for model in models.values()}) < len(typed):
+        raise UserError("One model is named twice, or two cells have the same path from their study's name on.")
+    comparison = plan_comparison(models, hints, keys, out)
+    require_no_class_hidden(out, comparison.settings.images)
+    for note in comparison.source.notes if comparison.source else ():
+        print(note, flush=True)
+    for scored in comparison.scored_models:
+        print(f"{scored.model.name}: {scored.model.account}. It sees {scored.settings.image_size} px.", flush=True)
+    out.mkdir(parents=True, exist_ok=True)
+    store, scored_models = comparison.settings.store, comparison.scored_models
+    jobs = upstream(job for each in scored_models for job in (*each.samples.values(), *each.results.values()))
+    cells = [scored.model.cell for scored in scored_models if scored.model.cell]
+    entries = sorted({*entry_names(jobs.values()), *(name for cell in cells for name in cell.entries())})
+    cell_stores = {cell.weights().parents[1] for cell in cells}
+    with using(store, out, entries):
+        run_jobs(_inputs_first(jobs.values()), store, comparison.settings.threads)
+        with replacing_report(out) as draft:
+            tables = _write_folder(comparison, draft, {"id": identify(out) or uuid.uuid4().hex, "entries": entries})
+        for each in {store, *cell_stores}:
+            register(each, out)
+    return tables
+
+
+def print_tables(tables: Mapping[str, Table]) -> None:
+    """The main table of each evaluation."""
+    names = (each.shown[0].name if each.shown else f"tables/{name}" for name, each in EVALUATIONS.items())
+    for name in dict.fromkeys(names):
+        if name in tables:
+            print(f"\n{as_text(tables[name])}")
+
+
+def _inputs_first(jobs: Iterable[Job]) -> list[Job]:
+    """So that a fault in any model's inputs shows before the long passes begin."""
+    ranks = {"download": 0, "pack_ood": 0, "make_cues": 0, "stylise_images": 1, "collect_samples": 1}
+    return sorted(jobs, key=lambda job: ranks.get(job.stage, 2))
+
+
+def _write_folder(comparison: Comparison, out: Path, for_cleaning: dict[str, Any]) -> dict[str, Table]:
+    store, source = comparison.settings.store, comparison.source
+    models = list(_describe_models(comparison))
+    for scored, model in zip(comparison.scored_models, models, strict=True):
+        for name, job in scored.results.items():
+            copy_result(Entry(store, job.stage, job.key), out / model["folder"] / f"{name}.json", model=model["name"])
+    shown = max(comparison.scored_models, key=lambda scored: scored.settings.image_size)
+    for name, job in shown.samples.items():
+        assert source
+        copy_result(Entry(store, job.stage, job.key), out / "data" / source.name / f"{name}.json")
+    saved = {
+        "format": FORMAT,
+        "keys": comparison.keys | {key: value for key, value in asdict(comparison.hints).items() if value},
+        "source": source and asdict(source),
+        "recipe": comparison.settings.pick(*READ_KEYS),
+        "paintings": comparison.paintings,
+        "samples": list(shown.samples),
+        "models": models,
+        **for_cleaning,
+    }
+    write_json(out / COMPARISON_FILE, saved)
+    return write_comparison(ComparisonResults(out))
+
+
+def _describe_models(comparison: Comparison) -> Iterator[dict[str, Any]]:
+    for number, scored in enumerate(comparison.scored_models, 1):
+        model = scored.model
+        yield {
+            "name": model.name,
+            "folder": f"models/{number}-{slug(model.name)}".rstrip("-"),
+            "account": model.account,
+            "cell": model.cell and model.cell.cell._asdict(),
+            "view": scored.settings.pick(*VIEW_KEYS, "stored_size"),
+            "results": list(scored.results),
+            "own_classifier": "ood" in scored.results and "linear" not in scored.results["ood"].needs,
+        }

@@ -1,0 +1,153 @@
+"""From models and a user's keys to the job behind each result."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from spcl.config.backbones import takes_size
+from spcl.config.backends import EXACT
+from spcl.config.datasets import DATASETS, OWN_IMAGES
+from spcl.config.evaluations import EVALUATIONS
+from spcl.config.groups import DATA_KEYS, EVALUATION_KEYS, VIEW_KEYS
+from spcl.config.keys import Keys, to_settings
+from spcl.config.presets import NO_EXACT_MASKS, check_paths
+from spcl.config.settings import Settings
+from spcl.datasets.base import Source, describe_source, find_dataset
+from spcl.datasets.categories import why_not_ood
+from spcl.datasets.paintings import Painting, choose_paintings
+from spcl.errors import UserError
+from spcl.models.reading import Hints, Model
+from spcl.plan.data_jobs import DataJobs, plan_ood
+from spcl.plan.evaluation_jobs import EvaluationJobs, samples_for
+from spcl.plan.extra_inputs import fingerprint_folders
+from spcl.plan.resplit import mark_resplit
+from spcl.store.jobs import Job
+
+READ_KEYS = (*DATA_KEYS, *EVALUATION_KEYS, *VIEW_KEYS, "datasets", "evaluations", "store", "device", "threads")
+STORED_OVER_SEEN = 2  # as in the paper preset
+
+
+@dataclass
+class ScoredModel:
+    model: Model
+    settings: Settings
+    results: dict[str, Job] = field(default_factory=dict)  # by evaluation
+    samples: dict[str, Job] = field(default_factory=dict)
+
+
+@dataclass
+class Comparison:
+    keys: Keys
+    hints: Hints
+    settings: Settings
+    source: Source | None
+    paintings: list[Painting]
+    scored_models: list[ScoredModel]
+
+
+def check_keys(keys: Keys) -> None:
+    to_settings(keys)
+    if unread := [key for key in keys if key not in READ_KEYS]:
+        raise UserError(f"spcl evaluate trains nothing, and has no use for {', '.join(unread)}. Leave it out.")
+
+
+def plan_comparison(models: Mapping[str, Model], hints: Hints, keys: Keys, out: Path) -> Comparison:
+    """`models` are by what the user typed."""
+    of_cell = _data_of_cell(list(models.values()), keys)
+    keys, defaults = of_cell | keys, {"probe": "logistic", "threads": len(os.sched_getaffinity(0))}
+    defaults |= {"silhouettes": "exact"} if "datasets" in keys and to_settings(keys).datasets == ("shapes",) else {}
+    settings = to_settings(defaults | keys)
+    check_paths(settings)
+    source = _describe_images(settings, keys)
+    source = source and mark_resplit(source, settings, out)
+    names = _choose_evaluations(settings, keys, source)
+    paintings = choose_paintings(settings) if "styles" in samples_for(names) else []
+    folders, scored_models = fingerprint_folders(settings, remember=True), []
+    for number, (typed, model) in enumerate(models.items(), 1):
+        scored, label = ScoredModel(model, _own_settings(model, settings, keys)), f"model{number}"
+        reading = {"typed": typed, "hints": asdict(hints)}
+        encoder = Job("import_model", label, {"fingerprint": model.fingerprint()}, options=reading)
+        data_jobs = source and DataJobs(source, scored.settings, paintings, folders, {})
+        for name in names:
+            if name == "ood" and (data_jobs is None or (model.history.classes and model.cell is None)):
+                scored.results[name] = _ood_by_own_classifier(scored, label, encoder, folders)
+                continue
+            assert source and data_jobs
+            if name == "ood" and (reason := why_not_ood(source.classes)):
+                raise UserError(f"{model.name} would answer by a probe on {source.name}, but {reason}.")
+            scored.results[name] = EvaluationJobs(label, encoder, data_jobs, scored.settings, 0).plan(name)
+        if data_jobs and set(names) != {"ood"}:
+            wanted = ["images", *(name for name in samples_for(names) if name in ("styles", "cues"))]
+            scored.samples = {name: data_jobs.samples(name) for name in wanted}
+        scored_models.append(scored)
+    return Comparison(keys, hints, settings, source, paintings, scored_models)
+
+
+def _data_of_cell(models: Sequence[Model], keys: Keys) -> Keys:
+    """With nothing else to score on, the first cell's own data set serves, as its study scores on it."""
+    trained = next((model.cell for model in models if model.cell), None)
+    if trained is None or {"images", "datasets", "ood"} & set(keys):
+        return {}
+    kind = trained.dataset["source"]["kind"]
+    elsewhere = {key for other in (*DATASETS, OWN_IMAGES) if other != kind for key in find_dataset(other).location_keys}
+    scoring = [key for evaluation in EVALUATIONS.values() for key in evaluation.settings]
+    inherited = [key for key in (*DATA_KEYS, *scoring, "cue_images") if key not in (*elsewhere, "stored_size")]
+    own = {key: trained.recipe.get(key) for key in inherited}
+    own = {key: value for key, value in own.items() if value not in (None, [])}
+    own["store"] = str(trained.weights().parents[1])
+    return own | ({} if "images" in own else {"datasets": kind})
+
+
+def _describe_images(settings: Settings, keys: Keys) -> Source | None:
+    built_in = list(settings.datasets) if "datasets" in keys else []
+    if len(built_in) + bool(settings.images) > 1:
+        raise UserError("spcl evaluate scores on one data set at a time. Give images=, or one name in datasets=.")
+    if not built_in and not settings.images:
+        return None
+    source = describe_source(built_in[0] if built_in else OWN_IMAGES, settings, remember=True)
+    if not source.labelled:
+        raise UserError(f"{source.name} has no class folders, so nothing can be scored on it. Sort it into classes.")
+    if not source.available:
+        raise UserError("imagenet100 needs your copy of ImageNet, which spcl cannot download: give imagenet=FOLDER.")
+    if settings.silhouettes == EXACT and not source.has_masks:
+        raise UserError(NO_EXACT_MASKS)
+    return source
+
+
+def _choose_evaluations(settings: Settings, keys: Keys, source: Source | None) -> list[str]:
+    usual = [name for name, evaluation in EVALUATIONS.items() if evaluation.by_default and source]
+    names = list(settings.evaluations) if "evaluations" in keys else usual
+    if settings.ood and "ood" not in names:
+        names.append("ood")
+    if of_training := [name for name in names if EVALUATIONS[name].is_of_training]:
+        raise UserError(f"{of_training[0]} is of a training run. Add it to the evaluations of the cell's study.")
+    if not names or (source is None and names != ["ood"]):
+        raise UserError("There is nothing to score on. Give images=FOLDER, or --ood FOLDER for the benchmark alone.")
+    if settings.probe == "head":
+        raise UserError("probe=head is for a study's supervised cells. Choose logistic or sgd.")
+    return names
+
+
+def _own_settings(model: Model, settings: Settings, keys: Keys) -> Settings:
+    """Each model gets images of its own size, so that its scores do not depend on its company."""
+    view = {key: getattr(settings, key) if key in keys else model.view[key] for key in VIEW_KEYS}
+    is_own_size = view["image_size"] == model.view["image_size"]
+    if (
+        not is_own_size
+        and "timm_options" not in model.facts
+        and not takes_size(model.facts["backbone"], view["image_size"])
+    ):
+        raise UserError(f"{model.name} cannot take image_size={view['image_size']}. Leave it out.")
+    stored = (is_own_size and model.view.get("stored_size")) or view["image_size"] * STORED_OVER_SEEN
+    return replace(settings, **view, stored_size=settings.stored_size if "stored_size" in keys else stored)
+
+
+def _ood_by_own_classifier(scored: ScoredModel, label: str, encoder: Job, folders: Mapping[str, str]) -> Job:
+    model, settings = scored.model, scored.settings
+    if not model.history.classes:
+        raise UserError(f"{model.name} has no classifier of its own. Give images=FOLDER, to fit one on its classes.")
+    if reason := why_not_ood(model.history.classes):
+        raise UserError(f"{model.name} cannot take the benchmark: {reason}.")
+    needs = {"encoder": encoder, "ood": plan_ood(settings, folders)}
+    return Job("evaluate_ood", label, settings.pick(*VIEW_KEYS), needs, options=settings.pick("device"))

@@ -1,0 +1,74 @@
+"""The folder of --out, which may hold a user's own files, and an earlier comparison."""
+
+import filecmp
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from spcl.errors import UserError
+from spcl.files import read_json
+from spcl.outputs.ownership import OwnFiles
+from spcl.outputs.previous import prune_folders, retire
+from spcl.paths import COMPARISON_FILE, COMPARISON_RECORDS, PREVIOUS, has_report
+
+ALWAYS_WRITTEN = (COMPARISON_FILE, "report.html", "metrics.csv")
+
+
+def require_free(out: Path, names: Iterable[str] = ALWAYS_WRITTEN) -> None:
+    """Refuse a user's file under one of `names`, or an edit to one of the last report's."""
+    own, unrecorded = _own_files(out), _unrecorded(out)
+    own.require_free(sorted({*names, *own.names()} - set(unrecorded)))
+
+
+def require_no_class_hidden(out: Path, images: Path | None) -> None:
+    """Among a data set's images, a report's own sub-folders are passed over, so they must not be a user's."""
+    if images and out.resolve().is_relative_to(images.resolve()) and not has_report(out):
+        for name in ("figures", PREVIOUS):
+            if (out / name).exists():
+                raise UserError(
+                    f"{out / name} is among the images, and a report needs that name. Choose another --out."
+                )
+
+
+@contextmanager
+def replacing_report(out: Path) -> Iterator[Path]:
+    """Yield an empty folder of the same name, whose files go into `out` if the block succeeds.
+
+    An earlier report moves to previous/, unless the new one has all of its results.
+    """
+    own = _own_files(out)
+    with tempfile.TemporaryDirectory(prefix=".", dir=out) as scratch:
+        draft = Path(scratch, out.resolve().name)
+        yield draft
+        names = sorted(path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file())
+        require_free(out, names)
+        unrecorded = _unrecorded(out)
+        earlier = [*unrecorded, *filter(own.is_ours, own.names())]
+        results = [name for name in earlier if name.startswith(("models/", "data/"))]
+        if (
+            unrecorded
+            or filecmp.cmpfiles(out, draft, results, shallow=False)[0] != results
+            or set(earlier) - set(names)
+        ):
+            retire(own, earlier, COMPARISON_FILE)
+            prune_folders(out, earlier)
+        for name in names:
+            with own.writing(name) as file:
+                shutil.copyfile(draft / name, file)
+        _listing(out).unlink(missing_ok=True)
+
+
+def _own_files(out: Path) -> OwnFiles:
+    return OwnFiles(out, out / COMPARISON_RECORDS / "written")
+
+
+def _listing(out: Path) -> Path:
+    return out / f"{COMPARISON_RECORDS}.json"
+
+
+def _unrecorded(out: Path) -> list[str]:
+    """The files that spcl 0.2 listed. It kept no record of their content, so they are moved and never replaced."""
+    own, names = _own_files(out), read_json(_listing(out)) if _listing(out).exists() else []
+    return [name for name in names if own.is_inside(name) and (out / name).exists() and not own.is_recorded(name)]

@@ -1,0 +1,76 @@
+"""`spcl run`: turn its arguments into a Snakemake command."""
+
+import argparse
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import chdir
+from pathlib import Path
+
+from spcl.config.keys import parse_pairs, read_keys
+from spcl.config.settings import KEYS
+from spcl.errors import UserError
+from spcl.outputs.cells import TRAINING, parse_cell
+from spcl.outputs.study_file import require_study, saved_cells
+from spcl.paths import RESULTS, ROOT
+from spcl.runner.targets import split_target
+from spcl.runner.workflow import COMMAND_VARIABLE
+
+# Snakemake's flags that take NAME=VALUE, and those that say how much to run at once.
+PAIR_FLAGS = ("--set-", "--res", "--default-res", "--group", "--batch")
+CAPACITY_FLAGS = ("-c", "--cores", "-j", "--jobs")
+ROWS_OF_A_RESULT = rf"^({RESULTS}/[^/]+/(?:cells|data)/.+)\.(?:csv|npz)$"  # they are made with its JSON
+SLURM_PROFILE = ROOT / "workflow" / "profiles" / "slurm"
+
+
+def snakemake_command(arguments: Sequence[str], retrain: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """The command, and the environment that carries the settings to it."""
+    parser = argparse.ArgumentParser(prog="spcl run", add_help=False, allow_abbrev=False)
+    parser.add_argument("--directory", "-d", type=Path, default=Path())
+    parser.add_argument("--configfile", "--configfiles", type=Path, action="append", default=[])
+    parser.add_argument("--config", "-C", action="store_true")
+    parser.add_argument("--profile")
+    options, rest = parser.parse_known_args(arguments)
+    pairs, targets, flags = _sort_arguments(rest)
+    keys = {key: value for path in options.configfile for key, value in read_keys(path).items()} | parse_pairs(pairs)
+    folder = options.directory.absolute()
+    cells, targets = ([os.path.relpath(folder / path, folder) for path in paths] for paths in (retrain, targets))
+    targets = [re.sub(ROWS_OF_A_RESULT, r"\1.json", target) for target in targets]
+    targets += [path for cell in cells for path in _results_of(cell, folder)]
+    if options.profile:
+        flags += ["--profile", str(SLURM_PROFILE) if options.profile == "slurm" else options.profile]
+    elif not any(flag.startswith(CAPACITY_FLAGS) for flag in flags):
+        flags += ["--cores", "all"]
+    place = ["--snakefile", str(ROOT / "Snakefile"), "--directory", str(folder)]
+    command = [sys.executable, "-P", "-m", "snakemake", *targets, *place, *flags]
+    return command, {COMMAND_VARIABLE: json.dumps({"keys": keys, "retrain": cells})}
+
+
+def _sort_arguments(arguments: Sequence[str]) -> tuple[list[str], list[str], list[str]]:
+    """Into settings, targets, and Snakemake's flags with their values."""
+    pairs: list[str] = []
+    targets: list[str] = []
+    flags: list[str] = []
+    flag = ""  # the latest one
+    for argument in arguments:
+        name, equals, _ = argument.partition("=")
+        flag = argument if argument.startswith("-") else flag
+        is_pair = equals and re.fullmatch(r"\w[\w.-]*", name)
+        if is_pair and (not flag.startswith(PAIR_FLAGS) or name in KEYS):
+            pairs.append(argument)
+        else:
+            (flags if flag and not argument.startswith(f"{RESULTS}/") else targets).append(argument)
+    return pairs, targets, flags
+
+
+def _results_of(target: str, folder: Path) -> Iterator[str]:
+    study, path = split_target(target)
+    found = parse_cell(path)
+    if found is None:
+        raise UserError(f"--retrain takes a cell, such as results/demo/cells/shapes/spcl/e6/seed0, and not {target}.")
+    with chdir(folder):
+        cells = saved_cells(require_study(study))
+    for name in cells.get(found[0], [TRAINING]):
+        yield str(RESULTS / study / found[0].result(name))

@@ -1,0 +1,1 @@
+"""Settings, presets, and the tables that declare methods, data sets, evaluations and backends."""

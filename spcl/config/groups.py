@@ -1,0 +1,25 @@
+"""Groups of settings that several jobs or commands read together."""
+
+from spcl.config.settings import KEYS
+
+
+def _section(first: str, after_last: str) -> tuple[str, ...]:
+    return KEYS[KEYS.index(first) : KEYS.index(after_last)]
+
+
+# The sections of `Settings`. A new setting joins the one that it is written in.
+DATA_KEYS = _section("images", "backbone")
+PRETRAINING_KEYS = _section("backbone", "probe")
+EVALUATION_KEYS = _section("probe", "device")
+MACHINE_KEYS = KEYS[KEYS.index("device") :]
+
+VIEW_KEYS = ("image_size", "centre_crop", "interpolation", "crop_mode")  # how an image is shown for scoring
+AUGMENTATION_KEYS = ("image_size", *_section("crop_scale", "precision"))
+TRAINING_KEYS = (
+    *("backbone", "batch_size", "batch_norm_groups", "precision", "lr", "momentum", "weight_decay"),
+    *AUGMENTATION_KEYS,
+)
+PROTOTYPE_KEYS = ("clusters", "num_negative_prototypes", "concentration_alpha")
+# Options that the papers do not have. Each joins a job's key only when it is on.
+SHAPE_TERM_OPTIONS = ("prototype_layers", "doubtful_share")
+SPCL_OPTIONS = (*SHAPE_TERM_OPTIONS, "fade_share")

@@ -1,0 +1,151 @@
+"""A preset with a user's keys laid over it: the study's grids, and a recipe for each data set."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from spcl.config.backbones import TIMM, takes_size
+from spcl.config.backends import EXACT
+from spcl.config.datasets import OWN_IMAGES
+from spcl.config.keys import Keys, to_settings
+from spcl.config.methods import SUPERVISED, VARIANTS, family, phases_of
+from spcl.config.settings import Settings
+from spcl.errors import UserError
+from spcl.files import printable
+from spcl.paths import PRESETS, describe_missing
+
+MOST_CELLS = 10_000
+NO_EXACT_MASKS = "silhouettes=exact is for datasets=shapes. Choose tracer, dinov2 or grabcut, or give masks=."
+LEAST_STEPS_PER_EPOCH = 4
+MOST_QUEUE_NUMBERS = 2**29  # in the queue, or in a batch's similarities to it
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a user asked for."""
+
+    keys: Keys
+    remembered: Keys | None = None  # what the study saves, if some of `keys` hold for this run alone
+
+    @property
+    def remembered_keys(self) -> Keys:
+        return self.keys if self.remembered is None else self.remembered
+
+    @cached_property
+    def preset(self) -> str:
+        return to_settings({"preset": "quick" if "images" in self.keys else "demo"} | self.keys).preset
+
+    @cached_property
+    def _file(self) -> dict[str, Any]:
+        return yaml.safe_load((PRESETS / f"{self.preset}.yaml").read_bytes())
+
+    @cached_property
+    def settings(self) -> Settings:
+        return self._over({})
+
+    @property
+    def study(self) -> str:
+        return self.settings.study or self.preset
+
+    def grids(self) -> list[tuple[list[str], Settings]]:
+        """The kinds of data set in each grid, and its methods, epochs, seeds and evaluations."""
+        grids = []
+        for grid in map(self._over, self._file.get("grids", [{}])):
+            built_in = list(grid.datasets) if "datasets" in self.keys or not grid.images else []
+            grids.append(([*built_in, *([OWN_IMAGES] if grid.images else [])], grid))
+        most = max(prod(map(len, (kinds, grid.methods, grid.epochs, grid.seeds))) for kinds, grid in grids)
+        if most > MOST_CELLS:
+            raise UserError(f"This study has {most:,} cells, and the limit is {MOST_CELLS:,}. Split it into several.")
+        return grids
+
+    def budgets(self, grid: Settings, method: str) -> tuple[int, ...]:
+        own = self._file.get("method_epochs", {}).get(method)
+        return (own,) if own and "epochs" not in self.keys else grid.epochs
+
+    def recipe(self, kind: str, method: str = "") -> Settings:
+        """The settings for a method on one kind of data set. stored_size follows a changed image_size."""
+        recipe = dict(self._file.get("recipes", {}).get(kind, {}))
+        for name in (family(method), method):
+            recipe |= self._file.get("method_recipes", {}).get(name, {})
+        recipe |= VARIANTS[method].settings if method in VARIANTS else {}
+        settings = self._over(recipe)
+        if "stored_size" in self.keys:
+            return settings
+        own = to_settings(self._file["settings"] | recipe)
+        return replace(settings, stored_size=round(settings.image_size * own.stored_size / own.image_size))
+
+    def scaled_values(self, kind: str, images: int, method: str = "") -> Keys:
+        """The preset's values that are too large for `images` pretraining images, made to fit. Never a user's."""
+        settings = self.recipe(kind, method)
+        share, groups = min(1, images / self._file["sized_for"]), settings.batch_norm_groups
+        clusters = {
+            max(2, round(count * share), min(2 * rank, images // 2)) for rank, count in enumerate(settings.clusters, 1)
+        }
+        batch_size = min(settings.batch_size, max(2, images // LEAST_STEPS_PER_EPOCH))
+        if "batch_size" in self.keys:
+            batch_size = settings.batch_size
+        elif "batch_norm_groups" not in self.keys:
+            groups = min(groups, max(1, batch_size // 4))
+        fitted = {
+            "clusters": tuple(sorted(clusters)),
+            "batch_size": max(2, batch_size // groups) * groups,
+            "batch_norm_groups": groups,
+            "queue_size": min(settings.queue_size, max(2, images // 2)),
+        }
+        return {key: value for key, value in fitted.items() if key not in self.keys and value != getattr(settings, key)}
+
+    def _over(self, layer: Keys) -> Settings:
+        return to_settings(self._file["settings"] | layer | {"preset": self.preset} | self.keys)
+
+
+def check_paths(settings: Settings) -> None:
+    faults = []
+    for key, path in vars(settings).items():
+        if isinstance(path, Path) and key != "store" and not path.exists():
+            faults.append(describe_missing(path, f"{key}={path}"))
+    if printable(str(settings.store)) != str(settings.store):
+        faults.append(
+            f"Weights cannot be read from {settings.store}, whose path is not UTF-8. Give another store=FOLDER."
+        )
+    if settings.masks and not settings.images:
+        faults.append("masks= holds the silhouettes of your own images. Give images= too.")
+    if faults:
+        raise UserError("\n".join(faults))
+
+
+def check_recipe(settings: Settings, method: str, has_masks: bool = True, labelled: bool = True) -> None:
+    """Relations between keys, and with the data."""
+    faults, phases = [], phases_of(method)
+    batch_size, groups, gpus = settings.batch_size, settings.batch_norm_groups, max(1, settings.gpus)
+    if batch_size % groups or batch_size < 2 * groups:
+        faults.append(
+            f"batch_size={batch_size} must be a multiple of batch_norm_groups={groups}, and twice it or more."
+        )
+    if (numbers := settings.queue_size * max(settings.embedding_size, batch_size)) > MOST_QUEUE_NUMBERS:
+        faults.append(
+            f"queue_size={settings.queue_size} would take {4 * numbers / 1e9:.0f} GB several times over, with this "
+            "embedding_size and batch_size. Lower it: MoCo's largest is 65536."
+        )
+    if groups % gpus:
+        faults.append(f"gpus={gpus} must divide batch_norm_groups={groups}, so that each GPU takes whole groups.")
+    if settings.silhouettes == EXACT and not has_masks:
+        faults.append(NO_EXACT_MASKS)
+    if not labelled and any(phase.needs_labels for phase in phases):
+        faults.append(f"{method} needs labels, and these images have no class folders. Leave it out of methods.")
+    if settings.probe == "head" and not any(phase.learner == SUPERVISED for phase in phases):
+        faults.append(f"probe=head is for supervised methods, and {method} has no head. Choose sgd or logistic.")
+    if not takes_size(settings.backbone, settings.image_size):
+        faults.append(f"{settings.backbone} cannot take image_size={settings.image_size}. Change one of them.")
+    if settings.prototype_layers and settings.backbone.startswith(TIMM):
+        faults.append("prototype_layers needs backbone=small, or one of torchvision's ResNets.")
+    if len(phases) == 2 and phases[0].prototypes and settings.switch_epoch <= settings.warmup_epochs:
+        faults.append(
+            f"switch_epoch={settings.switch_epoch} must be above warmup_epochs={settings.warmup_epochs}, "
+            f"or {method} never trains its first method."
+        )
+    if faults:
+        raise UserError("\n".join(faults))

@@ -1,0 +1,264 @@
+"""Every key that a user can set, with its type, range and meaning. Presets override these defaults."""
+
+import json
+import re
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from spcl.config.backbones import check_backbone
+from spcl.config.backends import EXACT, SILHOUETTE_BACKENDS, STYLE_BACKENDS
+from spcl.config.datasets import DATASETS
+from spcl.config.evaluations import EVALUATIONS
+from spcl.config.methods import check_method
+from spcl.config.validators import After, Before, Limits, OneOf
+
+
+def _split(value: Any) -> Any:
+    """`[a,b]`, `a,b`, one value and a real list all mean a list."""
+    if isinstance(value, str):
+        return [item.strip("'\"") for item in re.split(r"[,\s]+", value.strip().strip("[]")) if item]
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _split_paths(value: Any) -> Any:
+    if isinstance(value, str):
+        return [item.strip() for item in value.strip().strip("[]").split(",") if item.strip()]
+    return value
+
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
+        raise ValueError("use letters, digits and . _ + - only, starting with a letter or digit")
+    return name
+
+
+def _tidy_folders(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys("none" if name.lower() == "none" else name.rstrip("/") for name in names))
+
+
+def _check_range(values: tuple[float, ...]) -> tuple[float, ...]:
+    if values and not (len(values) == 2 and values[0] < values[1]):
+        raise ValueError("give the values of black and of white, as in 0,4095")
+    return values
+
+
+def _read_mask_object(given: tuple[Any, ...]) -> tuple[str | int, ...]:
+    words = list(map(str, given))
+    if len(words) == 1 and words[0].lower() in ("light", "dark", "nonzero"):
+        return (words[0].lower(),)
+    if not all(re.fullmatch(r"-?[0-9]+", word) for word in words):
+        raise ValueError("give light, dark, nonzero, or the object's numbers, as in 1,3")
+    return tuple(sorted(set(map(int, words))))
+
+
+Several = Before(_split)
+Distinct = After(lambda items: tuple(dict.fromkeys(items)))
+Ascending = After(lambda items: tuple(sorted(set(items))))
+Some = Limits(min_length=1)
+Count = Annotated[int, Limits(ge=1)]
+Whole = Annotated[int, Limits(ge=0)]
+Positive = Annotated[float, Limits(gt=0)]
+Share = Annotated[float, Limits(ge=0, le=1)]
+Pixels = Annotated[int, Limits(ge=16, le=1024)]
+Location = Annotated[Path, After(lambda path: path.expanduser().absolute())]
+Layer = Annotated[int, Limits(ge=1, le=3), Before(lambda name: str(name).removeprefix("layer"))]
+Dataset = Annotated[str, OneOf(DATASETS)]
+Evaluation = Annotated[str, OneOf(EVALUATIONS)]
+Method = Annotated[str, After(check_method)]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`keys.to_settings` makes one from what a user typed, and checks it."""
+
+    __pydantic_config__: ClassVar = {"extra": "forbid", "allow_inf_nan": False, "use_attribute_docstrings": True}
+
+    # The study
+    preset: Literal["demo", "quick", "paper", "shape-augmentation"] = "demo"
+    """The recipe and grid that your keys are laid over. `quick` when `images` is given."""
+    study: Annotated[str, After(_check_name)] | None = None
+    """Name of the folder under results/. Default: the preset's name."""
+    datasets: Annotated[tuple[Dataset, ...], Some, Several, Distinct] = ("shapes",)
+    """Built-in data sets."""
+    methods: Annotated[tuple[Method, ...], Some, Several, Distinct] = ("random", "moco", "pcl", "spcl", "spcl+moco")
+    """Such as moco, pcl, spcl, A+B for a hybrid, supervised, simclr-shapeaug. docs/methods.md lists them all."""
+    epochs: Annotated[tuple[Annotated[int, Limits(ge=1, le=100_000)], ...], Some, Several, Ascending] = (20,)
+    """Epoch budgets. Each is its own cosine run."""
+    seeds: Annotated[tuple[Annotated[int, Limits(ge=0, lt=2**31)], ...], Some, Several, Ascending] = (0,)
+    """Two or more give intervals and verdicts."""
+    evaluations: Annotated[tuple[Evaluation, ...], Some, Several, Distinct] = ("linear", "knn", "style", "smoothgrad")
+    """What to measure in each cell."""
+    store: Location = field(default_factory=Path("store").absolute)
+    """Where work that all studies share is kept."""
+
+    # Data
+    images: Location | None = None
+    """Your own folder, in place of the preset's data sets."""
+    masks: Location | None = None
+    """Silhouettes for `images`, under the same relative paths."""
+    split_folders: Annotated[tuple[str, ...], Limits(max_length=2), Before(_split_paths), After(_tidy_folders)] = ()
+    """The folders of `images` to train on and to hold out, or `none` if all are classes. Default: by their names."""
+    pixel_range: Annotated[tuple[float, ...], Several, After(_check_range)] = ()
+    """The values of black and white in `images` of more than 8 bits. Default: the fewest bits that hold them all."""
+    mask_object: Annotated[tuple[Any, ...], Several, After(_read_mask_object)] = ()
+    """What marks the object in `masks`: light, dark, nonzero, or its numbers. Default: found from the masks."""
+    imagenet: Location | None = None
+    """Your ImageNet folder, for imagenet100."""
+    imagenet_classes: Location | None = None
+    """A text file with one WordNet id a line. Default: CMC's 100 classes."""
+    imagenet_split: Literal["paper", "standard"] = "paper"
+    """`paper` pools ImageNet's two splits and cuts them 7:3."""
+    imagenette: Location | None = None
+    """An Imagenette archive or unpacked folder that you have, in place of the download."""
+    stl10: Location | None = None
+    """An STL-10 archive or unpacked folder that you have, in place of the download."""
+    shapes_per_class: Annotated[int, Limits(ge=4, le=100_000)] = 300
+    """Training images of each class in `shapes`."""
+    shapes_coloured: bool = False
+    """Give each class of `shapes` a colour of its own too, so that a network can choose between shape and texture."""
+    val_fraction: Annotated[float, Limits(gt=0, lt=1)] = 0.2
+    """Share of each class to hold out where spcl makes the split."""
+    tuning: bool = False
+    """Score on `val_fraction` of the training images, held out, and leave the validation images unread."""
+    skip_unreadable: bool = False
+    """Leave out and record files that do not decode, rather than stop."""
+    stored_size: Pixels = 448
+    """Training images are packed in their own proportions, with at most the pixels of a square of this side."""
+
+    # Silhouettes and styles
+    silhouettes: Annotated[str, OneOf([*SILHOUETTE_BACKENDS, EXACT])] = "dinov2"
+    """Ignored where `masks` is given. `exact` is the outline that `shapes` was drawn with."""
+    tracer_weights: Location | None = None
+    """tracer_b7.pth, if you have it, in place of the download."""
+    styles: Location | None = None
+    """A folder of paintings, each of which makes a styled test set."""
+    paintings: Literal["famous", "generated"] = "famous"
+    """Without `styles`: three downloaded public-domain works, or three generated patterns."""
+    style_transfer: Annotated[str, OneOf(STYLE_BACKENDS)] = "gram"
+    """How images are repainted."""
+    adain_weights: Location | None = None
+    """A folder with vgg_normalised.pth and decoder.pth, in place of the downloads."""
+    gram_features: Literal["imagenet", "untrained"] = "imagenet"
+    """The weights of the ResNet-18 whose features give `gram` its loss."""
+    gram_steps: Count = 300
+    """Steps to fit each of `gram`'s networks."""
+    gram_crop: Pixels | None = None
+    """Largest side of the patches that they are fitted on. Below 96 it makes the fit quicker."""
+
+    # Pretraining
+    backbone: Annotated[str, After(check_backbone)] = "resnet18"
+    """One of torchvision's ResNets, timm:NAME for a convolutional one of timm's, or `small`, a four-block ResNet."""
+    embedding_size: Annotated[int, Limits(ge=1, le=2**16)] = 256
+    """Output size of the projection head."""
+    image_size: Pixels = 224
+    """Side of the views that the network sees."""
+    centre_crop: Annotated[float, Limits(gt=0, le=1)] = 0.875
+    """Share of the shorter side that unaugmented views keep."""
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    """How an image is resized for scoring."""
+    crop_mode: Literal["center", "squash", "border"] = "center"
+    """How it is made square for scoring, in timm's words: by cutting, stretching or padding."""
+    batch_size: Annotated[int, Limits(ge=2)] = 128
+    """Images a step, over all GPUs."""
+    batch_norm_groups: Count = 8
+    """Parts of a batch that are normalised apart. Keys are shuffled among them."""
+    optimiser: Literal["sgd", "adam", "lars"] = "sgd"
+    """Of pretraining."""
+    lr: Positive = 0.03
+    """Initial learning rate of the cosine schedule."""
+    momentum: Annotated[float, Limits(ge=0, lt=1)] = 0.9
+    """The optimiser's momentum, which is Adam's β₁."""
+    weight_decay: Annotated[float, Limits(ge=0)] = 1e-4
+    """The optimiser's weight decay."""
+    key_momentum: Share = 0.999
+    """Momentum of the key encoder."""
+    temperature: Positive = 0.1
+    """τ of the contrastive losses, and the mean concentration of the prototypes."""
+    queue_size: Annotated[int, Limits(ge=1, le=2**20)] = 1024
+    """Negative keys."""
+    clusters: Annotated[tuple[Annotated[int, Limits(ge=2)], ...], Some, Several, Ascending] = (2000, 4000, 6000)
+    """K of each clustering."""
+    num_negative_prototypes: Count = 1024
+    """Prototypes to contrast with an image's own, capped at what exists."""
+    concentration_alpha: Positive = 10.0
+    """α, which keeps small clusters from getting too large a concentration."""
+    warmup_epochs: Whole = 20
+    """Epochs of InfoNCE alone at the start."""
+    switch_epoch: Count = 100
+    """Epochs after which a hybrid changes to its second method."""
+    fade_share: Share = 0.0
+    """Share of a hybrid's epochs after switch_epoch over which its first prototype term fades out. 0 is the paper's."""
+    prototype_layers: Annotated[tuple[Layer, ...], Several, Ascending] = ()
+    """Earlier stages of a ResNet, from 1 to 3, that get shape prototypes of their own. The paper has none."""
+    doubtful_share: Annotated[float, Limits(ge=0, le=0.9)] = 0.0
+    """Share of the silhouettes, the most doubtful, to leave out of the shape term. The paper leaves out none."""
+    shapeaug_views: Literal["both", "one"] = "both"
+    """Which of an image's two views a -shapeaug method makes shape-focused."""
+    counterfactuals: Location | None = None
+    """A folder of images in CGN's format, in place of those that spcl composes from the training images."""
+    finetune_epochs: Whole = 0
+    """Last epochs of a supervised variant's budget, which continue from plain `supervised`. With 0 it starts afresh."""
+    crop_scale: Annotated[float, Limits(gt=0, le=1)] = 0.2
+    """Least share of an image's area that a random crop keeps."""
+    jitter: Share = 0.4
+    """Strength of brightness, contrast and saturation jitter."""
+    hue_jitter: Annotated[float, Limits(ge=0, le=0.5)] = 0.1
+    """Strength of hue jitter."""
+    jitter_probability: Share = 0.8
+    """Share of views whose colours are jittered."""
+    grey_probability: Share = 0.2
+    """Share of views turned grey."""
+    blur_probability: Share = 0.5
+    """Share of views blurred, with σ from 0.1 to 2 pixels."""
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    """Of training. `auto` is bf16 where the hardware has it, else fp16 on a GPU and fp32 on a CPU."""
+
+    # Evaluation
+    probe: Literal["sgd", "logistic", "head"] = "sgd"
+    """`sgd` is the papers' protocol, `logistic` fits cached, standardised features, `head` is a classifier's own."""
+    probe_epochs: Count = 20
+    """Epochs of the `sgd` probe. Its learning rate falls tenfold after 60% and 80% of them."""
+    probe_lr: Positive = 0.03
+    """Initial learning rate of the `sgd` probe."""
+    probe_batch_size: Count = 256
+    """Batch size of the `sgd` probe."""
+    knn_neighbours: Count = 20
+    """Neighbours that vote in `knn`."""
+    smoothgrad_count: Annotated[int, Limits(ge=1, le=64)] = 4
+    """Held-out images to pick, by a fixed seed."""
+    smoothgrad_images: Annotated[tuple[str, ...], Before(_split_paths), Distinct] = ()
+    """Held-out images to use instead, by their paths within the data set."""
+    smoothgrad_samples: Count = 50
+    """Noisy copies of each image."""
+    smoothgrad_noise: Share = 0.15
+    """σ of the noise, as a share of the input range."""
+    cue_images: Annotated[int, Limits(ge=2)] = 1000
+    """Held-out images that `cues` alters, picked by a fixed seed."""
+    ood: Location | None = None
+    """A folder with some or all of the model-vs-human benchmark's 17 sets, in place of the download."""
+    ood_answers: Location | None = None
+    """People's answers: the benchmark's raw-data folder. Default: `answers` or `raw-data` within `ood`."""
+
+    # The machine. None of these is part of a job's key.
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` takes a GPU if there is one."""
+    gpus: Annotated[int, Limits(ge=0, le=64)] = 1
+    """GPUs for a training job. 0 asks a cluster for none. With device=cpu, the number of processes."""
+    threads: Annotated[int, Limits(ge=1, le=1024)] = 8
+    """CPU threads a job."""
+    compile: Literal["auto"] | bool = "auto"
+    """Whether to compile the training step. `auto` does on a GPU."""
+    checkpoint_seconds: Annotated[float, Limits(ge=0)] = 180.0
+    """Time between saves of a running training job."""
+
+    def pick(self, *keys: str) -> dict[str, Any]:
+        """The values of `keys`, as JSON holds them."""
+        return json.loads(json.dumps({key: getattr(self, key) for key in KEYS if key in keys}, default=str))
+
+    def pick_changed(self, *keys: str) -> dict[str, Any]:
+        """Those of `keys` that are not at their default, which for an option means that it is off."""
+        return self.pick(*(key for key in keys if getattr(self, key) != getattr(Settings, key)))
+
+
+KEYS = tuple(each.name for each in fields(Settings))

@@ -1,0 +1,48 @@
+"""Count and fingerprint a data set's files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from spcl.digests import digest, digest_files
+from spcl.images.layouts import ImageFile, Listing, match_masks
+from spcl.images.listing import list_images
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """A data set as it is on disk, before spcl splits it."""
+
+    train: int  # labelled images
+    val: int
+    unlabelled: int = 0
+    fingerprints: dict[str, str] = field(default_factory=dict)  # of "train", "val", "masks" and "val_masks"
+    complete: bool = False  # it is a whole public data set
+    notes: list[str] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)
+    files: dict[str, list[str]] = field(default_factory=dict)  # behind each fingerprint of a folder
+
+
+def inventory_of(
+    listing: Listing, root: Path, masks: Path | None, with_val: bool, cache: Path | None, remember: bool
+) -> Inventory:
+    """Fingerprints cover each file's name, class and content."""
+    val = listing.val if with_val else []
+    files = {"train": [image.file for image in listing.train], "val": [image.file for image in val]}
+
+    def fingerprint(images: Sequence[ImageFile]) -> str:
+        digests = digest_files(root, dict.fromkeys(image.file for image in images), cache, remember)
+        return digest([listing.classes, [(image.path, image.class_name, digests[image.file]) for image in images]])
+
+    fingerprints = {"train": fingerprint(listing.train)}
+    if val:
+        fingerprints["val"] = fingerprint(val)
+    if masks:
+        all_masks = list_images(masks)
+        for part, images in (("masks", listing.train), ("val_masks", val)):
+            matches = match_masks([image.path for image in images], all_masks)
+            files[part] = [mask for found in matches.values() for mask in found]
+            fingerprints[part] = digest([matches, digest_files(masks, files[part], cache, remember)])
+    labelled = sum(image.class_name is not None for image in listing.train)
+    unlabelled = len(listing.train) - labelled
+    return Inventory(labelled, len(listing.val), unlabelled, fingerprints, False, listing.notes, listing.classes, files)

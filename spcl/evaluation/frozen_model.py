@@ -1,0 +1,59 @@
+"""The frozen network under test, and how it looks at images."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from spcl.data.batches import Batches
+from spcl.data.packed import Manifest, Pack, read_manifest
+from spcl.data.transform import Transform
+from spcl.devices import claim_device, forbid_tf32
+from spcl.errors import UserError
+from spcl.models.inference import embed
+from spcl.models.stored import load_frozen
+from spcl.store.tasks import Task
+
+
+@dataclass(frozen=True)
+class FrozenModel:
+    backbone: nn.Module
+    transform: Transform
+    device: torch.device
+
+    def view(self, squares: Tensor, cropped: bool = False) -> Tensor:
+        """Square images (B, C, S, S) uint8 as floats of the network's size: whole, or `cropped` as a file would be."""
+        transform = self.transform if cropped else replace(self.transform, centre_crop=1)
+        views, side = squares.float(), transform.scaled_side
+        if side != views.shape[-1]:
+            views = F.interpolate(views, side, mode=transform.interpolation, antialias=True).clamp_(0, 255)
+        before = transform.margin(side)
+        return F.pad(views, (-before, transform.image_size - side + before) * 2)
+
+    def features(self, pack: Pack, rows: np.ndarray | None = None, cropped: bool = False) -> Tensor:
+        """Pooled features (N, width) of a pack of squares, in fp32, since less changes some close answers."""
+        batches = Batches(pack, self.device)
+        features = embed(self.backbone, batches, lambda pixels, _: self.view(pixels, cropped), torch.float32, rows)
+        if not features.isfinite().all():
+            raise UserError("The network's features are not finite, so it cannot be scored. Train it with a lower lr.")
+        return features
+
+
+def load_model(task: Task, with_own_head: bool = False) -> FrozenModel:
+    device = scoring_device(task)
+    backbone = load_frozen(task.inputs["encoder"], with_own_head)
+    backbone.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return FrozenModel(backbone, Transform.of(task.settings), device)
+
+
+def load_features(task: Task, split: str) -> tuple[Tensor, Manifest]:
+    """The features (N, width) of "train" or "val", with their images' paths and labels."""
+    features = np.load(task.inputs[f"{split}_features"] / f"{split}.npy")
+    return torch.tensor(features, device=scoring_device(task)), read_manifest(task.inputs[split])
+
+
+def scoring_device(task: Task) -> torch.device:
+    forbid_tf32()
+    return claim_device(task.options["device"], task.options["threads"])

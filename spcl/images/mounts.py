@@ -1,0 +1,52 @@
+"""A disk that is not mounted leaves a broken link or a bare folder, which must not pass for a smaller data set."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from spcl.errors import UserError, some
+from spcl.images.listing import folders_without_images, refuse_broken_links
+from spcl.images.split_folders import TRAIN, VAL_NAMES, Splits, role_of
+
+
+def check_mounts(
+    root: Path,
+    prefix: str,
+    tops: Mapping[str, list[str]],
+    splits: Splits,
+    broken_links: Sequence[str],
+    are_chosen: bool,
+) -> list[str]:
+    """Refuse those where images would be read, and return a note of other folders that have none.
+
+    `tops` has the images of each folder under `prefix`, and `splits` the two among them that are read.
+    """
+    train, val = splits
+    read = [f"{prefix}{name}/" for name in (filter(None, splits) if train else tops)]
+    has_train = train is not None or role_of(Path(prefix).name) == TRAIN
+
+    def is_a_better_val(path: str) -> bool:
+        role = role_of(Path(path).name) if has_train and not are_chosen and is_beside(path) else None
+        return bool(role and (val is None or role < (role_of(val) or 0)))
+
+    def is_beside(path: str) -> bool:
+        return prefix.startswith(path.rpartition("/")[0])
+
+    def would_be_read(path: str) -> bool:
+        return path.startswith(tuple(read)) or (train is None and is_beside(path)) or is_a_better_val(path)
+
+    refuse_broken_links(root, list(filter(would_be_read, broken_links)))
+    places = {"", prefix, *(read if train else ())}
+    direct = {path.rpartition("/")[0] for paths in tops.values() for path in paths}
+    with_images = {folder.as_posix() for name in direct for folder in (Path(name), *Path(name).parents)}
+    imageless = sorted(path for place in places for path in folders_without_images(root, place, with_images))
+    for path in imageless:
+        is_bare = all(name[0] == "." for _, _, files in os.walk(root / path) for name in files)
+        if is_a_better_val(path) and (is_bare or Path(path).name.lower() in VAL_NAMES):
+            raise UserError(
+                f"{root / path} has no images. If it is on a disk, mount that. To do without it, name the other "
+                "splits as split_folders=TRAIN,HELD_OUT or as TRAIN alone."
+            )
+        if is_bare and would_be_read(path) and (root / path).is_symlink():
+            raise UserError(f"{root / path} links to an empty folder. Mount its disk, or remove the link.")
+    return [f"There are no images in {some([f'{path}/' for path in imageless])}."] if imageless else []

@@ -1,0 +1,66 @@
+"""A checkpoint is one safetensors file, so it is replaced atomically and loads without running any code."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from spcl.errors import UserError
+from spcl.files import check_format, replacing
+
+FORMAT = 2  # format 1 has no checksum
+EXPORT = "spcl_export"  # the key of an exported file's metadata
+
+
+def save_checkpoint(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
+    contiguous = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    about = {"format": FORMAT, **facts, "checksum": _checksum(contiguous, facts)}
+    with replacing(path) as scratch:
+        # Written by Python, so that a full disk is an OSError like any other.
+        scratch.write_bytes(save(contiguous, {"spcl": json.dumps(about)}))
+
+
+def load_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safe_open(path, "pt") as file:
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            facts = json.loads((file.metadata() or {})["spcl"])
+    except (FileNotFoundError, SafetensorError, KeyError, ValueError) as error:
+        raise damaged(path, str(error)) from error
+    check_format(written_in := facts.pop("format"), FORMAT, path)
+    if written_in > 1 and facts.pop("checksum", None) != _checksum(tensors, facts):
+        raise damaged(path, "its content does not match its checksum")
+    return tensors, facts
+
+
+def damaged(path: Path, why: str, folder: Path | None = None) -> UserError:
+    return UserError(
+        f"The checkpoint {path} is truncated or damaged ({why}). "
+        f"Delete the folder {folder or path.parent} and run again, to redo that job alone."
+    )
+
+
+def _checksum(tensors: dict[str, Tensor], facts: dict[str, Any]) -> str:
+    content = hashlib.sha256(json.dumps(facts).encode())
+    for name, tensor in sorted(tensors.items()):
+        content.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        content.update(tensor.flatten().view(torch.uint8).numpy().data)
+    return content.hexdigest()
+
+
+def read_export_facts(path: Path) -> dict[str, Any]:
+    """What `spcl export` wrote into a file beside the weights. Of any other file, nothing."""
+    try:
+        with safe_open(path, "pt") as file:
+            return json.loads((file.metadata() or {}).get(EXPORT, "{}"))
+    except SafetensorError:
+        return {}
+
+
+def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}

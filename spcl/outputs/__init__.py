@@ -1,0 +1,1 @@
+"""The folder of a study or a comparison: its cells, its results, and the results that it replaced."""

@@ -1,0 +1,76 @@
+"""Results that have left a study or a comparison. Only `spcl clean`, told by name, deletes them.
+
+Each folder under previous/ is laid out as the one that its files left, with the settings that made them.
+"""
+
+import filecmp
+import re
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date
+from itertools import chain
+from pathlib import Path
+
+from filelock import FileLock
+
+from spcl.errors import UserError
+from spcl.files import read_json, replacing
+from spcl.outputs.ownership import OwnFiles
+from spcl.outputs.results import outdated_by
+from spcl.paths import PREVIOUS
+
+
+def snapshots(folder: Path) -> list[Path]:
+    """The folders under previous/, newest first. A user may have renamed some."""
+    return sorted((folder / PREVIOUS).glob("[!.]*/"), key=lambda path: (_number(path), path.name), reverse=True)
+
+
+def with_snapshots(folder: Path) -> list[Path]:
+    """Every place where a study's or a comparison's results lie, the current one first."""
+    return [folder, *snapshots(folder)]
+
+
+def retire(own: OwnFiles, names: Sequence[str], settings_file: str) -> None:
+    """Move files into previous/. All are copied before any goes, so a kill splits no result."""
+    folder = own.folder
+    with FileLock(own.records.with_suffix(".lock")):
+        if present := [name for name in names if (folder / name).is_file()]:
+            copied = [name for name in dict.fromkeys([settings_file, *present]) if (folder / name).exists()]
+            snapshot = _choose_snapshot(folder, copied)
+            for name in copied:
+                with replacing(snapshot / name) as scratch:
+                    shutil.copyfile(folder / name, scratch)
+        for name in names:
+            (folder / name).unlink(missing_ok=True)
+            own.forget(name)
+
+
+def prune_folders(folder: Path, names: Sequence[str]) -> None:
+    """Remove the folders that `names` have left empty. No job may be writing there meanwhile."""
+    for name in names:
+        for parent in Path(name).parents[:-1]:
+            if (folder / parent).is_dir() and not any((folder / parent).iterdir()):
+                (folder / parent).rmdir()
+
+
+def _choose_snapshot(folder: Path, names: Sequence[str]) -> Path:
+    """The newest, unless it has another file under one of `names`, which include the settings' own."""
+    newest, mark = next(iter(snapshots(folder)), None), _mark_of_earlier_version(folder)
+    is_unnamed = newest and re.fullmatch(rf"\d+_\d{{4}}-\d\d-\d\d{re.escape(mark)}", newest.name)
+    if newest and is_unnamed and not filecmp.cmpfiles(folder, newest, names, shallow=False)[1]:
+        return newest
+    return folder / PREVIOUS / f"{_number(newest) + 1 if newest else 1:03d}_{date.today()}{mark}"
+
+
+def _mark_of_earlier_version(folder: Path) -> str:
+    """Ends a snapshot's name while the folder has scores that today's spcl would not give."""
+    for file in chain(folder.glob("cells/*/*/e*/seed*/*.json"), folder.glob("models/*/*.json")):
+        with suppress(UserError, KeyError, TypeError):  # a user's own file
+            if version := outdated_by(read_json(file)):
+                return f"_spcl-{version}"
+    return ""
+
+
+def _number(snapshot: Path) -> int:
+    return int(found[0]) if (found := re.match(r"[0-9]+(?=_)", snapshot.name)) else 0

@@ -1,0 +1,58 @@
+"""Record what each result, table and figure of a study was written from, to detect stale files."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from spcl.digests import digest
+from spcl.files import read_json, write_json
+from spcl.outputs.report_items import VERSION, ReportItem
+from spcl.outputs.results import Result
+from spcl.paths import JOBS
+
+RECORDS = f"{JOBS}/receipts"
+
+
+def read_inputs(folder: Path, name: str) -> Any:
+    """For a result, the key that it was published under. For a report item, see `item_inputs`."""
+    return read_json(_file(folder, name)) if _file(folder, name).exists() else None
+
+
+def record_inputs(folder: Path, name: str, inputs: Any) -> None:
+    write_json(_file(folder, name), inputs)
+
+
+def forget_inputs(folder: Path, name: str) -> None:
+    _file(folder, name).unlink(missing_ok=True)
+
+
+def identify(result: Result) -> list[str]:
+    """A result's key, and a digest of the numbers that it got under that key."""
+    return [result["key"], digest([result["provenance"]["stamp"], result["metrics"]])]
+
+
+def item_inputs(item: ReportItem, read: Callable[[str], Result | None]) -> dict[str, Any]:
+    return {
+        "definition": digest([VERSION, asdict(item)]),
+        "files": item.files,
+        "results": {path: identify(result) for path in item.results if (result := read(path))},
+    }
+
+
+def has_records(folder: Path) -> bool:
+    return (folder / RECORDS).exists()
+
+
+def outdated_items(folder: Path, is_outdated: Callable[[str, list[str]], bool]) -> dict[Path, list[str]]:
+    """The record and the files of each item that shows an outdated result. A result goes by its path and identity."""
+    records = {file: read_json(file) for file in (folder / RECORDS / "exhibits").glob("[!.]*.json")}
+    return {
+        file: record["files"]
+        for file, record in records.items()
+        if any(is_outdated(path, identity) for path, identity in record["results"].items())
+    }
+
+
+def _file(folder: Path, name: str) -> Path:
+    return folder / RECORDS / ("results" if name.endswith(".json") else "exhibits") / f"{digest(name)}.json"

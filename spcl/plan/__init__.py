@@ -1,0 +1,1 @@
+"""From settings to cells, and to the job behind each result."""

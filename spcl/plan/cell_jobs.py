@@ -1,0 +1,128 @@
+"""The jobs of one data set's cells. Each job's key holds the settings that it reads, and no others."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from spcl.config.evaluations import EVALUATIONS
+from spcl.config.groups import PRETRAINING_KEYS, PROTOTYPE_KEYS, SHAPE_TERM_OPTIONS, SPCL_OPTIONS, TRAINING_KEYS
+from spcl.config.methods import LEARNER_KEYS, SUPERVISED, UNTRAINED, Phase, family
+from spcl.config.settings import Settings
+from spcl.datasets.categories import why_not_ood
+from spcl.datasets.cgn import list_cgn
+from spcl.digests import digest_module
+from spcl.outputs.cells import TRAINING, Cell
+from spcl.plan import costs
+from spcl.plan.data_jobs import DataJobs
+from spcl.plan.evaluation_jobs import EvaluationJobs
+from spcl.plan.tree import Segment, continues_plain_run, path_to
+from spcl.store.jobs import Job
+
+# Options that the training loop reads. Each is off, unless the job's key holds it.
+TRAINING_OPTIONS = ("optimiser", *SPCL_OPTIONS, "finetune_epochs")
+# A learner that a user adds may read any setting of pretraining, except those that rearrange a run or only score it.
+ADDED_LEARNER_KEYS = tuple(
+    key
+    for key in PRETRAINING_KEYS
+    if key not in (*SPCL_OPTIONS, "finetune_epochs", "counterfactuals", "interpolation", "crop_mode")
+)
+
+
+@dataclass
+class CellJobs(DataJobs):
+    recipe_for: Callable[[str], Settings]  # of any method, whether or not the study has it
+    _segments: dict[tuple[str, Segment, int], Job] = field(default_factory=dict, init=False)
+    _checked_kinds: set[str] = field(default_factory=set, init=False)
+
+    def path(self, cell: Cell) -> list[Segment]:
+        return path_to(cell.method, cell.epochs, self.recipes[cell.method])
+
+    def phases(self, cell: Cell) -> list[Phase]:
+        return self.path(cell)[-1].phases
+
+    def why_not(self, cell: Cell, name: str) -> str | None:
+        """Why a cell cannot have this result, or None if it can."""
+        if name not in EVALUATIONS:
+            return None if name == TRAINING else "there is no such evaluation"
+        needs, phases = EVALUATIONS[name].needs, self.phases(cell)
+        if "shape clusters" in needs:
+            return None if any(phase.shape_prototypes for phase in phases) else "it has no shape prototypes"
+        if not self.source.labelled:
+            return "it has no labels"
+        if "clusters" in needs and not any(phase.prototypes for phase in phases):
+            return "it clusters nothing"
+        return why_not_ood(self.source.classes) if "ood" in needs else None
+
+    def result(self, cell: Cell, name: str) -> Job:
+        """The job behind one of a cell's result files."""
+        jobs = self.training(cell)
+        if name == TRAINING:
+            return jobs[-1]
+        if "shape clusters" in EVALUATIONS[name].needs:  # a hybrid's are those of its last epoch that had any
+            jobs = [job for job, part in zip(jobs, self.path(cell), strict=True) if part.phases[-1].shape_prototypes]
+        return EvaluationJobs(cell.label, jobs[-1], self, self.recipes[cell.method], cell.seed).plan(name)
+
+    def training(self, cell: Cell) -> list[Job]:
+        """The cell's segments, root first."""
+        jobs: list[Job] = []
+        for segment in self.path(cell):
+            if (key := (cell.method, segment, cell.seed)) not in self._segments:
+                self._segments[key] = self._pretrain(cell, segment, jobs[-1] if jobs else None)
+            jobs.append(self._segments[key])
+        return jobs
+
+    def _pretrain(self, cell: Cell, segment: Segment, parent: Job | None) -> Job:
+        own, name, phases = self.recipes[cell.method], self.source.name, segment.phases
+        plain = self.recipe_for(family(cell.method)) if continues_plain_run(cell.method, own) else own
+        settings = own if segment.phase == cell.method else plain
+        schedule = {"seed": cell.seed, "budget": segment.budget, "history": [list(run) for run in segment.history]}
+        if segment.phase == UNTRAINED:
+            return Job("pretrain", f"{name}.{UNTRAINED}.seed{cell.seed}", settings.pick("backbone") | schedule)
+        keys, options = _keys_read_by(segment)
+        if parent and (changed := [key for key in (*keys, *options) if getattr(plain, key) != getattr(settings, key)]):
+            schedule["plain_values"] = plain.pick(*changed)  # a parent's key is not part of its child's
+        if (learner := phases[0].learner) not in LEARNER_KEYS:  # so that an edit to it never meets an old result
+            schedule |= {"learner": learner, "learner_code": digest_module(learner.partition(":")[0])}
+        names = [name for name, _ in segment.history]
+        method = "+".join(names[1:] if len(names) > 1 and segment.history[0][1] == settings.warmup_epochs else names)
+        epochs, clustered_epochs = segment.end - segment.start, segment.end if "clusters" in keys else 0
+        return Job(
+            "pretrain",
+            f"{name}.{method}.e{segment.budget}.seed{cell.seed}.{segment.start}to{segment.end}",
+            settings.pick(*keys) | settings.pick_changed(*options) | schedule,
+            needs=self._training_inputs(phases, settings),
+            after={"index": self.images.index, **({"parent": parent} if parent else {})},
+            options=settings.pick("device", "gpus", "compile", "checkpoint_seconds"),
+            cost=costs.training_cost(settings, phases[-1], self.source.pretraining_images, epochs, clustered_epochs),
+            off=TRAINING_OPTIONS,
+        )
+
+    def _training_inputs(self, phases: Sequence[Phase], settings: Settings) -> dict[str, Job]:
+        needs = {"images": self.images.train}
+        if any(phase.needs_silhouettes for phase in phases):
+            needs["masks"] = self.masks
+        if settings.doubtful_share and any(phase.shape_prototypes for phase in phases):
+            needs["doubts"] = self.mask_ranking
+        if kind := phases[-1].counterfactuals:
+            self._check_cgn(kind)
+            needs["counterfactuals"] = self.counterfactuals(kind)
+        return needs
+
+    def _check_cgn(self, kind: str) -> None:
+        """Check it while planning, since other cells may train for days before the job that packs it starts."""
+        if self.settings.counterfactuals and kind not in self._checked_kinds:
+            list_cgn(self.settings.counterfactuals, kind, self.source.classes, self.source.pretraining_images)
+            self._checked_kinds.add(kind)
+
+
+def _keys_read_by(segment: Segment) -> tuple[list[str], list[str]]:
+    """The settings that always join a segment's key, and the options that join it when they are on."""
+    phases = segment.phases
+    keys = [*TRAINING_KEYS, *LEARNER_KEYS.get(phases[0].learner, ADDED_LEARNER_KEYS), *segment.schedule_keys]
+    if any(phase.prototypes for phase in phases):
+        keys += PROTOTYPE_KEYS
+    if any(phase.prototypes == "photographs" for phase in phases):
+        keys.append("centre_crop")
+    if any(phase.shape_focused and phase.learner != SUPERVISED for phase in phases):
+        keys.append("shapeaug_views")
+    has_shape_term = any(phase.shape_prototypes for phase in phases)
+    return keys, ["optimiser", *(SHAPE_TERM_OPTIONS if has_shape_term else ())]

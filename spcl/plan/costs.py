@@ -1,0 +1,52 @@
+"""What to ask a cluster for. These are generous bounds from a count of operations, not measurements."""
+
+from math import ceil
+
+from spcl.config.backbones import size_of
+from spcl.config.methods import MOCO, SUPERVISED, Phase
+from spcl.config.settings import Settings
+from spcl.store.jobs import Cost
+
+SLOW_GPU, SLOW_THREAD = 10_000, 15  # billions of operations a second
+MOST_IMAGES_PER_SECOND = 5_000
+START_MINUTES = 10
+# Forward passes that an image costs an epoch. A backward pass counts two, and MoCo's include clustering.
+PASSES = {MOCO: 5, SUPERVISED: 3}
+PASSES_OF_PAIRS = 6
+
+
+def wants_gpu(settings: Settings) -> bool:
+    return settings.device == "cuda" or (settings.device == "auto" and settings.gpus > 0)
+
+
+def network_cost(
+    settings: Settings, operations: float, memory_mb: float = 0, disk_mb: float = 1, processes: int = 1
+) -> Cost:
+    """For a job that runs billions of `operations` on a GPU, or else on the job's threads."""
+    on_gpu = wants_gpu(settings)
+    speed = processes * (SLOW_GPU if on_gpu else SLOW_THREAD * settings.threads)
+    return Cost(
+        threads=settings.threads * processes,
+        memory_mb=ceil((processes * (8000 if on_gpu else 1500) + memory_mb) / 100) * 100,
+        minutes=START_MINUTES + ceil(operations / speed / 60),
+        gpus=processes * on_gpu,
+        disk_mb=disk_mb,
+    )
+
+
+def passes_cost(settings: Settings, passes: float, images: int, disk_mb: float = 1, processes: int = 1) -> Cost:
+    """For `passes` of the study's backbone, forward, over `images` images."""
+    each = size_of(settings.backbone).operations * (settings.image_size / 224) ** 2
+    if wants_gpu(settings):
+        each = max(each, SLOW_GPU / MOST_IMAGES_PER_SECOND / 4)  # small networks wait on other things
+    activations_mb = 0 if wants_gpu(settings) else 15 * each * settings.batch_size
+    tables_mb = 0.02 * images * processes
+    return network_cost(settings, passes * images * each, activations_mb + tables_mb, disk_mb, processes)
+
+
+def training_cost(settings: Settings, phase: Phase, images: int, epochs: int, clustered_epochs: int) -> Cost:
+    # On disk: two encoders, the optimiser's momentum and the backbone alone, and two bytes an assignment.
+    disk_mb = 16 * size_of(settings.backbone).parameters + 2e-6 * images * len(settings.clusters) * clustered_epochs
+    return passes_cost(
+        settings, PASSES.get(phase.learner, PASSES_OF_PAIRS) * epochs, images, disk_mb, max(1, settings.gpus)
+    )

@@ -1,0 +1,96 @@
+"""From an evaluation's declaration to its job, for a network that a study trains or that a user brings."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import ceil
+from typing import get_args
+
+from spcl.config.backbones import size_of
+from spcl.config.evaluations import EVALUATIONS, Need
+from spcl.config.groups import VIEW_KEYS
+from spcl.config.settings import Settings
+from spcl.digests import code_version
+from spcl.errors import UserError, suggest
+from spcl.plan import costs
+from spcl.plan.data_jobs import OOD_IMAGES, DataJobs
+from spcl.store.jobs import Cost, Job
+
+# The data set's pictures that go with an evaluation in the report, by what it needs.
+SAMPLES_OF_NEEDS = {"masks": ("silhouettes", "doubts"), "styles": ("styles",), "cues": ("cues",)}
+
+
+@dataclass(frozen=True)
+class EvaluationJobs:
+    """The evaluations of one network."""
+
+    label: str
+    encoder: Job
+    data: DataJobs
+    settings: Settings
+    seed: int
+
+    def plan(self, name: str) -> Job:
+        evaluation, settings = EVALUATIONS[name].under(self.settings), self.settings
+        needs, after, images = {"encoder": self.encoder}, {"index": self.data.images.index}, 0
+        for need in evaluation.needs:
+            inputs, count = self._inputs_for(need)
+            needs, images = needs | inputs, images + count
+            if need.endswith(" features"):
+                after[need.replace(" ", "_")] = self._features(need.removesuffix(" features"))
+        chosen = settings.pick(*evaluation.settings, *(() if evaluation.is_of_training else VIEW_KEYS))
+        chosen |= {"seed": self.seed} if "seed" in evaluation.settings else {}
+        chosen |= code_version(f"spcl.scripts.evaluate_{name}", None) if evaluation.version is None else {}
+        disk_mb = 1 + 1e-4 * self.data.source.val_images * len(needs)
+        cost = costs.passes_cost(settings, evaluation.passes(settings), images, disk_mb)
+        if "clusters" in evaluation.needs:  # it runs no network
+            assignments = self.encoder.settings["budget"] * len(settings.clusters) * images
+            cost = Cost(minutes=costs.START_MINUTES + ceil(assignments / 1e6))
+        return Job(f"evaluate_{name}", self.label, chosen, needs, after, settings.pick("device"), cost)
+
+    def _inputs_for(self, need: Need) -> tuple[dict[str, Job], int]:
+        """The jobs by role, and how many images they hold."""
+        data, train, val = self.data, self.data.source.pretraining_images, self.data.source.val_images
+        match need:
+            case "train features":
+                return {"train": self._views("train")}, train
+            case "val features" | "val images":
+                return {"val": self._views("val")}, val
+            case "train images" | "clusters":
+                return {"train": data.images.train}, train
+            case "shape clusters":
+                clustered = {role: job for role, job in self.encoder.needs.items() if role in ("masks", "doubts")}
+                return {"train": data.images.train, **clustered}, train
+            case "masks":
+                return {"masks": data.masks, "val_masks": data.val_masks}, train + val
+            case "linear":
+                return {"linear": self.plan("linear")}, 0
+            case "styles":
+                return data.styled, len(data.styled) * val
+            case "cues":
+                return {"cues": data.cues}, data.cue_images
+            case "ood":
+                return {"ood": data.ood}, OOD_IMAGES
+        raise UserError(f"An evaluation cannot need {need!r}. {suggest(need, get_args(Need))}")
+
+    def _views(self, split: str) -> Job:
+        return self.data.images.views(split, self.settings.pick(*VIEW_KEYS))
+
+    def _features(self, split: str) -> Job:
+        """The logistic probe reads both splits, so one job makes both. Under another probe, each has its own."""
+        settings, source = self.settings, self.data.source
+        counts = {"train": source.pretraining_images, "val": source.val_images}
+        splits = list(counts) if settings.probe == "logistic" else [split]
+        images = sum(counts[each] for each in splits)
+        return Job(
+            "extract_features",
+            self.label if len(splits) > 1 else f"{self.label}.{split}",
+            settings.pick(*VIEW_KEYS),
+            {"encoder": self.encoder, **{each: self._views(each) for each in splits}},
+            options=settings.pick("device"),
+            cost=costs.passes_cost(settings, 1, images, disk_mb=4 * images * size_of(settings.backbone).width / 1e6),
+        )
+
+
+def samples_for(evaluations: Iterable[str]) -> list[str]:
+    needs = [need for name in evaluations if name in EVALUATIONS for need in EVALUATIONS[name].needs]
+    return [sample for need, samples in SAMPLES_OF_NEEDS.items() if need in needs for sample in samples]

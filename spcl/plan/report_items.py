@@ -1,0 +1,148 @@
+"""A study's tables, figures and page, and the results that each is made from."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from spcl.config.evaluations import EVALUATIONS, Shown
+from spcl.config.methods import UNTRAINED, baselines_of
+from spcl.outputs.cells import TRAINING, Cell, data_result
+from spcl.outputs.report_items import ReportItem, Row
+from spcl.plan.study import Plan
+
+PAPER_METHODS = ("spcl", "moco", "spcl+moco", "pcl", "spcl+pcl")
+# The rows of the shape-augmentation paper's table, with their epochs.
+AUGMENTATION_ROWS = {
+    "supervised": 200,
+    **{f"supervised-{suffix}": 245 for suffix in ("counterfactual", "background", "shapeaug")},
+    **{name + suffix: 350 for name in ("supcon", "simclr") for suffix in ("", "-counterfactual", "-shapeaug")},
+}
+SCORES = ("linear", "knn", "style")
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What there is to show."""
+
+    cells: Mapping[Cell, list[str]]  # the names of each one's results
+    paths: Collection[str]  # of results, the data sets' among them
+
+    def of_cells(self, name: str, form: str, title: str, rows: Iterable[Row], results: Collection[str]) -> ReportItem:
+        rows = list(rows)
+        wanted = set(rows)
+        cells = [cell for cell in self.cells if cell[:3] in wanted]
+        if form.endswith(("maps", "gallery")):  # these are of one network
+            cells = [cell for cell in cells if cell.seed == min(other.seed for other in cells if other[:3] == cell[:3])]
+        paths = [cell.result(result) for cell in cells for result in results if result in self.cells[cell]]
+        return ReportItem(name, form, title, rows, paths)
+
+    def of_all(self, name: str, form: str, title: str, *results: str, longest: bool = False) -> ReportItem:
+        return self.of_cells(name, form, title, self.rows_with(*results, longest=longest), results)
+
+    def of_data(self, name: str, form: str, title: str, *results: str, only: Iterable[str] | None = None) -> ReportItem:
+        datasets = dict.fromkeys(cell.dataset for cell in self.cells) if only is None else only
+        paths = [data_result(dataset, result) for dataset in datasets for result in results]
+        return ReportItem(name, form, title, results=[path for path in paths if path in self.paths])
+
+    def rows_with(self, *results: str, longest: bool = False) -> list[Row]:
+        """In order of data set, method as the user listed them, and budget."""
+        cells = [cell for cell, names in self.cells.items() if set(names) & set(results)]
+        methods = list(dict.fromkeys(cell.method for cell in cells))
+        rows = sorted({cell[:3] for cell in cells}, key=lambda row: (row[0], methods.index(row[1]), row[2]))
+        return list({row[:2]: row for row in rows}.values()) if longest else rows
+
+
+def plan_items(plan: Plan) -> dict[str, ReportItem]:
+    contents, preset = Contents(plan.cells, plan.results), plan.request.preset
+    report_items = [*items_of_scores(contents), *_of_training(contents)]
+    report_items += _of_the_paper(plan, contents) if preset == "paper" else []
+    report_items += [_augmentation_table(contents)] if preset == "shape-augmentation" else []
+    report_items.append(ReportItem("report", "page", plan.request.study, results=list(plan.results)))
+    return {item.name: item for item in report_items if item.results}
+
+
+def items_of_scores(contents: Contents) -> Iterator[ReportItem]:
+    """The tables and figures that the evaluations declare, and pictures of their test images."""
+    users: dict[Shown, list[str]] = defaultdict(list)
+    for name, evaluation in EVALUATIONS.items():
+        for shown in evaluation.shown or [Shown(f"tables/{name}", "metrics", evaluation.about.rstrip("."))]:
+            users[shown].append(name)
+    for shown, names in users.items():
+        rows = contents.rows_with(*names, longest=shown.longest_only)
+        yield contents.of_cells(shown.name, shown.form, shown.title, rows, [*names, *shown.beside])
+    yield contents.of_data("figures/styles", "styles", "Styled test images", "styles")
+    yield contents.of_data("figures/cue_samples", "cue_samples", "The cues", "cues")
+
+
+def _of_training(contents: Contents) -> Iterator[ReportItem]:
+    of_all, of_cells, of_data = contents.of_all, contents.of_cells, contents.of_data
+    yield of_cells("tables/claims", "claims", "The paper's claims", contents.rows_with(*SCORES), ("linear", "style"))
+    yield of_all("figures/accuracy_by_epochs", "by_epochs", "Accuracy against epochs", "linear")
+    yield of_all("figures/accuracy_by_time", "by_time", "Accuracy against compute time", "linear")
+    trained = [row for row in contents.rows_with(TRAINING, longest=True) if row[1] != UNTRAINED]
+    yield of_cells("figures/training", "training", "Training", trained, [TRAINING])
+    yield of_data("figures/silhouettes", "silhouettes", "Silhouettes", "silhouettes")
+    yield of_data("figures/doubts", "doubts", "The most doubtful silhouettes", "doubts")
+    yield of_data("figures/views", "views", "Shape-focused views", "views")
+    yield of_data("figures/counterfactuals", "counterfactuals", "Counterfactuals", "counterfactual", "background")
+
+    linear = contents.rows_with("linear")
+    pairs = [(a, b) for a in linear for b in linear if a[0] == b[0] and b[1] in baselines_of(a[1]) and b[2] <= a[2]]
+    compared = [row for row in linear if any(row in pair for pair in pairs)]
+    yield of_cells(
+        "tables/variants", "variants", "Each variant minus its baseline", compared, ("linear", "style", "cues")
+    )
+
+    for row in contents.rows_with("prototypes", longest=True):
+        name, title = f"figures/prototypes_{row[0]}_{row[1]}", f"Prototypes of {row[1]} on {row[0]} at {row[2]} epochs"
+        yield of_cells(name, "gallery", title, [row], ["prototypes"])
+
+
+def _augmentation_table(contents: Contents) -> ReportItem:
+    """Each of the paper's rows at its own budget, or in a shrunk study at the method's longest."""
+    scored, rows = contents.rows_with("linear", "ood"), []
+    for dataset in dict.fromkeys(row[0] for row in scored):
+        for method, epochs in AUGMENTATION_ROWS.items():
+            budgets = [row[2] for row in scored if row[:2] == (dataset, method)]
+            rows.append((dataset, method, epochs if epochs in budgets else max(budgets, default=epochs)))
+    title = "Top-1 accuracy on held-out and out-of-distribution images"
+    return contents.of_cells("tables/shape_augmentation", "shape_augmentation", title, rows, ("linear", "ood"))
+
+
+def _of_the_paper(plan: Plan, contents: Contents) -> Iterator[ReportItem]:
+    """The paper's budgets are 400, half of that, and the switch epoch. A shrunk study takes its nearest."""
+    budgets = sorted({cell.epochs for cell in plan.cells})
+    full = budgets[-1]
+    half, early = (min(budgets, key=lambda e: abs(e - aim)) for aim in (full / 2, plan.request.settings.switch_epoch))
+    titles = {"imagenet100": "ImageNet-100", "stl10": "STL-10", "imagenette": "Imagenette"}
+    present = [name for name in titles if name in plan.datasets and plan.datasets[name].source.kind == name]
+
+    def item(number: str, form: str, title: str, rows: Iterable[Row], *results: str) -> ReportItem:
+        folder = "tables" if number.startswith("table") else "figures"
+        return contents.of_cells(f"{folder}/{number}", form, title, [row for row in rows if row[0] in present], results)
+
+    def styled(number: str, title: str, dataset: str, methods: Iterable[str], epochs: int | None = None) -> ReportItem:
+        rows = [(dataset, method, epochs or (half if "+" in method else full)) for method in methods]
+        return item(number, "original_and_styled", title, rows, "linear", "style")
+
+    def grid(*datasets: str) -> list[Row]:
+        return [(dataset, method, epochs) for dataset in datasets for method in PAPER_METHODS for epochs in budgets]
+
+    def longest(*methods: str) -> list[Row]:
+        return [("imagenet100", method, full) for method in methods]
+
+    for number, dataset in ((1, "imagenet100"), (2, "stl10")):
+        yield styled(f"table{number}", f"Accuracy on original and styled {titles[dataset]}", dataset, PAPER_METHODS)
+    for number, (dataset, title) in enumerate(titles.items(), 3):
+        yield item(f"table{number}", "by_budget", f"Linear top-1 accuracy on {title}", grid(dataset), "linear")
+    yield styled("table6", "Loss terms, on STL-10", "stl10", ("shapeproto", "spcl"), early)
+    orders = ("moco", "moco+spcl", "spcl+moco", "pcl", "pcl+spcl", "spcl+pcl")
+    yield styled("table7", "Order of methods, on STL-10", "stl10", orders)
+    yield item("figure2", "by_epochs", "Linear accuracy against pretraining epochs", grid(*titles), "linear")
+    styled_sets = [name for name in present if name != "imagenette"]
+    yield contents.of_data("figures/figure3", "styles", "Styled test images", "styles", only=styled_sets)
+    mapped = longest("moco", "pcl", "spcl")
+    yield item("figure4", "original_maps", "Sensitivity maps of original images", mapped, "smoothgrad")
+    yield item("figure5", "styled_maps", "Sensitivity maps of one image in each style", mapped, "smoothgrad")
+    yield item("figure6", "photograph_ami", "AMI of photograph clusters", longest("pcl", "spcl+pcl"), "ami")
+    yield item("figure7", "silhouette_ami", "AMI of silhouette clusters", longest("spcl"), "ami")

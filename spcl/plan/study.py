@@ -1,0 +1,215 @@
+"""A study's plan: its cells, and the job behind each of its results."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+
+from spcl.config.datasets import OWN_IMAGES
+from spcl.config.groups import SPCL_OPTIONS
+from spcl.config.keys import Keys, to_settings
+from spcl.config.methods import phases_of
+from spcl.config.presets import Request, check_paths, check_recipe
+from spcl.config.settings import KEYS, Settings
+from spcl.datasets.base import Source, describe_source, find_dataset
+from spcl.datasets.folder import OwnImages
+from spcl.datasets.paintings import Painting, choose_paintings
+from spcl.errors import UserError, suggest
+from spcl.outputs.cells import TRAINING, Cell, data_result
+from spcl.paths import RESULTS, slug
+from spcl.plan.cell_jobs import CellJobs
+from spcl.plan.dataset_names import choose_name, known_datasets
+from spcl.plan.evaluation_jobs import samples_for
+from spcl.plan.extra_inputs import fingerprint_folders
+from spcl.plan.resplit import mark_resplit
+from spcl.store.jobs import Job
+
+
+@dataclass
+class StudyDataset:
+    """A data set within a study, and the settings that hold for it."""
+
+    source: Source
+    location: Keys  # as the user typed it
+    request: Request
+
+    def scaled_for(self, method: str) -> Keys:
+        """The preset's values that were made to fit."""
+        return self.request.scaled_values(self.source.kind, self.source.pretraining_images, method)
+
+    def recipe_for(self, method: str) -> Settings:
+        return replace(self.request.recipe(self.source.kind, method), **self.scaled_for(method))
+
+    @cached_property
+    def scaled(self) -> Keys:
+        return self.scaled_for("")
+
+    @cached_property
+    def recipe(self) -> Settings:
+        """What holds for every method that has no value of its own."""
+        return self.recipe_for("")
+
+    def own_values(self, method: str) -> Keys:
+        recipe = self.recipe_for(method)
+        return recipe.pick(*(key for key in KEYS if getattr(recipe, key) != getattr(self.recipe, key)))
+
+
+class Plan:
+    def __init__(self, request: Request, paintings: list[Painting], folders: dict[str, str], remember: bool) -> None:
+        """An empty plan. `remember` allows a cache of file digests in the store; without it nothing is written."""
+        self.request, self.paintings, self.folders, self.remember = request, paintings, folders, remember
+        self.folder = RESULTS / request.study
+        self.datasets: dict[str, StudyDataset] = {}
+        self.cells: dict[Cell, list[str]] = {}  # the names of each cell's results
+        self.warnings: list[str] = []
+        self.unread: set[str] = set()  # the data sets that are taken as they were last read
+        self._jobs: dict[str, CellJobs] = {}
+
+    @classmethod
+    def of_grids(cls, request: Request, remember: bool) -> "Plan":
+        check_paths(request.settings)
+        grids = request.grids()
+        plan = cls(
+            request, choose_paintings(request.settings), fingerprint_folders(request.settings, remember), remember
+        )
+        kinds = dict.fromkeys(kind for kinds, _ in grids for kind in kinds)
+        names = {kind: plan.add_dataset(kind, request.keys) for kind in kinds}
+        for chosen, grid in grids:
+            for kind, method in product(chosen, grid.methods):
+                plan.check_method(names[kind], method)
+                for epochs, seed in product(request.budgets(grid, method), grid.seeds):
+                    plan.add_cell(Cell(names[kind], method, epochs, seed), grid.evaluations)
+        if "evaluations" in request.keys and "ood" in request.settings.evaluations:
+            plan._require_ood()
+        return plan
+
+    def add_dataset(self, kind: str, keys: Keys, name: str | None = None, source: Source | None = None) -> str:
+        """Add a data set, located by `keys`, and return its name. It is read unless its `source` is remembered."""
+        location = {key: keys[key] for key in find_dataset(kind).location_keys if key in keys}
+        placing = {*OwnImages.location_keys, *location}
+        others = {key: value for key, value in self.request.keys.items() if key not in placing}
+        request = Request(others | location | {"preset": self.request.preset})
+        if source is None:
+            recipe = request.recipe(kind)
+            source = describe_source(kind, recipe, self.remember)
+            source = mark_resplit(source, recipe, self.folder)
+            source = replace(source, name=name or choose_name(source, known_datasets(self.folder), self.datasets))
+        else:
+            self.unread.add(source.name)
+        dataset = self.datasets[source.name] = StudyDataset(source, location, request)
+        recipes = {cell.method: dataset.recipe_for(cell.method) for cell in self.cells if cell.dataset == source.name}
+        self._jobs[source.name] = CellJobs(
+            source, dataset.recipe, self.paintings, self.folders, recipes, dataset.recipe_for
+        )
+        return source.name
+
+    def check_method(self, dataset: str, method: str) -> None:
+        source = self.datasets[dataset].source
+        check_recipe(self.datasets[dataset].recipe_for(method), method, source.has_masks, source.labelled)
+
+    def _require_ood(self) -> None:
+        """A preset's is skipped with a note, but one that a user asked for must be possible somewhere."""
+        if not any("ood" in names for names in self.cells.values()):
+            cell = next(iter(self.cells))
+            raise UserError(f"{cell.dataset} has no ood result: {self.jobs_of(cell.dataset).why_not(cell, 'ood')}.")
+
+    def add_cell(self, cell: Cell, evaluations: Iterable[str]) -> None:
+        jobs = self._jobs[cell.dataset] = self.jobs_with(cell)
+        names = self.cells.setdefault(cell, [TRAINING])
+        for name in evaluations:
+            if (reason := jobs.why_not(cell, name)) is None:
+                if name not in names:
+                    names.append(name)
+            elif name == "ood" and (note := f"{cell.dataset}: ood is skipped, since {reason}.") not in self.warnings:
+                self.warnings.append(note)
+
+    def add_named(self, cell: Cell, name: str) -> None:
+        """Add a result that a user named by its path, and say why if there can be no such result."""
+        if cell.dataset not in self.datasets:
+            raise UserError(f"{self.folder} has no data set {cell.dataset!r}. {suggest(cell.dataset, self.datasets)}")
+        evaluations = [] if name == TRAINING else [name]
+        to_settings(
+            {"methods": cell.method, "epochs": cell.epochs, "seeds": cell.seed, "evaluations": evaluations or "knn"}
+        )
+        if reason := self.jobs_with(cell).why_not(cell, name):
+            raise UserError(f"{cell.folder} has no {name} result: {reason}.")
+        self.check_method(cell.dataset, cell.method)
+        self.add_cell(cell, evaluations)
+
+    def jobs_of(self, dataset: str) -> CellJobs:
+        return self._jobs[dataset]
+
+    def jobs_with(self, cell: Cell) -> CellJobs:
+        """The data set's jobs as they would be with `cell` in the study."""
+        jobs = self._jobs[cell.dataset]
+        if cell.method in jobs.recipes:
+            return jobs
+        recipe = self.datasets[cell.dataset].recipe_for(cell.method)
+        return replace(jobs, recipes={**jobs.recipes, cell.method: recipe})
+
+    @cached_property
+    def results(self) -> dict[str, Job]:
+        """By path within the study's folder. Read it only once every cell is added."""
+        results: dict[str, Job] = {}
+        for cell, names in self.cells.items():
+            jobs = self.jobs_of(cell.dataset)
+            results |= {cell.result(name): jobs.result(cell, name) for name in names}
+            for name in _samples_of(jobs, cell, names):
+                if data_result(cell.dataset, name) not in results:
+                    results[data_result(cell.dataset, name)] = jobs.samples(name)
+        return results
+
+    @property
+    def store(self) -> Path:
+        return self.request.settings.store
+
+    def notes(self) -> Iterator[str]:
+        """What a user might not expect of this plan."""
+        yield from self.warnings
+        for name in self.datasets:
+            yield from (f"{name}: {note}" for note in dict.fromkeys(self._notes_on(name)))
+
+    def _notes_on(self, name: str) -> Iterator[str]:
+        dataset, jobs = self.datasets[name], self.jobs_of(name)
+        source, recipe = dataset.source, dataset.recipe
+        if source.kind == OWN_IMAGES and slug(Path(str(source.folder)).name) != name:
+            yield f"this is the study's name for {source.folder}."
+        yield from source.notes
+        for method in ("", *jobs.recipes):
+            scaled = dataset.scaled_for(method)
+            if scaled and (not method or scaled != dataset.scaled):
+                values = dataset.recipe_for(method).pick(*scaled).items()
+                typed = " ".join(f"{key}={str(value).replace(' ', '')}" for key, value in values)
+                yield f"{method} scaled to its {source.pretraining_images:,} pretraining images: {typed}".strip()
+        if not source.labelled:
+            yield "the images have no class folders, so it is pretrained and every score is skipped."
+        if recipe.tuning:
+            yield "tuning is on, so scores are on a held-out part of the training images."
+        cells = [cell for cell in self.cells if cell.dataset == name]
+        clustering = [cell for cell in cells if any(phase.prototypes for phase in phases_of(cell.method))]
+        if short := {cell.epochs for cell in clustering if not any(phase.prototypes for phase in jobs.phases(cell))}:
+            yield (
+                f"at {', '.join(map(str, sorted(short)))} epochs some methods are still MoCo "
+                f"(warmup_epochs={recipe.warmup_epochs}, switch_epoch={recipe.switch_epoch})."
+            )
+        for last in (jobs.path(cell)[-1] for cell in cells):
+            if "finetune_epochs" in last.schedule_keys:
+                yield (
+                    f"at {last.budget} epochs, supervised's variants are {last.start} epochs of plain supervised "
+                    f"and {last.end - last.start} of their own (finetune_epochs)."
+                )
+        if options := recipe.pick_changed(*SPCL_OPTIONS):
+            yield f"with {', '.join(options)} set, S-PCL and its hybrids are not the paper's."
+
+
+def _samples_of(jobs: CellJobs, cell: Cell, results: list[str]) -> Iterator[str]:
+    """The data set's pictures that explain a cell."""
+    phases = jobs.phases(cell)
+    yield "images"
+    if any(phase.needs_silhouettes for phase in phases):
+        yield from ("silhouettes", "doubts")
+    yield from samples_for(results)
+    if any(phase.shape_focused for phase in phases):
+        yield "views"
+    yield from (phase.counterfactuals for phase in phases if phase.counterfactuals)

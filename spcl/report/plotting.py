@@ -1,0 +1,83 @@
+"""What all figures share. A method keeps its colour throughout, and the palette suits colour-blind readers."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from spcl.config.methods import family
+from spcl.report.results import method_name
+
+STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.color": "#e8e8e8",
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # journals refuse the default, Type 3
+    "savefig.dpi": 150,
+    "text.parse_math": False,  # a class may be named $5
+}
+COLOURS = {
+    "random": "#888888",
+    "moco": "#0072b2",
+    "pcl": "#009e73",
+    "spcl": "#d55e00",
+    "spcl+moco": "#cc79a7",
+    "spcl+pcl": "#e69f00",
+    "moco+spcl": "#56b4e9",
+    "pcl+spcl": "#6b8e23",
+    "spcl-shuffled": "#8c6d31",
+    "spcl-box": "#5e3c99",
+    "spcl-ellipse": "#444444",
+    "supervised": "#332288",
+    "simclr": "#44aa99",
+    "supcon": "#882255",
+}
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#332288", "#56b4e9", "#8c6d31", "#d55e00", "#444444")
+DASHES = {"counterfactual": "--", "background": "-.", "layers": "-.", "fade": "--"}
+MARKERS = {"shapeaug": "^", "counterfactual": "s", "background": "D", "layers": "s", "fade": "v", "sure": "D"}
+
+
+def line_of(method: str) -> dict[str, Any]:
+    """A variant without a colour of its own takes its family's, and is told apart by its dashes."""
+    suffix = method.partition("-")[2]
+    dashes = "--" if "+" in method else DASHES.get(suffix, ":") if suffix or method == "random" else "-"
+    colour = COLOURS.get(method) or COLOURS.get(family(method), "black")
+    return {"color": colour, "linestyle": dashes, "label": method_name(method)}
+
+
+def marker_of(method: str) -> str:
+    return MARKERS.get(method.partition("-")[2], "o")
+
+
+def shorten(text: str, most: int) -> str:
+    """Each line loses its middle, as long names tend to differ at their ends."""
+    keep = (most - 1) // 2
+    return "\n".join(line if len(line) <= most else f"{line[:keep]}…{line[-keep:]}" for line in text.split("\n"))
+
+
+def panels(rows: int, columns: int, width: float = 3.4, height: float = 2.7) -> tuple[Figure, np.ndarray]:
+    figure = Figure((max(width * columns, 5.5), height * rows + 0.6), layout="constrained")
+    return figure, np.asarray(figure.subplots(rows, columns, squeeze=False))
+
+
+def add_legend(figure: Figure) -> None:
+    """One legend under all panels. A panel with nothing to show says so."""
+    lines: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        lines |= dict(zip(labels, handles, strict=True))
+        if not axes.has_data():
+            mark_gap(axes)
+    if lines:
+        columns = max(1, int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, lines)))))
+        figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=columns)
+
+
+def mark_gap(axes: Axes) -> None:
+    axes.text(0.5, 0.5, "not\nmeasured", ha="center", va="center", color="#777777", transform=axes.transAxes)
+    axes.set(xticks=[], yticks=[])

@@ -1,0 +1,71 @@
+"""A study's jobs as Snakemake sees them: each has a marker file as its output, and a spec file to run from.
+
+A job reads its spec and never the settings, so editing config.yaml while it waits changes nothing.
+Users' paths travel in specs too, and never through a rule or a shell.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+from spcl.paths import JOBS
+from spcl.runner.targets import Selection
+from spcl.store.execute import Spec, job_spec
+from spcl.store.jobs import Job, upstream
+
+UPDATE = "update_study"
+REPORT = "write_report"
+Markers = dict[str, list[str]]  # by stage
+
+
+def spec_file(folder: Path, stage: str, name: str) -> Path:
+    return folder / JOBS / stage / f"{name}.json"
+
+
+def marker_file(folder: Path, stage: str, name: str) -> Path:
+    return folder / JOBS / stage / f"{name}.done"
+
+
+class JobGraph:
+    """Every job behind the wanted results, finished or not. `left` has those that are to run, by key."""
+
+    def __init__(self, selection: Selection, left: Mapping[str, Job]) -> None:
+        plan, self.left = selection.plan, left
+        self.folder = plan.folder
+        roots = [other for job in left.values() for other in job.inputs.values()]
+        self.jobs = upstream([*roots, *(plan.results[path] for path in selection.wanted_results)]) | dict(left)
+        # Cells that share a job label it differently. The first in the plan names it, whatever the targets are.
+        self.labels = {key: job.label for key, job in (self.jobs | upstream(plan.results.values())).items()}
+        self.by_name = {(job.stage, self.name(job)): job for job in self.jobs.values()}
+
+    def name(self, job: Job) -> str:
+        return f"{self.labels[job.key]}.{job.key[:8]}"
+
+    def marker(self, job: Job) -> Path:
+        return marker_file(self.folder, job.stage, self.name(job))
+
+    def markers(self, jobs: Iterable[Job]) -> Markers:
+        by_stage = defaultdict(set)
+        for job in jobs:
+            by_stage[job.stage].add(str(self.marker(job)))
+        return {stage: sorted(markers) for stage, markers in by_stage.items()}
+
+    def spec(self, job: Job, store: Path, replaces: str | None) -> Spec:
+        return job_spec(job, store, replaces) | {
+            "label": self.labels[job.key],
+            "folder": str(self.folder),
+            "marker": str(self.marker(job)),
+            "cost": asdict(job.cost),
+            "waits_for": self.markers(other for other in job.inputs.values() if other.key in self.left),
+        }
+
+    def reset_markers(self) -> None:
+        """After this, a marker exists exactly if its job has nothing to do, even if another study did the work."""
+        for key, job in self.jobs.items():
+            marker = self.marker(job)
+            if key in self.left:
+                marker.unlink(missing_ok=True)
+            elif not marker.exists():
+                marker.parent.mkdir(parents=True, exist_ok=True)
+                marker.touch()

@@ -1,0 +1,162 @@
+"""What the Snakefile's rules ask of a run.
+
+spcl decides from keys which jobs are left, and tells Snakemake to run exactly those. File times decide nothing.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from snakemake.io import ancient
+
+from spcl.config.evaluations import Evaluation
+from spcl.config.keys import Keys, parse_pairs, read_keys
+from spcl.config.stages import EVALUATION_STAGES
+from spcl.errors import UserError, describe_failure
+from spcl.files import read_json
+from spcl.paths import JOBS, PACKAGE, RESULTS, ROOT
+from spcl.runner.graph import REPORT, UPDATE, Markers, spec_file
+from spcl.runner.run import Run
+from spcl.runner.targets import choose_request
+from spcl.store.execute import Spec
+from spcl.store.jobs import Job
+
+COMMAND_VARIABLE = "SPCL_COMMAND"  # how `spcl run` hands over settings, out of reach of --config's parsing
+TURN = "group_turn"  # a resource that makes the jobs within one cluster job run one after another
+Wildcards = Any
+
+
+class Workflow:
+    """Targets are unknown while the Snakefile is read, so the run is planned when a rule first needs it."""
+
+    def __init__(self, snakemake: Any) -> None:
+        self.snakemake = snakemake
+
+    @cached_property
+    def run(self) -> Run:
+        snakemake, asked = self.snakemake, self.snakemake.dag_settings
+        command = json.loads(os.environ.get(COMMAND_VARIABLE, "{}"))
+        real = snakemake.executor_plugin is not None and not snakemake.dryrun and not snakemake.touch
+        targets = sorted(map(os.path.relpath, snakemake.dag.targetfiles))
+        forced = {*map(os.path.relpath, snakemake.dag.forcefiles), *(rule.name for rule in snakemake.dag.forcerules)}
+        try:
+            request = choose_request(self._given_keys() | command.get("keys", {}), targets)
+            if targets and (not asked.targets or "all" in asked.targets):
+                targets.append(str(RESULTS / request.study / "report.html"))
+            run = Run(request, targets, command.get("retrain", []), real, forced)
+        except (UserError, OSError) as error:
+            sys.exit(f"spcl: {describe_failure(error)}")
+        for note in run.notes():
+            print(f"spcl: {note}", file=sys.stderr)
+        snakemake.dag.forcefiles.update(run.outputs_left)
+        if real and not snakemake.local_exec:
+            snakemake.register_resource(TURN, 1)
+        if real and self._under_conda:
+            _link_package(run.folder)
+        return run
+
+    def report(self, wildcards: Wildcards) -> str:
+        return str(self.run.folder / "report.html")
+
+    def evaluations_without_rules(self) -> dict[str, Evaluation]:
+        return {stage: each for stage, each in EVALUATION_STAGES.items() if not self.snakemake.is_rule(stage)}
+
+    def made_by(self, *stages: str) -> Callable[[Wildcards], list[str]]:
+        """An input function: the markers of the jobs of these stages that a rule's job takes its input from."""
+        return lambda wildcards: [marker for stage in stages for marker in self._inputs(wildcards).get(stage, ())]
+
+    def cost(self, name: str) -> Callable[[Wildcards], int]:
+        return lambda wildcards: self._cost(wildcards)[name]
+
+    def all_cores(self, wildcards: Wildcards) -> int:
+        """On a workstation all that the run has, and on a cluster the job's own request."""
+        is_local = self.snakemake.is_main_process and self.snakemake.local_exec
+        return self.snakemake.cores if is_local else self._cost(wildcards)["threads"]
+
+    def environment(self, wildcards: Wildcards) -> str:
+        on_gpu = wildcards.get("stage", UPDATE) != UPDATE and self._cost(wildcards)["gpus"]
+        return str(ROOT / "envs" / ("gpu.yaml" if on_gpu else "cpu.yaml"))
+
+    def python(self, wildcards: Wildcards) -> str:
+        """The command that runs a job's Python. -P keeps a user's files in the working folder off its path."""
+        if self._under_conda:
+            return f"env PYTHONPATH={RESULTS / wildcards.study / JOBS / 'path'} python -P"
+        return f"{shlex.quote(sys.executable)} -P"
+
+    def finish(self) -> None:
+        written = {str(file) for job in self.snakemake.dag.finished_jobs for file in job.output}
+        for item in self.run.work.wanted_items:
+            if str(file := self.run.folder / item.files[0]) in written:
+                print(f"spcl: wrote {file.absolute()}", file=sys.stderr)
+
+    def salvage(self) -> None:
+        """After a failure, report what did finish."""
+        folder = self.run.folder
+        if not self.run.has_updated_study:
+            print(f"spcl: a job failed, so {folder} is as it was. {folder / 'logs'} has the reason.", file=sys.stderr)
+            return
+        finished = any((folder / path).exists() for path in self.run.plan.results if path.startswith("cells"))
+        if finished and any(item.name == "report" for item in self.run.work.wanted_items):
+            subprocess.run(
+                [sys.executable, "-P", "-m", "spcl.scripts", spec_file(folder, REPORT, "report")], check=False
+            )
+        print("spcl: the study is unfinished. `spcl status` shows what failed; run again to continue.", file=sys.stderr)
+
+    def _given_keys(self) -> Keys:
+        """Read again from the text, since Snakemake takes `my photos #2` for `my photos`, and 2024_01 for 202401."""
+        keys: Keys = {}
+        for path in self.snakemake.config_settings.configfiles:
+            keys |= read_keys(path)
+        return keys | parse_pairs(self.snakemake.config_settings.config_args or [])
+
+    def _inputs(self, wildcards: Wildcards) -> Markers:
+        if not self.snakemake.is_main_process:
+            return self._saved_spec(wildcards)["waits_for"]
+        run, stage, name = self.run, wildcards.get("stage"), wildcards.get("job", "report")
+        if stage == UPDATE:
+            return run.graph.markers(run.checks)
+        if stage:
+            job = run.graph.by_name[stage, name]
+            return self._markers(job.inputs.values(), is_left=job.key in run.jobs)
+        item = run.work.report_items.get(name)
+        paths = item.results if item else [f"{name}.json"]
+        is_left = item in run.report_items if item else paths[0] in run.results
+        markers = self._markers((run.plan.results[path] for path in paths), is_left)
+        return markers | ({UPDATE: [str(run.update_marker)]} if run.checks else {})
+
+    def _markers(self, jobs: Iterable[Job], is_left: bool) -> Markers:
+        """Snakemake would run a finished job if its marker were missing, or if an input were newer or to be remade."""
+        graph = self.run.graph
+
+        def is_listed(job: Job) -> bool:
+            return is_left if job.key in graph.left else graph.marker(job).exists()
+
+        markers = graph.markers(job for job in jobs if is_listed(job) or "--rulegraph" in sys.argv)
+        return markers if is_left else {stage: ancient(each) for stage, each in markers.items()}
+
+    def _cost(self, wildcards: Wildcards) -> dict[str, int]:
+        if not self.snakemake.is_main_process:
+            return self._saved_spec(wildcards)["cost"]
+        return vars(self.run.graph.by_name[wildcards.stage, wildcards.job].cost)
+
+    def _saved_spec(self, wildcards: Wildcards) -> Spec:
+        """On a cluster's node, Snakemake reads the Snakefile again, and must not plan the run a second time."""
+        return read_json(spec_file(RESULTS / wildcards.study, wildcards.stage, wildcards.job))
+
+    @property
+    def _under_conda(self) -> bool:
+        return any(method.name == "CONDA" for method in self.snakemake.deployment_settings.deployment_method)
+
+
+def _link_package(folder: Path) -> None:
+    """Let a conda environment import this very copy of spcl, and nothing else from this Python."""
+    link = folder / JOBS / "path" / "spcl"
+    link.parent.mkdir(exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to(PACKAGE)

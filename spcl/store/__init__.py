@@ -1,0 +1,1 @@
+"""Jobs, their keys, and the store of finished jobs that all studies share."""

@@ -1,0 +1,95 @@
+"""Run one job: lock its entry, call its stage's script, and record what made it."""
+
+import logging
+import os
+import time
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from filelock import Timeout
+
+from spcl.config.settings import Settings
+from spcl.config.stages import STAGE_VERSIONS
+from spcl.errors import UserError
+from spcl.files import printable, write_text
+from spcl.store.entries import Entry
+from spcl.store.jobs import Job, upstream
+from spcl.store.provenance import describe_machine
+from spcl.store.tasks import Task
+
+Spec = dict[str, Any]  # all that a job needs to know, as JSON
+log = logging.getLogger(__name__)
+
+
+def job_spec(job: Job, store: Path, replaces: str | None = None) -> Spec:
+    """If the job's entry exists and has the id `replaces`, it is made again."""
+    return {
+        **{name: getattr(job, name) for name in ("stage", "key", "label", "settings", "options")},
+        "off": Settings().pick(*job.off),
+        "version": STAGE_VERSIONS[job.stage],
+        "store": str(store),
+        "inputs": {role: [other.stage, other.key] for role, other in job.inputs.items()},
+        "needs": list(job.needs),
+        "replaces": replaces,
+    }
+
+
+def run_jobs(jobs: Iterable[Job], store: Path, threads: int) -> None:
+    """Run `jobs` and their inputs in this process, without Snakemake."""
+    for job in upstream(jobs).values():
+        if Entry(store, job.stage, job.key).record() is None:
+            log.info("%s: %s", job.stage.replace("_", " "), job.label)
+        make_entry(job_spec(job, store), threads, None)
+
+
+def make_entry(spec: Spec, threads: int, log_file: Path | None) -> bool:
+    """False if the store has it already."""
+    store = Path(spec["store"])
+    entry = Entry(store, spec["stage"], spec["key"])
+    lock = entry.lock()
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        log.info("another run on this store is making the same entry; waiting for it")
+        lock.acquire()
+    try:
+        entry.failure.unlink(missing_ok=True)
+        inputs = {role: Entry(store, *name) for role, name in spec["inputs"].items()}
+        return _make(entry, spec, inputs, threads)
+    except Exception:
+        with suppress(OSError):  # on a full disk, the first error is the one to report
+            write_text(entry.failure, printable(str(log_file.absolute())) if log_file else "")
+        raise
+    finally:
+        lock.release()
+
+
+def _make(entry: Entry, spec: Spec, inputs: dict[str, Entry], threads: int) -> bool:
+    records = {role: other.require() for role, other in inputs.items()}
+    stamps = {role: records[role]["stamp"] for role in spec["needs"]}
+    made = entry.record()
+    if made and made["input_stamps"] == stamps and made["id"] != spec["replaces"]:
+        if entry.is_whole():
+            return False
+        log.warning("%s has lost a file or a part of one, and is made again", entry.folder)
+    if spec["version"] != STAGE_VERSIONS[entry.stage]:
+        raise UserError("spcl was upgraded while this job waited. Start the run again.")
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[variable] = str(threads)
+    entry.begin(spec["label"])
+    options = {"device": "cpu", **spec["options"], "threads": threads}
+    folders = {role: other.folder for role, other in inputs.items()}
+    task = Task(spec["off"] | spec["settings"], options, folders, entry.partial)
+    script = import_module(f"spcl.scripts.{entry.stage}")
+    started = time.perf_counter()
+    summary = script.run(task) or {}
+    own = {name: spec[name] for name in ("stage", "version", "key", "label", "settings")}
+    own |= {"seconds": round(time.perf_counter() - started, 2), **describe_machine(threads)}
+    lineage = {job["key"]: job for record in records.values() for job in record["jobs"]}
+    jobs = [*lineage.values(), own]
+    entry.finish({"id": uuid.uuid4().hex, "summary": summary, "input_stamps": stamps, "jobs": jobs})
+    return True

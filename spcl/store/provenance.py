@@ -1,0 +1,43 @@
+"""The code, libraries and hardware that a job ran on."""
+
+import platform
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import spcl
+from spcl.paths import ROOT
+
+LIBRARIES = ("torch", "torchvision", "timm", "faiss", "numpy", "sklearn", "cv2", "PIL")
+
+
+def describe_machine(threads: int) -> dict[str, Any]:
+    """Lists the libraries that this process has used, so call it when the work is done."""
+    used = {name: str(sys.modules[name].__version__) for name in LIBRARIES if name in sys.modules}
+    hardware: dict[str, Any] = {"cpu": processor(), "threads": threads}
+    if "torch" in used and (cuda := sys.modules["torch"].cuda).is_initialized():
+        hardware["gpu"] = cuda.get_device_name()
+    return {
+        "code": {"spcl": spcl.__version__, "commit": _commit()},
+        "libraries": {"python": platform.python_version(), **used},
+        "hardware": hardware,
+    }
+
+
+def processor() -> str:
+    described = Path("/proc/cpuinfo")
+    lines = described.read_text().splitlines() if described.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.machine())
+
+
+def _commit() -> str | None:
+    """Of a clone, marked if it has been edited. An installed package has only its version."""
+    if not (ROOT / ".git").exists():
+        return None
+    command = ["git", "--no-optional-locks", "-C", str(ROOT), "describe", "--always", "--dirty", "--abbrev=12"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None

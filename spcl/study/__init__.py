@@ -1,1 +1,0 @@
-"""From settings to a graph of jobs. Nothing here imports torch, so planning is instant."""

@@ -1,0 +1,131 @@
+"""Training one segment of the tree, from its parent's state or from where a killed attempt left off."""
+
+import logging
+import shutil
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from tqdm import tqdm
+
+from spcl.config.methods import PHASES
+from spcl.config.settings import Settings
+from spcl.data.batches import Batches
+from spcl.data.packed import read_pack
+from spcl.errors import UserError
+from spcl.files import write_csv
+from spcl.models.backbones import build_backbone
+from spcl.models.checkpoints import save_checkpoint
+from spcl.progress import progress
+from spcl.store.entries import BACKBONE, CLASSIFIER, STATE
+from spcl.store.tasks import Task, as_settings
+from spcl.training.assignments import ASSIGNMENTS, save_assignments
+from spcl.training.learners.base import seeded_weights
+from spcl.training.processes import Processes
+from spcl.training.trainer import Trainer
+
+PACKS = ("images", "masks", "counterfactuals")
+TABLES = {"counterfactuals": "labels.npy", "doubts": "doubts.npy"}
+log = logging.getLogger(__name__)
+
+
+def settings_of(task: Task) -> Settings:
+    return as_settings({**task.settings, **task.options})
+
+
+def save_untrained(task: Task) -> dict[str, Any]:
+    """The control is the very network that training under this seed starts from."""
+    with seeded_weights(task.settings["seed"]):
+        backbone = build_backbone(task.settings["backbone"])[0]
+    return _save_backbone(task, backbone, [])
+
+
+def train_segment(
+    task: Task, device: torch.device, processes: Processes, abandoned: Callable[[], bool] = lambda: False
+) -> dict[str, Any]:
+    settings, (phase, end) = settings_of(task), task.settings["history"][-1]
+    packs = {name: Batches(read_pack(task.inputs[name]), device) for name in PACKS if name in task.inputs}
+    tables = {name: np.load(task.inputs[name] / file) for name, file in TABLES.items() if name in task.inputs}
+    trainer = Trainer(settings, task.settings["seed"], task.settings["budget"], packs, device, processes, phase, tables)
+    state = task.out / STATE
+    if state.exists():
+        trainer.load(state)
+        log.info(
+            "resuming in epoch %d, after step %d",
+            len(trainer.log) + 1,
+            trainer.epoch.steps_done if trainer.epoch else 0,
+        )
+    elif parent := task.inputs.get("parent"):
+        trainer.load(parent / STATE, inherited=True)
+        if processes.leads and (parent / ASSIGNMENTS).exists():
+            shutil.copytree(parent / ASSIGNMENTS, task.out / ASSIGNMENTS, dirs_exist_ok=True)
+
+    saved_at = time.monotonic()
+    with _noting_signals() as signalled:
+        while len(trainer.log) < end:
+            left = trainer.feed.steps_per_epoch(PHASES[phase]) - (trainer.epoch.steps_done if trainer.epoch else 0)
+            for epoch in progress(trainer.run_epoch(phase), f"epoch {len(trainer.log) + 1}, step", left):
+                if epoch.steps_done == 0 and epoch.clusterings and processes.leads:
+                    last_layer = zip(settings.clusters, epoch.clusterings, strict=False)
+                    save_assignments(task.out, epoch.row["epoch"], {k: each.assignments for k, each in last_layer})
+                due = time.monotonic() - saved_at >= settings.checkpoint_seconds
+                stop, due = processes.any(bool(signalled) or abandoned(), due)
+                if stop or due:
+                    trainer.save(state)
+                    saved_at = time.monotonic()
+                if stop:
+                    processes.any(True)  # none may exit, and have the rest ended, until the leader has saved
+                    raise UserError(
+                        f"Stopped by a signal, and saved in epoch {epoch.row['epoch']}. Run again to continue."
+                    )
+            _log_epoch(trainer, end)
+        trainer.save(state)
+    if not processes.leads:
+        return {}
+    if classifier := trainer.learner.classifier():
+        save_checkpoint(task.out / CLASSIFIER, classifier, {})
+    summary = _save_backbone(task, trainer.learner.trained.get_submodule("backbone"), trainer.log)
+    return summary | {"precision": str(trainer.dtype).removeprefix("torch."), "processes": processes.count}
+
+
+@contextmanager
+def _noting_signals() -> Iterator[list[int]]:
+    """A signal is only noted here, since the state can be saved between steps alone."""
+    received: list[int] = []
+    numbers = (signal.SIGTERM, signal.SIGINT)
+    before = [signal.signal(number, lambda number, _: received.append(number)) for number in numbers]
+    try:
+        yield received
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+
+
+def _log_epoch(trainer: Trainer, end: int) -> None:
+    row = trainer.log[-1]
+    terms = f"loss {row['loss']:.3f}"
+    if "info_nce" in row:
+        terms = f"InfoNCE {row['info_nce']:.3f} (chance {row['info_nce_chance']:.2f})"
+    if "proto_nce" in row:
+        terms += f", ProtoNCE {row['proto_nce']:.3f}, cosine {row['clustered_cosine']:.2f}"
+    left = tqdm.format_interval((end - row["epoch"]) * row["seconds"])
+    log.info(f"epoch {row['epoch']}/{trainer.budget}: {terms}, {row['images_per_second']:.0f} images/s, {left} left")
+    if row["collapsed"]:
+        remedy = "fewer clusters or a higher key_momentum" if "info_nce" in row else "a lower lr"
+        log.warning("COLLAPSED: the embeddings are all alike. Try %s.", remedy)
+
+
+def _save_backbone(task: Task, backbone: nn.Module, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    """Its facts name the network alone, so equal weights give an equal file."""
+    save_checkpoint(task.out / BACKBONE, backbone.state_dict(), {"backbone": task.settings["backbone"]})
+    write_csv(task.out / "result.csv", rows, ["epoch"])
+    return {
+        "metrics": {name: rows[-1][name] for name in ("loss", "info_nce", "proto_nce") if rows and name in rows[-1]},
+        "collapsed": any(row["collapsed"] for row in rows),
+        "training_seconds": sum(row["seconds"] for row in rows),
+    }

@@ -1,0 +1,86 @@
+"""docs/extending.md, followed to the letter in a copy of the project."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from miniatures import picture, save
+from studies import SMALL, read_rows, rules_run
+
+from spcl.files import read_json
+from spcl.paths import ROOT
+
+PAGE = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
+FILES = re.findall(r"Save this as `(.*?)`:\n\n```python\n(.*?)```", PAGE, re.DOTALL)
+LINES = re.findall(r"Add this line to `(\w+)` in `(.*?)`:\n\n```python\n(.*?)```", PAGE, re.DOTALL)
+
+
+def extend(clone):
+    for part in ("spcl", "workflow", "resources", "profiles", "envs"):
+        shutil.copytree(ROOT / part, clone / part, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / "Snakefile", clone)
+    for name, code in FILES:
+        (clone / name).write_text(code, encoding="utf-8")
+    for table, name, line in LINES:
+        text, count = re.subn(
+            rf"(?m)^{table} = .\n", lambda start, line=line: f"{start[0]}    {line}", (clone / name).read_text()
+        )
+        assert count == 1 and len(line.splitlines()) == 1
+        (clone / name).write_text(text)
+
+
+def write_pets(folder):
+    """As the Oxford-IIIT Pet data set is laid out."""
+    (folder / "annotations").mkdir(parents=True)
+    for split, numbers in (("trainval", range(6)), ("test", range(6, 8))):
+        names = {f"{breed}_{n}": (label, n) for label, breed in enumerate(("Bengal", "shiba_inu")) for n in numbers}
+        for name, (label, number) in names.items():
+            save(picture(label, (number, 0))[0], folder / "images" / f"{name}.jpg")
+        (folder / "annotations" / f"{split}.txt").write_text("".join(f"{name} 1 1 1\n" for name in names))
+
+
+def test_a_method_an_evaluation_a_data_set_and_a_backend_are_each_one_file_and_one_line(working_folder):
+    assert len(FILES) == len(LINES) == 4
+    extend(clone := working_folder / "clone")
+    write_pets(Path("data/oxford-iiit-pet"))
+
+    def spcl(*words):
+        environment = os.environ | {"PYTHONPATH": str(clone)}
+        words = [sys.executable, "-m", "spcl.cli", *words]
+        return subprocess.run(words, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+    keys = (
+        *SMALL,
+        "datasets=pets",
+        "methods=barlow,moco-shapeaug",
+        "evaluations=centroid",
+        "silhouettes=otsu",
+        "epochs=1",
+    )
+    done = spcl("run", *keys)
+    assert done.returncode == 0 and rules_run(done)["evaluate_centroid"] == 2, done.stdout
+    cell, page = Path("results/demo/cells/pets/barlow/e1/seed0"), Path("results/demo/report.html").read_text()
+    assert "<b>Barlow Twins</b> decorrelates its features." in page and "by Otsu" in page
+    assert 0 < float(read_rows(cell / "training.csv")[0]["loss"]) < 4
+    result, rows = read_json(cell / "centroid.json"), read_rows(cell / "centroid.csv")
+    assert result["provenance"]["settings"]["queue_size"] == 6  # an added learner may read any setting
+    assert sorted(row["label"] for row in rows) == ["Bengal", "Bengal", "shiba_inu", "shiba_inu"]
+    assert result["metrics"]["top1"] == 25 * sum(row["label"] == row["prediction"] for row in rows)
+    assert 'id="tables-centroid"' in page
+    assert float(read_rows("results/demo/tables/centroid.csv")[0]["top1"]) == result["metrics"]["top1"]
+
+    evaluated = spcl("evaluate", cell, "evaluations=centroid", "--out", "out")
+    assert "nearest class mean" in evaluated.stdout, evaluated.stdout
+    assert float(read_rows("out/metrics.csv")[0]["value"]) == result["metrics"]["top1"]
+
+    jobs = [json.loads(spcl("plan", "--json", *keys).stdout)["jobs"]]
+    for name, code in sorted(
+        FILES, key=lambda file: ("scripts", "learners", "silhouettes", "datasets").index(Path(file[0]).parent.name)
+    ):
+        (clone / name).write_text(f"{code}# edited\n")
+        jobs.append(json.loads(spcl("plan", "--json", *keys).stdout)["jobs"])
+    assert jobs[0] == 0 and jobs == sorted(set(jobs))  # each edit makes more of the study stale

@@ -1,0 +1,43 @@
+"""Imports point only up the list of layers in docs/design.md."""
+
+import ast
+import subprocess
+import sys
+
+from spcl.paths import PACKAGE
+
+BASE = ("__init__", "errors", "files", "paths", "digests", "progress", "parallel", "randomness")
+PLANNING = ("config", "outputs", "store", "images", "datasets", "plan", "runner")
+LAYERS = (
+    *BASE,
+    *PLANNING,
+    *("devices", "data", "augment", "silhouettes", "styles", "models", "objectives", "training", "evaluation"),
+    *("report", "scripts", "api", "commands", "cli"),
+)
+
+
+def layers_imported_by(file):
+    """Imports within functions count too."""
+    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{file} has a relative import"
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        else:
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        yield from (name.split(".")[1] for name in names if name.startswith("spcl."))
+
+
+def test_imports_point_only_up_the_layers():
+    downward = [
+        f"{file.relative_to(PACKAGE)} imports {imported}"
+        for file in PACKAGE.rglob("*.py")
+        for imported in layers_imported_by(file)
+        if LAYERS.index(imported) > LAYERS.index(file.relative_to(PACKAGE).parts[0].removesuffix(".py"))
+    ]
+    assert downward == []
+
+
+def test_planning_imports_no_torch():
+    modules = [f"spcl.{layer}.{file.stem}" for layer in PLANNING for file in (PACKAGE / layer).glob("[!_]*.py")]
+    program = f"import sys, {', '.join(modules)}; print('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "False\n"
