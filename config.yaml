@@ -138,7 +138,7 @@
 ## Parts of a batch that are normalised apart. Keys are shuffled among them.
 # batch_norm_groups: 8
 
-## Of pretraining (sgd, adam, lars).
+## The optimiser of pretraining (sgd, adam, lars).
 # optimiser: sgd
 
 ## Initial learning rate of the cosine schedule.
@@ -212,8 +212,8 @@
 ## Share of views blurred, with σ from 0.1 to 2 pixels.
 # blur_probability: 0.5
 
-## Of training. `auto` is bf16 where the hardware has it, else fp16 on a GPU and fp32 on a CPU (auto, fp32,
-## bf16, fp16).
+## The number format of training. `auto` is bf16 where the hardware has it, else fp16 on a GPU and fp32
+## on a CPU (auto, fp32, bf16, fp16).
 # precision: auto
 
 ### Evaluation

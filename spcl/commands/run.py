@@ -49,7 +49,7 @@ def snakemake_command(arguments: Sequence[str], retrain: Sequence[str]) -> tuple
 
 
 def _sort_arguments(arguments: Sequence[str]) -> tuple[list[str], list[str], list[str]]:
-    """Into settings, targets, and Snakemake's flags with their values."""
+    """Sort the arguments into settings, targets, and Snakemake's flags with their values."""
     pairs: list[str] = []
     targets: list[str] = []
     flags: list[str] = []

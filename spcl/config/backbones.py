@@ -51,7 +51,7 @@ def check_backbone(name: str) -> str:
 
 @cache
 def takes_size(backbone: str, side: int) -> bool:
-    """A ResNet takes any. A transformer takes only its own, and some others have a least."""
+    """A ResNet takes any image size. A transformer takes only its own, and some other networks have a minimum."""
     if not backbone.startswith(TIMM):
         return True
     import timm

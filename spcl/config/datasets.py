@@ -1,9 +1,9 @@
-"""The built-in data sets. Each is a module of `spcl.datasets`, with the same name."""
+"""The built-in data sets, with their titles. Each is a module of `spcl.datasets`, with the same name."""
 
-DATASETS = [
-    "shapes",
-    "imagenette",
-    "stl10",
-    "imagenet100",
-]
+DATASETS = {
+    "shapes": "Shapes",
+    "imagenette": "Imagenette",
+    "stl10": "STL-10",
+    "imagenet100": "ImageNet-100",
+}
 OWN_IMAGES = "folder"  # the data set that `images=` gives

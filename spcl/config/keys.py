@@ -21,7 +21,7 @@ def config_file() -> Path:
 
 
 def read_keys(path: Path) -> Keys:
-    """YAML's own guesses would read 2024_01 as 202401, 010 as 8 and 1e-3 as text, so it makes none."""
+    """Read every value as text. YAML's own typing would read 2024_01 as 202401, 010 as 8 and 1e-3 as a string."""
     try:
         text = path.read_bytes()
         tree, keys = yaml.compose(text, yaml.BaseLoader), yaml.load(text, yaml.BaseLoader)
@@ -49,7 +49,7 @@ def parse_pairs(pairs: Iterable[str]) -> Keys:
 
 
 def lay_over_config(given: Keys) -> Keys:
-    """`given` over config.yaml. An empty value unsets a key."""
+    """The keys of config.yaml, overridden by `given`. An empty value unsets a key."""
     configured = read_keys(config_file()) if config_file().exists() else {}
     return without_unset(configured | given)
 
@@ -59,13 +59,15 @@ def without_unset(keys: Keys) -> Keys:
 
 
 def to_settings(keys: Mapping[str, Any]) -> Settings:
-    """Every fault among `keys` goes into one message."""
+    """Check the keys and give each its type. All faults are reported in one message."""
     from pydantic import ValidationError
 
     try:
         return _reader().validate_python(keys)
     except ValidationError as error:
-        raise UserError("\n".join(_explain(fault) for fault in error.errors() if not _follows(fault, keys))) from None
+        raise UserError(
+            "\n".join(_explain(fault) for fault in error.errors() if not _is_knock_on(fault, keys))
+        ) from None
 
 
 def meanings() -> dict[str, str]:
@@ -79,7 +81,7 @@ def _reader() -> Any:
     return TypeAdapter(Settings)
 
 
-def _follows(fault: Mapping[str, Any], keys: Mapping[str, Any]) -> bool:
+def _is_knock_on(fault: Mapping[str, Any], keys: Mapping[str, Any]) -> bool:
     """A list whose items were all refused is reported as too short as well."""
     return fault["type"] == "too_short" and keys[fault["loc"][0]] not in ([], "[]")
 

@@ -129,18 +129,18 @@ VARIANTS = {
 }
 
 
-class Words(NamedTuple):
+class Description(NamedTuple):
     title: str
     about: str
 
 
-def describe(name: str) -> Words:
-    """Of a method, or of one part of a hybrid."""
+def describe(name: str) -> Description:
+    """The report's title and description of a method, or of one part of a hybrid."""
     if known := PHASES.get(name) or VARIANTS.get(name):
-        return Words(known.title, known.about)
+        return Description(known.title, known.about)
     if name == UNTRAINED:
-        return Words("Untrained", "is the network as it is before training: the floor that any method must beat.")
-    return Words(name, "is no longer defined.")
+        return Description("Untrained", "is the network as it is before training: the floor that any method must beat.")
+    return Description(name, "is no longer defined.")
 
 
 def check_method(method: str) -> str:
@@ -151,7 +151,9 @@ def check_method(method: str) -> str:
     valid = [*PHASES, *VARIANTS, UNTRAINED] if len(parts) == 1 else hybrid_parts
     for part in parts:
         if part not in valid:
-            raise ValueError(f"{part!r} is not a method{' of a hybrid' * (len(parts) - 1)}. {suggest(part, valid)}")
+            raise ValueError(
+                f"{part!r} is not a method{' of a hybrid' if len(parts) > 1 else ''}. {suggest(part, valid)}"
+            )
     return method
 
 

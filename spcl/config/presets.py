@@ -79,7 +79,7 @@ class Request:
         return replace(settings, stored_size=round(settings.image_size * own.stored_size / own.image_size))
 
     def scaled_values(self, kind: str, images: int, method: str = "") -> Keys:
-        """The preset's values that are too large for `images` pretraining images, made to fit. Never a user's."""
+        """Scale down the preset's values that are too large for this many images. A user's own values are kept."""
         settings = self.recipe(kind, method)
         share, groups = min(1, images / self._file["sized_for"]), settings.batch_norm_groups
         clusters = {
@@ -118,7 +118,7 @@ def check_paths(settings: Settings) -> None:
 
 
 def check_recipe(settings: Settings, method: str, has_masks: bool = True, labelled: bool = True) -> None:
-    """Relations between keys, and with the data."""
+    """Check the settings against each other, and against the method and the data."""
     faults, phases = [], phases_of(method)
     batch_size, groups, gpus = settings.batch_size, settings.batch_norm_groups, max(1, settings.gpus)
     if batch_size % groups or batch_size < 2 * groups:

@@ -164,7 +164,7 @@ class Settings:
     batch_norm_groups: Count = 8
     """Parts of a batch that are normalised apart. Keys are shuffled among them."""
     optimiser: Literal["sgd", "adam", "lars"] = "sgd"
-    """Of pretraining."""
+    """The optimiser of pretraining."""
     lr: Positive = 0.03
     """Initial learning rate of the cosine schedule."""
     momentum: Annotated[float, Limits(ge=0, lt=1)] = 0.9
@@ -212,7 +212,7 @@ class Settings:
     blur_probability: Share = 0.5
     """Share of views blurred, with σ from 0.1 to 2 pixels."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
-    """Of training. `auto` is bf16 where the hardware has it, else fp16 on a GPU and fp32 on a CPU."""
+    """The number format of training. `auto` is bf16 where the hardware has it, else fp16 on a GPU and fp32 on a CPU."""
 
     # Evaluation
     probe: Literal["sgd", "logistic", "head"] = "sgd"
@@ -257,7 +257,7 @@ class Settings:
         return json.loads(json.dumps({key: getattr(self, key) for key in KEYS if key in keys}, default=str))
 
     def pick_changed(self, *keys: str) -> dict[str, Any]:
-        """Those of `keys` that are not at their default, which for an option means that it is off."""
+        """The values of `keys` that differ from their defaults. An option's default is off."""
         return self.pick(*(key for key in keys if getattr(self, key) != getattr(Settings, key)))
 
 

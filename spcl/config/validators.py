@@ -6,7 +6,7 @@ from typing import Any
 
 
 class Limits:
-    """Of a number (ge, gt, le, lt) or a list (min_length, max_length). It comes first among a type's annotations."""
+    """Limits on a number (ge, gt, le, lt) or a list (min_length, max_length). List it first among the annotations."""
 
     def __init__(self, **limits: float) -> None:
         self.limits = limits

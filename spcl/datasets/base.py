@@ -47,7 +47,7 @@ class Source:
     pixel_range: list[float] = field(default_factory=list)  # of its images of more than 8 bits
 
     def mask_reading(self, part: str) -> dict[str, Any]:
-        """As a job's settings hold it."""
+        """How "masks" or "val_masks" are read, as settings for a job."""
         if part in self.faults:
             whose = "cues and fusion need the held-out images' masks. " if part == "val_masks" else ""
             raise UserError(f"masks={self.masks}: {whose}{self.faults[part]}")

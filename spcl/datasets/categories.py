@@ -14,7 +14,7 @@ def _table() -> dict[str, dict[str, str]]:
 
 
 def wnids() -> list[str]:
-    """In the order of an ImageNet classifier's outputs."""
+    """ImageNet's WordNet ids, in the order of a classifier's outputs."""
     return list(_table())
 
 
@@ -34,7 +34,7 @@ def _by_name() -> dict[str, str]:
 
 
 def wnid_of(name: str) -> str | None:
-    """Of a class that is named by its WordNet id, or by a name that only one ImageNet class has."""
+    """The WordNet id of a class that is named by that id, or by a name that only one ImageNet class has."""
     return name if name in _table() else _by_name().get(_plain(name))
 
 
@@ -54,7 +54,7 @@ def known_categories(classes: Iterable[str]) -> list[str]:
 
 
 def why_not_ood(classes: Iterable[str]) -> str | None:
-    """With one category every answer would be right, so it takes two."""
+    """Why these classes cannot take the benchmark, if so. With one category every answer would be right."""
     known = known_categories(classes)
     if len(known) >= 2:
         return None

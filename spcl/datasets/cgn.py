@@ -27,7 +27,7 @@ class Generated(NamedTuple):
 
 
 def cgn_runs(folder: Path) -> list[Path]:
-    """The folder itself if CGN's generator wrote it, or else those in it that it did."""
+    """The folders that CGN's generator wrote: `folder` itself, or its sub-folders."""
     require_folder(folder, "counterfactuals")
     runs = [folder] if (folder / CGN_LABELS).exists() else sorted(f.parent for f in folder.glob(f"[!.]*/{CGN_LABELS}"))
     if not runs:

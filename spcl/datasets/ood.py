@@ -56,7 +56,7 @@ def find_answers(ood: Path | None, given: Path | None) -> Path | None:
 
 
 def list_answers(folder: Path) -> list[str]:
-    """People's files. Models' answers lie beside them under other names."""
+    """The files of people's answers. The benchmark keeps models' answers beside them, under other names."""
     return sorted(f"{name}/{file.name}" for name in SETS for file in (folder / name).glob("[!.]*_subject-*.csv"))
 
 

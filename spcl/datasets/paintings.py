@@ -43,7 +43,8 @@ def _own_paintings(folder: Path) -> list[Painting]:
     paintings: dict[str, Painting] = {}
     for file, content in digest_files(folder, files).items():
         name = re.sub(r"[^a-z0-9]+", "_", in_ascii(Path(file).stem))[:40].strip("_") or "painting"
-        name += f"_{len(paintings) + 1}" * (name in paintings)
+        if name in paintings:
+            name += f"_{len(paintings) + 1}"
         pixel_range = range_of_files([folder / file])
         read_image(folder / file, pixel_range)  # a bad one stops the run before any result leaves
         identity = {"digest": content} | ({"pixel_range": list(pixel_range)} if pixel_range else {})

@@ -1,6 +1,6 @@
-"""Decide how a folder's pixels and masks are read. It is done when planning, since the decision names the packs.
+"""Decide how a folder's pixels and masks are read. This is done when planning, since it is part of the packs' keys.
 
-Only a departure from the plain reading joins a key, so ordinary data keeps its name.
+Only an unusual reading joins a key, so ordinary data keeps its keys.
 """
 
 from collections.abc import Callable

@@ -13,7 +13,7 @@ from spcl.files import read_json, replacing, write_json
 
 @dataclass(frozen=True)
 class OwnFiles:
-    """Files go by their paths within `folder`. Each has a record of its own, since jobs write side by side."""
+    """Files are named by their paths within `folder`. Each has its own record, since jobs write in parallel."""
 
     folder: Path
     records: Path
@@ -36,7 +36,7 @@ class OwnFiles:
         return (self.folder / name).exists() and not self.is_ours(name)
 
     def sizes(self, name: str) -> list[Any]:
-        """Those that the file may have: a check that is quick enough for every result of a study, on every run."""
+        """The recorded sizes of a file. Comparing sizes is quick enough to do for every result on every run."""
         return [size for size, _ in self._versions(name)]
 
     def require_free(self, names: Iterable[str]) -> None:
@@ -48,7 +48,7 @@ class OwnFiles:
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
-        """Yield a scratch path that becomes the file. Whichever of the two a kill leaves is known as ours."""
+        """Yield a scratch path that replaces the file. Both versions are recorded, since a kill may leave either."""
         path = self.folder / name
         with replacing(path) as scratch:
             yield scratch

@@ -1,6 +1,6 @@
-"""Results that have left a study or a comparison. Only `spcl clean`, told by name, deletes them.
+"""Results that a study or a comparison has replaced. They are deleted only when named to `spcl clean`.
 
-Each folder under previous/ is laid out as the one that its files left, with the settings that made them.
+Each folder under previous/, a snapshot, is laid out like the study, and has the settings that made its results.
 """
 
 import filecmp
@@ -32,7 +32,7 @@ def with_snapshots(folder: Path) -> list[Path]:
 
 
 def retire(own: OwnFiles, names: Sequence[str], settings_file: str) -> None:
-    """Move files into previous/. All are copied before any goes, so a kill splits no result."""
+    """Move files into previous/. All are copied before any is removed, so a kill cannot split a result."""
     folder = own.folder
     with FileLock(own.records.with_suffix(".lock")):
         if present := [name for name in names if (folder / name).is_file()]:
@@ -55,17 +55,18 @@ def prune_folders(folder: Path, names: Sequence[str]) -> None:
 
 
 def _choose_snapshot(folder: Path, names: Sequence[str]) -> Path:
-    """The newest, unless it has another file under one of `names`, which include the settings' own."""
-    newest, mark = next(iter(snapshots(folder)), None), _mark_of_earlier_version(folder)
+    """Reuse the newest snapshot, unless one of `names` is already there with other content."""
+    newest, mark = next(iter(snapshots(folder)), None), _version_suffix(folder, names)
     is_unnamed = newest and re.fullmatch(rf"\d+_\d{{4}}-\d\d-\d\d{re.escape(mark)}", newest.name)
     if newest and is_unnamed and not filecmp.cmpfiles(folder, newest, names, shallow=False)[1]:
         return newest
     return folder / PREVIOUS / f"{_number(newest) + 1 if newest else 1:03d}_{date.today()}{mark}"
 
 
-def _mark_of_earlier_version(folder: Path) -> str:
-    """Ends a snapshot's name while the folder has scores that today's spcl would not give."""
-    for file in chain(folder.glob("cells/*/*/e*/seed*/*.json"), folder.glob("models/*/*.json")):
+def _version_suffix(folder: Path, names: Sequence[str]) -> str:
+    """For a snapshot of scores that the current spcl would not give. Tables go by the results that they show."""
+    results = [folder / name for name in names if re.fullmatch(r"(cells|models)/.+\.json", name)]
+    for file in results or chain(folder.glob("cells/*/*/e*/seed*/*.json"), folder.glob("models/*/*.json")):
         with suppress(UserError, KeyError, TypeError):  # a user's own file
             if version := outdated_by(read_json(file)):
                 return f"_spcl-{version}"

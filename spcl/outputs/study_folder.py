@@ -19,9 +19,9 @@ class StudyFiles:
         self.own = OwnFiles(folder, folder / JOBS / "written")
 
     def unrecorded(self, item: str, files: Iterable[str]) -> list[str]:
-        """An item's files that spcl wrote without a record of their content, so that an edit would not show.
+        """A report item's files that spcl wrote without a record of their content, so that an edit would not show.
 
-        They are those of spcl 0.2, and those of a study that was copied without its hidden folder.
+        spcl 0.2 kept no such record, and a study that was copied without its hidden folder has lost it.
         """
         found = [name for name in files if (self.folder / name).exists() and not self.own.is_recorded(name)]
         if not found or staleness.read_inputs(self.folder, item):
@@ -29,12 +29,12 @@ class StudyFiles:
         return found if item in self.items_without_records() else []
 
     def items_without_records(self) -> dict[str, list[str]]:
-        """The files of each saved item, if the study has lost its records and nothing says what they show."""
+        """The files of every report item, if the study has lost the records of what they show."""
         saved = None if staleness.has_records(self.folder) else load_study(self.folder)
         return {each["name"]: ReportItem(**each).files for each in saved["exhibits"]} if saved else {}
 
     def require_free(self, report_items: Mapping[str, list[str]], results: Iterable[str] = ()) -> None:
-        """Refuse a user's file in the place of one of `report_items`' files, or of a result that was never there."""
+        """Refuse to go on if a user's file has the name of a report item's file, or of a new result."""
         unrecorded = {name for item, files in report_items.items() for name in self.unrecorded(item, files)}
         names = [name for files in report_items.values() for name in files if name not in unrecorded]
         for path in results:
@@ -49,7 +49,7 @@ class StudyFiles:
         retire(self.own, names, STUDY_FILE)
 
     def retire_results(self, results: Iterable[str], is_outdated: Callable[[str, list[str]], bool]) -> list[str]:
-        """Move `results` to previous/, with each item that shows one for whose path and identity `is_outdated`."""
+        """Move `results` to previous/, with every table and figure that shows an outdated result."""
         results = list(results)
         names = [name for path in results for name in files_of(path)]
         outdated = staleness.outdated_items(self.folder, is_outdated)

@@ -15,7 +15,7 @@ Known = Mapping[str, Mapping[str, Any]]  # data sets as study.json has them, by 
 
 
 def known_datasets(folder: Path) -> Known:
-    """All that a study has had, each as it last was."""
+    """Every data set that a study has had, as it was last saved."""
     known: dict[str, Any] = {}
     for place in with_snapshots(folder):
         for name, dataset in (load_study(place) or {}).get("datasets", {}).items():
@@ -38,7 +38,7 @@ def choose_name(source: Source, known: Known, taken: Collection[str]) -> str:
 
 
 def _earlier_names(source: Source, known: Known) -> Iterator[str]:
-    """The same images in the same place; the same images, gone from their place; or other images in this place."""
+    """In order: the same images in this place, the same images since moved, then other images in this place."""
     here = Path(str(source.folder)).resolve()
     is_here = {name: here in places_of(each) for name, each in known.items()}
     alike = [name for name in known if known[name]["source"]["fingerprints"]["train"] == source.fingerprints["train"]]

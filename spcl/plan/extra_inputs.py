@@ -6,7 +6,7 @@ from spcl.datasets.cgn import fingerprint_cgn
 
 
 def fingerprint_folders(settings: Settings, remember: bool) -> dict[str, str]:
-    """By key, for those that are given."""
+    """A fingerprint for each of these settings that is given."""
     cache, found = settings.store / "digests", {}
     if settings.ood:
         found["ood"] = ood.fingerprint_sets(settings.ood, cache, remember)

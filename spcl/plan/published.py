@@ -27,7 +27,7 @@ def departures(source: Source, recipe: Settings) -> list[str]:
 
 
 def method_departures(dataset: StudyDataset, method: str) -> list[str]:
-    """The same for one method, against the shape-augmentation paper."""
+    """How one method's recipe differs from the shape-augmentation paper's."""
     source, recipe = dataset.source, dataset.recipe_for(method)
     if source.kind != "imagenet100" or not source.complete:
         return ["not the whole of ImageNet-100"]

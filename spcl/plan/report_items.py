@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from spcl.config.datasets import DATASETS
 from spcl.config.evaluations import EVALUATIONS, Shown
 from spcl.config.methods import UNTRAINED, baselines_of
 from spcl.outputs.cells import TRAINING, Cell, data_result
@@ -22,7 +23,7 @@ SCORES = ("linear", "knn", "style")
 
 @dataclass(frozen=True)
 class Contents:
-    """What there is to show."""
+    """The results that a report can show."""
 
     cells: Mapping[Cell, list[str]]  # the names of each one's results
     paths: Collection[str]  # of results, the data sets' among them
@@ -99,7 +100,7 @@ def _of_training(contents: Contents) -> Iterator[ReportItem]:
 
 
 def _augmentation_table(contents: Contents) -> ReportItem:
-    """Each of the paper's rows at its own budget, or in a shrunk study at the method's longest."""
+    """The paper's rows, each at its own budget. A study that lacks that budget shows the method's longest."""
     scored, rows = contents.rows_with("linear", "ood"), []
     for dataset in dict.fromkeys(row[0] for row in scored):
         for method, epochs in AUGMENTATION_ROWS.items():
@@ -114,7 +115,7 @@ def _of_the_paper(plan: Plan, contents: Contents) -> Iterator[ReportItem]:
     budgets = sorted({cell.epochs for cell in plan.cells})
     full = budgets[-1]
     half, early = (min(budgets, key=lambda e: abs(e - aim)) for aim in (full / 2, plan.request.settings.switch_epoch))
-    titles = {"imagenet100": "ImageNet-100", "stl10": "STL-10", "imagenette": "Imagenette"}
+    titles = {name: DATASETS[name] for name in ("imagenet100", "stl10", "imagenette")}
     present = [name for name in titles if name in plan.datasets and plan.datasets[name].source.kind == name]
 
     def item(number: str, form: str, title: str, rows: Iterable[Row], *results: str) -> ReportItem:

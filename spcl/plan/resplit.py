@@ -1,7 +1,7 @@
-"""Keep new work apart from work of spcl 0.2 whose split ran through a chain of near copies.
+"""Give a new key to a split that spcl 0.2 cut through a chain of near copies, such as a video's frames.
 
-Planning cannot see such a chain, so the right split would get the wrong one's key. The index of that work, in
-the store or among its results, shows the fault: a split of spcl's own with near copies on both sides.
+Planning cannot see such a chain, so the corrected split would get the faulty one's key. The old index, in the
+store or among the results, shows the fault: spcl made the split, yet near copies are on both sides.
 """
 
 from collections.abc import Iterator, Mapping

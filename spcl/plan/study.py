@@ -35,7 +35,7 @@ class StudyDataset:
     request: Request
 
     def scaled_for(self, method: str) -> Keys:
-        """The preset's values that were made to fit."""
+        """The preset's values that were scaled down for this data set."""
         return self.request.scaled_values(self.source.kind, self.source.pretraining_images, method)
 
     def recipe_for(self, method: str) -> Settings:
@@ -47,7 +47,7 @@ class StudyDataset:
 
     @cached_property
     def recipe(self) -> Settings:
-        """What holds for every method that has no value of its own."""
+        """The settings of every method that does not override them."""
         return self.recipe_for("")
 
     def own_values(self, method: str) -> Keys:
@@ -109,7 +109,7 @@ class Plan:
         check_recipe(self.datasets[dataset].recipe_for(method), method, source.has_masks, source.labelled)
 
     def _require_ood(self) -> None:
-        """A preset's is skipped with a note, but one that a user asked for must be possible somewhere."""
+        """A preset's `ood` is skipped with a note. If a user asked for it, some cell must be able to take it."""
         if not any("ood" in names for names in self.cells.values()):
             cell = next(iter(self.cells))
             raise UserError(f"{cell.dataset} has no ood result: {self.jobs_of(cell.dataset).why_not(cell, 'ood')}.")
@@ -150,7 +150,7 @@ class Plan:
 
     @cached_property
     def results(self) -> dict[str, Job]:
-        """By path within the study's folder. Read it only once every cell is added."""
+        """The job behind each result, by its path in the study's folder. Read this only after every cell is added."""
         results: dict[str, Job] = {}
         for cell, names in self.cells.items():
             jobs = self.jobs_of(cell.dataset)

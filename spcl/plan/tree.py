@@ -48,7 +48,7 @@ def path_to(method: str, budget: int, settings: Settings) -> list[Segment]:
 
 
 def fading_epochs(budget: int, settings: Settings) -> range:
-    """Those in which a hybrid's first prototype term fades, counted from 0."""
+    """The epochs, counted from 0, in which a hybrid's first prototype term fades out."""
     if not settings.fade_share:
         return range(0)
     switch = settings.switch_epoch

@@ -64,7 +64,7 @@ def finish_job(spec: Spec) -> None:
 
 
 def copy_result(entry: Entry, target: Path, **whose: Any) -> None:
-    """Into a folder that has no such result yet."""
+    """Copy a result into a folder that does not have it yet."""
     record = entry.require()
     write_json(target, _describe(entry, record, **whose))
     for file in entry.result_files(record):

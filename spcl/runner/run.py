@@ -16,7 +16,7 @@ from spcl.files import read_json, write_json
 from spcl.outputs import staleness
 from spcl.outputs.cells import SAMPLES, TRAINING, Cell, data_result, parse_cell
 from spcl.outputs.report_items import ReportItem
-from spcl.outputs.results import outdated_by, read_result
+from spcl.outputs.results import outdated_by
 from spcl.outputs.study_folder import StudyFiles
 from spcl.paths import JOBS, PREVIOUS, RESULTS, STUDY_FILE
 from spcl.runner.graph import REPORT, UPDATE, JobGraph, marker_file, spec_file
@@ -61,7 +61,7 @@ class Run:
             raise
 
     def close(self) -> None:
-        """Let another run have the study. The end of the process does too, however it comes."""
+        """Unlock the study. The locks are also released when the process ends, even by a kill."""
         self._held.close()
         self._lock.release(force=True)
 
@@ -172,7 +172,7 @@ class Run:
                 yield job
 
     def _indexes(self) -> list[Job]:
-        """The checks of the folders that this run reads. No result leaves before them, whatever the target."""
+        """The jobs that check this run's folders. No result moves to previous/ before they pass."""
         names = {path.split("/")[1] for path in self.work.wanted_results} - self.plan.unread
         return [
             self.plan.jobs_of(name).images.index for name in sorted(names) if self.plan.datasets[name].source.folder
@@ -189,13 +189,13 @@ class Run:
     def _results_of_other_recipes(self) -> Iterator[tuple[str, dict[str, Any]]]:
         for file in [*self.folder.glob("cells/*/*/e*/seed*/*.json"), *self.folder.glob("data/*/*.json")]:
             path = file.relative_to(self.folder).as_posix()
-            result = read_result(file) if file.stem in RESULT_NAMES else None
+            result = self.state.read(file) if file.stem in RESULT_NAMES else None
             if result and not (path in self.plan.results and self.plan.results[path].key == result["key"]):
                 yield path, result
 
     def _update_spec(self) -> Spec:
         results, state = self.plan.results, self.state
-        # Selection or not, no score may stay beside those of another network. One that only lacks a file stays.
+        # A score of replaced weights leaves, even if it is not a target. A result that only lacks a file stays.
         remade = [
             path
             for path, job in results.items()
@@ -245,7 +245,7 @@ class Run:
             )
 
     def _prepare_folder(self) -> None:
-        """The study itself changes here only if there is nothing left to check."""
+        """Write the specs. The study itself is updated here only if no inputs are left to check."""
         self._files.require_free(self._update["report_items"], self.results)
         self._require_unedited_results()
         write_json(self._replaced_file, self._replaced)

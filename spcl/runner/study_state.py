@@ -54,7 +54,7 @@ def describe_study(plan: Plan, report_items: Collection[ReportItem]) -> Saved:
 
 
 def keep_finished_cells(plan: Plan, saved: Saved, named: Collection[str]) -> None:
-    """Add to `plan` the study's finished cells whose recipe and images hold, those in previous/ too.
+    """Add the study's finished cells whose settings and images are unchanged, including those in previous/.
 
     An earlier run's data set stays if it keeps a cell, or if a target has `named` it.
     """
@@ -85,14 +85,14 @@ def keep_finished_cells(plan: Plan, saved: Saved, named: Collection[str]) -> Non
 
 
 def _is_method(name: str) -> bool:
-    """One that a user added may have been renamed or removed since."""
+    """A method that a user added may have been renamed or removed since."""
     try:
         return bool(check_method(name))
     except ValueError:
         return False
 
 
-def _if_it_holds(plan: Plan, folder: Path, cell: Cell, name: str) -> Result | None:
+def _result_if_current(plan: Plan, folder: Path, cell: Cell, name: str) -> Result | None:
     jobs, result = plan.jobs_with(cell), read_result(folder / cell.result(name))
     try:
         holds = result and not jobs.why_not(cell, name) and jobs.result(cell, name).key == result["key"]
@@ -104,13 +104,13 @@ def _if_it_holds(plan: Plan, folder: Path, cell: Cell, name: str) -> Result | No
 
 
 def _is_kept(plan: Plan, places: Sequence[Path], place: Path, cell: Cell, name: str) -> bool:
-    """A result that has left comes back only if that takes no training."""
-    result = _if_it_holds(plan, place, cell, name)
+    """A result in previous/ comes back only if that needs no training."""
+    result = _result_if_current(plan, place, cell, name)
     if result is None or place == plan.folder:
         return result is not None
     if Entry(plan.store, "pretrain", plan.jobs_with(cell).result(cell, TRAINING).key).record():
         return True
-    trained = next(filter(None, (_if_it_holds(plan, each, cell, TRAINING) for each in places)), None)
+    trained = next(filter(None, (_result_if_current(plan, each, cell, TRAINING) for each in places)), None)
     made = result["provenance"]
     return bool(trained and trained["provenance"]["stamp"] == made["input_stamps"].get("encoder", made["stamp"]))
 

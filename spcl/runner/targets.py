@@ -31,7 +31,7 @@ class Selection:
     wanted_results: list[str]
 
     def parts_of(self, report_items: Iterable[ReportItem]) -> list[ReportItem]:
-        """All that is written with `report_items`: the report writes every table and figure on its way."""
+        """Every item that writing `report_items` also writes: the page writes all tables and figures."""
         report_items = list(report_items)
         return list(self.report_items.values()) if any(each.name == "report" for each in report_items) else report_items
 
@@ -45,7 +45,7 @@ def split_target(target: str) -> tuple[str, str]:
 
 
 def choose_request(given: Keys, targets: Sequence[str]) -> Request:
-    """A path, or a study's name with no recipe, starts from the study's own settings. All else, from the preset."""
+    """A target, or a study's name alone, starts from that study's saved settings. All else starts from a preset."""
     keys = lay_over_config(given)
     has_recipe = any(key not in NO_RECIPE for key in keys)
     if not targets:
@@ -67,7 +67,7 @@ def choose_request(given: Keys, targets: Sequence[str]) -> Request:
 
 
 def _continued(saved: Saved, given: Keys) -> Request:
-    """`given` over the study's keys. The machine's hold for this run alone, so that no later one is slowed unseen."""
+    """The study's keys, overridden by `given`. Machine keys are not saved, so that they cannot slow a later run."""
     before = dict(saved["keys"])
     if "images" in given:  # another folder does not take this one's masks
         before = {key: value for key, value in before.items() if key not in OwnImages.location_keys}

@@ -19,6 +19,7 @@ class State:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.record = cache(self._record)
+        self.read = cache(read_result)
         self.result = cache(self._result)
         self.is_stored = cache(self._is_stored)
         self.returning: dict[str, Path] = {}  # the folder under previous/ of each result that only it still has
@@ -33,12 +34,12 @@ class State:
         return self.entry(job).record()
 
     def _result(self, path: str) -> dict[str, Any] | None:
-        """The study's file. If that is of other settings and the store has lost this job's, one that left earlier."""
-        job, result = self.plan.results[path], read_result(self.plan.folder / path)
+        """The study's result. If that is for other settings and the store lacks the job, a match from previous/."""
+        job, result = self.plan.results[path], self.read(self.plan.folder / path)
         if (result and result["key"] == job.key) or self.record(job):
             return result
         for snapshot in self._snapshots:
-            earlier = read_result(snapshot / path)
+            earlier = self.read(snapshot / path)
             if earlier and earlier["key"] == job.key and self._inputs_hold(job, earlier["provenance"]):
                 self.returning[path] = snapshot.relative_to(self.plan.folder)
                 return earlier
@@ -49,7 +50,7 @@ class State:
         return record is not None and self._inputs_hold(job, record) and self.entry(job).is_whole()
 
     def is_current(self, path: str) -> bool:
-        """Whether the study's file is that of its job. It still is if the store has been cleared since."""
+        """Whether the study's result is the one that the plan asks for. Clearing the store does not change that."""
         job, result = self.plan.results[path], self.result(path)
         if result is None or result["key"] != job.key:
             return False
@@ -57,7 +58,7 @@ class State:
         return self._inputs_hold(job, made) and (record is None or record["stamp"] == made["stamp"])
 
     def faulty_files(self, path: str) -> tuple[list[str], list[str]]:
-        """The files of a result in the study that are missing, and those that have not the size that they had."""
+        """The result's files that are missing, and those whose size has changed."""
         job, result, folder = self.plan.results[path], self.result(path), self.plan.folder
         if not result or not (folder / path).exists() or path in self.returning:
             return [], []
@@ -73,13 +74,11 @@ class State:
         ]
 
     def _needs_restoring(self, path: str) -> bool:
-        """Whether the store must give a result a file that it lacks. That is never worth training again unasked."""
+        """Whether a result's missing file must come from the store. Training is never repeated just for that."""
         if not (missing := self.faulty_files(path)[0]):
             return False
         for snapshot in self._snapshots:
-            if read_result(snapshot / path) == self.result(path) and all(
-                (snapshot / name).exists() for name in missing
-            ):
+            if self.read(snapshot / path) == self.result(path) and all((snapshot / name).exists() for name in missing):
                 self.returning[path] = snapshot.relative_to(self.plan.folder)
                 return False
         job = self.plan.results[path]
@@ -94,7 +93,7 @@ class State:
         return all(stamp in (None, record["input_stamps"][role]) for role, stamp in stamps)
 
     def _stamp(self, job: Job) -> str | None:
-        """Of a job's weights: as the store has them, or else as the study's result says that they were."""
+        """The digest of a job's weights, from the store or else from the study's result."""
         if record := self.record(job):
             return record["stamp"]
         result = self.result(self._paths[job.key]) if job.key in self._paths else None

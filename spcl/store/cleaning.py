@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import Timeout
+from safetensors import SafetensorError, safe_open
 
 from spcl.config.stages import STAGE_VERSIONS
 from spcl.digests import KEY_PATTERN
@@ -27,7 +28,7 @@ class Removal:
 
 
 def clean(store: Path, names: Sequence[str], delete: bool) -> Iterator[str]:
-    """Lines for the user. `names` are entries or folders of results; with any, only their work is removed."""
+    """Yield the lines to print. If `names` has entries or folders of results, only their work is removed."""
     with store_lock(store):
         holders, entries, in_use = find_holders(store), _entries_of(store), entries_in_use(store)
         as_entries = {name: "/".join(Path(name).parts[-2:]) for name in names}
@@ -74,7 +75,7 @@ def _entries_of(store: Path) -> dict[str, Entry]:
 
 
 def _named_holders(name: str, holders: Sequence[Holder]) -> list[Holder]:
-    """A missing study goes by its old place, with all that had left it, or by its registration."""
+    """The folders that `name` stands for. A missing study is named by its old path, or by its registration."""
     path = Path(name).expanduser().resolve()
     found = [
         each
@@ -116,10 +117,9 @@ def _epoch_seconds(folder: Path) -> list[float]:
     if (folder / "result.csv").exists():
         return [float(row["seconds"]) for row in read_csv(folder / "result.csv")]
     try:
-        with (folder / STATE).open("rb") as file:
-            length = min(int.from_bytes(file.read(8), "little"), (folder / STATE).stat().st_size)
-            facts = json.loads(json.loads(file.read(length))["__metadata__"]["spcl"])
-    except (OSError, ValueError, KeyError):  # none was saved, or it is damaged, and holds no training to lose
+        with safe_open(folder / STATE, "numpy") as file:
+            facts = json.loads(file.metadata()["spcl"])
+    except (OSError, SafetensorError):  # none was saved, or it is damaged, and holds no training to lose
         return []
     return [row["seconds"] for row in facts["log"] + ([facts["epoch"]["row"]] if facts["epoch"] else [])]
 
@@ -131,7 +131,7 @@ def _hours(seconds: float) -> str:
 
 
 def _delete(entry: Entry) -> bool:
-    """False if a job has taken it up in the meantime."""
+    """Returns False if a job has locked the entry in the meantime."""
     try:
         with entry.lock().acquire(blocking=False):
             entry.discard()

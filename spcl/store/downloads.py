@@ -16,7 +16,7 @@ def catalogue() -> dict[str, Any]:
 
 
 def plan_download(name: str, local: Path | None = None) -> Job:
-    """Keyed by checksums alone, so `local`, a copy that the user has, gives the same entry."""
+    """The key holds only checksums, so a user's `local` copy gives the same entry as the download."""
     entry = catalogue()[name]
     checksums = {file: about.get("checksum") for file, about in entry["files"].items()}
     return Job(

@@ -10,8 +10,6 @@ An entry appears by one rename, so it is whole or absent.
 """
 
 import hashlib
-import math
-import re
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -83,9 +81,9 @@ class Entry:
             return False
         if self.stage.startswith("evaluate_") and not any(self.folder.glob("result.*")):
             return False
-        return _stamp(self.folder) == record["stamp"] and (
-            self.stage not in PACK_STAGES or _has_whole_pack(self.folder)
-        )
+        if "sizes" not in record and self.stage in PACK_STAGES and not _has_whole_pack(self.folder):
+            return False
+        return _stamp(self.folder) == record["stamp"]
 
     def label(self) -> str:
         if record := self.record():
@@ -93,7 +91,7 @@ class Entry:
         return (self.partial / LABEL).read_text(encoding="utf-8") if (self.partial / LABEL).exists() else ""
 
     def result_files(self, record: Record) -> list[Path]:
-        """The rows and arrays that go beside its result in a study. `record` is from `require`."""
+        """The CSV and NPZ files that are copied into a study with the result. `record` is from `require`."""
         sizes = {name: size for name, size in record.get("sizes", {}).items() if name.startswith("result.")}
         if damaged := [name for name, size in sizes.items() if _size(self.folder / name) != size]:
             raise UserError(f"{self.folder / damaged[0]} is damaged or missing. {REDO}")
@@ -124,7 +122,7 @@ class Entry:
         self.partial.rename(self.folder)
 
     def discard(self) -> None:
-        """By a rename first, so that no one meets half an entry."""
+        """Rename the entry before deleting it, so that no reader finds half of it."""
         discarded = self.folder.with_suffix(".discarded")
         shutil.rmtree(discarded, ignore_errors=True)
         if self.folder.exists():
@@ -143,26 +141,26 @@ def require_weights(folder: Path) -> None:
 
 
 def replaced_name(result: Mapping[str, Any]) -> str:
-    """The `stage/key` that the weights behind a result go by, once others have taken their place."""
+    """The `stage/key` under which a result's weights are kept once they have been replaced."""
     return "{entry}-{stamp}".format(**result["provenance"])
 
 
 def _size(path: Path) -> int | None:
-    """Of a file, or of all in a folder."""
+    """The size of a file, or the total of a folder."""
     if path.is_dir():
         return sum(each.lstat().st_size for each in path.rglob("[!.]*") if not each.is_dir())
     return path.stat().st_size if path.exists() else None
 
 
 def _has_whole_pack(folder: Path) -> bool:
-    """By its own header, which a pack has even where its record lists no sizes."""
-    if not (folder / "pixels.npy").exists() or not (folder / "manifest.json").exists():
+    """For an entry of spcl 0.2, whose record lists no sizes."""
+    import numpy as np  # planning does not otherwise need it
+
+    try:
+        np.load(folder / "pixels.npy", mmap_mode="r")
+    except (OSError, ValueError, EOFError):
         return False
-    with (folder / "pixels.npy").open("rb") as file:
-        header = re.fullmatch(
-            rb"(?s)\x93NUMPY.{4}\{.*?'shape': \(([\d, ]+)\).*?\n", file.read(10) + file.readline(4096)
-        )
-    return bool(header and _size(folder / "pixels.npy") == header.end() + math.prod(map(int, header[1].split(b","))))
+    return (folder / "manifest.json").exists()
 
 
 def is_held(lock_file: Path) -> bool:

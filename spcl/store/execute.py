@@ -47,7 +47,7 @@ def run_jobs(jobs: Iterable[Job], store: Path, threads: int) -> None:
 
 
 def make_entry(spec: Spec, threads: int, log_file: Path | None) -> bool:
-    """False if the store has it already."""
+    """Run the job of `spec`. Returns False if the store has its entry already."""
     store = Path(spec["store"])
     entry = Entry(store, spec["stage"], spec["key"])
     lock = entry.lock()

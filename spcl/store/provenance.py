@@ -13,7 +13,7 @@ LIBRARIES = ("torch", "torchvision", "timm", "faiss", "numpy", "sklearn", "cv2",
 
 
 def describe_machine(threads: int) -> dict[str, Any]:
-    """Lists the libraries that this process has used, so call it when the work is done."""
+    """This lists the libraries that the process has imported, so call it when the work is done."""
     used = {name: str(sys.modules[name].__version__) for name in LIBRARIES if name in sys.modules}
     hardware: dict[str, Any] = {"cpu": processor(), "threads": threads}
     if "torch" in used and (cuda := sys.modules["torch"].cuda).is_initialized():
@@ -33,7 +33,7 @@ def processor() -> str:
 
 
 def _commit() -> str | None:
-    """Of a clone, marked if it has been edited. An installed package has only its version."""
+    """The commit of a clone, marked if it has been edited. An installed package has none."""
     if not (ROOT / ".git").exists():
         return None
     command = ["git", "--no-optional-locks", "-C", str(ROOT), "describe", "--always", "--dirty", "--abbrev=12"]

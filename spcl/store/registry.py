@@ -1,4 +1,4 @@
-"""Who uses a store. Studies and comparisons may lie anywhere, and `spcl clean` must know them all.
+"""Record which studies and comparisons use a store. They may be anywhere, and `spcl clean` must know them all.
 
 studies/<name>.json   where a folder of results is, and the entries that it rests on, in case it is moved
 running/<name>.json   the entries that a command is using, for as long as it holds the lock beside it
@@ -67,7 +67,7 @@ def entries_in_use(store: Path) -> set[str]:
 
 
 def register(store: Path, folder: Path) -> None:
-    """A study or a comparison, and each folder of results that have left it."""
+    """Register a study or a comparison, and each of its folders under previous/."""
     for place in _places_with_settings(folder.resolve()):
         about = {
             "format": FORMAT,
@@ -81,13 +81,13 @@ def register(store: Path, folder: Path) -> None:
 
 
 def identify(folder: Path) -> str | None:
-    """What tells a study or a comparison from a later one in its place. One that has no id goes by its place."""
+    """The id that tells a study or a comparison from a later one in the same place. An old one's is its path."""
     file = _settings_file(folder)
     return read_json(file).get("id", digest(str(folder.resolve()))) if file else None
 
 
 def find_holders(store: Path) -> list[Holder]:
-    """Those that have used the store, from any working folder, and the studies here."""
+    """Every folder of results that has used the store, and the studies in the working folder."""
     registrations: dict[Path, Path | None] = {(RESULTS / name).resolve(): None for name in local_studies()}
     missing = []
     for file in sorted(store.glob(f"studies/{KEY_PATTERN}.json")):
@@ -119,7 +119,7 @@ def _places_with_settings(folder: Path) -> list[Path]:
 
 
 def _held_by(folder: Path, store: Path) -> frozenset[str]:
-    """A study holds all its entries. A comparison, and results that have left, hold what cannot be made again."""
+    """A study keeps all of its entries. A comparison or a snapshot keeps only what cannot be made again."""
     file = _settings_file(folder)
     assert file
     entries = set(read_json(file).get("entries", ()))
@@ -130,7 +130,7 @@ def _held_by(folder: Path, store: Path) -> frozenset[str]:
 
 
 def _weights_among(store: Path, entries: Iterable[str]) -> frozenset[str]:
-    """With the images that they were trained on, by which `spcl evaluate` finds leaks."""
+    """The entries with weights, and their training images, which `spcl evaluate` needs to find leaks."""
     kept = {name for name in entries if name.partition("/")[0] in WEIGHT_STAGES}
     for name in [name for name in kept if name.startswith("pretrain/")]:
         jobs = (Entry(store, *name.split("/")).record() or {"jobs": []})["jobs"]

@@ -38,7 +38,7 @@ class TrainedCell:
         return {key: self.recipe.get(key, getattr(Settings, key)) for key in (*VIEW_KEYS, "stored_size")}
 
     def training_images(self, name: str) -> Entry | None:
-        """The pack of them behind one of its results: what it was trained on, or else what its probe was fitted on."""
+        """The pack that the cell was trained on or, if it was never trained, that its probe was fitted on."""
         for stage in ("pack_images", "pack_views"):
             for job in self.jobs(name):
                 if job["stage"] == stage and job["settings"]["split"] == "train":
@@ -46,21 +46,21 @@ class TrainedCell:
         return None
 
     def jobs(self, name: str) -> list[dict[str, Any]]:
-        """The records of all that one of its results was made from."""
+        """The records of every job behind one of its results."""
         return result["provenance"]["jobs"] if (result := self.result(name)) else []
 
     def result(self, name: str) -> dict[str, Any] | None:
         return read_result(self.folder / f"{name}.json")
 
     def entries(self) -> set[str]:
-        """All, as `stage/key`, that its weights and its probe were made from."""
+        """Every entry, as `stage/key`, that its weights and its probe were made from."""
         results = list(filter(None, map(self.result, (TRAINING, "linear"))))
         jobs = (job for result in results for job in result["provenance"]["jobs"])
         return {f"{job['stage']}/{job['key']}" for job in jobs} | set(map(replaced_name, results))
 
     @property
     def _stores(self) -> list[Path]:
-        """A store in the working folder is found after both have moved, from previous/ too."""
+        """Its store may have moved along with the working folder, so look beside results/ too."""
         return [Path(self.recipe["store"]), *(folder / "store" for folder in self.folder.parents[6:9:2])]
 
     def entry(self, name: str) -> Path:

@@ -45,7 +45,7 @@ def test_shapes_are_balanced_repeatable_and_come_with_their_outlines(tmp_path):
     for pixels, (mask,) in zip(found.train.pixels, found.masks.pixels, strict=True):
         agreement = ((pixels.max(0) > 150) == (mask > 127)).mean()
         assert max(agreement, 1 - agreement) > 0.96  # an object is either the light part or the dark
-    assert plan("shapes").masks is None
+    assert not plan("shapes").source.has_masks
 
 
 def test_only_the_outline_depends_on_the_class():

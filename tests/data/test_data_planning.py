@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 from miniatures import held_out, pack, picture, plan, run_job, save, touch, write_photos
 
+from spcl import digests
 from spcl.config.datasets import OWN_IMAGES
 from spcl.config.keys import to_settings
 from spcl.data.originals import open_originals
 from spcl.data.packed import read_pack
 from spcl.datasets.base import Source, describe_source
 from spcl.errors import UserError
-from spcl.images import listing as folders
 from spcl.plan.data_jobs import DataJobs
 from spcl.plan.image_jobs import ImageJobs
 from spcl.scripts import pack_masks
@@ -111,13 +111,13 @@ def test_a_change_after_planning_is_noticed(tmp_path, given, folder, indexed):
 
 
 def test_digests_are_cached_only_when_asked_and_never_stale(tmp_path, given, monkeypatch):
-    monkeypatch.setattr(folders, "SETTLED_NANOSECONDS", 0)
+    monkeypatch.setattr(digests, "SETTLED_NANOSECONDS", 0)
     settings = to_settings(given | {"store": tmp_path / "store"})
     first = describe_source(OWN_IMAGES, settings, remember=False)
     assert not settings.store.exists()
     describe_source(OWN_IMAGES, settings, remember=True)
     with monkeypatch.context() as patch:
-        patch.delattr(folders, "digest_file")
+        patch.delattr(digests, "digest_file")
         assert describe_source(OWN_IMAGES, settings, remember=False) == first
 
     file = given["images"] / "train/cat/0.png"

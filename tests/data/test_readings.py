@@ -384,7 +384,7 @@ def test_a_mix_of_class_numbers_and_soft_masks_is_refused_and_light_means_the_th
     rewrite(masks / "train/cat", blurred)
     rewrite(masks / "train/dog", labels([2]))
     with pytest.raises(UserError, match="3 look like class numbers and 3 like soft"):
-        plan(images=images, masks=masks)
+        _ = plan(images=images, masks=masks).index
     assert "mask_reading" not in plan(images=images, masks=masks, mask_object="light").masks.settings
 
 

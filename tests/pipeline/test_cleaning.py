@@ -8,13 +8,13 @@ import pytest
 from miniatures import write_photos
 from studies import SMALL, run_here, spcl
 
-from spcl.commands.evaluate import command as evaluating
 from spcl.config.keys import parse_pairs
 from spcl.digests import digest
 from spcl.errors import UserError
 from spcl.files import read_csv, read_json, write_csv, write_json
 from spcl.runner.run import Run
 from spcl.runner.targets import choose_request
+from spcl.store import execute
 from spcl.training import segment
 
 BASE = (*SMALL, "images=photos", "methods=moco", "epochs=2", "evaluations=knn")
@@ -36,9 +36,9 @@ def test_results_that_have_left_keep_their_training_until_they_are_named():
     first = entries("pretrain")
     run_here(*BASE, "lr=0.01")
     before = entries()
-    assert "1 entries" in spcl("clean") and entries() == before
+    assert "2 entries" in spcl("clean") and entries() == before
     assert "0.00 hours of training, deleted" in spcl("clean", "--delete")
-    assert [name.split("/")[0] for name in before - entries()] == ["evaluate_knn"]
+    assert {name.split("/")[0] for name in before - entries()} == {"extract_features", "evaluate_knn"}
 
     (snapshot,) = (STUDY / "previous").iterdir()
     assert f"would delete the results in {snapshot.resolve()}" in spcl("clean", snapshot) and snapshot.exists()
@@ -128,13 +128,13 @@ def test_a_study_in_another_working_folder_is_known(monkeypatch):
 
 
 def test_a_running_comparison_keeps_all_its_work_and_a_finished_one_its_training(monkeypatch):
-    make_entry, printed = evaluating.make_entry, []
+    make_entry, printed = execute.make_entry, []
 
     def clean_after_each_job(*given):
         make_entry(*given)
         printed.append(spcl("clean", "--delete"))
 
-    monkeypatch.setattr(evaluating, "make_entry", clean_after_each_job)
+    monkeypatch.setattr(execute, "make_entry", clean_after_each_job)
     spcl("evaluate", CELL, "evaluations=knn", "image_size=20", "--out", "out")
     assert len(printed) > 3 and all("0 entries" in each for each in printed)
     training = entries("pretrain")

@@ -52,7 +52,12 @@ def test_a_shared_run_equals_a_straight_one_bit_for_bit():
 def test_a_new_seed_or_method_runs_only_its_own_work():
     run_here(*BASE)
     assert not run_here(*BASE)
-    assert run_here(*BASE, "seeds=0,1") == {"pretrain": 3, "evaluate_linear": 1, "evaluate_knn": 1}
+    assert run_here(*BASE, "seeds=0,1") == {
+        "pretrain": 3,
+        "extract_features": 1,
+        "evaluate_linear": 1,
+        "evaluate_knn": 1,
+    }
     assert run_here(*BASE, "methods=moco+spcl")["pretrain"] == 1
     assert cells() == ["photos/moco+spcl/e3/seed0", "photos/moco/e3/seed0", "photos/moco/e3/seed1"]
 
@@ -86,7 +91,14 @@ def test_one_data_set_today_and_another_tomorrow_add_up():
 def test_a_replaced_held_out_image_is_scored_again_without_training():
     run_here(*BASE)
     save(picture(2, (7, 7))[0], Path("photos/val/cat/0.png"))
-    assert set(run_here(*BASE)) == {"index_images", "pack_views", "collect_samples", "evaluate_linear", "evaluate_knn"}
+    assert set(run_here(*BASE)) == {
+        "index_images",
+        "pack_views",
+        "collect_samples",
+        "extract_features",
+        "evaluate_linear",
+        "evaluate_knn",
+    }
 
 
 def test_force_scores_its_target_again_without_training():
@@ -108,7 +120,11 @@ def test_retraining_that_gives_other_weights_replaces_their_scores_and_tables(mo
     run_here(*BASE, report=True)
     trainer = segment.Trainer  # as on a GPU, where the same seed does not give the same weights
     monkeypatch.setattr(segment, "Trainer", lambda settings, seed, *rest: trainer(settings, seed + 1, *rest))
-    assert run_here(targets=[str(CELL / "linear.json")], retrain=[str(CELL)]) == {"pretrain": 3, "evaluate_linear": 1}
+    assert run_here(targets=[str(CELL / "linear.json")], retrain=[str(CELL)]) == {
+        "pretrain": 3,
+        "extract_features": 1,
+        "evaluate_linear": 1,
+    }
     assert not (STUDY / "metrics.csv").exists()
     assert run_here(*BASE) == {"evaluate_knn": 1}
     assert read_json(twin)["provenance"]["input_stamps"] != before

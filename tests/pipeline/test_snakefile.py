@@ -133,8 +133,7 @@ def test_the_paper_preset_shrunk_by_settings_makes_every_table_and_figure(tmp_pa
     ]
     shrunk = ["backbone=small", "silhouettes=grabcut", "style_transfer=gram", "styles=art", "probe_epochs=1"]
     # Most of its jobs are alike, and run far sooner in this process. Snakemake finds them in the store.
-    for part in ("datasets=imagenette,stl10", "methods=moco,pcl"):
-        run_here("preset=paper", "study=ahead", *SMALL, *shrunk, *data, "evaluations=linear,style", part)
+    run_here("preset=paper", "study=ahead", *SMALL, *shrunk, *data, "evaluations=linear,style")
     snakemake(tmp_path, "--config", "preset=paper", *SMALL, *shrunk, *data)
     study = tmp_path / "results" / "paper"
     for number in range(1, 8):

@@ -7,10 +7,9 @@ from pathlib import Path
 import pytest
 from miniatures import picture, save, write_photos
 
-from spcl.commands.plan import draw_tree
+from spcl.commands.plan import draw_tree, summarise_plan
 from spcl.config.keys import parse_pairs
 from spcl.config.settings import KEYS, Settings
-from spcl.evaluation.summary import summarise
 from spcl.outputs.cells import Cell
 from spcl.plan.published import method_departures
 from spcl.plan.tree import path_to
@@ -66,13 +65,13 @@ def test_a_methods_segments(method, budget, expected):
 def test_a_fade_follows_the_switch_and_leaves_all_before_it_shared():
     path = path_to("spcl+pcl", 200, Settings(warmup_epochs=20, switch_epoch=100, fade_share=0.25))
     assert [(each.phase, each.end) for each in path] == [("moco", 20), ("spcl", 100), ("spcl", 125), ("pcl", 200)]
-    found = summarise(work("methods=spcl,spcl+moco,spcl-fade,spcl-layers,spcl-sure epochs=6").plan)
+    found = summarise_plan(work("methods=spcl,spcl+moco,spcl-fade,spcl-layers,spcl-sure epochs=6").plan)
     assert found["epochs_to_train"] == 6 + 2 + 2 + 5 + 5
 
 
 def test_the_shape_augmentation_preset_plans_the_papers_ten_rows():
     plan = work("preset=shape-augmentation").plan
-    found, recipes = summarise(plan), plan.jobs_of("imagenet100").recipes
+    found, recipes = summarise_plan(plan), plan.jobs_of("imagenet100").recipes
     assert (found["cells"], found["epochs_to_train"]) == (10, 200 + 3 * 45 + 6 * 350)
     two = work("preset=shape-augmentation methods=supervised-shapeaug,simclr").plan
     assert [cell.epochs for cell in two.cells] == [245, 350]
@@ -126,7 +125,9 @@ def test_work_keeps_its_name_from_one_release_to_the_next():
 
 
 def test_the_papers_grid_on_one_data_set():
-    found = summarise(work("preset=paper datasets=imagenette methods=moco,pcl,spcl,spcl+moco,spcl+pcl seeds=0").plan)
+    found = summarise_plan(
+        work("preset=paper datasets=imagenette methods=moco,pcl,spcl,spcl+moco,spcl+pcl seeds=0").plan
+    )
     assert (found["cells"], found["epochs_to_train"], found["epochs_without_sharing"]) == (30, 4660, 6000)
 
 
@@ -222,6 +223,7 @@ def test_nothing_is_fetched_or_made_that_no_method_or_evaluation_needs():
         "pack_images",
         "pack_views",
         "pretrain",
+        "extract_features",
         "evaluate_knn",
         "collect_samples",
     }

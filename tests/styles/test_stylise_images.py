@@ -54,6 +54,7 @@ def task(tmp_path):
         "painting": {"generated": "stripes"},
         "gram_features": "untrained",
         "gram_steps": 2,
+        "gram_crop": None,
     }
     inputs = {"train": tmp_path / "train", "val": tmp_path / "val"}
     return Task(settings, {"device": "cpu", "threads": 1}, inputs, tmp_path / "out")

@@ -85,7 +85,7 @@ def plan_comparison(models: Mapping[str, Model], hints: Hints, keys: Keys, out: 
 
 
 def _data_of_cell(models: Sequence[Model], keys: Keys) -> Keys:
-    """With nothing else to score on, the first cell's own data set serves, as its study scores on it."""
+    """If no images are given, score on the first cell's data set, with its study's settings."""
     trained = next((model.cell for model in models if model.cell), None)
     if trained is None or {"images", "datasets", "ood"} & set(keys):
         return {}
@@ -130,7 +130,7 @@ def _choose_evaluations(settings: Settings, keys: Keys, source: Source | None) -
 
 
 def _own_settings(model: Model, settings: Settings, keys: Keys) -> Settings:
-    """Each model gets images of its own size, so that its scores do not depend on its company."""
+    """Each model gets images of its own size, so that its scores do not depend on the other models."""
     view = {key: getattr(settings, key) if key in keys else model.view[key] for key in VIEW_KEYS}
     is_own_size = view["image_size"] == model.view["image_size"]
     if (

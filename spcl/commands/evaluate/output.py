@@ -69,6 +69,6 @@ def _listing(out: Path) -> Path:
 
 
 def _unrecorded(out: Path) -> list[str]:
-    """The files that spcl 0.2 listed. It kept no record of their content, so they are moved and never replaced."""
+    """The files that spcl 0.2 wrote. It did not record their content, so they are moved and never overwritten."""
     own, names = _own_files(out), read_json(_listing(out)) if _listing(out).exists() else []
     return [name for name in names if own.is_inside(name) and (out / name).exists() and not own.is_recorded(name)]
