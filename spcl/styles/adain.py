@@ -9,14 +9,13 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from spcl.config.backends import ADAIN_SIDE
 from spcl.data.packed import read_pack
 from spcl.errors import UserError
 from spcl.store.tasks import Task
 from spcl.styles.repaint import Stylist
-from spcl.styles.views import painting_view
+from spcl.styles.views import painting_view, resize
 
 MODULES_TO_RELU4_1 = 31
 VARIANCE_EPSILON = 1e-5
@@ -91,10 +90,6 @@ def adaptive_instance_norm(content: Tensor, style: Tensor) -> Tensor:
 
 def working_side(side: int) -> int:
     return max(side, ADAIN_SIDE)
-
-
-def resize(images: Tensor, side: int) -> Tensor:
-    return F.interpolate(images, side, mode="bicubic", antialias=True)
 
 
 class AdaIN:

@@ -32,7 +32,7 @@ class Block(nn.Module):
 
 
 class Features(nn.Module):
-    """Under timm's key names. Spelt out because importing timm takes longer than a small fit."""
+    """Has timm's key names. It is written out because importing timm takes longer than a small fit."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -52,7 +52,7 @@ class Features(nn.Module):
 
 
 def digest_of_stem(network: nn.Module) -> str:
-    """Of its first weights, by which a network is known under any name."""
+    """A hash of the first layer's weights, which identifies a network whatever it is called."""
     return hashlib.sha256(next(network.parameters()).detach().cpu().numpy().tobytes()).hexdigest()[:20]
 
 
@@ -67,7 +67,7 @@ def untrained_features() -> Features:
 
 
 def imagenet_features(path: Path) -> Features:
-    """From the safetensors file of a whole ResNet-18."""
+    """Load the features from the safetensors file of a whole ResNet-18."""
     features = Features()
     try:
         saved = load_file(path)

@@ -26,7 +26,7 @@ class Stylist(NamedTuple):
     """What a style backend returns."""
 
     paint: Paint
-    loss_from: str | None = None  # identifies a network whose features shaped the images, and whose scores they flatter
+    loss_from: str | None = None  # a digest of the network in the style loss, whose scores on these images are inflated
 
 
 def repaint_pack(pack: Pack, paint: Paint, out: Path, device: torch.device) -> None:

@@ -4,13 +4,19 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps
 from torch import Tensor
+from torch.nn import functional as F
 
 from spcl.data.packed import Pack
 
 
 def central_squares(pack: Pack, rows: np.ndarray, device: torch.device) -> Tensor:
-    """From a pack that holds them."""
+    """Rows of a pack whose images are already cropped to their central squares."""
     return torch.from_numpy(pack.pixels[rows]).to(device) / 255
+
+
+def resize(images: Tensor, side: int, antialias: bool = True) -> Tensor:
+    """Bicubic, so it can overshoot [0, 1]. `antialias` changes torch's cubic kernel, even when enlarging."""
+    return F.interpolate(images, side, mode="bicubic", antialias=antialias)
 
 
 def square_painting(painting: np.ndarray, side: int) -> Image.Image:

@@ -9,7 +9,8 @@ from torchvision.transforms.functional import normalize
 from spcl.data.packed import Manifest, Pack
 from spcl.errors import UserError
 from spcl.styles.features import imagenet_features, untrained_features
-from spcl.styles.gram import Painter, colour_moments, fit_painter, layout_error, relative_error, texture
+from spcl.styles.gram import colour_moments, fit_painter, layout_error, relative_error, texture
+from spcl.styles.painter import Painter
 from spcl.styles.paintings import generate_painting
 
 CPU = torch.device("cpu")

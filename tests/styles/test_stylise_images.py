@@ -11,7 +11,7 @@ from spcl.digests import digest_files
 from spcl.errors import UserError
 from spcl.scripts import stylise_images
 from spcl.store.tasks import Task
-from spcl.styles import repaint
+from spcl.styles import gram, repaint
 from spcl.styles.features import untrained_features
 from spcl.styles.paintings import generate_painting
 
@@ -92,7 +92,7 @@ def test_a_resumed_set_equals_a_straight_one_and_repeats_no_work(task, tmp_path,
     monkeypatch.setattr(repaint, "repaint_rows", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         stylise_images.run(task)
-    monkeypatch.delattr(stylise_images, "fit_painter")
+    monkeypatch.delattr(gram, "fit_painter")
     stylise_images.run(task)
     assert starts == [0, 3, 3, 6]
     assert contents(task.out) == contents(tmp_path / "straight")
