@@ -2,7 +2,7 @@
 
     python -m benchmarks.accuracy STUDY EPOCHS
 
-Trains the benchmark's `torchvision` contender, which shares no data, augmentation or loop code with spcl,
+Trains the benchmark's `torchvision` MoCo, which shares no data, augmentation or loop code with spcl,
 under each seed of a finished study's `moco` cells, and scores both by the same probe.
 """
 
@@ -24,13 +24,15 @@ from spcl.report.estimates import estimate
 from spcl.runner.study_state import saved_plan
 
 if __name__ == "__main__":
-    plan, epochs = saved_plan(sys.argv[1]), int(sys.argv[2])
+    plan = saved_plan(sys.argv[1])
+    epochs = int(sys.argv[2])
     ((name, dataset),) = plan.datasets.items()
     settings, jobs = dataset.recipe, plan.jobs_of(name)
     device = claim_device(settings.device, settings.threads)
     views = (jobs.images.views(split, settings.pick(*VIEW_KEYS)) for split in ("train", "val"))
     train, val = (read_pack(plan.store / job.stage / job.key) for job in views)
-    cells, theirs = sorted(cell for cell in plan.cells if cell[1:3] == ("moco", epochs)), []
+    cells = sorted(cell for cell in plan.cells if cell[1:3] == ("moco", epochs))
+    theirs = []
     for cell in cells:
         torch.manual_seed(cell.seed)
         peer = TorchvisionMoco(settings, [Path(dataset.source.folder, path) for path in train.manifest.paths], device)

@@ -57,7 +57,8 @@ def measure(model: Model, sigma: float, keys: dict[str, str]) -> list[float]:
     folders = [scored.settings.store / job.stage / job.key for job in jobs]
     train, cues, benchmark = map(read_pack, folders)
 
-    network, classes = frozen(model, sigma, with_own_head=False), len(train.manifest.classes)
+    network = frozen(model, sigma, with_own_head=False)
+    classes = len(train.manifest.classes)
     probe = fit_logistic(network.features(train), train.manifest.labels, classes)
     rows = np.arange(list(CUES).index(CONFLICT), len(cues), len(CUES))
     answers = probe(network.features(cues, rows)).argmax(dim=1).tolist()
@@ -75,7 +76,8 @@ if __name__ == "__main__":
     table = []
     for name, sigma in (*((name, 0) for name in PRETRAINED), *BLURRED):
         table.append(measure(read_model(f"timm:{name}", Hints()), sigma, keys))
-        print(name + f", blurred by {sigma:g} px" * bool(sigma), *(f"{each:.1f}" for each in table[-1]), sep=" | ")
+        label = f"{name}, blurred by {sigma:g} px" if sigma else name
+        print(label, *(f"{each:.1f}" for each in table[-1]), sep=" | ")
     resnet = read_model(f"timm:{PRETRAINED[0]}", Hints())
     torch.manual_seed(0)
     untrained = replace(resnet, weights=timm.create_model("resnet18").state_dict())

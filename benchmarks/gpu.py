@@ -11,7 +11,7 @@ import sys
 
 import torch
 
-from spcl.commands.bench.race import run_race
+from spcl.commands.bench.timing import run_benchmark
 from spcl.config.settings import Settings
 
 IMAGES = 9469
@@ -22,5 +22,5 @@ if __name__ == "__main__":
         sys.exit("torch sees no GPU here.")
     tests = subprocess.run([sys.executable, "-m", "pytest", "-m", "gpu", "tests/gpu"])
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    print(run_race(RECIPE, [], IMAGES, short_side=375, repeats=3, cores=len(os.sched_getaffinity(0))).describe())
+    print(run_benchmark(RECIPE, [], IMAGES, short_side=375, repeats=3, cores=len(os.sched_getaffinity(0))).describe())
     sys.exit(tests.returncode)

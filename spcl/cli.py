@@ -147,12 +147,13 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Time training beside the usual tools. Without a preset, the paper's ResNet-18 at 96 px."""
-    from spcl.commands.bench.race import race_of_keys
+    from spcl.commands.bench.timing import benchmark_from_keys
 
-    race = race_of_keys(parse_pairs(pairs or []), contenders.replace(",", " ").split(), images, jpeg_size, repeats)
-    print(race.describe(), file=sys.stderr if as_json else sys.stdout)
+    names = contenders.replace(",", " ").split()
+    benchmark = benchmark_from_keys(parse_pairs(pairs or []), names, images, jpeg_size, repeats)
+    print(benchmark.describe(), file=sys.stderr if as_json else sys.stdout)
     if as_json:
-        print(json.dumps(race.speeds(), indent=1))
+        print(json.dumps(benchmark.speeds(), indent=1))
 
 
 def _pairs_and_paths(words: list[str]) -> tuple[list[str], list[str]]:

@@ -1,4 +1,4 @@
-"""The JPEG files that every contender reads, and our packing of them."""
+"""The JPEG files that every implementation reads, and spcl's packing of them."""
 
 import time
 from functools import partial
@@ -31,7 +31,8 @@ def generate_jpegs(folder: Path, count: int, short_side: int, threads: int) -> t
 
 
 def _write_pair(images: Path, masks: Path, height: int, number: int) -> None:
-    random, size = np.random.default_rng(number), (height * 4 // 3, height)
+    random = np.random.default_rng(number)
+    size = (height * 4 // 3, height)
     pixels, mask = draw_shape(SHAPE_CLASSES[number % len(SHAPE_CLASSES)], DRAWN_SIZE, random)
     grain = random.integers(-GRAIN, GRAIN + 1, (size[1], size[0], 1), np.int16)
     grainy = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR)) + grain
@@ -40,7 +41,7 @@ def _write_pair(images: Path, masks: Path, height: int, number: int) -> None:
 
 
 def pack(settings: Settings, threads: int) -> tuple[dict[str, Path], float]:
-    """Check and pack `settings.images` and its masks by the pipeline's own jobs. Also the seconds taken."""
+    """Check and pack `settings.images` and its masks by the pipeline's jobs. Returns the packs and the seconds."""
     started = time.perf_counter()
     images = ImageJobs(describe_source(OWN_IMAGES, settings, remember=False), settings, checks_masks=True)
     jobs = {"images": images.train, "masks": images.masks}

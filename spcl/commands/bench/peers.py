@@ -4,7 +4,6 @@ They get our network, mixed precision, channels-last, fused optimiser and compil
 grouped batch norm that we pay for.
 """
 
-import copy
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,45 +13,36 @@ import torch
 from PIL import ImageFilter
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
-from torchvision.datasets import ImageFolder
+from torchvision.datasets.folder import default_loader
 
 from spcl.augment.appearance import SIGMA_RANGE
 from spcl.augment.views import MEAN, STD
-from spcl.commands.bench.contenders import plain_encoder
+from spcl.commands.bench.loops import plain_networks
 from spcl.config.settings import Settings
 from spcl.devices import autocast, choose_dtype
-from spcl.training.trainer import should_compile
 
 
-class ListedImages(ImageFolder):
-    """An ImageFolder of exactly these files, so that a peer reads what was packed."""
+class ListedImages(Dataset):
+    """Reads as ImageFolder does, but exactly the files that were packed."""
 
     def __init__(self, files: Sequence[Path], transform: Callable[[Any], Any]) -> None:
-        self.files = files
-        super().__init__(files[0].parent, transform)
+        self.files, self.transform = files, transform
 
-    def find_classes(self, directory: Any) -> tuple[list[str], dict[str, int]]:
-        return ["any"], {"any": 0}
+    def __len__(self) -> int:
+        return len(self.files)
 
-    def make_dataset(self, *_: Any, **__: Any) -> list[tuple[str, int]]:
-        return [(str(file), 0) for file in self.files]
+    def __getitem__(self, index: int) -> Any:
+        return self.transform(default_loader(str(self.files[index])))
 
 
 class TorchvisionMoco:
     def __init__(self, settings: Settings, files: Sequence[Path], device: torch.device) -> None:
         self.settings, self.device = settings, device
-        self.query = plain_encoder(settings, device)
-        self.key = copy.deepcopy(self.query).requires_grad_(False)
-        if should_compile(settings, device):
-            self.query.compile()
-            self.key.compile()
+        self.query, self.key, self.optimiser = plain_networks(settings, settings.lr, device)
         self.dtype = choose_dtype(settings.precision, device)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
-        self.optimiser = torch.optim.SGD(
-            self.query.parameters(), settings.lr, settings.momentum, weight_decay=settings.weight_decay, fused=True
-        )
         self.images = ListedImages(files, self.prepare())
         self.use_workers(0)
 
@@ -86,7 +76,7 @@ class TorchvisionMoco:
             multiprocessing_context="fork" if count else None,
         )
 
-    def follow_query_encoder(self) -> None:
+    def update_key_encoder(self) -> None:
         with torch.no_grad():
             for slow, fast in zip(self.key.parameters(), self.query.parameters(), strict=True):
                 slow.lerp_(fast, 1 - self.settings.key_momentum)
@@ -97,13 +87,13 @@ class TorchvisionMoco:
         return F.cross_entropy(logits / self.settings.temperature, logits.new_zeros(len(logits), dtype=torch.long))
 
     def train_epoch(self, progress: float = 0) -> None:
-        """`progress` is the share of the cosine schedule that lies behind."""
+        """`progress` is the share of the cosine schedule that is done."""
         self.optimiser.param_groups[0]["lr"] = self.settings.lr * (1 + math.cos(math.pi * progress)) / 2
-        for views, _ in self.loader:
+        for views in self.loader:
             first, second = (
                 view.to(self.device, non_blocking=True, memory_format=torch.channels_last) for view in views
             )
-            self.follow_query_encoder()
+            self.update_key_encoder()
             with autocast(self.device, self.dtype):
                 queries, keys = self.query(first), self.key(second)
             self.optimiser.zero_grad()
@@ -132,7 +122,7 @@ class LightlyMoco(TorchvisionMoco):
             gaussian_blur=settings.blur_probability,
         )
 
-    def follow_query_encoder(self) -> None:
+    def update_key_encoder(self) -> None:
         from lightly.models.utils import update_momentum
 
         update_momentum(self.query, self.key, self.settings.key_momentum)

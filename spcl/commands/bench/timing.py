@@ -1,4 +1,4 @@
-"""Timing the contenders. Each has a process of its own, and they take turns, so that drift meets them all."""
+"""Time each implementation in a process of its own. They take turns, so that drift affects all alike."""
 
 import logging
 import multiprocessing
@@ -16,8 +16,8 @@ from typing import Any
 
 import torch
 
-from spcl.commands.bench import contenders, files
-from spcl.commands.bench.contenders import Course
+from spcl.commands.bench import files
+from spcl.commands.bench.loops import TrainEpoch, Workload, bare_loop, spcl_loop
 from spcl.config.datasets import OWN_IMAGES
 from spcl.config.keys import Keys
 from spcl.config.presets import Request, check_paths, check_recipe
@@ -35,41 +35,44 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Lane:
+class Timings:
     speeds: list[float] = field(default_factory=list)  # images a second, in each timed epoch
     facts: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
-class Race:
-    course: Course
+class Benchmark:
+    workload: Workload
     packing_seconds: float
-    lanes: dict[str, Lane]
+    timings: dict[str, Timings]
 
     def speeds(self) -> dict[str, float]:
-        return {name: round(median(lane.speeds), 1) for name, lane in self.lanes.items()}
+        return {name: round(median(timing.speeds), 1) for name, timing in self.timings.items()}
 
     def describe(self) -> str:
-        settings, first = self.course.settings, next(iter(self.lanes.values()))
-        facts, clusters = first.facts, list(settings.clusters)
+        settings = self.workload.settings
+        first = next(iter(self.timings.values()))
+        facts = first.facts
+        clusters = list(settings.clusters)
+        images = len(self.workload.jpegs)
         lines = [
-            f"{facts['device']}, {self.course.cores} cores, {facts['precision']}, torch {torch.__version__}",
+            f"{facts['device']}, {self.workload.cores} cores, {facts['precision']}, torch {torch.__version__}",
             f"{settings.backbone} at {settings.image_size} px, batch {settings.batch_size}, K = {clusters}",
-            f"{len(self.course.jpegs):,} images, checked and packed with their masks in {self.packing_seconds:.1f} s",
+            f"{images:,} images, checked and packed with their masks in {self.packing_seconds:.1f} s",
             "",
             f"{'':12}{'images/s':>10}{'slowest':>10}{'fastest':>10}"
             f"{'peak MB':>10}{'unmapped':>10}{'GPU MB':>10}{'workers':>9}",
         ]
-        for name, lane in self.lanes.items():
-            speeds = "".join(f"{pick(lane.speeds):10.1f}" for pick in (median, min, max))
-            memory = "".join(f"{lane.facts[name]:10.0f}" for name in (*MEMORY_FIELDS, "gpu_mb"))
-            lines.append(f"{name:12}{speeds}{memory}{lane.facts.get('workers', ''):>9}")
+        for name, timing in self.timings.items():
+            speeds = "".join(f"{pick(timing.speeds):10.1f}" for pick in (median, min, max))
+            memory = "".join(f"{timing.facts[name]:10.0f}" for name in (*MEMORY_FIELDS, "gpu_mb"))
+            lines.append(f"{name:12}{speeds}{memory}{timing.facts.get('workers', ''):>9}")
         ending = f"Median of {len(first.speeds)} epochs, after warm-up. Memory leaves out a DataLoader's workers."
         return "\n".join([*lines, "", ending])
 
 
-def race_of_keys(keys: Keys, names: Sequence[str], images: int, short_side: int, repeats: int) -> Race:
-    """With `images=` and `masks=` among `keys`, on those files; otherwise on `images` generated ones."""
+def benchmark_from_keys(keys: Keys, names: Sequence[str], images: int, short_side: int, repeats: int) -> Benchmark:
+    """Run on the files that `images=` and `masks=` in `keys` name, or else on `images` generated ones."""
     request = Request(keys if "preset" in keys else DEFAULT_KEYS | keys)
     settings = request.recipe(OWN_IMAGES)
     check_paths(settings)
@@ -82,10 +85,12 @@ def race_of_keys(keys: Keys, names: Sequence[str], images: int, short_side: int,
     if images < (least := max(settings.batch_size, *settings.clusters)):
         raise UserError(f"These settings need {least} images or more, and there are {images}. Raise --images.")
     cores = settings.threads if "threads" in keys else len(os.sched_getaffinity(0))
-    return run_race(settings, names, images, short_side, repeats, cores)
+    return run_benchmark(settings, names, images, short_side, repeats, cores)
 
 
-def run_race(settings: Settings, names: Sequence[str], images: int, short_side: int, repeats: int, cores: int) -> Race:
+def run_benchmark(
+    settings: Settings, names: Sequence[str], images: int, short_side: int, repeats: int, cores: int
+) -> Benchmark:
     names = _choose_contenders(names)
     device = claim_device(settings.device, cores)
     with tempfile.TemporaryDirectory(prefix="spcl-bench-") as scratch, ExitStack() as stack:
@@ -95,19 +100,19 @@ def run_race(settings: Settings, names: Sequence[str], images: int, short_side: 
             folder, masks = files.generate_jpegs(Path(scratch), images, short_side, cores)
         packs, seconds = files.pack(replace(settings, images=folder, masks=masks, store=Path(scratch, "store")), cores)
         jpegs = [folder / path for path in read_manifest(packs["images"]).paths]
-        race = Race(Course(settings, jpegs, packs, cores), seconds, {name: Lane() for name in names})
+        benchmark = Benchmark(Workload(settings, jpegs, packs, cores), seconds, {name: Timings() for name in names})
         spawn = multiprocessing.get_context("spawn")
         processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
         for name, process in processes.items():
             log.info("warming up %s", name)
-            race.lanes[name].facts = process.submit(_enter, name, race.course, device).result()
+            benchmark.timings[name].facts = process.submit(_set_up, name, benchmark.workload, device).result()
         for repeat in range(repeats):
             log.info("timing epoch %d of %d", repeat + 1, repeats)
             for name, process in processes.items():
-                seconds, memory = process.submit(_time_entrant).result()
-                race.lanes[name].speeds.append(race.course.steps * settings.batch_size / seconds)
-                race.lanes[name].facts |= memory
-    return race
+                seconds, memory = process.submit(_time_epoch).result()
+                benchmark.timings[name].speeds.append(benchmark.workload.steps * settings.batch_size / seconds)
+                benchmark.timings[name].facts |= memory
+    return benchmark
 
 
 def _choose_contenders(names: Sequence[str]) -> Sequence[str]:
@@ -123,31 +128,31 @@ def _choose_contenders(names: Sequence[str]) -> Sequence[str]:
     return names or [name for name in CONTENDERS if name != "lightly"]
 
 
-_entrant: tuple[contenders.TrainEpoch, torch.device]  # of this process
+_worker: tuple[TrainEpoch, torch.device]  # what this worker process times
 
 
-def _enter(name: str, course: Course, device: torch.device) -> dict[str, Any]:
-    global _entrant
-    torch.set_num_threads(course.cores)
+def _set_up(name: str, workload: Workload, device: torch.device) -> dict[str, Any]:
+    global _worker
+    torch.set_num_threads(workload.cores)
     keep_freed_memory()
     torch.backends.cudnn.benchmark = True
     if device.type == "cuda":
         torch.cuda.set_device(device)
     facts: dict[str, Any] = {
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else processor(),
-        "precision": str(choose_dtype(course.settings.precision, device)).removeprefix("torch."),
+        "precision": str(choose_dtype(workload.settings.precision, device)).removeprefix("torch."),
     }
     if name in ("torchvision", "lightly"):
         from spcl.commands.bench.peers import LightlyMoco, TorchvisionMoco
 
-        peer = (LightlyMoco if name == "lightly" else TorchvisionMoco)(course.settings, course.jpegs, device)
-        _entrant = (peer.train_epoch, device)
-        facts["workers"] = _fastest_workers(peer, course.cores, device)
+        peer = (LightlyMoco if name == "lightly" else TorchvisionMoco)(workload.settings, workload.jpegs, device)
+        _worker = (peer.train_epoch, device)
+        facts["workers"] = _fastest_workers(peer, workload.cores, device)
     elif name == "bare":
-        _entrant = (contenders.bare(course, device), device)
+        _worker = (bare_loop(workload, device), device)
     else:
-        _entrant = (contenders.ours("moco" if name == "spcl-moco" else "spcl", course, device), device)
-    _time_entrant()
+        _worker = (spcl_loop("moco" if name == "spcl-moco" else "spcl", workload, device), device)
+    _time_epoch()
     return facts
 
 
@@ -158,21 +163,23 @@ def _fastest_workers(peer: Any, cores: int, device: torch.device) -> int:
     else:
         splits = {(0, cores), (cores // 2, cores - cores // 2), (cores // 2, cores), (cores, cores)}
 
+    def use(workers: int, threads: int) -> None:
+        peer.use_workers(workers)
+        torch.set_num_threads(threads)
+
     def time_split(split: tuple[int, int]) -> float:
-        peer.use_workers(split[0])
-        torch.set_num_threads(split[1])
+        use(*split)
         iter(peer.loader)  # starting the workers is no part of an epoch
-        return _time_entrant()[0]
+        return _time_epoch()[0]
 
     time_split(max(splits))  # the first epoch also compiles, and chooses kernels
     best = min(sorted(splits), key=time_split)
-    peer.use_workers(best[0])
-    torch.set_num_threads(best[1])
+    use(*best)
     return best[0]
 
 
-def _time_entrant() -> tuple[float, dict[str, float]]:
-    train_epoch, device = _entrant
+def _time_epoch() -> tuple[float, dict[str, float]]:
+    train_epoch, device = _worker
     started = time.perf_counter()
     train_epoch()
     if device.type == "cuda":
