@@ -29,7 +29,7 @@ def claim_device(device: str, threads: int) -> torch.device:
 
 
 def keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the system, and the next step pays for its pages again."""
+    """Stop glibc returning each large tensor's memory to the system, which costs page faults in the next step."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 2**30)

@@ -97,7 +97,7 @@ def fit_head(features: Tensor, targets: Tensor) -> nn.Module:
 
 
 def intersection_over_union(predicted: np.ndarray, truth: np.ndarray) -> float:
-    """Of two boolean masks. Two blank masks agree."""
+    """The IoU of two boolean masks, which is 1 if both are blank."""
     union = (predicted | truth).sum()
     return float((predicted & truth).sum() / union) if union else 1.0
 

@@ -16,7 +16,7 @@ LUMA = (0.2989, 0.587, 0.114)
 SIGMA_RANGE = (0.1, 2.0)
 BLUR_RADIUS = 6  # three times the largest σ
 BLENDS = 7  # three before the hue shift, three after it, and grey
-COLUMNS = 3 * BLENDS + 2  # of an appearance's table
+COLUMNS = 3 * BLENDS + 2  # in `Appearance.table`
 
 
 @dataclass(frozen=True)

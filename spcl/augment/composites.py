@@ -42,7 +42,7 @@ class Cutout(NamedTuple):
 
 
 def from_other_classes(labels: np.ndarray, wanted: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """For each class in `wanted`, the place in `labels` of a random image of any other class."""
+    """For each class in `wanted`, the index in `labels` of a random image of any other class."""
     order = labels.argsort(kind="stable")
     first, last = (np.searchsorted(labels[order], wanted, side) for side in ("left", "right"))
     drawn = rng.integers(len(labels) - (last - first))
@@ -58,7 +58,8 @@ def _largest_square(region: np.ndarray) -> tuple[int, int, int]:
 
 def _tile(image: np.ndarray, region: np.ndarray) -> np.ndarray:
     row, column, side = _largest_square(region)
-    reach, size = min(side, int(LARGEST_PATCH * len(image))) // 2, len(image)
+    size = len(image)
+    reach = min(side, int(LARGEST_PATCH * size)) // 2
     patch = image[row - reach : row + reach + 1, column - reach : column + reach + 1]
     padding = [(middle - reach, size - middle - reach - 1) for middle in (row, column)]
     return np.pad(patch, [*padding, (0, 0)], "symmetric")

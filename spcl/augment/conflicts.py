@@ -17,22 +17,22 @@ from spcl.images.masks import HALF
 
 
 class Brush(NamedTuple):
-    reach: float  # from a patch's middle to its edge
-    inside: float  # the least share of a patch that lies on the lender's object. The rest is never painted
+    radius: float  # from a patch's middle to its edge
+    inside: float  # the least share of a patch that lies on the texture image's object. The rest is never painted
     relit: float  # how far a patch's mean brightness is moved to the guide's
-    chance: float  # how much luck has a say in the choice, so that one patch does not fill a plain area
+    randomness: float  # noise in the choice of patches, so that one patch does not fill a plain area
     taper: int  # the higher, the less that overlapping patches mix
 
 
-FINE = Brush(reach=3 / 224, inside=1, relit=1, chance=0, taper=1)
-BROAD = Brush(reach=1 / 6, inside=0.65, relit=0.6, chance=20, taper=4)
+FINE = Brush(radius=3 / 224, inside=1, relit=1, randomness=0, taper=1)
+BROAD = Brush(radius=1 / 6, inside=0.65, relit=0.6, randomness=20, taper=4)
 CANDIDATES = 600  # patches to choose from
 SAMPLES = 6  # about how many points along a patch's side are compared
 CLOSE_ENOUGH = 7  # grey levels
 
 GRAIN = 1.4 / 224  # the blur that takes the finest texture out of the guide
 SEPARATION = 25  # grey levels added between object and background
-CONTRAST = 70  # the least standard deviation of the guide on the object, so that a plain lender still shows a shape
+CONTRAST = 70  # the least standard deviation of the guide on the object, so that a plain texture still shows a shape
 MID_TONES = (70, 185)  # the guide's mean stays within these, to leave room for that contrast
 
 MARGIN = 12 / 224  # around the object, so that both sides of its outline are drawn
@@ -48,7 +48,7 @@ def repaint(own: Cutout, pattern: Cutout, rng: np.random.Generator) -> np.ndarra
     """The contours of `own`'s object, in a frame full of the texture of `pattern`'s. Both must be usable."""
     grown = ndimage.maximum_filter(own.mask >= HALF, 1 + 2 * max(1, round(MARGIN * len(own.mask))))
     colour = pattern.image[pattern.mask >= HALF].mean(axis=0).round().astype(np.uint8)
-    # The lender's background is never painted, and this keeps it out of the choice of patches as well.
+    # The texture image's background is never painted, and this keeps it out of the choice of patches as well.
     pattern = pattern._replace(image=np.where(pattern.mask[..., None] >= HALF, pattern.image, colour))
     guide = _guide(own, pattern, grown)
     fine = _paint(colour, guide, pattern, FINE, rng)
@@ -60,8 +60,9 @@ def repaint(own: Cutout, pattern: Cutout, rng: np.random.Generator) -> np.ndarra
 
 
 def _guide(own: Cutout, pattern: Cutout, grown: np.ndarray) -> np.ndarray:
-    """The brightness that the patches should follow: `own`'s, in the tones of the lender's object."""
-    grey, figure = _grey(own.image), own.mask >= HALF
+    """The brightness that the patches should follow: `own`'s, in the tones of `pattern`'s object."""
+    grey = _grey(own.image)
+    figure = own.mask >= HALF
     grey += np.copysign(SEPARATION, grey[figure].mean() - grey[~figure].mean()) * (own.mask / np.float32(255))
     tones = _grey(pattern.image)[pattern.mask >= HALF]
     standard = (grey - grey[grown].mean()) / max(grey[grown].std(), 1)
@@ -77,64 +78,65 @@ def _contours(guide: np.ndarray, grown: np.ndarray) -> np.ndarray:
 
 def _paint(under: np.ndarray, guide: np.ndarray, pattern: Cutout, brush: Brush, rng: np.random.Generator) -> np.ndarray:
     """Overlapping patches over the whole frame, each chosen to look like the guide. `under` shows in any gap."""
-    size, inside = len(guide), pattern.mask >= HALF
-    reach, sources = _sources(inside, brush, rng)
-    step = max(1, round(1.1 * reach))
+    size = len(guide)
+    inside = pattern.mask >= HALF
+    radius, sources = _sources(inside, brush, rng)
+    step = max(1, round(1.1 * radius))
     places = np.mgrid[: size + step - 1 : step, : size + step - 1 : step].reshape(2, -1)
     places = (places + rng.integers(-(step // 4), step // 4 + 1, places.shape)).clip(0, size - 1)  # or a grid shows
 
-    lent = _grey(pattern.image)
-    wanted, offered = _describe(guide, places, reach), _describe(lent, sources, reach)
+    pattern_grey = _grey(pattern.image)
+    wanted, offered = _describe(guide, places, radius), _describe(pattern_grey, sources, radius)
     wanted_light, offered_light = (brush.relit * each.mean(axis=1, keepdims=True) for each in (wanted, offered))
-    chosen = _choose(wanted - wanted_light, offered - offered_light, brush.chance, rng)
+    chosen = _choose(wanted - wanted_light, offered - offered_light, brush.randomness, rng)
 
-    patches = _patches(pattern.image, sources, reach)[chosen] + (wanted_light - offered_light[chosen])[..., None, None]
-    window = np.hanning(2 * reach + 3)[1:-1].astype(np.float32) ** brush.taper
-    # Paint thins out towards the lender's outline, which would otherwise show as a seam.
+    patches = _patches(pattern.image, sources, radius)[chosen] + (wanted_light - offered_light[chosen])[..., None, None]
+    window = np.hanning(2 * radius + 3)[1:-1].astype(np.float32) ** brush.taper
+    # Paint thins out towards `pattern`'s outline, which would otherwise show as a seam.
     depth = cv2.distanceTransform(inside.astype(np.uint8), cv2.DIST_L2, 3)
-    weights = _patches(np.minimum(depth / (reach / 4), 1), sources, reach)[chosen] * np.outer(window, window)
-    side = size + 2 * reach
-    pixels = _patches(np.arange(side**2).reshape(side, side), places + reach, reach).ravel()
+    weights = _patches(np.minimum(depth / (radius / 4), 1), sources, radius)[chosen] * np.outer(window, window)
+    side = size + 2 * radius
+    pixels = _patches(np.arange(side**2).reshape(side, side), places + radius, radius).ravel()
     layers = [weights * patches[:, channel] for channel in range(3)] + [weights]
     sums = np.dstack([np.bincount(pixels, each.ravel(), side**2).reshape(side, side) for each in layers])
-    sums = sums[reach:-reach, reach:-reach]
+    sums = sums[radius:-radius, radius:-radius]
     return ((sums[..., :3] + 1e-4 * under) / (sums[..., 3:] + 1e-4)).astype(np.float32)
 
 
 def _sources(inside: np.ndarray, brush: Brush, rng: np.random.Generator) -> tuple[int, np.ndarray]:
-    """The reach of the patches, less for a thin object, and the rows and columns of their middles."""
-    reach = max(1, round(brush.reach * len(inside)))
+    """The radius of the patches, less for a thin object, and the rows and columns of their middles."""
+    radius = max(1, round(brush.radius * len(inside)))
     while True:
-        fits = ndimage.uniform_filter(inside.astype(np.float32), 2 * reach + 1, mode="constant") > brush.inside - 1e-3
+        fits = ndimage.uniform_filter(inside.astype(np.float32), 2 * radius + 1, mode="constant") > brush.inside - 1e-3
         middles = np.argwhere(fits & inside)
-        if reach == 1 or len(middles) >= reach**2:  # or else they are all nearly the same patch
-            return reach, rng.choice(middles, min(CANDIDATES, len(middles)), replace=False).T
-        reach = int(0.85 * reach) or 1
+        if radius == 1 or len(middles) >= radius**2:  # or else they are all nearly the same patch
+            return radius, rng.choice(middles, min(CANDIDATES, len(middles)), replace=False).T
+        radius = max(1, int(0.85 * radius))
 
 
-def _choose(wanted: np.ndarray, offered: np.ndarray, chance: float, rng: np.random.Generator) -> np.ndarray:
-    """For each row of `wanted`, the place of a near row of `offered`."""
+def _choose(wanted: np.ndarray, offered: np.ndarray, randomness: float, rng: np.random.Generator) -> np.ndarray:
+    """For each row of `wanted`, the index of a similar row of `offered`."""
     costs = wanted @ (-2 * offered.T)
     costs += (offered**2).sum(axis=1)
     costs += (wanted**2).sum(axis=1, keepdims=True)
-    # Against the best that each patch does anywhere. Otherwise the plainest would win, and the texture be lost.
+    # Relative to each patch's lowest cost anywhere. Otherwise the plainest would win, and the texture be lost.
     costs /= costs.min(axis=0) + CLOSE_ENOUGH**2 * wanted.shape[1]
-    if chance:
-        costs *= 1 + chance * rng.random(costs.shape, np.float32)
+    if randomness:
+        costs *= 1 + randomness * rng.random(costs.shape, np.float32)
     return costs.argmin(axis=1)
 
 
-def _describe(grey: np.ndarray, middles: np.ndarray, reach: int) -> np.ndarray:
+def _describe(grey: np.ndarray, middles: np.ndarray, radius: int) -> np.ndarray:
     """A thumbnail of each patch, as a row."""
-    step = max(1, (2 * reach + 1) // SAMPLES)
-    kept = slice(2 * reach % step // 2, None, step)
-    return _patches(cv2.blur(grey, (step, step)), middles, reach)[:, kept, kept].reshape(middles.shape[1], -1)
+    step = max(1, (2 * radius + 1) // SAMPLES)
+    kept = slice(2 * radius % step // 2, None, step)
+    return _patches(cv2.blur(grey, (step, step)), middles, radius)[:, kept, kept].reshape(middles.shape[1], -1)
 
 
-def _patches(image: np.ndarray, middles: np.ndarray, reach: int) -> np.ndarray:
-    """Channels, if there are any, come before rows and columns."""
-    padded = np.pad(image, [(reach, reach)] * 2 + [(0, 0)] * (image.ndim - 2), "reflect")
-    return sliding_window_view(padded, (2 * reach + 1,) * 2, (0, 1))[middles[0], middles[1]]
+def _patches(image: np.ndarray, middles: np.ndarray, radius: int) -> np.ndarray:
+    """The square patches around `middles`, as (N, side, side) or (N, C, side, side)."""
+    padded = np.pad(image, [(radius, radius)] * 2 + [(0, 0)] * (image.ndim - 2), "reflect")
+    return sliding_window_view(padded, (2 * radius + 1,) * 2, (0, 1))[middles[0], middles[1]]
 
 
 def _grey(image: np.ndarray) -> np.ndarray:

@@ -69,12 +69,9 @@ def centre_view(pixels: Tensor, sizes: Tensor, size: int, fraction: float) -> Te
     return crop(pixels, torch.cat([(1 - extent) / 2, extent], dim=1), size, sizes)
 
 
-def central_views(
-    pack: Pack, rows: np.ndarray, size: int, fraction: float, device: torch.device | None = None
-) -> Tensor:
+def central_views(pack: Pack, rows: np.ndarray, size: int, fraction: float) -> Tensor:
     """`centre_view` of a few of a pack's rows."""
-    pixels, sizes = (torch.from_numpy(array[rows]).to(device) for array in (pack.pixels, pack.proportions))
-    return centre_view(pixels, sizes, size, fraction)
+    return centre_view(torch.from_numpy(pack.pixels[rows]), torch.from_numpy(pack.proportions[rows]), size, fraction)
 
 
 def as_uint8(views: Tensor) -> np.ndarray:
@@ -97,7 +94,7 @@ def _in_whole_pixels(boxes: Tensor, shapes: Tensor) -> Tensor:
 
 
 def _crop_one_by_one(pixels: Tensor, spans: Tensor, size: int, shapes: Tensor) -> Tensor:
-    """The same numbers as from `_windows`, several times quicker on a CPU."""
+    """The same crops as `_windows` leads to, several times quicker on a CPU."""
     views = []
     for row, (rows, columns), (top, left, height, width, is_flipped) in zip(
         pixels, shapes.tolist(), spans.tolist(), strict=True

@@ -14,7 +14,7 @@ EDGE_THRESHOLDS = (50, 150)
 
 
 def make_cues(own: Cutout, backdrop: Cutout, pattern: Cutout, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """By the names in CUES. `backdrop` and `pattern` are of other classes, and lend a background and a texture."""
+    """Each version, by its name in CUES. `backdrop` and `pattern`, of other classes, supply background and texture."""
     grey = cv2.cvtColor(own.image, cv2.COLOR_RGB2GRAY)
     outlines = cv2.Canny(cv2.GaussianBlur(grey, (0, 0), max(0.7, EDGE_BLUR * len(grey))), *EDGE_THRESHOLDS)
     return {
@@ -38,7 +38,8 @@ def smooth_texture(image: np.ndarray) -> np.ndarray:
 
 def shuffle_patches(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     side = len(image) // PATCHES
-    covered, shuffled = PATCHES * side, image.copy()  # up to three rows and columns are left over
+    covered = PATCHES * side  # up to three rows and columns are left over
+    shuffled = image.copy()
     patches = image[:covered, :covered].reshape(PATCHES, side, PATCHES, side, 3).swapaxes(1, 2)
     patches = rng.permutation(patches.reshape(-1, side, side, 3)).reshape(patches.shape)
     shuffled[:covered, :covered] = patches.swapaxes(1, 2).reshape(covered, covered, 3)

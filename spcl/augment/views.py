@@ -24,7 +24,7 @@ def normalise(images: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Views:
-    """Drawing a view's parameters is apart from making it, so a step needs no random generator."""
+    """Random views. Their parameters are drawn beforehand, so a training step needs no random generator."""
 
     size: int
     crop_scale: float
@@ -36,11 +36,10 @@ class Views:
         return cls(settings["image_size"], settings["crop_scale"], strengths)
 
     def draw(self, sizes: np.ndarray, shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """One row of parameters for each original of `sizes` (N, 2), which is stored in its row of `shapes`."""
+        """One row of parameters for each image, given its original size and its stored shape, both (N, 2)."""
         boxes = draw_boxes(sizes, self.crop_scale, rng)
-        return np.column_stack(
-            [boxes, shapes.astype(np.float32), draw_appearance(len(sizes), self.strengths, rng).table()]
-        )
+        appearance = draw_appearance(len(sizes), self.strengths, rng)
+        return np.column_stack([boxes, shapes.astype(np.float32), appearance.table()])
 
     def add_background(self, parameters: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Make drawn views shape-focused: the background gets an appearance of its own."""

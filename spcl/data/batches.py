@@ -20,10 +20,8 @@ class Batches:
         self.pack = pack
         self.device = device
         self.sizes = torch.from_numpy(pack.proportions).to(device)
-        if resident is None:
-            resident = (
-                device.type == "cuda" and pack.pixels.nbytes < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
-            )
+        if resident is None and device.type == "cuda":
+            resident = pack.pixels.nbytes < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
         self._resident = self._upload() if resident else None
 
     def __len__(self) -> int:

@@ -9,18 +9,20 @@ from PIL import Image, ImageDraw
 SUPERSAMPLING = 4
 MOST_TURN = np.radians(15)
 MOST_SHIFT = 0.06  # of the image's side
-RADII = (0.36, 0.44)  # the same
+RADII = (0.36, 0.44)  # of the image's side
 TONES = ((0.95, 0.75), (0.42, 0.26))  # the two brightnesses of a light pattern, and of a dark one
 
 
 def draw_shape(
     name: str, size: int, random: np.random.Generator, hue: float | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A (size, size, 3) uint8 picture and its (size, size) uint8 mask. `hue` fixes the object's, from 0 to 1."""
+    """A (size, size, 3) uint8 picture and its (size, size) uint8 mask. `hue` (0 to 1) fixes the object's hue."""
     mask = _draw_outline(name, size, random)
-    # One of the two is light and the other dark, so that the outline always shows, but either may be the object.
-    hues, tones = random.random(2), random.permutation(TONES)
-    hues[0] = hues[0] if hue is None else hue
+    # Of object and background, a random one is light and the other dark, so that the outline always shows.
+    hues = random.random(2)
+    tones = random.permutation(TONES)
+    if hue is not None:
+        hues[0] = hue
     figure, ground = (
         _paint(size, _colour(each, random, first), _colour(each + 0.08, random, second), random)
         for each, (first, second) in zip(hues, tones, strict=True)

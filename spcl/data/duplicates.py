@@ -1,7 +1,7 @@
 """Find pictures that are the same, or the same but for size, compression or brightness.
 
 Thumbnails are hashed by random hyperplanes and sorted by the hash, several times over. Only neighbours in
-those orders are compared, so the time grows with N log N even when many images look alike.
+a sorted list are compared, so the time grows with N log N even when many images look alike.
 """
 
 import hashlib
@@ -18,7 +18,7 @@ LEAST_GROUP_CORRELATION = 0.8  # between the edges of two groups' first members,
 PLAIN_BELOW = 2.0  # grey levels, the root mean square of the edges
 HASH_BITS = 256
 MOST_DIFFERING_BITS = 64  # a correlation of 0.9 flips 37 on average, and none at all 128
-ORDERS = 24
+SORTS = 24
 NEIGHBOURS = 8
 CHUNK = 4096
 
@@ -28,9 +28,9 @@ def thumbnail(pixels: np.ndarray) -> np.ndarray:
 
 
 def find_duplicates(digests: Sequence[str], thumbnails: np.ndarray) -> np.ndarray:
-    """(P, 2) pairs of rows, exact copies first. `digests` name the pixels; `thumbnails` is (N, 16, 16, 3).
+    """(P, 2) pairs of rows, exact copies first. `digests` hash the pixels; `thumbnails` is (N, 16, 16, 3).
 
-    Exact copies are each paired with the first of their kind, which stands for them in near pairs.
+    Each exact copy is paired with the first occurrence, and only that occurrence appears in near pairs.
     """
     first: dict[str, int] = {}
     exact = [(first[name], row) for row, name in enumerate(digests) if first.setdefault(name, row) != row]
@@ -74,26 +74,26 @@ def find_near_copies(known: np.ndarray, others: np.ndarray) -> set[int]:
 
 def group_duplicates(pairs: np.ndarray, thumbnails: np.ndarray) -> np.ndarray:
     """(N,) the first row of each image's group. A chain of small steps does not join unlike pictures."""
-    leaders = np.arange(len(thumbnails))
+    roots = np.arange(len(thumbnails))
 
-    def leader(row: int) -> int:
-        while leaders[row] != row:
-            leaders[row] = leaders[leaders[row]]
-            row = int(leaders[row])
+    def root(row: int) -> int:
+        while roots[row] != row:
+            roots[row] = roots[roots[row]]
+            row = int(roots[row])
         return row
 
     for pair in pairs.tolist():
-        low, high = sorted(map(leader, pair))
+        low, high = sorted(map(root, pair))
         if low != high and (
             np.array_equal(thumbnails[low], thumbnails[high])
             or _correlation(*_edges(thumbnails[[low, high]])) >= LEAST_GROUP_CORRELATION
         ):
-            leaders[high] = low
-    return np.array([leader(row) for row in range(len(leaders))], np.int64)
+            roots[high] = low
+    return np.array([root(row) for row in range(len(roots))], np.int64)
 
 
 def link_duplicates(pairs: np.ndarray, count: int) -> np.ndarray:
-    """(N,) the first row of each image's chain: all that near copies connect it with, as a video's frames."""
+    """(N,) the first row of each image's chain: its connected component of near copies, such as a video's frames."""
     from scipy.sparse import coo_array, csgraph  # slow to import, and seldom needed
 
     links = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(count, count))
@@ -108,7 +108,7 @@ def _candidates(thumbnails: np.ndarray, rows: np.ndarray) -> np.ndarray:
     bits = _in_chunks(lambda chunk: _edges(thumbnails[chunk]) @ planes > 0, rows)  # (N, HASH_BITS)
     hashes = np.packbits(bits, axis=1).view(np.uint64)
     found = []
-    for _ in range(ORDERS):
+    for _ in range(SORTS):
         key = np.packbits(bits.take(random.permutation(HASH_BITS)[:32], axis=1), axis=1).view(">u4")[:, 0]
         order = np.argsort(key, kind="stable")
         ordered = hashes[order]

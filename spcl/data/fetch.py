@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def obtain(target: Path, about: Mapping[str, Any], local: Path | None) -> None:
-    """Put a file of downloads.yaml at `target`, or an archive's contents beside it. `local` is a copy."""
+    """Put a file of downloads.yaml at `target`, or unpack it beside `target`. `local` replaces the download."""
     checksum = about.get("checksum", "")
     if local:
         if not local.is_file():
@@ -42,7 +42,7 @@ def obtain(target: Path, about: Mapping[str, Any], local: Path | None) -> None:
 
 def download(url: str, target: Path, checksum: str) -> Path:
     """Fetch `url`, going on from whatever part of `target` an earlier attempt left."""
-    if not checksum:  # none is published, so what reads the files must check them
+    if not checksum:  # none is published, so the code that reads the files must check them
         _transfer(url, target)
         return target
     if target.exists() and _matches(target, checksum):

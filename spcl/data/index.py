@@ -53,10 +53,12 @@ class Index:
 
 
 def build_index(files: Files, settings: Mapping[str, Any], threads: int) -> Index:
-    """`settings` are those of the index job. Everything wrong with the data is raised as one error."""
-    listing = _list(files, settings)
+    """Check and split the images, under the index job's `settings`. All problems are raised in one error."""
+    listing = files.dataset.list_images(files.location)
+    if "val" not in settings["fingerprints"]:
+        listing = replace(listing, val=[])
     pictures, unreadable = _inspect(files, listing, threads)
-    # By pixels, so that neither order nor split depends on how files are named or encoded.
+    # Sorted by pixels, so that neither order nor split depends on how files are named or encoded.
     pictures.sort(key=lambda picture: (picture.digest, picture.record.label, picture.record.path))
     digests = [picture.digest for picture in pictures]
     thumbnails = np.array([picture.thumbnail for picture in pictures], np.uint8).reshape(-1, SIDE, SIDE, 3)
@@ -87,7 +89,7 @@ def build_index(files: Files, settings: Mapping[str, Any], threads: int) -> Inde
 def with_held_out_masks(
     files: Files, records: Sequence[Record], fingerprints: Mapping[str, str | None], threads: int
 ) -> list[Record]:
-    """The held-out images' records with their masks, which the index leaves alone as few evaluations need them."""
+    """Add masks to the held-out images' records. The index leaves them out, as few evaluations need them."""
     listing = files.dataset.list_images(files.location)
     entries = listing.val if "val_masks" in fingerprints else listing.train
     attached, problems = _attach_masks(files, entries, records, threads)
@@ -109,11 +111,6 @@ def describe_split(settings: Mapping[str, Any], index: Index) -> str:
         described += f", which came to {share:.1%}, as near copies stay together and each class keeps an image"
         log.warning("The split is %s.", described)
     return described
-
-
-def _list(files: Files, settings: Mapping[str, Any]) -> Listing:
-    listing = files.dataset.list_images(files.location)
-    return listing if "val" in settings["fingerprints"] else replace(listing, val=[])
 
 
 def _inspect(files: Files, listing: Listing, threads: int) -> tuple[list[Picture], dict[str, str]]:
@@ -222,7 +219,7 @@ def _check_counts(
 
 
 def _check_unchanged(files: Files, planned: Mapping[str, str | None]) -> None:
-    """Results are filed under the fingerprints of the plan, so they must be what was just read."""
+    """Check that the files still have their planned fingerprints, under which the results are stored."""
     if not any(planned.values()):
         return  # downloaded or generated, and kept in the store
     location = files.location if {"masks", "val_masks"} & set(planned) else files.location._replace(masks=None)

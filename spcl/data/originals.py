@@ -1,10 +1,9 @@
 """Read a data set's own files, in the order that its index gives them."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, overload
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from spcl.images.masks import Reading, decode_mask
 from spcl.store.tasks import Task
 
 FORMAT = 1
-THUMBNAILS = "held_out.npy"  # beside the index, by which another set's images are known among them
+THUMBNAILS = "held_out.npy"  # beside the index, to recognise held-out images in another data set
 
 
 class Record(NamedTuple):
@@ -90,22 +89,18 @@ def read_index(folder: Path) -> SavedIndex:
     return SavedIndex(saved.get("pixel_range"), saved["classes"], splits, saved.get("copied", []))
 
 
-class Originals(Sequence[np.ndarray]):
+@dataclass
+class Originals:
     """Full-size upright (H, W, 3) uint8 images, decoded when asked for."""
 
-    def __init__(self, files: Files, classes: list[str], records: list[Record]) -> None:
-        self.files, self.classes, self.records = files, classes, records
+    files: Files
+    classes: list[str]
+    records: list[Record]
 
     def __len__(self) -> int:
         return len(self.records)
 
-    @overload
-    def __getitem__(self, row: int) -> np.ndarray: ...
-    @overload
-    def __getitem__(self, row: slice) -> "Originals": ...
-    def __getitem__(self, row: int | slice) -> Any:
-        if isinstance(row, slice):
-            return Originals(self.files, self.classes, self.records[row])
+    def __getitem__(self, row: int) -> np.ndarray:
         record = self.records[row]
         data = _read_unchanged(self.files.location.images / record.file, record.checksum, record.offset, record.length)
         return self.files.decode(data)[0]

@@ -47,7 +47,7 @@ class Pack:
 
     @property
     def side(self) -> int:
-        """Of the largest square that a row can hold."""
+        """The side of the largest square that a row can hold."""
         return isqrt(self.pixels[0, 0].size)
 
     @property
@@ -92,18 +92,8 @@ def write_pack(folder: Path, manifest: Manifest, shape: tuple[int, ...], rows: I
             if row.shape != shape or row.dtype != np.uint8:
                 raise ValueError(f"expected uint8 rows of shape {shape}, got {row.dtype} {row.shape}")
             file.write(row.tobytes())
-    write_json(
-        folder / "manifest.json",
-        {
-            "format": FORMAT,
-            "classes": manifest.classes,
-            "paths": manifest.paths,
-            "labels": manifest.labels.tolist(),
-            "sizes": manifest.sizes.tolist(),
-            "shapes": None if manifest.shapes is None else manifest.shapes.tolist(),
-            "checksums": manifest.checksums,
-        },
-    )
+    fields = {name: each.tolist() if isinstance(each, np.ndarray) else each for name, each in vars(manifest).items()}
+    write_json(folder / "manifest.json", {"format": FORMAT, **fields})
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -120,7 +110,7 @@ def read_pack(folder: Path) -> Pack:
 
 
 def styled_packs(inputs: Mapping[str, Path]) -> dict[str, Pack]:
-    """Those among a job's inputs, by their paintings' names."""
+    """The stylised packs among a job's inputs, by their paintings' names."""
     return {
         role.removeprefix(STYLE_ROLE): read_pack(path) for role, path in inputs.items() if role.startswith(STYLE_ROLE)
     }

@@ -27,7 +27,8 @@ def hold_out(
     for row in rows:
         members[groups[row]].append(row)
     held: set[int] = set()
-    share, left = room.copy(), []
+    share = room.copy()
+    left = []
     for group in sorted(members, key=lambda row: hashlib.sha256(f"{seed} {digests[row]}".encode()).digest()):
         needed = Counter(labels[row] for row in members[group])
         if all(count <= room[label] for label, count in needed.items()):

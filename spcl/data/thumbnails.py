@@ -13,7 +13,7 @@ LARGEST_SIDE = 192
 
 
 def pick_rows(manifest: Manifest, count: int, named: Sequence[str] = ()) -> np.ndarray:
-    """The `named` images, or `count` by a fixed seed from as many classes as can be. No model has a say."""
+    """The rows of the `named` images, or `count` rows from as many classes as possible, by a fixed seed alone."""
     if named:
         for name in named:
             if name not in manifest.paths:

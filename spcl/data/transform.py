@@ -1,4 +1,4 @@
-"""A model's own way from a photograph to the square that it is scored on, as timm and torchvision define it."""
+"""A model's evaluation transform, from a photograph to a square, as timm and torchvision define it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -29,7 +29,7 @@ class Transform:
         return floor(self.image_size / self.centre_crop)
 
     def margin(self, length: int) -> int:
-        """The pixels that the crop takes off before its start. Less than none is padding."""
+        """The centre crop's offset along a side of this length. A negative offset is padding."""
         spare = length - self.image_size
         return round(spare / 2) if spare >= 0 else -(-spare // 2)
 

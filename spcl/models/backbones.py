@@ -18,7 +18,7 @@ def build_backbone(name: str) -> tuple[nn.Module, int]:
     if name == "small":
         return _small_resnet(), SMALL_WIDTHS[-1]
     if name.startswith(TIMM):
-        import timm  # these take seconds, which the small network's jobs need not spend
+        import timm  # timm and torchvision take seconds to import, and `small` needs neither
 
         network: Any = timm.create_model(name.removeprefix(TIMM), num_classes=0)
         for module in network.modules():
@@ -42,7 +42,7 @@ def build_backbone(name: str) -> tuple[nn.Module, int]:
 
 
 def build_classifier(name: str, classes: int, side: int | None = None) -> nn.Module:
-    """An untrained network with the head that its library gives it, or with 0 `classes` without. `small` has none."""
+    """An untrained network with its library's classifier head. There is no head for 0 `classes`, or for `small`."""
     if name.startswith(TIMM):
         import timm
 
@@ -62,7 +62,7 @@ class ResidualBlock(nn.Module):
         # dominates both features and sensitivity maps. So the shortcut pools first, as in ResNet-D.
         self.shortcut: nn.Module = nn.Identity()
         if stride > 1:
-            # There is no padding to count, but told to count it, inductor gets the gradient of an odd map wrong.
+            # There is no padding, but with count_include_pad inductor gets the gradient of an odd-sized map wrong.
             pool = nn.AvgPool2d(stride, ceil_mode=True, count_include_pad=False)
             self.shortcut = nn.Sequential(pool, _normalised_convolution(inputs, outputs, 1, 1))
 

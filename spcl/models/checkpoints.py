@@ -32,8 +32,9 @@ def load_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
             facts = json.loads((file.metadata() or {})["spcl"])
     except (FileNotFoundError, SafetensorError, KeyError, ValueError) as error:
         raise damaged(path, str(error)) from error
-    check_format(written_in := facts.pop("format"), FORMAT, path)
-    if written_in > 1 and facts.pop("checksum", None) != _checksum(tensors, facts):
+    version = facts.pop("format")
+    check_format(version, FORMAT, path)
+    if version > 1 and facts.pop("checksum", None) != _checksum(tensors, facts):
         raise damaged(path, "its content does not match its checksum")
     return tensors, facts
 
@@ -54,7 +55,7 @@ def _checksum(tensors: dict[str, Tensor], facts: dict[str, Any]) -> str:
 
 
 def read_export_facts(path: Path) -> dict[str, Any]:
-    """What `spcl export` wrote into a file beside the weights. Of any other file, nothing."""
+    """The metadata that `spcl export` wrote into this file, or {} for any other file."""
     try:
         with safe_open(path, "pt") as file:
             return json.loads((file.metadata() or {}).get(EXPORT, "{}"))

@@ -24,7 +24,7 @@ class Encoder(nn.Module):
         normalise_in_groups(self.backbone, groups)
 
     def add_heads(self, layers: Sequence[int]) -> None:
-        """On the pooled output of each of these stages of a ResNet."""
+        """Add a projection head on the pooled output of each of these ResNet stages."""
         for name in (f"layer{layer}" for layer in layers):
             norms = [part for part in self.backbone.get_submodule(name).modules() if isinstance(part, nn.BatchNorm2d)]
             self.earlier_heads[name] = _projection(norms[-1].num_features, self.embedding_size)
@@ -45,32 +45,33 @@ def _projection(width: int, embedding_size: int) -> nn.Sequential:
 
 
 def normalise_in_groups(network: nn.Module, groups: int) -> None:
-    """Make every batch norm of an untrained `network` work on each of `groups` parts of a batch apart."""
-    for parent in list(network.modules()) if groups > 1 else ():
+    """Make every batch norm of an untrained `network` normalise `groups` parts of a batch separately."""
+    if groups <= 1:
+        return
+    momentum = 1 - STATISTICS_KEPT_EACH_STEP ** (1 / groups)
+    for parent in list(network.modules()):
         for name, norm in parent.named_children():
             if type(norm) is nn.BatchNorm2d and norm.affine:
                 setattr(parent, name, GroupedBatchNorm(norm, groups))
             elif isinstance(norm, nn.BatchNorm2d):  # timm's have an activation inside, which must stay
-                norm.momentum = 1 - STATISTICS_KEPT_EACH_STEP ** (1 / groups)
-                norm.forward = partial(_part_by_part, norm, groups)  # type: ignore[method-assign]
+                norm.momentum = momentum
+                norm.forward = partial(_forward_in_groups, norm, groups)  # type: ignore[method-assign]
 
 
-def _part_by_part(norm: nn.BatchNorm2d, groups: int, features: Tensor) -> Tensor:
+def _forward_in_groups(norm: nn.BatchNorm2d, groups: int, features: Tensor) -> Tensor:
     return torch.cat([type(norm).forward(norm, part) for part in features.chunk(groups if norm.training else 1)])
 
 
 class GroupedBatchNorm(nn.BatchNorm2d):
-    """In training, each of `groups` equal parts of a batch is normalised apart, as on so many GPUs in MoCo."""
+    """In training, normalises `groups` equal parts of a batch separately, as MoCo does on that many GPUs."""
 
     def __init__(self, plain: nn.BatchNorm2d, groups: int) -> None:
         momentum = 1 - STATISTICS_KEPT_EACH_STEP ** (1 / groups)
         super().__init__(plain.num_features, plain.eps, momentum)
         self.load_state_dict(plain.state_dict())  # some networks start a block's last norm at zero
         self.groups = groups
-        self.shares: Tensor  # (G, 1) what each group leaves in the running statistics after a step
-        self.register_buffer(
-            "shares", momentum * (1 - momentum) ** torch.arange(groups).flip(0)[:, None], persistent=False
-        )
+        # (G, 1) each group's weight in the running statistics after a step
+        self.shares = nn.Buffer(momentum * (1 - momentum) ** torch.arange(groups).flip(0)[:, None], persistent=False)
 
     def forward(self, features: Tensor) -> Tensor:
         if not self.training:
@@ -81,7 +82,7 @@ class GroupedBatchNorm(nn.BatchNorm2d):
         return torch.cat([F.batch_norm(part, *state) for part in features.chunk(self.groups)])  # type: ignore[arg-type]
 
     def all_at_once(self, features: Tensor) -> Tensor:
-        """The same numbers from plain reductions, which a compiler fuses into a few large kernels."""
+        """`forward` as plain reductions, which a compiler fuses into a few large kernels."""
         assert self.running_mean is not None and self.running_var is not None
         batch, channels, height, width = features.shape
         grouped = features.permute(0, 2, 3, 1).reshape(self.groups, -1, channels).float()  # (G, B/G·H·W, C)

@@ -39,7 +39,7 @@ def full_name(about: Mapping[str, Any]) -> str:
 
 
 def read_transform(about: Mapping[str, Any]) -> dict[str, Any]:
-    """As spcl's settings, from a configuration of timm's."""
+    """The preprocessing in a timm configuration, as spcl's settings."""
     config = timm.data.resolve_data_config(pretrained_cfg=about)
     channels, height, width = config["input_size"]
     if channels != 3 or height != width or config["interpolation"] not in FILTERS:
@@ -56,7 +56,8 @@ def resize(
     name: str, about: Mapping[str, Any], weights: dict[str, Tensor], options: dict[str, Any], side: int
 ) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The weights and `create_model`'s options for another input size. timm resamples position embeddings."""
-    options = options | ({"img_size": side} if about.get("fixed_input_size") else {})
+    if about.get("fixed_input_size"):
+        options = options | {"img_size": side}
     own_weights = {"state_dict": dict(weights), "num_classes": options["num_classes"]}
     try:
         model = timm.create_model(name, pretrained=True, pretrained_cfg_overlay=own_weights, **options)

@@ -1,4 +1,4 @@
-"""What a network has been trained on, as far as anything says."""
+"""What is known of a network's training data."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,9 +18,9 @@ class History:
     classes: list[str] = field(default_factory=list)  # of its own classifier, if it has one
     trained_on: list[str] = field(default_factory=list)  # the paths of a cell's training images
     checksums: list[str] = field(default_factory=list)  # of their files
-    saw_imagenet: bool | None = None  # None if nothing says
+    saw_imagenet: bool | None = None  # None if unknown
     saw_composites: bool = False
-    thumbnails: np.ndarray | None = None  # of the same images, once it is in the store
+    thumbnails: np.ndarray | None = None  # of those images, once the model is imported into the store
 
 
 def write_history(folder: Path, history: History) -> None:
@@ -30,7 +30,7 @@ def write_history(folder: Path, history: History) -> None:
 
 
 def read_history(encoder: Path) -> History:
-    """Of an entry of the store. One that a study trains has met only that study's training images."""
+    """Read a store entry's history. An encoder that a study trained has seen only that study's training images."""
     if not (encoder / HISTORY).exists():
         return History(saw_imagenet=False, saw_composites=trained_on_composites(read_record(encoder)["jobs"]))
     thumbnails = np.load(encoder / THUMBNAILS) if (encoder / THUMBNAILS).exists() else None

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from spcl.augment.views import MEAN, STD
 
-# A photograph's correlations, between neighbouring pixels and between colours. With these, six ImageNet
-# networks of timm's give a spread of 1.06 to 1.15 times the true one.
+# Correlations in photographs, between neighbouring pixels and between colours. With these, the estimated
+# spread is 1.06 to 1.15 times the true one for six of timm's ImageNet networks.
 NEIGHBOURS, COLOURS = 0.95, 0.85
 PLAUSIBLE = (0.55, 3)  # inputs of -1 to 1 give 0.5, of 0 to 1 give 0.25, and of 0 to 255 give 64
 
@@ -26,9 +26,9 @@ class Renormalise(nn.Module):
 
 
 def implied_std(weights: Mapping[str, Tensor]) -> float | None:
-    """About the `std` that photographs were divided by in training, if the network starts with a batch norm.
+    """Estimate the `std` that inputs were divided by in training, if a batch norm follows the first convolution.
 
-    That norm has kept the variance of each first filter's output, which follows from the spread of the input.
+    That norm's running variance is the variance of each filter's output, which depends on the input's spread.
     """
     names = list(weights)
     variance = next((name for name in names[:6] if name.endswith("running_var")), None)

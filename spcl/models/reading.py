@@ -1,4 +1,4 @@
-"""Reading what a user names as MODEL: a cell, one of timm's, or a checkpoint. It loads whole, or not at all."""
+"""Read a MODEL argument: a cell, a timm model or a checkpoint. A model that would load only in part is refused."""
 
 import hashlib
 import re
@@ -22,18 +22,19 @@ from spcl.errors import UserError
 from spcl.models.checkpoints import load_checkpoint, read_export_facts
 from spcl.models.history import History
 from spcl.models.normalisation import implied_std, is_plausible
-from spcl.models.state_dicts import read_weights
+from spcl.models.state_dicts import extract_weights, read_weights
+from spcl.models.tensor_files import read_tensors
 from spcl.outputs.cells import TRAINING
 from spcl.paths import describe_missing
 from spcl.store.entries import BACKBONE, CLASSIFIER
 from spcl.store.trained import TrainedCell, find_cell
 
-USUAL_VIEW = Settings().pick(*VIEW_KEYS)
+DEFAULT_VIEW = Settings().pick(*VIEW_KEYS)
 
 
 @dataclass(frozen=True)
 class Hints:
-    """What a user says of the models. All but `image_size` are for checkpoints, which leave them open."""
+    """The user's options for the models. All but `image_size` supply what a checkpoint does not record."""
 
     backbone: str | None = None
     prefix: str | None = None
@@ -45,18 +46,18 @@ class Hints:
 @dataclass(frozen=True)
 class Model:
     name: str
-    account: str  # of what was loaded
+    account: str  # tells the user what was loaded
     weights: dict[str, Tensor]
     facts: dict[str, Any]  # for `models.stored.build_frozen`
     view: dict[str, Any]  # its own values of VIEW_KEYS, and a cell's stored_size
     history: History
     classifier: dict[str, Tensor] = field(default_factory=dict)  # its own, if that is not among `weights`
     cell: TrainedCell | None = None
-    training_pack: Path | None = None  # a cell's
+    training_pack: Path | None = None  # only for a cell
 
     @property
     def training(self) -> dict[str, Any]:
-        trained = self.cell and self.cell.result(TRAINING)
+        trained = self.cell.result(TRAINING) if self.cell else None
         return trained["details"] if trained else {"collapsed": False, "training_seconds": 0}
 
     def fingerprint(self) -> str:
@@ -78,15 +79,16 @@ def read_model(typed: str, hints: Hints) -> Model:
 def _from_cell(trained: TrainedCell) -> Model:
     weights, facts = load_checkpoint(trained.weights() / BACKBONE)
     has_probe = trained.result("linear") is not None
-    history = History(saw_imagenet=False, saw_composites=trained.saw_composites)  # its images say what it saw
+    history = History(saw_imagenet=False, saw_composites=trained.saw_composites)
     if images := trained.training_images("linear" if has_probe else TRAINING):
         manifest = read_manifest(images.folder)
         classes = manifest.classes if has_probe else []
         history = replace(history, classes=classes, trained_on=manifest.paths, checksums=manifest.checksums or [])
-    account, pack = f"took all {len(weights)} tensors of the cell's {facts['backbone']} backbone", None
-    if images := trained.training_images(TRAINING):
-        pack = images.folder if images.is_whole() else None
-        account += ". Its packed images are damaged, so only exact copies of them can be marked" * (pack is None)
+    account = f"took all {len(weights)} tensors of the cell's {facts['backbone']} backbone"
+    images = trained.training_images(TRAINING)
+    pack = images.folder if images and images.is_whole() else None
+    if images and pack is None:
+        account += ". Its packed images are damaged, so only exact copies of them can be marked"
     return Model(
         f"{trained.folder.parents[4].name}/{trained.cell.folder.removeprefix('cells/')}",
         account,
@@ -104,10 +106,10 @@ def _from_checkpoint(typed: str, path: Path, hints: Hints) -> Model:
     if exported := read_export_facts(path):
         taken = read_weights(path, exported["backbone"], hints.prefix)
         history = History(checksums=exported.get("checksums", []), saw_composites=exported.get("saw_composites", False))
-        view = USUAL_VIEW | exported["view"]
+        view = DEFAULT_VIEW | exported["view"]
         return Model(typed, taken.account, taken.weights, {"backbone": taken.backbone}, view, history)
     if hints.backbone and hints.backbone.startswith(TIMM):
-        model = _from_timms_checkpoint(typed, path, hints.backbone, hints)
+        model = _from_timm_checkpoint(typed, path, hints.backbone, hints)
     else:
         taken = read_weights(path, hints.backbone, hints.prefix)
         model = Model(
@@ -115,7 +117,7 @@ def _from_checkpoint(typed: str, path: Path, hints: Hints) -> Model:
             f"{taken.account}. The file gives no input size, and image_size= sets one",
             taken.weights,
             {"backbone": taken.backbone},
-            USUAL_VIEW,
+            DEFAULT_VIEW,
             History(wnids() if taken.head else []),
             {name.removeprefix("fc."): tensor for name, tensor in taken.head.items()},
         )
@@ -126,26 +128,30 @@ def _from_checkpoint(typed: str, path: Path, hints: Hints) -> Model:
     return model
 
 
-def _from_timms_checkpoint(typed: str, path: Path, backbone: str, hints: Hints) -> Model:
+def _from_timm_checkpoint(typed: str, path: Path, backbone: str, hints: Hints) -> Model:
     from spcl.models import from_timm
 
-    about, taken = from_timm.describe(backbone.removeprefix(TIMM)), None
+    about = from_timm.describe(backbone.removeprefix(TIMM))
+    tensors = read_tensors(path)
+    taken = None
     if hints.image_size and about["fixed_input_size"]:
         with suppress(UserError):  # if it was not trained at that size, it is read at timm's own and resampled
-            taken = read_weights(path, backbone, hints.prefix, hints.image_size)
+            taken = extract_weights(tensors, path, backbone, hints.prefix, hints.image_size)
             about |= {"input_size": (3, hints.image_size, hints.image_size)}
-    taken = taken or read_weights(path, backbone, hints.prefix)
+    taken = taken or extract_weights(tensors, path, backbone, hints.prefix)
     account = f"{taken.account}. It gets the preprocessing of {from_timm.full_name(about)}"
     history = History(wnids() if taken.head else [])
     model = Model(typed, account, taken.weights | taken.head, {"backbone": backbone}, {}, history)
     options = {"num_classes": len(history.classes)}
-    options |= {"img_size": about["input_size"][-1]} if about["fixed_input_size"] else {}
-    return _as_timm_runs_it(model, about, options, hints)
+    if about["fixed_input_size"]:
+        options["img_size"] = about["input_size"][-1]
+    return _with_timm_preprocessing(model, about, options, hints)
 
 
 def _check_normalisation(model: Model, hints: Hints) -> None:
-    """Given values are doubted only where the usual ones fit, as when they were meant for another of the models."""
-    mean, std, implied = model.facts.get("mean", MEAN), model.facts.get("std", STD), implied_std(model.weights)
+    """Refuse an implausible std. A given one is refused only if the default fits: it may be for another model."""
+    mean, std = model.facts.get("mean", MEAN), model.facts.get("std", STD)
+    implied = implied_std(model.weights)
     if implied is None or is_plausible(hints.std or std, implied) or (hints.std and not is_plausible(std, implied)):
         return
     usual = " ".join(f"{key}={','.join(map(str, values))}" for key, values in (("mean", mean), ("std", std)))
@@ -165,28 +171,26 @@ def _from_timm(name: str, hints: Hints) -> Model:
     from spcl.models import from_timm
 
     network = from_timm.download(name)
-    about, weights = network.pretrained_cfg, network.state_dict()
+    about = network.pretrained_cfg
+    weights = network.state_dict()
     full_name = from_timm.full_name(about)
     is_imagenet_classifier = network.num_classes == len(wnids()) and not about.get("label_names")
     known_as = TIMM + (name if ":" in name else full_name)  # a hub's or a folder's configuration may alter the network
-    model = Model(
-        known_as,
-        f"took all {len(weights)} tensors of timm's {full_name}" + ", with its ImageNet head" * is_imagenet_classifier,
-        weights,
-        {"backbone": known_as},
-        {},
-        History(
-            classes=wnids() if is_imagenet_classifier else [],
-            saw_imagenet=True if is_imagenet_classifier or re.search(r"in\d+k", full_name) else None,
-        ),
-    )
-    return _as_timm_runs_it(model, about, {"num_classes": network.num_classes}, hints)
+    account = f"took all {len(weights)} tensors of timm's {full_name}"
+    if is_imagenet_classifier:
+        account += ", with its ImageNet head"
+        history = History(wnids(), saw_imagenet=True)
+    else:
+        history = History(saw_imagenet=True if re.search(r"in\d+k", full_name) else None)
+    model = Model(known_as, account, weights, {"backbone": known_as}, {}, history)
+    return _with_timm_preprocessing(model, about, {"num_classes": network.num_classes}, hints)
 
 
-def _as_timm_runs_it(model: Model, about: dict[str, Any], options: dict[str, Any], hints: Hints) -> Model:
+def _with_timm_preprocessing(model: Model, about: dict[str, Any], options: dict[str, Any], hints: Hints) -> Model:
     from spcl.models import from_timm
 
-    view, weights = from_timm.read_transform(about), model.weights
+    view = from_timm.read_transform(about)
+    weights = model.weights
     if hints.image_size and hints.image_size != view["image_size"]:
         name = model.facts["backbone"].removeprefix(TIMM)
         weights, options = from_timm.resize(name, about, weights, options, hints.image_size)

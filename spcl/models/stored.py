@@ -14,7 +14,7 @@ from spcl.store.entries import BACKBONE
 
 
 class Pretrained(nn.Module):
-    """One of timm's models. It gives features, or with its head logits."""
+    """A timm model that returns features, or logits if `with_head`."""
 
     def __init__(self, model: Any, with_head: bool) -> None:
         super().__init__()
@@ -25,7 +25,7 @@ class Pretrained(nn.Module):
 
 
 def build_frozen(weights: Mapping[str, Tensor], facts: Mapping[str, Any], with_own_head: bool = False) -> nn.Module:
-    """For images with spcl's normalisation. Every weight must be there, and no other."""
+    """A frozen network for images with spcl's normalisation. `weights` must have exactly its keys."""
     if "timm_options" in facts:
         import timm
 

@@ -13,10 +13,11 @@ from torch import Tensor
 from spcl.errors import UserError
 
 MOST_NESTED = 4
+LOAD_ERRORS = (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, ValueError, LookupError, TypeError)
 
 
-class Unread(dict):
-    """Stands for any object of the saving program's, such as its settings, so that none of its code runs."""
+class Placeholder(dict):
+    """Replaces any object that the saving program pickled, such as its settings, so that none of its code runs."""
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__()
@@ -26,18 +27,10 @@ class Unread(dict):
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
-    """By their keys, after those of any dictionaries around them: `state_dict.conv1.weight`."""
+    """A file's tensors, with the keys of nested dictionaries joined by dots: `state_dict.conv1.weight`."""
     try:
         saved: Any = load_file(path) if path.suffix == ".safetensors" else _unpickle(path)
-    except (
-        SafetensorError,
-        pickle.UnpicklingError,
-        RuntimeError,
-        EOFError,
-        ValueError,
-        LookupError,
-        TypeError,
-    ) as error:
+    except LOAD_ERRORS as error:
         raise UserError(
             f"{path} is damaged, or is not a checkpoint that loads without running code. Where you trust it, save its "
             "weights alone with torch.save(model.state_dict(), FILE)."
@@ -48,7 +41,9 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 
 
 def _flatten(saved: Any, prefix: str, depth: int) -> Iterator[tuple[str, Tensor]]:
-    for key, value in saved.items() if isinstance(saved, Mapping) and depth else ():
+    if depth == 0 or not isinstance(saved, Mapping):
+        return
+    for key, value in saved.items():
         if isinstance(value, Tensor):
             yield f"{prefix}{key}", value
         yield from _flatten(value, f"{prefix}{key}.", depth - 1)
@@ -57,8 +52,10 @@ def _flatten(saved: Any, prefix: str, depth: int) -> Iterator[tuple[str, Tensor]
 def _unpickle(path: Path) -> Any:
     with path.open("rb") as file:
         is_zip = file.read(2) == b"PK"  # MoCo's and PCL's own files are older than that format
-    foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_zip else ["argparse.Namespace"]
-    stand_ins: list[Any] = [(_plain_dict if name == "collections.defaultdict" else Unread, name) for name in foreign]
+    unsafe = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_zip else ["argparse.Namespace"]
+    stand_ins: list[Any] = [
+        (_plain_dict if name == "collections.defaultdict" else Placeholder, name) for name in unsafe
+    ]
     with torch.serialization.safe_globals(stand_ins):
         return torch.load(path, "cpu", weights_only=True)
 

@@ -1,6 +1,7 @@
-"""The losses of Zhao, Li and Lee, "The Benefits of Incorporating Shape Priors in Contrastive Learning".
+"""The losses. Each is a mean over the batch, and all embeddings and prototypes are unit length.
 
-Each is a mean over the batch, where the paper writes a sum. All vectors are unit length.
+Equations with no other source are from Zhao, Li and Lee, "The Benefits of Incorporating Shape Priors in
+Contrastive Learning", which writes them as sums.
 """
 
 import torch
@@ -41,3 +42,31 @@ def choose_contrasted(ranks: Tensor, filled: Tensor, own: Tensor, negatives: int
     limit = negatives + (ranks[own] < negatives).long()  # (B,), one more where a query's own is among them
     is_own = torch.arange(len(ranks), device=own.device) == own[:, None]
     return is_own | (filled & (ranks < limit[:, None]))
+
+
+def sup_con(first: Tensor, second: Tensor, labels: Tensor, temperature: float) -> Tensor:
+    """Khosla et al. (2020), equation 2, as a mean over the 2B views (B, D) of images with `labels` (B,).
+
+    A view's positives are all other views of its class, and the mean over them is outside the logarithm.
+    """
+    views, labels = torch.cat([first, second]), torch.cat([labels, labels])
+    itself = torch.eye(len(views), dtype=torch.bool, device=views.device)
+    log_shares = (views @ views.T / temperature).masked_fill(itself, -torch.inf).log_softmax(dim=1)  # (2B, 2B)
+    positive = (labels[:, None] == labels) & ~itself
+    return -(log_shares.masked_fill(~positive, 0).sum(dim=1) / positive.sum(dim=1)).mean()
+
+
+def nt_xent(first: Tensor, second: Tensor, temperature: float) -> Tensor:
+    """SimCLR's loss (Chen et al. 2020, equation 1), which is SupCon with each image a class of its own."""
+    return sup_con(first, second, torch.arange(len(first), device=first.device), temperature)
+
+
+def heads_loss(logits: Tensor, labels: Tensor, is_real: Tensor) -> Tensor:
+    """Cross-entropy for a classifier with heads for shape, texture and background (Sauer and Geiger 2021).
+
+    `logits` are (B, heads, classes) and `labels` (B, heads or more). A real image trains the mean of the heads'
+    logits. A counterfactual trains each head on its own label.
+    """
+    together = F.cross_entropy(logits.mean(dim=1), labels[:, 0], reduction="none")
+    apart = F.cross_entropy(logits.transpose(1, 2), labels[:, : logits.shape[1]], reduction="none").sum(dim=1)
+    return torch.where(is_real, together, apart).mean()

@@ -6,9 +6,9 @@ from typing import cast
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
+from timm.layers import resample_abs_pos_embed
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from spcl.errors import UserError
 
@@ -19,7 +19,7 @@ DEPTH = 12
 LAYERS = (6, 12)  # counted from 1
 CHANNELS = WIDTH * len(LAYERS)
 
-# The hub's part of a key, and timm's.
+# Parts of the hub's key names, and timm's names for them.
 RENAMED = {
     "embeddings.cls_token": "cls_token",
     "embeddings.position_embeddings": "pos_embed",
@@ -66,12 +66,6 @@ def to_timm(hub: dict[str, Tensor]) -> dict[str, Tensor]:
         for kind in ("weight", "bias"):
             parts = [state.pop(f"blocks.{block}.attn.{part}.{kind}") for part in ("query", "key", "value")]
             state[f"blocks.{block}.attn.qkv.{kind}"] = torch.cat(parts)
-    state["pos_embed"] = resize_positions(state["pos_embed"], SIDE // PATCH)
+    # From 37 × 37 positions, bicubically and without antialiasing, as transformers does.
+    state["pos_embed"] = resample_abs_pos_embed(state["pos_embed"], [SIDE // PATCH] * 2, antialias=False)
     return state
-
-
-def resize_positions(positions: Tensor, grid: int) -> Tensor:
-    """(1, 1 + 37², D) to (1, 1 + grid², D), bicubically and without antialiasing, as transformers does."""
-    patches = positions[:, 1:].mT.unflatten(2, (37, 37))  # (1, D, 37, 37)
-    patches = F.interpolate(patches, (grid, grid), mode="bicubic")
-    return torch.cat([positions[:, :1], patches.flatten(2).mT], dim=1)

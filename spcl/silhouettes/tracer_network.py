@@ -43,7 +43,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
 
 
 class ReceptiveFields(nn.Module):
-    """Branches that see ever further, merged into fewer channels."""
+    """Branches with growing receptive fields, merged into fewer channels."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""How doubtful a silhouette looks, from the mask alone, so that it serves for a user's masks as for a model's."""
+"""Mask uncertainty, estimated from the mask alone, so that it applies to a user's masks as well as a model's."""
 
 import numpy as np
 from scipy import ndimage
@@ -14,8 +14,8 @@ LEAST_AREA = 0.01
 def mask_uncertainty(mask: np.ndarray) -> float:
     """0 for one smooth piece inside the frame, up to 1, for a mask (H, W) uint8.
 
-    It is the larger of two shares: of the mask that is not one smooth piece (one minus its IoU with the largest
-    piece left after smoothing), and of the frame's edge that it covers. A mask that is next to blank has 1.
+    It is the larger of one minus the mask's IoU with its largest piece after smoothing, and the share of the
+    frame's edge that the mask covers. A nearly blank mask scores 1.
     """
     object_ = resize(np.asarray(mask), SIDE, SIDE) >= HALF
     pieces, count = ndimage.label(ndimage.gaussian_filter(object_.astype(np.float32), SMOOTHING) >= 0.5)

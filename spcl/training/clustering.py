@@ -23,7 +23,7 @@ class Clusterer:
     settings: Settings
     packs: Mapping[str, Batches]
     seed: int
-    doubts: np.ndarray | None = None  # of each silhouette
+    uncertainty: np.ndarray | None = None  # (N,) of each mask
     processes: Processes = Processes()  # noqa: RUF009 - it is frozen
 
     def shown_rows(self) -> np.ndarray:
@@ -33,27 +33,29 @@ class Clusterer:
         return source.donors(count, self.seed) if source.donors else np.arange(count)
 
     def clustered_rows(self) -> np.ndarray:
-        """All images, less those with the most doubtful silhouettes."""
+        """All images, less those with the most uncertain masks."""
         shown = self.shown_rows()
-        if self.doubts is None or SOURCES[self.source].pack != "masks":
+        if self.uncertainty is None or SOURCES[self.source].pack != "masks":
             return np.arange(len(shown))
         kept = len(shown) - round(self.settings.doubtful_share * len(shown))
-        return np.sort(self.doubts[shown].argsort(kind="stable")[:kept])
+        return np.sort(self.uncertainty[shown].argsort(kind="stable")[:kept])
 
     def embed(self, encoder: nn.Module, dtype: torch.dtype) -> list[Tensor]:
         """Unit embeddings of the clustered rows at the last layer and, for silhouettes, at the earlier ones."""
-        source, processes, rows = SOURCES[self.source], self.processes, self.shown_rows()[self.clustered_rows()]
-        padded = np.resize(rows, len(rows) + -len(rows) % processes.count)
-        mine = padded[processes.share(len(padded))]
+        source = SOURCES[self.source]
+        rows = self.shown_rows()[self.clustered_rows()]
+        padded = np.resize(rows, len(rows) + -len(rows) % self.processes.count)
+        mine = padded[self.processes.share(len(padded))]
         embeddings = embed(encoder, self.packs[source.pack], partial(source.view, self.settings), dtype, mine)
-        layers = processes.gather(embeddings)[: len(rows)].split(self.settings.embedding_size, dim=1)
+        layers = self.processes.gather(embeddings)[: len(rows)].split(self.settings.embedding_size, dim=1)
         return [layer.contiguous() for layer in (layers if source.pack == "masks" else layers[:1])]
 
     def cluster(self, embeddings: Tensor, count: int, epoch: int) -> Prototypes:
-        settings, seed = self.settings, derived_seed(self.seed, f"clusters {count}", epoch)
+        settings = self.settings
+        seed = derived_seed(self.seed, f"clusters {count}", epoch)
         prototypes = build_prototypes(embeddings, count, settings.temperature, settings.concentration_alpha, seed)
         for tensor in prototypes:  # sums on a GPU differ in their last bits, and all must share one clustering
-            self.processes.take_leaders_(tensor)
+            self.processes.broadcast_(tensor)
         assignments = prototypes.assignments.new_full((len(self.shown_rows()),), LEFT_OUT)
         assignments[self.clustered_rows()] = prototypes.assignments
         return prototypes._replace(assignments=assignments)

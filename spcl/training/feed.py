@@ -29,51 +29,57 @@ class Feed:
         return manifest.labelled_rows if phase.labels else np.arange(len(manifest))
 
     def steps_per_epoch(self, phase: Phase) -> int:
-        images, batch_size = len(self.rows(phase)), self.learner.settings.batch_size
+        images = len(self.rows(phase))
+        batch_size = self.learner.settings.batch_size
         if images < batch_size:
             raise UserError(f"{phase.title} has {images} images to train on. Lower batch_size (now {batch_size}).")
         return images // batch_size
 
     def steps(self, phase: Phase, epoch: int, clusterings: Sequence[Prototypes], first: int) -> Iterator[Step]:
-        """From step `first` on."""
-        images, rng = self.packs["images"], generator(self.seed, "batches", epoch)
-        order, is_real = self._order(phase, rng)  # (steps, B) and (B,)
-        sizes, shapes, labels = self._look_up(order, is_real)
+        """Yield an epoch's steps, from step `first` on."""
+        images = self.packs["images"]
+        rng = generator(self.seed, "batches", epoch)
+        indices, is_real = self._draw_indices(phase, rng)  # (steps, B) and (B,)
+        sizes, shapes, labels = self._look_up(indices, is_real)
         views = self._draw_views(phase, sizes, shapes, rng, epoch)
-        tables = [order, labels, *views, rng.random(order.shape).argsort(axis=1)]
-        tables += [_draw_ranks(prototypes, len(order), rng) for prototypes in clusterings]
+        tables = [indices, labels, *views, rng.random(indices.shape).argsort(axis=1)]
+        tables += [_draw_ranks(prototypes, len(indices), rng) for prototypes in clusterings]
 
         choices = zip(*(torch.from_numpy(table[first:]).to(images.device) for table in tables), strict=True)
-        pixels = _fetch(images, order[first:, is_real])
+        pixels = _fetch(images, indices[first:, is_real])
         if phase.counterfactuals:
-            pixels = map(_interleave, pixels, _fetch(self.packs["counterfactuals"], order[first:, ~is_real]))
-        masks = _fetch(self.packs["masks"], order[first:]) if phase.shape_focused else repeat(None)
-        real, count = torch.from_numpy(is_real).to(images.device), self.learner.view_count
+            pixels = map(_interleave, pixels, _fetch(self.packs["counterfactuals"], indices[first:, ~is_real]))
+        masks = _fetch(self.packs["masks"], indices[first:]) if phase.shape_focused else repeat(None)
+        real = torch.from_numpy(is_real).to(images.device)
+        count = self.learner.view_count
         for batch, mask, (rows, classes, *drawn) in zip(pixels, masks, choices, strict=False):
             yield Step(rows, batch, mask, classes, real, tuple(drawn[:count]), drawn[count], tuple(drawn[count + 1 :]))
 
-    def _order(self, phase: Phase, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Real images and counterfactuals alternate, so that every GPU and batch-norm group has both."""
-        shape, rows = (self.steps_per_epoch(phase), self.learner.settings.batch_size), self.rows(phase)
+    def _draw_indices(self, phase: Phase, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Each step's rows. Real images alternate with counterfactuals, so every GPU and batch-norm group has both."""
+        shape = (self.steps_per_epoch(phase), self.learner.settings.batch_size)
+        rows = self.rows(phase)
         if not phase.counterfactuals:
             return np.resize(rng.permutation(rows), shape), np.ones(shape[1], bool)
-        order, is_real = np.empty(shape, np.int64), np.arange(shape[1]) % 2 == 0
-        half = generator(self.seed, "real half").permutation(rows)[: order[:, is_real].size]  # the same in every epoch
+        indices = np.empty(shape, np.int64)
+        is_real = np.arange(shape[1]) % 2 == 0
+        half = generator(self.seed, "real half").permutation(rows)[: indices[:, is_real].size]  # the same each epoch
         for columns, source in ((is_real, half), (~is_real, np.arange(len(self.packs["counterfactuals"])))):
-            order[:, columns] = np.resize(rng.permutation(source), order[:, columns].shape)
-        return order, is_real
+            indices[:, columns] = np.resize(rng.permutation(source), indices[:, columns].shape)
+        return indices, is_real
 
-    def _look_up(self, order: np.ndarray, is_real: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _look_up(self, indices: np.ndarray, is_real: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The originals' sizes and the stored shapes, each (steps, B, 2), and the labels (steps, B, 3)."""
-        sizes, shapes, labels = (np.empty((*order.shape, count), np.int64) for count in (2, 2, 3))
-        pack, real, made = self.packs["images"].pack, order[:, is_real], order[:, ~is_real]
+        sizes, shapes, labels = (np.empty((*indices.shape, count), np.int64) for count in (2, 2, 3))
+        pack = self.packs["images"].pack
+        real, synthetic = indices[:, is_real], indices[:, ~is_real]
         sizes[:, is_real], shapes[:, is_real] = pack.manifest.sizes[real], pack.shapes[real]
         labels[:, is_real] = pack.manifest.labels[real][..., None]
-        if made.size:
+        if synthetic.size:
             assert self.counterfactual_labels is not None
             pack = self.packs["counterfactuals"].pack
-            sizes[:, ~is_real], shapes[:, ~is_real] = pack.manifest.sizes[made], pack.shapes[made]
-            labels[:, ~is_real] = self.counterfactual_labels[made]
+            sizes[:, ~is_real], shapes[:, ~is_real] = pack.manifest.sizes[synthetic], pack.shapes[synthetic]
+            labels[:, ~is_real] = self.counterfactual_labels[synthetic]
         return sizes, shapes, labels
 
     def _draw_views(
@@ -81,7 +87,7 @@ class Feed:
     ) -> list[np.ndarray]:
         views = self.learner.views
         tables = [views.draw(sizes.reshape(-1, 2), shapes.reshape(-1, 2), rng) for _ in range(self.learner.view_count)]
-        if phase.shape_focused:  # by another generator, so that all else is as in the plain method
+        if phase.shape_focused:  # a separate generator leaves all other draws as in the plain method
             apart = generator(self.seed, "backgrounds", epoch)
             focused = 1 if len(tables) == 1 or self.learner.settings.shapeaug_views == "one" else len(tables)
             tables[:focused] = [views.add_background(table, apart) for table in tables[:focused]]
@@ -95,8 +101,8 @@ def _draw_ranks(prototypes: Prototypes, steps: int, rng: np.random.Generator) ->
     return ranks
 
 
-def _fetch(pack: Batches, order: np.ndarray) -> Iterator[Tensor]:
-    return (pixels for _, pixels in pack.fetch(list(np.ascontiguousarray(order))))
+def _fetch(pack: Batches, indices: np.ndarray) -> Iterator[Tensor]:
+    return (pixels for _, pixels in pack.fetch(list(np.ascontiguousarray(indices))))
 
 
 def _interleave(even: Tensor, odd: Tensor) -> Tensor:

@@ -10,13 +10,13 @@ from spcl.objectives.prototypes import Prototypes
 
 NEAR_CHANCE = 0.9  # InfoNCE, as a share of ln(1 + queue)
 ALIKE = 0.9  # mean pairwise cosine
-IDENTICAL = 0.99  # the same, of the keys
+IDENTICAL = 0.99  # mean pairwise cosine of the keys
 RISE = 0.02  # of InfoNCE, as a share of chance
 EPOCHS_TO_SETTLE = 5
 
 
 def mean_cosine(embeddings: Tensor) -> float:
-    """Over all pairs of different rows of unit `embeddings` (N, D)."""
+    """The mean over all pairs of different rows of unit `embeddings` (N, D)."""
     count = len(embeddings)
     return (float(embeddings.sum(dim=0).square().sum()) - count) / max(count * (count - 1), 1)
 

@@ -1,4 +1,4 @@
-"""Training in several processes. Run as a module, by torchrun, this is one of them."""
+"""Training in several processes. torchrun runs this module as each worker."""
 
 import logging
 import os
@@ -39,12 +39,12 @@ def launch(task: Task, count: int) -> dict[str, Any]:
 
 
 def _work(spec: dict[str, Any]) -> None:
-    saved, rank = spec["task"], int(os.environ["LOCAL_RANK"])
+    saved = spec["task"]
     inputs = {role: Path(path) for role, path in saved["inputs"].items()}
     task = Task(saved["settings"], saved["options"], inputs, Path(saved["out"]))
     device = claim_device("cpu", max(1, task.options["threads"] // int(os.environ["WORLD_SIZE"])))
     if spec["gpus"]:  # the job's first process holds their locks
-        device = torch.device("cuda", spec["gpus"][rank])
+        device = torch.device("cuda", spec["gpus"][int(os.environ["LOCAL_RANK"])])
         torch.cuda.set_device(device)
     processes = Processes.join(device)
     handlers: list[logging.Handler] = [logging.StreamHandler(), *map(logging.FileHandler, spec["logs"])]

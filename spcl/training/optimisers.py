@@ -13,7 +13,7 @@ FINETUNE_MILESTONES = (1 / 3, 2 / 3)  # epochs 15 and 30 of 45
 
 
 def build_optimiser(weights: list[nn.Parameter], settings: Settings) -> torch.optim.Optimizer:
-    """With its state already made, so that a checkpoint has one form from the first step on."""
+    """An optimiser with its state already allocated, so that checkpoints have the same keys from the first step."""
     lr, momentum, decay = settings.lr, settings.momentum, settings.weight_decay
     optimiser: torch.optim.Optimizer
     if settings.optimiser == "adam":
@@ -22,16 +22,18 @@ def build_optimiser(weights: list[nn.Parameter], settings: Settings) -> torch.op
         from timm.optim import Lars  # slow to import
 
         # As in SimCLR, biases and batch norm get neither decay nor adaptation.
-        matrices, vectors = ([weight for weight in weights if (weight.ndim > 1) == kind] for kind in (True, False))
+        matrices = [weight for weight in weights if weight.ndim > 1]
+        vectors = [weight for weight in weights if weight.ndim <= 1]
         groups = [{"params": matrices, "weight_decay": decay, "always_adapt": True}, {"params": vectors}]
         optimiser = Lars(groups, lr, momentum)
     else:
         optimiser = torch.optim.SGD(weights, lr, momentum, weight_decay=decay, fused=True)
     for weight in weights:
-        names = ("exp_avg", "exp_avg_sq") if settings.optimiser == "adam" else ("momentum_buffer",)
-        optimiser.state[weight] = {name: torch.zeros_like(weight) for name in names}
         if settings.optimiser == "adam":
-            optimiser.state[weight]["step"] = torch.zeros((), device=weight.device)
+            state = {"exp_avg": torch.zeros_like(weight), "exp_avg_sq": torch.zeros_like(weight)}
+            optimiser.state[weight] = state | {"step": torch.zeros((), device=weight.device)}
+        else:
+            optimiser.state[weight] = {"momentum_buffer": torch.zeros_like(weight)}
     return optimiser
 
 

@@ -1,4 +1,4 @@
-"""The processes that share one training job. Alone, each exchange is a no-op."""
+"""The processes that share one training job. With one process, each collective operation is a no-op."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +16,7 @@ class Processes:
 
     @classmethod
     def join(cls, device: torch.device) -> "Processes":
-        """Meet the other processes that torchrun started."""
+        """Join the process group that torchrun started."""
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
         return cls(dist.get_rank(), dist.get_world_size(), dist.new_group(backend="gloo"))
 
@@ -51,7 +51,7 @@ class Processes:
             dist.all_reduce(tensor)
             tensor /= self.count
 
-    def take_leaders_(self, tensor: Tensor) -> None:
+    def broadcast_(self, tensor: Tensor) -> None:
         if self.count > 1:
             dist.broadcast(tensor, 0)
 

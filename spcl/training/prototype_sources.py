@@ -72,7 +72,7 @@ def centre(settings: Settings, pixels: Tensor, sizes: Tensor) -> Tensor:
 
 
 def whole(settings: Settings, masks: Tensor, sizes: Tensor) -> Tensor:
-    """A crop would cut the very outline that is to be clustered."""
+    """The uncropped mask, since a crop would cut the outline that is to be clustered."""
     return whole_view(masks, settings.image_size)
 
 

@@ -14,7 +14,6 @@ from torch import nn
 from tqdm import tqdm
 
 from spcl.config.methods import PHASES
-from spcl.config.settings import Settings
 from spcl.data.batches import Batches
 from spcl.data.packed import read_pack
 from spcl.errors import UserError
@@ -34,12 +33,8 @@ TABLES = {"counterfactuals": "labels.npy", "doubts": "doubts.npy"}
 log = logging.getLogger(__name__)
 
 
-def settings_of(task: Task) -> Settings:
-    return as_settings({**task.settings, **task.options})
-
-
 def save_untrained(task: Task) -> dict[str, Any]:
-    """The control is the very network that training under this seed starts from."""
+    """Save the untrained control: the backbone that training under this seed starts from."""
     with seeded_weights(task.settings["seed"]):
         backbone = build_backbone(task.settings["backbone"])[0]
     return _save_backbone(task, backbone, [])
@@ -48,18 +43,15 @@ def save_untrained(task: Task) -> dict[str, Any]:
 def train_segment(
     task: Task, device: torch.device, processes: Processes, abandoned: Callable[[], bool] = lambda: False
 ) -> dict[str, Any]:
-    settings, (phase, end) = settings_of(task), task.settings["history"][-1]
+    settings = as_settings({**task.settings, **task.options})
+    phase, end = task.settings["history"][-1]
     packs = {name: Batches(read_pack(task.inputs[name]), device) for name in PACKS if name in task.inputs}
     tables = {name: np.load(task.inputs[name] / file) for name, file in TABLES.items() if name in task.inputs}
     trainer = Trainer(settings, task.settings["seed"], task.settings["budget"], packs, device, processes, phase, tables)
     state = task.out / STATE
     if state.exists():
         trainer.load(state)
-        log.info(
-            "resuming in epoch %d, after step %d",
-            len(trainer.log) + 1,
-            trainer.epoch.steps_done if trainer.epoch else 0,
-        )
+        log.info("resuming in epoch %d, after step %d", len(trainer.log) + 1, trainer.steps_done)
     elif parent := task.inputs.get("parent"):
         trainer.load(parent / STATE, inherited=True)
         if processes.leads and (parent / ASSIGNMENTS).exists():
@@ -68,7 +60,7 @@ def train_segment(
     saved_at = time.monotonic()
     with _noting_signals() as signalled:
         while len(trainer.log) < end:
-            left = trainer.feed.steps_per_epoch(PHASES[phase]) - (trainer.epoch.steps_done if trainer.epoch else 0)
+            left = trainer.feed.steps_per_epoch(PHASES[phase]) - trainer.steps_done
             for epoch in progress(trainer.run_epoch(phase), f"epoch {len(trainer.log) + 1}, step", left):
                 if epoch.steps_done == 0 and epoch.clusterings and processes.leads:
                     last_layer = zip(settings.clusters, epoch.clusterings, strict=False)
@@ -79,7 +71,7 @@ def train_segment(
                     trainer.save(state)
                     saved_at = time.monotonic()
                 if stop:
-                    processes.any(True)  # none may exit, and have the rest ended, until the leader has saved
+                    processes.any(True)  # wait for rank 0 to save: once one process exits, torchrun ends all
                     raise UserError(
                         f"Stopped by a signal, and saved in epoch {epoch.row['epoch']}. Run again to continue."
                     )
@@ -95,7 +87,7 @@ def train_segment(
 
 @contextmanager
 def _noting_signals() -> Iterator[list[int]]:
-    """A signal is only noted here, since the state can be saved between steps alone."""
+    """Record SIGTERM and SIGINT for the caller to act on, since the state can only be saved between steps."""
     received: list[int] = []
     numbers = (signal.SIGTERM, signal.SIGINT)
     before = [signal.signal(number, lambda number, _: received.append(number)) for number in numbers]
@@ -121,7 +113,7 @@ def _log_epoch(trainer: Trainer, end: int) -> None:
 
 
 def _save_backbone(task: Task, backbone: nn.Module, rows: list[dict[str, Any]]) -> dict[str, Any]:
-    """Its facts name the network alone, so equal weights give an equal file."""
+    """Save the backbone and the log, and return the summary. Equal weights give an identical backbone file."""
     save_checkpoint(task.out / BACKBONE, backbone.state_dict(), {"backbone": task.settings["backbone"]})
     write_csv(task.out / "result.csv", rows, ["epoch"])
     return {

@@ -49,10 +49,11 @@ class Trainer:
     device: torch.device
     processes: Processes = field(default_factory=Processes)
     phase: str = "moco"  # chooses the networks. Any phase with the same learner can then be trained
-    tables: Mapping[str, np.ndarray] = field(default_factory=dict)  # the "counterfactuals"' labels, the masks' "doubts"
+    tables: Mapping[str, np.ndarray] = field(default_factory=dict)  # "counterfactuals": labels. "doubts": uncertainty
 
     def __post_init__(self) -> None:
-        settings, phase = self.settings, PHASES[self.phase]
+        settings = self.settings
+        phase = PHASES[self.phase]
         self.log: list[dict[str, Any]] = []  # a row for each finished epoch
         self.epoch: Epoch | None = None
         self.dtype = choose_dtype(settings.precision, self.device)
@@ -71,6 +72,11 @@ class Trainer:
             self.forward = DistributedDataParallel(self.learner, broadcast_buffers=False)
         torch.backends.cudnn.benchmark = True
 
+    @property
+    def steps_done(self) -> int:
+        """The number of steps taken in the epoch under way."""
+        return self.epoch.steps_done if self.epoch else 0
+
     def run_epoch(self, phase: str) -> Iterator[Epoch]:
         """Train the next epoch, or the rest of one. Between steps, where it yields, the state can be saved."""
         clock = time.perf_counter()
@@ -84,10 +90,11 @@ class Trainer:
             yield epoch
             clock = time.perf_counter()
             self.take_step(step, targets, epoch)
-            if self._is_cold:  # compiling is no cost of a method, and falls on whichever job meets a cold cache
+            if self._is_cold:  # timed apart, since compiling falls on whichever job meets a cold cache
                 weight.cpu()  # waits for the device
                 epoch.row["startup_seconds"] = time.perf_counter() - clock
-                self._is_cold, clock = False, time.perf_counter()
+                self._is_cold = False
+                clock = time.perf_counter()
         self._synchronise()
         epoch.row["seconds"] += time.perf_counter() - clock
         self._end_epoch(epoch)
@@ -109,7 +116,8 @@ class Trainer:
         return self.feed.steps(PHASES[epoch.row["phase"]], epoch.row["epoch"], epoch.clusterings, epoch.steps_done)
 
     def _begin_epoch(self, phase: str) -> Epoch:
-        settings, done = self.settings, len(self.log)
+        settings = self.settings
+        done = len(self.log)
         lr = learning_rate(settings, done, self.budget)
         row: dict[str, Any] = {"epoch": done + 1, "phase": phase, "lr": lr, "seconds": 0.0}
         source = PHASES[phase].prototypes
@@ -127,10 +135,11 @@ class Trainer:
         return Epoch(row, clusterings)
 
     def _synchronise(self) -> None:
-        """Agree on what each process kept for itself, and refuse to go on from numbers that are not finite."""
+        """Average batch-norm statistics and loss sums over processes, and stop if they or the weights diverged."""
         assert self.epoch is not None
         own = [buffer for name, buffer in self.learner.named_buffers() if ".running_" in name]
-        own += [] if self.epoch.sums is None else [self.epoch.sums]
+        if self.epoch.sums is not None:
+            own.append(self.epoch.sums)
         for tensor in own:
             self.processes.average_(tensor)
         if not torch.stack([tensor.isfinite().all() for tensor in [*own, *self.weights.values()]]).all():
@@ -157,14 +166,15 @@ class Trainer:
         if self.epoch:
             self._synchronise()
             facts["epoch"] = {"row": self.epoch.row, "steps_done": self.epoch.steps_done}
-            tensors |= {} if self.epoch.sums is None else {"sums": self.epoch.sums}
+            if self.epoch.sums is not None:
+                tensors["sums"] = self.epoch.sums
             for index, prototypes in enumerate(self.epoch.clusterings):
                 tensors |= {f"clustering{index}.{name}": tensor for name, tensor in prototypes._asdict().items()}
         if self.processes.leads:
             save_checkpoint(path, tensors, facts)
 
     def load(self, path: Path, inherited: bool = False) -> None:
-        """This run's own state, or the one `inherited` from the segment before it, which may lack some heads."""
+        """Load this run's own state, or one `inherited` from the previous segment, which may lack some heads."""
         tensors, facts = load_checkpoint(path)
         needed = [name for name in self._tensor_names(tensors, facts) if not inherited or ".backbone." in name]
         if missing := [name for name in needed if name not in tensors]:
@@ -176,18 +186,20 @@ class Trainer:
                 tensor.copy_(tensors.get(name, tensor))
         if facts["scaler"]:
             self.scaler.load_state_dict(facts["scaler"])
-        self.log, self.epoch = facts["log"], None
+        self.log = facts["log"]
+        self.epoch = None
         if facts["epoch"]:
             count = sum(name.endswith(".assignments") for name in tensors)
             clusterings = tuple(Prototypes(**under(f"clustering{index}.", tensors)) for index in range(count))
             self.epoch = Epoch(clusterings=clusterings, sums=tensors.get("sums"), **facts["epoch"])
 
     def _tensor_names(self, tensors: Mapping[str, Tensor], facts: Mapping[str, Any]) -> Iterator[str]:
-        """Those that this run would have saved beside `facts`."""
+        """The names of the tensors that a complete checkpoint with these `facts` holds."""
         yield from (f"learner.{name}" for name in self.learner.state_dict())
         yield from (name for name, _ in named_state(self.optimiser, self.weights))
         if epoch := facts["epoch"]:
-            yield from ["sums"] if epoch["steps_done"] else []
+            if epoch["steps_done"]:
+                yield "sums"
             least = len(self.settings.clusters) if "clustered" in epoch["row"] else 0
             begun = {name.partition(".")[0] for name in tensors if name.startswith("clustering")}
             for index in range(max(least, len(begun))):

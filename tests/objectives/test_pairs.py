@@ -4,9 +4,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from spcl.objectives.heads import heads_loss
-from spcl.objectives.losses import proto_nce
-from spcl.objectives.pairs import nt_xent, sup_con
+from spcl.objectives.losses import heads_loss, nt_xent, proto_nce, sup_con
 
 FIRST, SECOND = F.normalize(torch.randn(2, 6, 5, generator=torch.Generator().manual_seed(0)), dim=2)
 

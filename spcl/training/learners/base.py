@@ -33,7 +33,7 @@ class Step(NamedTuple):
 
 
 class Targets(NamedTuple):
-    """What an epoch's loss aims at, beside its batches."""
+    """The inputs of the loss that stay fixed for a whole epoch."""
 
     info_nce: bool
     clusterings: tuple[Prototypes, ...]  # each K in turn at the last layer, then at each earlier one
@@ -82,7 +82,7 @@ class Learner(nn.Module):
         pass
 
     def inherit(self, state: Mapping[str, Tensor]) -> None:
-        """Take over from an earlier phase. Parts that it lacked stay as they were built."""
+        """Load an earlier phase's state. Parts that it lacks keep their initial weights."""
         self.load_state_dict({**self.state_dict(), **state})
 
     def classifier(self) -> dict[str, Tensor] | None:

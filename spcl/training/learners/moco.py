@@ -34,7 +34,8 @@ class Moco(Learner):
 
     def forward(self, step: Step, targets: Targets) -> Outcome:
         """The loss of equation 4. Its terms are InfoNCE and then one for each clustering."""
-        settings, mine = self.settings, self.processes.share(len(step.rows))
+        settings = self.settings
+        mine = self.processes.share(len(step.rows))
         with torch.no_grad():
             # A key is normalised with other images than its query, so batch statistics cannot give it away.
             keys = self.see(self.key_encoder, step, 1, step.shuffle[mine])[:, : settings.embedding_size]
@@ -43,7 +44,8 @@ class Moco(Learner):
 
         terms = [info_nce(by_layer[0], keys[mine], self.queue, settings.temperature)]
         for index, (prototypes, ranks) in enumerate(zip(targets.clusterings, step.ranks, strict=True)):
-            queries, own = by_layer[index // len(settings.clusters)], prototypes.assignments[step.rows[mine]]
+            queries = by_layer[index // len(settings.clusters)]
+            own = prototypes.assignments[step.rows[mine]]
             contrasted = choose_contrasted(ranks, prototypes.sizes > 0, own, settings.num_negative_prototypes)
             terms.append(proto_nce(queries, prototypes.vectors, prototypes.concentrations, own, contrasted))
         loss = terms[0] if targets.info_nce else 0
@@ -62,7 +64,8 @@ class Moco(Learner):
         self.queue.copy_(torch.cat([keep, self.queue])[: len(self.queue)])
 
     def describe(self, terms: Sequence[float], row: Row, earlier: Sequence[Row], budget: int) -> Row:
-        settings, found = self.settings, {"info_nce": terms[0]}
+        settings = self.settings
+        found = {"info_nce": terms[0]}
         if len(terms) > 1:
             layers = ["", *(f"_layer{layer}" for layer in settings.prototype_layers)]
             names = [f"proto_nce{layer}_k{count}" for layer in layers for count in settings.clusters]

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from spcl.models.encoder import Encoder
-from spcl.objectives.pairs import nt_xent, sup_con
+from spcl.objectives.losses import nt_xent, sup_con
 from spcl.training import health
 from spcl.training.learners.base import Learner, Outcome, Row, Step, Targets
 
 
 class Pairs(Learner):
     def loss(self, first: Tensor, second: Tensor, labels: Tensor) -> Tensor:
-        """From unit embeddings (B, D) of each image's two views, from all GPUs, and its class (B,)."""
+        """The loss, given the unit embeddings (B, D) of both views, gathered from all GPUs, and the labels (B,)."""
         raise NotImplementedError
 
     def build(self) -> None:
@@ -24,7 +24,8 @@ class Pairs(Learner):
 
     def forward(self, step: Step, targets: Targets) -> Outcome:
         # As in MoCo, an image's two views are normalised with different images, so statistics cannot pair them.
-        mine, gather = self.processes.share(len(step.rows)), self.processes.gather_with_gradient
+        mine = self.processes.share(len(step.rows))
+        gather = self.processes.gather_with_gradient
         first = gather(self.see(self.encoder, step, 0, mine))
         second = gather(self.see(self.encoder, step, 1, step.shuffle[mine]))[step.shuffle.argsort()]
         cosine = (first.detach().sum(dim=0).square().sum() - len(first)) / (len(first) * (len(first) - 1))

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from spcl.models.backbones import build_backbone
 from spcl.models.encoder import normalise_in_groups
-from spcl.objectives.heads import heads_loss
+from spcl.objectives.losses import heads_loss
 from spcl.training.learners.base import Learner, Outcome, Row, Step, Targets
 
 
@@ -38,7 +38,8 @@ class Supervised(Learner):
 
     def forward(self, step: Step, targets: Targets) -> Outcome:
         mine = self.processes.share(len(step.rows))
-        logits, labels = self.see(self.network, step, 0, mine), step.labels[mine]
+        logits = self.see(self.network, step, 0, mine)
+        labels = step.labels[mine]
         right = logits.detach().mean(dim=1).argmax(dim=1) == labels[:, 0]
         return Outcome(heads_loss(logits, labels, step.is_real[mine]), 100 * right.float().mean()[None])
 
