@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -49,20 +50,22 @@ class FrozenEncoder:
 
     @torch.no_grad()
     def embed(self, files: Sequence[Path | str], pixel_range: Sequence[float] = ()) -> np.ndarray:
-        """Features (N, width) float32 of image files, computed where the backbone is.
+        """Features (N, width) float32 of image files, computed on the backbone's device.
 
-        Files of more than 8 bits span `pixel_range`, or that of the training images, or one that suits them all.
+        Files of more than 8 bits are scaled by `pixel_range`, else the training images' range, else one fitted to them.
         """
-        device, transform = next(self.backbone.parameters()).device, self.transform
+        device = next(self.backbone.parameters()).device
+        transform = self.transform
         chosen = range_of_files(files, pixel_range or self.pixel_range)
 
         def view(file: Path | str) -> Tensor:
             return transform(Image.fromarray(read_image(Path(file), chosen)))
 
         views = map_in_order(view, files, torch.get_num_threads(), "Embedding")
-        counts = (len(files[start : start + BATCH_SIZE]) for start in range(0, len(files), BATCH_SIZE))
-        batches = (torch.stack([next(views) for _ in range(count)]) for count in counts)
-        return np.concatenate([self.backbone(batch.to(device)).cpu().numpy() for batch in batches])
+        features = []
+        while batch := list(islice(views, BATCH_SIZE)):
+            features.append(self.backbone(torch.stack(batch).to(device)).cpu().numpy())
+        return np.concatenate(features)
 
 
 def load_encoder(cell: Path | str) -> FrozenEncoder:
@@ -74,7 +77,7 @@ def load_encoder(cell: Path | str) -> FrozenEncoder:
 
 
 def silhouette_views(masks: Tensor, size: int) -> Tensor:
-    """What S-PCL shows an encoder of `masks` (B, H, W) or (B, 1, H, W): bool, floats in [0, 1], or uint8 to 255."""
+    """S-PCL's encoder input for `masks` (B, H, W) or (B, 1, H, W): bool, floats in [0, 1], or uint8 to 255."""
     masks = masks[:, None] if masks.ndim == 3 else masks
     white = 255 if masks.dtype == torch.uint8 and masks.max() > 1 else 1
     if masks.ndim != 4 or masks.shape[1] != 1 or masks.min() < 0 or masks.max() > white:
@@ -108,10 +111,12 @@ class ShapeProtoNCE(nn.Module):
         """`embeddings` (B, D) are of views of the images whose rows in `update` were `indices` (B,)."""
         if not self.clusterings:
             raise UserError("Call update() with the silhouettes' embeddings before the first step.")
-        queries, terms = F.normalize(embeddings.float()), []
+        queries = F.normalize(embeddings.float())
+        terms = []
         self.clusterings = [Prototypes(*(part.to(queries.device) for part in each)) for each in self.clusterings]
         for each in self.clusterings:
-            own, filled = each.assignments[indices.to(queries.device)], each.sizes > 0
+            own = each.assignments[indices.to(queries.device)]
+            filled = each.sizes > 0
             ranks = (torch.rand(len(filled), device=queries.device) + ~filled).argsort().argsort()
             contrasted = choose_contrasted(ranks, filled, own, self.negatives)
             terms.append(proto_nce(queries, each.vectors, each.concentrations, own, contrasted))

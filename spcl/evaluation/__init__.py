@@ -1,1 +1,1 @@
-"""One file an evaluation. Each writes a row an image, and its metrics derive from those rows."""
+"""One module per evaluation. Each writes one row per image, and derives its metrics from those rows."""

@@ -1,4 +1,4 @@
-"""The frozen network under test, and how it looks at images."""
+"""The frozen network under test, and its preprocessing."""
 
 from dataclasses import dataclass, replace
 
@@ -26,14 +26,15 @@ class FrozenModel:
     def view(self, squares: Tensor, cropped: bool = False) -> Tensor:
         """Square images (B, C, S, S) uint8 as floats of the network's size: whole, or `cropped` as a file would be."""
         transform = self.transform if cropped else replace(self.transform, centre_crop=1)
-        views, side = squares.float(), transform.scaled_side
+        views = squares.float()
+        side = transform.scaled_side
         if side != views.shape[-1]:
             views = F.interpolate(views, side, mode=transform.interpolation, antialias=True).clamp_(0, 255)
         before = transform.margin(side)
         return F.pad(views, (-before, transform.image_size - side + before) * 2)
 
     def features(self, pack: Pack, rows: np.ndarray | None = None, cropped: bool = False) -> Tensor:
-        """Pooled features (N, width) of a pack of squares, in fp32, since less changes some close answers."""
+        """Pooled features (N, width) of a pack of squares, in fp32: lower precision flips some close predictions."""
         batches = Batches(pack, self.device)
         features = embed(self.backbone, batches, lambda pixels, _: self.view(pixels, cropped), torch.float32, rows)
         if not features.isfinite().all():

@@ -10,10 +10,10 @@ QUERIES_AT_ONCE = 512
 
 def vote(known: Tensor, labels: Tensor, queries: Tensor, classes: int, neighbours: int) -> Tensor:
     """Scores (M, classes) for `queries` (M, D): each near row of `known` (N, D) votes exp(cosine / τ)."""
-    known, scores = F.normalize(known), []
+    known = F.normalize(known)
+    scores = []
     for part in F.normalize(queries).split(QUERIES_AT_ONCE):
         cosines, nearest = (part @ known.T).topk(min(neighbours, len(known)))
-        scores.append(
-            part.new_zeros(len(part), classes).scatter_add_(1, labels[nearest], (cosines / TEMPERATURE).exp())
-        )
+        weights = (cosines / TEMPERATURE).exp()
+        scores.append(part.new_zeros(len(part), classes).scatter_add_(1, labels[nearest], weights))
     return torch.cat(scores)

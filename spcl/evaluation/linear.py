@@ -31,18 +31,20 @@ def learning_rate(initial: float, epoch: int, epochs: int) -> float:
 
 def fit_sgd(model: FrozenModel, train: Pack, epochs: int, lr: float, batch_size: int, seed: int) -> nn.Linear:
     """The paper's protocol (appendix E): random crops and flips, no weight decay, and the last epoch counts."""
-    images, rows, device = Batches(train, model.device), train.manifest.labelled_rows, model.device
+    device = model.device
+    images = Batches(train, device)
     labels = torch.from_numpy(train.manifest.labels).to(device)
-    size, dtype = model.transform.image_size, choose_dtype("auto", device)
+    size = model.transform.image_size
+    dtype = choose_dtype("auto", device)
     with torch.no_grad():
         width = model.backbone(torch.zeros(1, 3, size, size, device=device)).shape[1]
     start = generator(seed, "probe weights").normal(0, 0.01, (len(train.manifest.classes), width))
-    classifier = _linear(torch.from_numpy(start), torch.zeros(len(start))).to(device)
+    classifier = _linear(torch.from_numpy(start), torch.zeros(len(start)), device).requires_grad_()
     optimiser = torch.optim.SGD(classifier.parameters(), lr, MOMENTUM)
     for epoch in progress(range(epochs), "probe epoch"):
         optimiser.param_groups[0]["lr"] = learning_rate(lr, epoch, epochs)
         rng = generator(seed, "probe batches", epoch)
-        order = rng.permutation(rows)
+        order = rng.permutation(train.manifest.labelled_rows)
         boxes = torch.from_numpy(draw_boxes(train.manifest.sizes[order], CROP_SCALE, rng)).to(device)
         for (numbers, pixels), box in zip(images.in_order(batch_size, order), boxes.split(batch_size), strict=True):
             views = normalise(crop(pixels, box, size, images.sizes[numbers]).div_(255))
@@ -68,7 +70,7 @@ def fit_logistic(features: Tensor, labels: np.ndarray, classes: int) -> nn.Linea
     if len(model.classes_) == 2:  # fitted as one score, for the second class
         weights, biases = np.concatenate([-weights, weights]) / 2, np.concatenate([-biases, biases]) / 2
     assert len(weights) == classes, "every class has training images"
-    return _linear(torch.from_numpy(weights), torch.from_numpy(biases)).to(features.device).requires_grad_(False)
+    return _linear(torch.from_numpy(weights), torch.from_numpy(biases), features.device)
 
 
 def save_classifier(folder: Path, classifier: nn.Linear) -> None:
@@ -76,10 +78,10 @@ def save_classifier(folder: Path, classifier: nn.Linear) -> None:
 
 
 def load_classifier(folder: Path, device: torch.device) -> nn.Linear:
-    return _linear(**load_checkpoint(folder / CLASSIFIER)[0]).to(device).requires_grad_(False)
+    return _linear(**load_checkpoint(folder / CLASSIFIER)[0], device=device)
 
 
-def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
+def _linear(weight: Tensor, bias: Tensor, device: torch.device) -> nn.Linear:
     layer = nn.Linear(weight.shape[1], len(weight))
     layer.load_state_dict({"weight": weight, "bias": bias})
-    return layer
+    return layer.to(device).requires_grad_(False)

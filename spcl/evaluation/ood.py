@@ -11,7 +11,7 @@ from torch import Tensor
 from spcl.datasets.categories import category_of, known_categories, wnid_of
 from spcl.datasets.ood import GROUPS, SETS
 from spcl.datasets.stimuli import CUE_CONFLICT, Answers, Stimulus, is_imagenet_training_image
-from spcl.evaluation.scores import UNLEAKED, Scores
+from spcl.evaluation.scores import Scores
 from spcl.evaluation.shape_bias import Conflict, score_conflicts, score_each_shape
 
 Metrics = dict[str, float]
@@ -21,8 +21,8 @@ class Trial(NamedTuple):
     stimulus: Stimulus
     answer: str  # a category
     best_class: str  # among all that the classifier was trained on
-    true_class: str  # empty unless the file's name gives one of those
-    seen: bool  # its source was a training image
+    true_class: str  # empty unless the file's name gives a trained class
+    seen: bool  # the stimulus was made from a training image
 
     @property
     def is_right(self) -> bool:
@@ -30,8 +30,9 @@ class Trial(NamedTuple):
 
 
 def decide(logits: Tensor, classes: Sequence[str]) -> list[str]:
-    """A softmax over all classes, its mean within each category that they reach, and the highest of those."""
-    known, shares = known_categories(classes), logits.double().softmax(dim=1).cpu()
+    """Each image's category: the one whose classes have the highest mean softmax probability."""
+    known = known_categories(classes)
+    shares = logits.double().softmax(dim=1).cpu()
     members = [[label for label, name in enumerate(classes) if category_of(name) == each] for each in known]
     return [known[best] for best in torch.stack([shares[:, labels].mean(dim=1) for labels in members]).argmax(dim=0)]
 
@@ -55,7 +56,7 @@ def error_consistency(first: Sequence[bool], second: Sequence[bool]) -> float:
 
 
 def shape_biases(trials: Iterable[Conflict], categories: int, advice: str = "") -> Scores:
-    """Over all of them and, unless that is withheld, for each shape's category."""
+    """The overall shape bias and, unless that is withheld, the bias for each shape category."""
     trials = list(trials)
     scores = score_conflicts(trials, categories, advice)
     if scores.metrics.get("shape_bias") is not None:
@@ -64,34 +65,31 @@ def shape_biases(trials: Iterable[Conflict], categories: int, advice: str = "") 
 
 
 def score_classes(trials: Sequence[Trial], saw_imagenet: bool | None) -> Scores:
-    """The shape-augmentation paper's reading: top-1 over the trained classes, on the images that are of those."""
+    """The shape-augmentation paper's metric: top-1 over the trained classes, on the images of those classes."""
     if not trials:
         return Scores({})
-    leaked = _group(
-        trials,
-        lambda each: each.seen or (saw_imagenet is not False and is_imagenet_training_image(each.stimulus.source)),
-    )
-    scores = Scores({"class_top1": _class_accuracy(trials)})
-    if True in leaked:
+
+    def has_leaked(trial: Trial) -> bool:
+        return trial.seen or (saw_imagenet is not False and is_imagenet_training_image(trial.stimulus.source))
+
+    scores = _class_top1(trials)
+    if leaked := list(filter(has_leaked, trials)):
+        scores.metrics["class_top1_seen"] = _class_top1(leaked).metrics["class_top1"]
         were = "may have been" if saw_imagenet is None else "were"
-        scores.metrics["class_top1_seen"] = _class_accuracy(leaked[True])
-        reason = f"the sources of {len(leaked[True]):,} of these {len(trials):,} images {were} training images"
-        scores.flag(reason, scores.metrics)
-        scores.metrics |= {f"{UNLEAKED}class_top1": _class_accuracy(leaked[False])} if False in leaked else {}
+        reason = f"the sources of {len(leaked):,} of these {len(trials):,} images {were} training images"
+        scores.flag_leak(reason, [trial for trial in trials if not has_leaked(trial)], _class_top1)
     return scores
 
 
 def score_ood(
     trials: Sequence[Trial], known: Sequence[str], answers: Answers, saw_imagenet: bool | None = False, advice: str = ""
 ) -> tuple[Scores, dict[str, Any]]:
-    """The scores, and the counts that they rest on. Categories are scored on the unseen images of `known` ones."""
+    """The scores and their image counts. Category metrics use only the unseen images of `known` categories."""
     present = Counter(trial.stimulus.set for trial in trials)
     scored = [trial for trial in trials if trial.stimulus.category in known and not trial.seen]
     counted = _group((trial for trial in scored if trial.stimulus.counts), lambda each: each.stimulus.set)
-    conditions = _group(
-        (trial for trial in scored if trial.stimulus.condition),
-        lambda each: (each.stimulus.set, each.stimulus.condition),
-    )
+    with_condition = (trial for trial in scored if trial.stimulus.condition)
+    conditions = _group(with_condition, lambda each: (each.stimulus.set, each.stimulus.condition))
     whole = {name for name in counted if present[name] == SETS[name].images}
     accuracies = {name: _accuracy(each) for name, each in counted.items()}
     kappas = {name: k for name, each in counted.items() if (k := _consistency(each, answers.get(name, {}))) is not None}
@@ -105,7 +103,8 @@ def score_ood(
     metrics |= {f"error_consistency_{name}": value for name, value in kappas.items()}
     conflicts = [each for each in counted.get(CUE_CONFLICT, ()) if each.stimulus.texture in known]
     classed = [trial for trial in trials if trial.true_class and trial.stimulus.counts]
-    scores, said = Scores(metrics), ((each.answer, each.stimulus.category, each.stimulus.texture) for each in conflicts)
+    said = [(each.answer, each.stimulus.category, each.stimulus.texture) for each in conflicts]
+    scores = Scores(metrics)
     scores.add(shape_biases(said, len(known), advice))
     scores.add(score_classes(classed, saw_imagenet))
     return scores, {
@@ -124,8 +123,8 @@ def _accuracy(trials: Iterable[Trial]) -> float:
     return 100 * fmean(trial.is_right for trial in trials)
 
 
-def _class_accuracy(trials: Iterable[Trial]) -> float:
-    return 100 * fmean(trial.best_class == trial.true_class for trial in trials)
+def _class_top1(trials: Sequence[Trial]) -> Scores:
+    return Scores({"class_top1": 100 * fmean(trial.best_class == trial.true_class for trial in trials)})
 
 
 def _group(trials: Iterable[Trial], key: Callable[[Trial], Any]) -> dict[Any, list[Trial]]:
@@ -136,25 +135,21 @@ def _group(trials: Iterable[Trial], key: Callable[[Trial], Any]) -> dict[Any, li
 
 
 def _mean_over_sets(metric: str, values: Metrics, names: Collection[str], whole: Collection[str]) -> Metrics:
-    """Each set weighs the same. The plain name is only for a mean over all of `names`, with all their images."""
+    """The unweighted mean over sets. Its name ends in _partial unless all of `names` have all their images."""
     found = [name for name in names if name in values]
     is_full = all(name in values and name in whole for name in names)
     return {metric if is_full else f"{metric}_partial": fmean(values[name] for name in found)} if found else {}
 
 
 def _consistency(trials: Sequence[Trial], people: Mapping[str, Mapping[str, str]]) -> float | None:
-    """The mean over a set's conditions, and then over people."""
+    """Error consistency with people on one set: the mean over conditions, and then over people."""
     by_person = []
     for answers in people.values():
-        met = _group(
-            (trial for trial in trials if trial.stimulus.trial in answers), lambda each: each.stimulus.condition
-        )
-        kappas = [
-            error_consistency(
-                [trial.is_right for trial in each],
-                [answers[trial.stimulus.trial] == trial.stimulus.category for trial in each],
-            )
-            for each in met.values()
-        ]
-        by_person += [fmean(kappas)] if kappas else []
+        shared = (trial for trial in trials if trial.stimulus.trial in answers)
+        kappas = []
+        for group in _group(shared, lambda each: each.stimulus.condition).values():
+            person = [answers[trial.stimulus.trial] == trial.stimulus.category for trial in group]
+            kappas.append(error_consistency([trial.is_right for trial in group], person))
+        if kappas:
+            by_person.append(fmean(kappas))
     return fmean(by_person) if by_person else None

@@ -1,4 +1,4 @@
-"""One row an image. Every accuracy derives from these rows."""
+"""Per-image predictions, from which every accuracy is computed."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,11 +8,11 @@ from torch import Tensor
 
 from spcl.data.packed import Manifest
 
-Row = dict[str, Any]
+Prediction = dict[str, Any]
 
 
-def predict(scores: Tensor, manifest: Manifest) -> list[Row]:
-    """From `scores` (N, classes). `rank` is the true class's place among them, and ties go to the earlier class."""
+def predict(scores: Tensor, manifest: Manifest) -> list[Prediction]:
+    """One row per image of `scores` (N, classes). `rank` is the true class's; ties go to the earlier class."""
     order = scores.cpu().argsort(dim=1, descending=True, stable=True)
     ranks = 1 + (order == torch.from_numpy(manifest.labels)[:, None]).int().argmax(dim=1)
     columns = (manifest.paths, manifest.labels, order[:, 0].tolist(), ranks.tolist())
@@ -22,6 +22,6 @@ def predict(scores: Tensor, manifest: Manifest) -> list[Row]:
     ]
 
 
-def accuracy(rows: Sequence[Row], tops: Sequence[int] = (1, 5)) -> dict[str, float]:
-    """In percent."""
+def accuracy(rows: Sequence[Prediction], tops: Sequence[int] = (1, 5)) -> dict[str, float]:
+    """Top-k accuracies, in percent."""
     return {f"top{top}": 100 * sum(row["rank"] <= top for row in rows) / len(rows) for top in tops}

@@ -1,4 +1,4 @@
-"""What shape prototypes hold: how pure in class each is, and how much of it stays together between epochs."""
+"""The class purity of shape prototypes, and their stability between epochs."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,7 +11,7 @@ from spcl.objectives.prototypes import LEFT_OUT
 
 
 def commonest_class(labels: np.ndarray) -> tuple[int, float] | None:
-    """Among a cluster's labelled images, with its share of them in percent."""
+    """The commonest class among a cluster's labelled images, and its percentage of them."""
     counts = np.bincount(labels[labels != UNLABELLED])
     return (int(counts.argmax()), 100 * float(counts.max() / counts.sum())) if len(counts) else None
 

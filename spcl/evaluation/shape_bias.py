@@ -1,4 +1,4 @@
-"""How a classifier answers cue conflicts, and whether that says more than guessing would."""
+"""Shape bias on cue-conflict images, withheld where guessing could explain it."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,10 +6,9 @@ from statistics import fmean
 
 from scipy.special import betaincinv
 
-from spcl.evaluation.scores import Scores
+from spcl.evaluation.scores import CHANCE, Scores
 
 Conflict = tuple[str, str, str]  # the answer, the shape's class and the texture's
-CHANCE = "conflict_chance"  # of either share
 CONFIDENCE = 0.95
 
 
@@ -22,30 +21,27 @@ def shape_bias(trials: Iterable[Conflict]) -> float | None:
 def score_conflicts(
     trials: Iterable[Conflict], classes: int, advice: str = "", answers: Counter[str] | None = None
 ) -> Scores:
-    """Images whose shape and texture agree are no conflict, and are dropped. `advice` ends a withheld bias's reason.
+    """Drops images whose shape and texture agree. `advice` is appended to the reason for withholding a bias.
 
-    `answers` counts all that the classifier gave, if `trials` are only some.
+    `answers` counts all of the classifier's answers, for when `trials` is a subset.
     """
     conflicts = [trial for trial in trials if trial[1] != trial[2]]
     if not conflicts:
         return Scores({})
-    scores = Scores(
-        {
-            "conflict_by_shape": 100 * fmean(answer == shape for answer, shape, _ in conflicts),
-            "conflict_by_texture": 100 * fmean(answer == texture for answer, _, texture in conflicts),
-            CHANCE: 100 / classes,
-            "shape_bias": shape_bias(conflicts),
-        }
-    )
+    metrics = {
+        "conflict_by_shape": 100 * fmean(answer == shape for answer, shape, _ in conflicts),
+        "conflict_by_texture": 100 * fmean(answer == texture for answer, _, texture in conflicts),
+        CHANCE: 100 / classes,
+    }
     if reason := _why_guessing(conflicts, classes, answers or Counter(answer for answer, _, _ in conflicts)):
-        scores.metrics["shape_bias"] = None
-        scores.flag(reason + advice, ["shape_bias"])
-    return scores
+        return Scores(metrics | {"shape_bias": None}, {reason + advice: ["shape_bias"]})
+    return Scores(metrics | {"shape_bias": shape_bias(conflicts)})
 
 
 def score_each_shape(trials: Iterable[Conflict], classes: int) -> Scores:
-    """The same metrics for the conflicts of each shape, with its class after their names."""
-    conflicts, scores = [trial for trial in trials if trial[1] != trial[2]], Scores({})
+    """The conflict metrics for each shape class, as `<metric>_<class>`."""
+    conflicts = [trial for trial in trials if trial[1] != trial[2]]
+    scores = Scores({})
     answers = Counter(answer for answer, _, _ in conflicts)
     for shape in sorted({trial[1] for trial in conflicts}):
         own = score_conflicts([trial for trial in conflicts if trial[1] == shape], classes, answers=answers)
@@ -56,7 +52,7 @@ def score_each_shape(trials: Iterable[Conflict], classes: int) -> Scores:
 
 
 def _why_guessing(conflicts: list[Conflict], classes: int, answers: Counter[str]) -> str | None:
-    """A share that is only significant is not enough: with many images, one that is mostly guesses would pass."""
+    """Why the answers may be guesses, if so. Significance is not enough: with many images, mostly guesses pass."""
     if classes == 2:
         return "with two classes every answer follows the shape or the texture, even a guess"
     count = len(conflicts)

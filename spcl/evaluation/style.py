@@ -7,11 +7,11 @@ from torch import nn
 
 from spcl.data.packed import Pack
 from spcl.evaluation.frozen_model import FrozenModel
-from spcl.evaluation.predictions import Row, accuracy, predict
+from spcl.evaluation.predictions import Prediction, accuracy, predict
 from spcl.evaluation.scores import Scores
 
 
-def predict_styles(model: FrozenModel, classifier: nn.Linear, styled: Mapping[str, Pack]) -> list[Row]:
+def predict_styles(model: FrozenModel, classifier: nn.Linear, styled: Mapping[str, Pack]) -> list[Prediction]:
     return [
         {"style": style, **row}
         for style, pack in styled.items()
@@ -19,11 +19,10 @@ def predict_styles(model: FrozenModel, classifier: nn.Linear, styled: Mapping[st
     ]
 
 
-def score_styles(rows: Sequence[Row]) -> Scores:
+def score_styles(rows: Sequence[Prediction]) -> Scores:
     """`top1` and `top5` as the mean over styles and for each, as in `top1_<style>`."""
     styles = dict.fromkeys(row["style"] for row in rows)
     each = {style: accuracy([row for row in rows if row["style"] == style]) for style in styles}
     metrics = {top: fmean(scores[top] for scores in each.values()) for top in ("top1", "top5")}
-    return Scores(
-        metrics | {f"{top}_{style}": value for style, scores in each.items() for top, value in scores.items()}
-    )
+    metrics |= {f"{top}_{style}": value for style, scores in each.items() for top, value in scores.items()}
+    return Scores(metrics)

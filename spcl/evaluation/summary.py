@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from spcl.evaluation.leaks import find_leaks
-from spcl.evaluation.predictions import Row
+from spcl.evaluation.predictions import Prediction
 from spcl.evaluation.scores import Scores
 from spcl.files import write_csv
 from spcl.store.entries import read_record
 from spcl.store.tasks import Task
 
 
-def score_rows(task: Task, rows: Sequence[Row], measure: Callable[[Sequence[Row]], Scores]) -> Scores:
+def score_rows(task: Task, rows: Sequence[Prediction], measure: Callable[[Sequence[Prediction]], Scores]) -> Scores:
     """Measure `rows` with and without any images that leaked, and save them as the result's CSV."""
     scores = find_leaks(task.inputs["index"], task.inputs["encoder"]).score(rows, measure)
     write_csv(task.out / "result.csv", rows)
@@ -19,7 +19,7 @@ def score_rows(task: Task, rows: Sequence[Row], measure: Callable[[Sequence[Row]
 
 
 def summarise(task: Task, scores: Scores, **details: Any) -> dict[str, Any]:
-    """The scores, with what they must be read beside: whether training collapsed, and how long it took."""
+    """The scores and `details`, with whether the network's training collapsed and how long it took."""
     training = read_record(task.inputs["encoder"])["summary"]
     about_training = {name: training[name] for name in ("collapsed", "training_seconds")}
     return {"metrics": scores.metrics, "flags": scores.flags, **details, **about_training}

@@ -16,9 +16,8 @@ SHOWN = 10
 
 
 def run(task: Task) -> dict[str, Any]:
-    return {"images": _images, "silhouettes": _silhouettes, "views": _views, "styles": _styles}[task.settings["of"]](
-        task
-    )
+    collectors = {"images": _images, "silhouettes": _silhouettes, "views": _views, "styles": _styles}
+    return collectors[task.settings["of"]](task)
 
 
 def _images(task: Task) -> dict[str, Any]:
@@ -42,7 +41,9 @@ def _views(task: Task) -> dict[str, Any]:
     from spcl.augment.views import Views
 
     train, masks = read_pack(task.inputs["train"]), read_pack(task.inputs["masks"])
-    views, rows, rng = Views.of(task.settings), pick_rows(train.manifest, SHOWN), generator(0, "sample views")
+    views = Views.of(task.settings)
+    rows = pick_rows(train.manifest, SHOWN)
+    rng = generator(0, "sample views")
     plain = views.draw(train.manifest.sizes[rows], train.shapes[rows], rng)
     pixels, covers = torch.from_numpy(train.pixels[rows]), torch.from_numpy(masks.pixels[rows])
     made: dict[str, Any] = {
@@ -54,7 +55,8 @@ def _views(task: Task) -> dict[str, Any]:
 
 
 def _styles(task: Task) -> dict[str, Any]:
-    val, styled = read_pack(task.inputs["val"]), styled_packs(task.inputs)
+    val = read_pack(task.inputs["val"])
+    styled = styled_packs(task.inputs)
     rows = pick_rows(val.manifest, task.settings["smoothgrad_count"], task.settings["smoothgrad_images"])
     images = np.stack([thumbnails(pack, rows) for pack in (val, *styled.values())])
     paintings = [resize(read_image(task.inputs[STYLE_ROLE + name] / "painting.png"), 128, 128) for name in styled]

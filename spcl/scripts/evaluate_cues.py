@@ -15,7 +15,8 @@ from spcl.store.tasks import Task
 
 
 def run(task: Task) -> dict[str, Any]:
-    model, cues = load_model(task), read_pack(task.inputs["cues"])
+    model = load_model(task)
+    cues = read_pack(task.inputs["cues"])
     textures = np.load(task.inputs["cues"] / "textures.npy")
     rows = predict_cues(model, load_classifier(task.inputs["linear"], model.device), cues, textures)
     classes = len(cues.manifest.classes)

@@ -8,7 +8,7 @@ import torch
 from spcl.data.packed import read_pack
 from spcl.evaluation.frozen_model import load_features, load_model
 from spcl.evaluation.linear import fit_logistic
-from spcl.evaluation.predictions import Row, accuracy, predict
+from spcl.evaluation.predictions import Prediction, accuracy, predict
 from spcl.evaluation.scores import Scores
 from spcl.evaluation.summary import score_rows, summarise
 from spcl.store.tasks import Task
@@ -17,7 +17,9 @@ PROBES = {"top1": "both", "top1_photograph": "photograph", "top1_silhouette": "s
 
 
 def run(task: Task) -> dict[str, Any]:
-    model, (known, train), (held_out, val) = load_model(task), load_features(task, "train"), load_features(task, "val")
+    model = load_model(task)
+    known, train = load_features(task, "train")
+    held_out, val = load_features(task, "val")
     masks, val_masks = read_pack(task.inputs["masks"]), read_pack(task.inputs["val_masks"])
     known_masks, held_out_masks = model.features(masks, masks.manifest.labelled_rows), model.features(val_masks)
     features = {
@@ -32,6 +34,6 @@ def run(task: Task) -> dict[str, Any]:
     return summarise(task, score_rows(task, rows, _measure), images=len(val))
 
 
-def _measure(rows: Sequence[Row]) -> Scores:
+def _measure(rows: Sequence[Prediction]) -> Scores:
     metrics = {name: accuracy([row for row in rows if row["given"] == given])["top1"] for name, given in PROBES.items()}
     return Scores(metrics | {"gain": metrics["top1"] - metrics["top1_photograph"]})

@@ -13,7 +13,8 @@ from spcl.store.tasks import Task
 
 
 def run(task: Task) -> dict[str, Any]:
-    (known, train), (queries, val) = load_features(task, "train"), load_features(task, "val")
+    known, train = load_features(task, "train")
+    queries, val = load_features(task, "val")
     labels = torch.from_numpy(train.labels).to(known.device)
     votes = vote(known, labels, queries, len(train.classes), task.settings["knn_neighbours"])
     # Most classes get no vote at all, so a top-5 would mostly measure how ties are broken.

@@ -12,7 +12,8 @@ from spcl.store.tasks import Task
 
 
 def run(task: Task) -> dict[str, Any]:
-    settings, (features, val) = task.settings, load_features(task, "val")
+    settings = task.settings
+    features, val = load_features(task, "val")
     if settings["probe"] == "sgd":
         schedule = (settings["probe_epochs"], settings["probe_lr"], settings["probe_batch_size"])
         classifier = fit_sgd(load_model(task), read_pack(task.inputs["train"]), *schedule, settings["seed"])

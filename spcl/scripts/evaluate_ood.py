@@ -23,38 +23,35 @@ CLASS_ORDER = ". Its head is read in ImageNet's usual class order, by WordNet id
 
 
 def run(task: Task) -> dict[str, Any]:
-    encoder, images = task.inputs["encoder"], read_pack(task.inputs["ood"])
-    history, fitted = read_history(encoder), task.inputs.get("linear", encoder)
+    encoder = task.inputs["encoder"]
+    fitted = task.inputs.get("linear", encoder)
+    images = read_pack(task.inputs["ood"])
+    history = read_history(encoder)
     classes, trained_on = history.classes, history.trained_on
     if "linear" in task.inputs:
         index = read_index(task.inputs["index"])
-        classes, trained_on = index.classes, trained_on + [record.path for record in index.splits["train"]]
+        classes = index.classes
+        trained_on = trained_on + [record.path for record in index.splits["train"]]
     has_probe = (fitted / CLASSIFIER).exists()
     model = load_model(task, with_own_head=not has_probe)
     classifier = load_classifier(fitted, model.device) if has_probe else nn.Identity()
-    stimuli, known = list(map(parse_stimulus, images.manifest.paths)), known_categories(classes)
+    stimuli = list(map(parse_stimulus, images.manifest.paths))
+    known = known_categories(classes)
     stems = {PurePosixPath(path).stem for path in trained_on}
     trials = make_trials(stimuli, classifier(model.features(images)), classes, stems)
     answers = read_json(task.inputs["ood"] / "answers.json")
     scores, counts = score_ood(trials, known, answers, history.saw_imagenet, "" if trained_on else CLASS_ORDER)
     if "linear" in task.inputs:
         scores.add(_clean_accuracy(read_record(fitted)["summary"]))
-    write_csv(
-        task.out / "result.csv",
-        (
-            {
-                **stimulus._asdict(),
-                **{"answer": answer, "best_class": best_class, "true_class": true_class, "seen": seen},
-                "scored": stimulus.counts and stimulus.category in known and not seen,
-            }
-            for stimulus, answer, best_class, true_class, seen in trials
-        ),
-    )
+    rows = [trial.stimulus._asdict() | trial._asdict() for trial in trials]
+    for row in rows:
+        row["scored"] = row.pop("stimulus").counts and row["category"] in known and not row["seen"]
+    write_csv(task.out / "result.csv", rows)
     return summarise(task, scores, **counts, image_size=model.transform.image_size)
 
 
 def _clean_accuracy(linear: dict[str, Any]) -> Scores:
-    """The probe's own, so that its shape bias has it at hand even where `linear` was not asked for."""
+    """The probe's held-out accuracy, to show beside its shape bias even if `linear` was not asked for."""
     names = {"top1": "clean_top1", f"{UNLEAKED}top1": f"{UNLEAKED}clean_top1"}
     metrics = {name: linear["metrics"][own] for own, name in names.items() if own in linear["metrics"]}
     return Scores(metrics, {reason: ["clean_top1"] for reason in linear["flags"]})

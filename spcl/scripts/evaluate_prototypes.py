@@ -30,25 +30,28 @@ MOST_AVERAGED = 500
 
 
 def run(task: Task) -> dict[str, Any]:
-    folder, record = task.inputs["encoder"], read_record(task.inputs["encoder"])
-    trained, device = record["jobs"][-1]["settings"], claim_device(task.options["device"], task.options["threads"])
-    settings, count = as_settings(trained), min(trained["clusters"])
+    folder = task.inputs["encoder"]
+    record = read_record(folder)
+    trained = record["jobs"][-1]["settings"]
+    settings = as_settings(trained)
+    count = min(trained["clusters"])
+    device = claim_device(task.options["device"], task.options["threads"])
     log = read_csv(folder / "result.csv")
     epochs = [int(row["epoch"]) for row in log if row["clustered"] == log[-1]["clustered"]]
     history = [load_assignments(folder, epoch)[count] for epoch in epochs]
 
-    packs = {"images": read_pack(task.inputs["train"]), "masks": read_pack(task.inputs["masks"])}
-    batches = {"masks": Batches(packs["masks"], device)}
-    doubts = np.load(task.inputs["doubts"] / "doubts.npy") if "doubts" in task.inputs else None
-    clusterer = Clusterer(log[-1]["clustered"], settings, batches, trained["seed"], doubts)
-    encoder, dtype = Encoder(settings.backbone, settings.embedding_size), choose_dtype("auto", device)
+    images, masks = read_pack(task.inputs["train"]), read_pack(task.inputs["masks"])
+    uncertainty = np.load(task.inputs["doubts"] / "doubts.npy") if "doubts" in task.inputs else None
+    batches = {"masks": Batches(masks, device)}
+    clusterer = Clusterer(log[-1]["clustered"], settings, batches, trained["seed"], uncertainty)
+    encoder = Encoder(settings.backbone, settings.embedding_size)
     weights = under("learner.key_encoder.", load_checkpoint(folder / STATE)[0])
     encoder.load_state_dict({name: weights[name] for name in encoder.state_dict()})
-    encoder.to(device)
-    embeddings, clustered = clusterer.embed(encoder, dtype)[0], clusterer.clustered_rows()
+    embeddings = clusterer.embed(encoder.to(device), choose_dtype("auto", device))[0]
+    clustered = clusterer.clustered_rows()
     prototypes = _rebuild(embeddings, history[-1][clustered], count, settings)
 
-    manifest = packs["images"].manifest
+    manifest = images.manifest
     rows: list[dict[str, Any]] = []
     for cluster in prototypes.sizes.argsort(descending=True, stable=True)[: prototypes.sizes.count_nonzero()].tolist():
         members = history[-1] == cluster
@@ -56,20 +59,22 @@ def run(task: Task) -> dict[str, Any]:
         row["concentration"] = float(prototypes.concentrations[cluster])
         if commonest := commonest_class(manifest.labels[members]):
             row |= {"class": manifest.classes[commonest[0]], "purity": commonest[1]}
-        rows.append(row | ({"overlap": best_overlap(members, history[-2])} if len(history) > 1 else {}))
+        if len(history) > 1:
+            row["overlap"] = best_overlap(members, history[-2])
+        rows.append(row)
     write_csv(task.out / "result.csv", rows)
 
     places = np.unique(np.linspace(0, len(rows) - 1, MOST_SHOWN).round().astype(int))  # from largest to smallest
     shown = [rows[place]["prototype"] for place in places]
-    # By their silhouettes: the photographs that are themselves nearest are just those that are white on black.
-    nearest = clustered[
-        (prototypes.vectors[shown] @ embeddings.T).topk(min(NEAREST, len(clustered))).indices.cpu().numpy()
-    ]
-    means = [_mean_silhouette(clusterer, packs["masks"], history[-1] == cluster) for cluster in shown]
-    pictures = np.stack([thumbnails(packs["images"], each) for each in nearest])
+    # Rank by the silhouettes' embeddings: by the photographs' own, any that is white on black would be nearest.
+    similarities = prototypes.vectors[shown] @ embeddings.T
+    nearest = clustered[similarities.topk(min(NEAREST, len(clustered))).indices.cpu().numpy()]
+    means = [_mean_silhouette(clusterer, masks, history[-1] == cluster) for cluster in shown]
+    pictures = np.stack([thumbnails(images, each) for each in nearest])
     np.savez_compressed(task.out / "result.npz", places=places, silhouettes=np.stack(means), nearest=pictures)
 
-    shuffled, curve = generator(0, "purity").permutation(manifest.labels), stabilities(history)
+    shuffled = generator(0, "purity").permutation(manifest.labels)
+    curve = stabilities(history)
     metrics = {"purity": purity(history[-1], manifest.labels), "purity_by_chance": purity(history[-1], shuffled)}
     metrics["stability"] = curve[-1] if curve else None
     return {
@@ -82,7 +87,7 @@ def run(task: Task) -> dict[str, Any]:
 
 
 def _rebuild(embeddings: Tensor, assignments: np.ndarray, count: int, settings: Settings) -> Prototypes:
-    """Training keeps each epoch's clusters but not their vectors, so these are as the last encoder sees them."""
+    """Recompute the prototypes from the last encoder's embeddings, since training saves only the assignments."""
     clusters = torch.from_numpy(assignments).to(embeddings.device)
     sums = embeddings.new_zeros(count, embeddings.shape[1]).index_add_(0, clusters, embeddings)
     centroids = sums / torch.bincount(clusters, minlength=count).clamp(min=1)[:, None]
@@ -90,7 +95,7 @@ def _rebuild(embeddings: Tensor, assignments: np.ndarray, count: int, settings: 
 
 
 def _mean_silhouette(clusterer: Clusterer, masks: Pack, members: np.ndarray) -> np.ndarray:
-    """Of what was clustered, which for a control is not the images' own silhouettes."""
+    """The mean of the silhouettes that were clustered, which for a control are not the images' own."""
     rows = clusterer.shown_rows()[members][:MOST_AVERAGED]
     pixels, sizes = torch.from_numpy(masks.pixels[rows]), torch.from_numpy(masks.manifest.sizes[rows])
     small = Settings(image_size=min(LARGEST_SIDE, masks.pixels.shape[-1]))

@@ -20,8 +20,11 @@ from spcl.store.tasks import Task
 
 
 def run(task: Task) -> dict[str, Any]:
-    model, settings, val = load_model(task), task.settings, read_pack(task.inputs["val"])
-    classifier, manifest = load_classifier(task.inputs["linear"], model.device), val.manifest
+    settings = task.settings
+    model = load_model(task)
+    classifier = load_classifier(task.inputs["linear"], model.device)
+    val = read_pack(task.inputs["val"])
+    manifest = val.manifest
     packs = [("original", val), *styled_packs(task.inputs).items()]
     rows = pick_rows(manifest, settings["smoothgrad_count"], settings["smoothgrad_images"])
     views = torch.stack([model.view(torch.from_numpy(pack.pixels[rows]), pack is not val) for _, pack in packs])
@@ -29,14 +32,16 @@ def run(task: Task) -> dict[str, Any]:
     def logits(images: torch.Tensor) -> torch.Tensor:
         return classifier(model.backbone(normalise(images)))
 
-    maps, table = np.empty((len(packs), len(rows), *views.shape[-2:]), np.float32), []
+    maps = np.empty((len(packs), len(rows), *views.shape[-2:]), np.float32)
+    table = []
     for variant, index in np.ndindex(maps.shape[:2]):
-        image, row = views[variant, index].to(model.device) / 255, rows[index]
-        label, rng = manifest.labels[row], generator(0, "smoothgrad", row)  # the same noise for every method
+        image = views[variant, index].to(model.device) / 255
+        label = manifest.labels[rows[index]]
+        rng = generator(0, "smoothgrad", rows[index])  # the same noise for every method
         gradient = smoothgrad(logits, image, label, settings["smoothgrad_samples"], settings["smoothgrad_noise"], rng)
         maps[variant, index] = gradient.abs().sum(dim=0).cpu().numpy()
         names = {"label": manifest.classes[label], "prediction": manifest.classes[logits(image[None]).argmax()]}
-        table.append({"style": packs[variant][0], "path": manifest.paths[row], **names})
+        table.append({"style": packs[variant][0], "path": manifest.paths[rows[index]], **names})
     np.savez_compressed(task.out / "result.npz", images=as_uint8(views), maps=maps)
     write_csv(task.out / "result.csv", table)
     labels = [manifest.classes[label] for label in manifest.labels[rows]]

@@ -14,12 +14,12 @@ from spcl.styles.features import digest_of_stem
 
 
 def run(task: Task) -> dict[str, Any]:
-    model, styled = load_model(task), styled_packs(task.inputs)
+    model = load_model(task)
+    styled = styled_packs(task.inputs)
     rows = predict_styles(model, load_classifier(task.inputs["linear"], model.device), styled)
     scores = score_rows(task, rows, score_styles)
     made_with = {read_record(task.inputs[STYLE_ROLE + name])["summary"]["loss_from"] for name in styled}
     if digest_of_stem(model.backbone) in made_with:
-        scores.flag(
-            "its own features gave the loss that made the styled images, and kept their content", scores.metrics
-        )
+        reason = "its own features gave the loss that made the styled images, and kept their content"
+        scores.flag(reason, scores.metrics)
     return summarise(task, scores, styles=list(styled))

@@ -30,4 +30,6 @@ def run(task: Task) -> dict[str, Any]:
 
 def _thumbnails(pack: Pack, threads: int) -> np.ndarray:
     rows = range(len(pack))
-    return np.stack(list(map_in_order(lambda row: thumbnail(pack.image(row)), rows, threads, "Noting its images")))
+    return np.stack(
+        list(map_in_order(lambda row: thumbnail(pack.image(row)), rows, threads, "Indexing its training images"))
+    )

@@ -23,12 +23,13 @@ SHOWN = 10
 CGN_SIDE = 256
 log = logging.getLogger(__name__)
 
-Made = tuple[Manifest, np.ndarray, Iterator[np.ndarray], int]  # with labels, images, and the count left out
+Made = tuple[Manifest, np.ndarray, Iterator[np.ndarray], int]  # the manifest, labels, images and count left out
 
 
 def run(task: Task) -> dict[str, Any]:
     train = read_pack(task.inputs["train"])
-    manifest, labels, images, left_out = (_read_cgn if task.settings["cgn"] else _compose)(task, train)
+    make = _read_cgn if task.settings["cgn"] else _compose
+    manifest, labels, images, left_out = make(task, train, task.options["threads"])
     shape = train.pixels.shape[1:]  # the two packs' rows share a batch
     if train.manifest.shapes is not None:
         manifest = replace(manifest, shapes=np.full((len(manifest), 2), train.side))
@@ -40,46 +41,47 @@ def run(task: Task) -> dict[str, Any]:
         "made_by": "CGN" if task.settings["cgn"] else "compositor",
         "images": len(manifest),
         "left_out": left_out,
-        "shown": [[manifest.classes[label] for label in three] for three in labels[rows]],
+        "shown": [[manifest.classes[label] for label in triple] for triple in labels[rows]],
     }
 
 
-def _read_cgn(task: Task, train: Pack) -> Made:
-    folder, size = Path(task.options["folder"]), train.side
+def _read_cgn(task: Task, train: Pack, threads: int) -> Made:
+    folder = Path(task.options["folder"])
     require_unchanged(folder, fingerprint_cgn(folder), task.settings["cgn"])
     found, left_out = list_cgn(folder, task.settings["kind"], train.manifest.classes, len(train))
     if len(found) < (drawn := drawn_per_epoch(len(train))):
         log.warning("An epoch draws up to %d counterfactuals and %s has %d, so some repeat.", drawn, folder, len(found))
     if absent := sorted(set(range(len(train.manifest.classes))) - {each.classes[0] for each in found}):
         log.warning("No counterfactual has the shape of %s.", some([train.manifest.classes[each] for each in absent]))
-    labels, paths = np.array([each.classes for each in found]), [each.file.name for each in found]
+    labels = np.array([each.classes for each in found])
+    paths = [each.file.name for each in found]
     manifest = Manifest(train.manifest.classes, paths, labels[:, 0], np.full((len(found), 2), CGN_SIDE))
-    images = map_in_order(
-        lambda each: resize(read_image(each.file), size, size), found, task.options["threads"], "Packing CGN's images"
-    )
+    side = train.side
+    images = map_in_order(lambda each: resize(read_image(each.file), side, side), found, threads, "Packing CGN images")
     return manifest, labels, images, left_out
 
 
-def _compose(task: Task, train: Pack) -> Made:
-    """Half as many as there are labelled images, as in the paper."""
-    masks, real, threads = read_pack(task.inputs["masks"]), train.manifest, task.options["threads"]
+def _compose(task: Task, train: Pack, threads: int) -> Made:
+    """Compose half as many counterfactuals as there are labelled images, as in the paper."""
+    masks = read_pack(task.inputs["masks"])
+    real = train.manifest
 
     def cut(row: int) -> Cutout:
         return Cutout(resize(train.image(row), train.side, train.side), np.array(masks.pixels[row, 0]))
 
     labelled = real.labelled_rows
-    usable = labelled[
-        list(map_in_order(lambda row: cut(row).is_usable(), labelled.tolist(), threads, "Checking masks"))
-    ]
+    is_usable = map_in_order(lambda row: cut(row).is_usable(), labelled.tolist(), threads, "Checking masks")
+    usable = labelled[list(is_usable)]
     if len(set(real.labels[usable])) < 2:
         raise UserError("Counterfactuals need silhouettes with both an object and a background, in two classes.")
-    rng, keeps_texture = generator(0, "counterfactuals"), task.settings["kind"] == "background"
+    rng = generator(0, "counterfactuals")
+    keeps_texture = task.settings["kind"] == "background"
     shapes = np.resize(rng.permutation(usable), max(1, len(labelled) // 2))
     textures, grounds = (usable[from_other_classes(real.labels[usable], real.labels[shapes], rng)] for _ in range(2))
     sources = np.column_stack([shapes, shapes if keeps_texture else textures, grounds])
 
-    def compose(three: list[int]) -> np.ndarray:
-        shape, texture, ground = map(cut, three)
+    def compose(triple: list[int]) -> np.ndarray:
+        shape, texture, ground = map(cut, triple)
         return shape.compose(shape.image if keeps_texture else texture.texture(), ground.background())
 
     manifest = Manifest(real.classes, [real.paths[row] for row in shapes], real.labels[shapes], real.sizes[shapes])

@@ -30,7 +30,8 @@ def run(task: Task) -> dict[str, Any]:
 
     picked = pick_rows(val.manifest, task.settings["cue_images"])
     rows = picked[[cut(row).is_usable() for row in picked]]
-    labels, rng = val.manifest.labels[rows], generator(0, "cues")
+    labels = val.manifest.labels[rows]
+    rng = generator(0, "cues")
     if len(set(labels)) < 2:
         raise UserError(
             "cues needs held-out images of two classes whose silhouettes have both an object and a background, and "
@@ -38,18 +39,19 @@ def run(task: Task) -> dict[str, Any]:
         )
     backdrops, patterns = (rows[from_other_classes(labels, labels, rng)] for _ in range(2))
 
-    def make(three: list[int]) -> dict[str, np.ndarray]:
-        own, backdrop, pattern = map(cut, three)
-        return make_cues(own, backdrop, pattern, generator(0, "cues of an image", three[0]))
+    def make(triple: list[int]) -> dict[str, np.ndarray]:
+        own, backdrop, pattern = map(cut, triple)
+        return make_cues(own, backdrop, pattern, generator(0, "cues of an image", triple[0]))
 
-    threes = np.column_stack([rows, backdrops, patterns]).tolist()
-    made = map_in_order(make, threes, task.options["threads"], "Making cues")
-    each, classes = rows.repeat(len(CUES)), val.manifest.classes
-    paths = [val.manifest.paths[row] for row in each]
-    manifest = Manifest(classes, paths, val.manifest.labels[each], np.full((len(each), 2), size))
+    triples = np.column_stack([rows, backdrops, patterns]).tolist()
+    made = map_in_order(make, triples, task.options["threads"], "Making cues")
+    repeated = rows.repeat(len(CUES))
+    classes = val.manifest.classes
+    paths = [val.manifest.paths[row] for row in repeated]
+    manifest = Manifest(classes, paths, val.manifest.labels[repeated], np.full((len(repeated), 2), size))
     write_pack(task.out, manifest, (3, size, size), (cues[cue].transpose(2, 0, 1) for cues in made for cue in CUES))
     np.save(task.out / "textures.npy", val.manifest.labels[patterns])
-    shown = thumbnails(read_pack(task.out), np.arange(len(each))[: SHOWN * len(CUES)])
+    shown = thumbnails(read_pack(task.out), np.arange(len(repeated))[: SHOWN * len(CUES)])
     np.savez_compressed(task.out / "result.npz", images=shown.reshape(-1, len(CUES), *shown.shape[1:]))
     names = [[classes[label] for label in val.manifest.labels[pair]] for pair in np.column_stack([rows, patterns])]
     return {"images": len(rows), "unusable": len(picked) - len(rows), "shown": names[:SHOWN]}

@@ -18,7 +18,8 @@ def run(task: Task) -> None:
     if shapes.min() == shapes.max():
         row_shape: tuple[int, ...] = (3, *shapes[0].tolist())
     else:
-        row_shape, manifest = (3, int(shapes.prod(axis=1).max())), replace(manifest, shapes=shapes)
+        row_shape = (3, int(shapes.prod(axis=1).max()))
+        manifest = replace(manifest, shapes=shapes)
 
     def shrink(row: int) -> np.ndarray:
         return as_row(resize(originals[row], *shapes[row]), row_shape)

@@ -18,7 +18,8 @@ log = logging.getLogger(__name__)
 
 def run(task: Task) -> dict[str, int]:
     split = "val" if "val" in task.inputs else "train"
-    originals, size = open_originals(task, split), read_pack(task.inputs[split]).side
+    originals = open_originals(task, split)
+    size = read_pack(task.inputs[split]).side
     masks = _from_shards(task, size) if "silhouettes" in task.settings else _from_folder(task, originals, split, size)
     write_pack(task.out, originals.manifest(), (1, size, size), (mask[None] for mask in masks))
     summary = count_degenerate(read_pack(task.out).pixels)
@@ -34,7 +35,8 @@ def _from_shards(task: Task, size: int) -> Iterator[np.ndarray]:
 
 
 def _from_folder(task: Task, originals: Originals, split: str, size: int) -> Iterator[np.ndarray]:
-    rows, threads = range(len(originals)), task.options["threads"]
+    rows = range(len(originals))
+    threads = task.options["threads"]
     if split == "val":
         fingerprints = {part: task.settings[part] for part in ("masks", "val_masks") if part in task.settings}
         originals.records = with_held_out_masks(originals.files, originals.records, fingerprints, threads)

@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 
 def run(task: Task) -> dict[str, Any]:
     folder = task.inputs.get("source") or Path(task.options["folder"])
-    fingerprint, sets = ood.fingerprint_sets(folder), ood.list_sets(folder)
+    fingerprint = ood.fingerprint_sets(folder)
+    sets = ood.list_sets(folder)
     counts = {name: len(sets.get(name, ())) for name in ood.SETS}
     if "source" not in task.inputs:
         require_unchanged(folder, fingerprint, task.settings["ood"])
@@ -45,7 +46,8 @@ def run(task: Task) -> dict[str, Any]:
         require_unchanged(given, ood.fingerprint_answers(given), task.settings["ood_answers"])
         answers = read_answers(given)
     write_json(task.out / "answers.json", answers)
-    paths, labels = [each.path for each in stimuli], np.array([categories().index(each.category) for each in stimuli])
+    paths = [each.path for each in stimuli]
+    labels = np.array([categories().index(each.category) for each in stimuli])
     manifest = Manifest(categories(), paths, labels, np.full((len(paths), 2), SIDE))
     write_pack(task.out, manifest, (3, SIDE, SIDE), map_in_order(read, paths, task.options["threads"], "Packing"))
     if missing := [name for name, count in counts.items() if not count]:

@@ -12,9 +12,12 @@ from spcl.store.tasks import Task
 
 
 def run(task: Task) -> None:
-    originals, transform = open_originals(task, task.settings["split"]), Transform.of(task.settings)
+    originals = open_originals(task, task.settings["split"])
+    transform = Transform.of(task.settings)
     labelled = [record for record in originals.records if record.label != UNLABELLED]
-    originals.records = labelled[: task.settings.get("most_images")]  # they are in no order but their digests'
-    size, rows, threads = transform.image_size, range(len(originals)), task.options["threads"]
+    originals.records = labelled[: task.settings.get("most_images")]  # sorted by digest, so a random sample
+    size = transform.image_size
+    rows = range(len(originals))
+    threads = task.options["threads"]
     views = map_in_order(lambda row: transform(originals[row]).transpose(2, 0, 1), rows, threads, "Packing views")
     write_pack(task.out, replace(originals.manifest(), sizes=np.full((len(rows), 2), size)), (3, size, size), views)

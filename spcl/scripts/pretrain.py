@@ -1,4 +1,4 @@
-"""Train one segment of the tree."""
+"""Train one segment of the training tree."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Give each pretraining image's silhouette its doubt, and keep pictures of the most doubtful."""
+"""Compute the uncertainty of each pretraining image's silhouette, and keep pictures of the most uncertain."""
 
 from typing import Any
 
@@ -16,13 +16,15 @@ SHOWN = 36
 
 def run(task: Task) -> dict[str, Any]:
     train, masks = read_pack(task.inputs["train"]), read_pack(task.inputs["masks"])
-    doubts = np.array([mask_uncertainty(mask[0]) for mask in progress(masks.pixels, "judging silhouettes")])
-    np.save(task.out / "doubts.npy", doubts)
-    order = (-doubts).argsort(kind="stable")
-    write_csv(task.out / "result.csv", ({"path": train.manifest.paths[r], "doubt": round(doubts[r], 4)} for r in order))
+    uncertainty = np.array([mask_uncertainty(mask[0]) for mask in progress(masks.pixels, "ranking silhouettes")])
+    np.save(task.out / "doubts.npy", uncertainty)
+    order = (-uncertainty).argsort(kind="stable")
+    ranking = [{"path": train.manifest.paths[row], "doubt": round(uncertainty[row], 4)} for row in order]
+    write_csv(task.out / "result.csv", ranking)
     # Blank and full masks all look alike, so only a few of them are shown.
-    certain = (doubts == 1).sum()
-    rows = np.concatenate([order[:certain][: SHOWN // 6], order[certain:]])[:SHOWN]
+    worst = (uncertainty == 1).sum()
+    rows = np.concatenate([order[:worst][: SHOWN // 6], order[worst:]])[:SHOWN]
     pictures: dict[str, Any] = {"images": thumbnails(train, rows), "masks": thumbnails(masks, rows)}
-    np.savez_compressed(task.out / "result.npz", doubts=doubts[rows], **pictures)
-    return {"images": len(doubts), "median": float(np.median(doubts)), "over_half": int((doubts > 0.5).sum())}
+    np.savez_compressed(task.out / "result.npz", doubts=uncertainty[rows], **pictures)
+    over_half = int((uncertainty > 0.5).sum())
+    return {"images": len(uncertainty), "median": float(np.median(uncertainty)), "over_half": over_half}
