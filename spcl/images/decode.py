@@ -33,7 +33,7 @@ _DECODERS = [name for name in Image.ID if name in FORMATS]
 
 
 class Unreadable(UserError):
-    """Says why, but not which file."""
+    """The message gives the reason, and the caller adds the file name."""
 
 
 @contextmanager
@@ -43,13 +43,13 @@ def _decoding() -> Iterator[None]:
     except UnidentifiedImageError as error:
         raise Unreadable("not in an image format that spcl reads") from error
     except MemoryError:
-        raise  # no fault of the file's, so it must never be skipped
+        raise  # not the file's fault, so the file must not be skipped
     except Exception as error:  # each of Pillow's decoders fails in its own way
         raise Unreadable(str(error)) from error
 
 
 def read_header(stream: BinaryIO) -> Image.Image:
-    """An image whose pixels are not decoded yet."""
+    """Open an image and check its size, without decoding its pixels."""
     with _decoding():
         image = Image.open(stream, formats=_DECODERS)
     if image.width * image.height > MAX_PIXELS:
@@ -58,7 +58,7 @@ def read_header(stream: BinaryIO) -> Image.Image:
 
 
 def why_refused(header: Any) -> str | None:
-    """What is wrong with a file that would decode, but to nothing of use or to the wrong picture."""
+    """Why a file is refused although it would decode: the picture would be useless or wrong."""
     if max(header.size) > MAX_ASPECT * min(header.size):
         return f"{header.width} × {header.height} has one side over {MAX_ASPECT} times the other"
     if header.format == "TIFF" and is_deep(header):
@@ -95,7 +95,7 @@ def open_image(data: bytes) -> tuple[Image.Image, int]:
 
 
 def deep_values(data: bytes, image: Image.Image | None = None) -> np.ndarray:
-    """(H, W), (H, W, 3) or (H, W, 4): a deep file's own numbers. `image` is from `open_image`."""
+    """The raw values, (H, W) or (H, W, 3 or 4), of a file of more than 8 bits. `image` is from `open_image`."""
     image = image or open_image(data)[0]
     if image.mode.startswith(DEEP_MODES):
         values = np.asarray(image)
@@ -139,7 +139,7 @@ def to_eight_bits(values: np.ndarray) -> np.ndarray:
 
 
 def _within_range(values: np.ndarray, black: float, white: float) -> np.ndarray:
-    """In 256 equal bins, so that 8 bits come back exactly, whether they were shifted up or stretched."""
+    """Quantise to 256 equal bins, so that 8-bit values come back exactly, whether shifted up or stretched."""
     span = white - black + (values.dtype.kind != "f")
     pixels = ((values.astype(np.float64) - black) * 256 / span).clip(0, 255).astype(np.uint8)
     if values.ndim == 3 and values.shape[2] == 4:

@@ -56,7 +56,7 @@ def list_classes(root: Path, place: str, split: str, classes: Sequence[str]) -> 
     inner_tars = {}
     if (root / place).is_file():
         inner_tars = {Path(member.name).stem: member for member in _members(root / place)}
-    entries, missing = [], []
+    images, missing = [], []
     for wnid in classes:
         if (root / place / wnid).is_dir():
             found = list_flat(root, f"{place}/{wnid}")
@@ -66,7 +66,7 @@ def list_classes(root: Path, place: str, split: str, classes: Sequence[str]) -> 
             found = list_flat(root, place, inner_tars[wnid].offset_data)
         else:
             found = []
-        entries += [ImageFile(f"{split}/{wnid}/{entry.path}", wnid, *entry[2:]) for entry in found]
+        images += [ImageFile(f"{split}/{wnid}/{image.path}", wnid, *image[2:]) for image in found]
         if not found:
             missing.append(wnid)
     if missing:
@@ -74,7 +74,7 @@ def list_classes(root: Path, place: str, split: str, classes: Sequence[str]) -> 
             f"{root / place} has no images of {len(missing)} of the {len(classes)} classes, such as "
             f"{', '.join(missing[:5])}. Complete it, or list the classes that you have in imagenet_classes=."
         )
-    return entries
+    return images
 
 
 def list_flat(root: Path, place: str, offset: int = 0) -> list[ImageFile]:
@@ -110,7 +110,7 @@ def list_imagenet(root: Path, classes: Sequence[str]) -> Listing:
         wnids = _kaggle_labels(files[0]) if files[0].suffix == ".csv" else _devkit_labels(files)
     except (ValueError, LookupError, EOFError, OSError, tarfile.TarError) as error:
         raise UserError(f"Cannot read labels from {files[0]} ({error!r}). Download it again.") from error
-    images = {Path(entry.path).stem: entry for entry in list_flat(root, layout.val)}
+    images = {Path(image.path).stem: image for image in list_flat(root, layout.val)}
     wanted = {name: wnid for name, wnid in wnids.items() if wnid in classes}
     if odd := sorted((images.keys() - wnids.keys()) | (wanted.keys() - images.keys())):
         raise UserError(

@@ -43,7 +43,7 @@ class Listing:
 
 
 def list_folder(root: Path, split_folders: Sequence[str] = ()) -> Listing:
-    """Splits with class folders, class folders with or without splits in them, or loose images."""
+    """List a folder of splits with class folders, of class folders with or without splits, or of loose images."""
     broken_links: list[str] = []
     paths = list_images(root, broken_links)
     if not paths:
@@ -65,7 +65,7 @@ def list_folder(root: Path, split_folders: Sequence[str] = ()) -> Listing:
         train_name, val_name = find_splits(root / prefix, contents, split_folders)
         train = _label(root, tops[train_name], places[train_name]) if train_name else _label(root, paths, prefix)
         val = []
-        if val_name and len({entry.class_name for entry in train}) > 1:
+        if val_name and len({image.class_name for image in train}) > 1:
             val = _label(root, tops[val_name], places[val_name])
         if train_name:
             notes += _note_splits(tops, places, train_name, val_name)
@@ -73,23 +73,23 @@ def list_folder(root: Path, split_folders: Sequence[str] = ()) -> Listing:
             notes.append("The folders hold sub-folders of the same names, and are read as classes, not splits.")
     notes += check_mounts(root, prefix, tops, (train_name, val_name), broken_links, bool(split_folders))
 
-    classes = sorted({entry.class_name for entry in train if entry.class_name})
+    classes = sorted({image.class_name for image in train if image.class_name})
     if len(classes) < 2:
         notes.append("Without two or more class folders the training images count as unlabelled.")
-        return Listing([entry._replace(class_name=None) for entry in train], [], [], notes)
+        return Listing([image._replace(class_name=None) for image in train], [], [], notes)
     if val and val[0].class_name is None:
         raise UserError(
             f"{root / prefix / str(val_name)} has no class folders, so nothing can be scored on it. Sort it "
             f"into classes, or give images={root / prefix / str(train_name)} and spcl makes a split."
         )
-    sizes = Counter(entry.class_name for entry in (val or train))
+    sizes = Counter(image.class_name for image in (val or train))
     if unscored := [name for name in classes if sizes[name] < (1 if val else 2)]:
         notes.append(f"No held-out image is of {some(unscored)}, so no score covers them.")
     return Listing(train, val, classes, notes)
 
 
 def _unwrap(paths: Sequence[str], prefix: str, stop_at: Collection[str] = ()) -> str:
-    """`prefix`, and any folders after it that hold every image, as unpacking an archive leaves them."""
+    """Extend `prefix` by any folders that hold every image, such as unpacking an archive leaves."""
     while len(tops := _by_top_folder(paths, prefix)) == 1 and (only := next(iter(tops))):
         if only.lower() in stop_at:
             break
@@ -98,7 +98,7 @@ def _unwrap(paths: Sequence[str], prefix: str, stop_at: Collection[str] = ()) ->
 
 
 def _classes_at(paths: Sequence[str], prefix: str, top: str) -> str:
-    """Where a split's class folders are: in it, or as in seg_train/seg_train/, in its only folder."""
+    """The path of a split's class folders: the split's folder, or its only sub-folder, as in seg_train/seg_train/."""
     own = f"{prefix}{top}/" if top else prefix
     inner = _unwrap(paths, own)
     wrappers = inner.removeprefix(own).split("/")[:-1]
@@ -130,8 +130,8 @@ def _split_within_classes(
     unused, inner = [], {}
     for top, paths in tops.items():
         groups = _by_top_folder(paths, places[top])
-        for entries, name in zip((train, val), splits[top], strict=True):
-            entries += [ImageFile(path, _composed(top), path) for path in groups.get(name or "/", [])]
+        for images, name in zip((train, val), splits[top], strict=True):
+            images += [ImageFile(path, _nfc(top), path) for path in groups.get(name or "/", [])]
         unused += [f"{top}/{name}" for name in groups if name not in splits[top]]
         inner[top] = list(_by_top_folder(groups[str(splits[top][0])], f"{places[top]}{splits[top][0]}/"))
     if alike := folders_alike(inner):
@@ -141,7 +141,8 @@ def _split_within_classes(
         )
     names = next(each for each in splits.values() if all(each))
     notes.append("Each class's {}/ is trained on, and its {}/ held out.".format(*names))
-    notes += [f"Leaving out {some(unused)}."] if unused else []
+    if unused:
+        notes.append(f"Leaving out {some(unused)}.")
     return train, val
 
 
@@ -150,9 +151,8 @@ def _note_splits(tops: Collection[str], places: Mapping[str, str], train: str, v
     if val and (train.lower() not in TRAIN_NAMES or val.lower() not in VAL_NAMES):
         notes.append(f"{train}/ is trained on, and {val}/ held out.")
     if unused := [f"{name}/" if name else "loose images" for name in sorted(tops) if name not in (train, val)]:
-        notes.append(
-            f"Using {' and '.join(f'{name}/' for name in (train, val) if name)}, and leaving out {some(unused)}."
-        )
+        used = " and ".join(f"{name}/" for name in (train, val) if name)
+        notes.append(f"Using {used}, and leaving out {some(unused)}.")
     return notes
 
 
@@ -172,7 +172,7 @@ def _label(root: Path, paths: Sequence[str], prefix: str) -> list[ImageFile]:
             f"{root / prefix} has both class folders and images outside them: {some(groups[''])}. Move "
             "those into a class or away; or, for unlabelled images, put them all in one folder."
         )
-    return [ImageFile(path, _composed(top) or None, path) for top, group in groups.items() for path in group]
+    return [ImageFile(path, _nfc(top) or None, path) for top, group in groups.items() for path in group]
 
 
 def match_masks(images: Sequence[str], masks: Sequence[str]) -> dict[str, list[str]]:
@@ -185,15 +185,15 @@ def match_masks(images: Sequence[str], masks: Sequence[str]) -> dict[str, list[s
     for image in images:
         same_stem = by_stem.get(_stem(image), [])
         if images_with_stem[_stem(image)] > 1:  # a.jpg and a.png are two pictures, and cannot share a mask
-            same_stem = [mask for mask in same_stem if _composed(mask) == _composed(image)]
-        matches[image] = same_stem + by_stem.get(_composed(image), [])
+            same_stem = [mask for mask in same_stem if _nfc(mask) == _nfc(image)]
+        matches[image] = same_stem + by_stem.get(_nfc(image), [])
     return matches
 
 
 def _stem(path: str) -> str:
-    return _composed(path.rpartition(".")[0])
+    return _nfc(path.rpartition(".")[0])
 
 
-def _composed(name: str) -> str:
+def _nfc(name: str) -> str:
     """macOS and Linux spell an accented letter with different code points."""
     return unicodedata.normalize("NFC", name)

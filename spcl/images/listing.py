@@ -59,7 +59,7 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str], broken_links: lis
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
-    """All but junk, a report's figures and a store's entries, which may well lie among a user's images."""
+    """A folder's entries, without junk, a report's figures or a store's entries, which may lie among the images."""
     with os.scandir(folder) as scan:
         entries = list(scan)
     skipped = set(JUNK_FOLDERS)
@@ -71,9 +71,9 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
 
 
 def folders_without_images(root: Path, prefix: str, with_images: Collection[str]) -> list[str]:
-    """Those in `root / prefix` that hold no image and are not spcl's own, by their paths from `root`.
+    """The sub-folders of `root / prefix` that hold no image and are not spcl's own, relative to `root`.
 
-    Those known to be `with_images` are not listed again.
+    Folders in `with_images` are not searched.
     """
 
     def is_empty(folder: os.DirEntry[str]) -> bool:

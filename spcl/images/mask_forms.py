@@ -23,8 +23,8 @@ SHADES_UP_TO, LABELS_FROM = 0.1, 2 / 3
 
 
 @dataclass
-class Census:
-    """What a sample of masks holds. A file of black and white alone fits any reading, and is only `plain`."""
+class Forms:
+    """Counts of the forms in a sample of masks. A black-and-white file fits any reading, and counts as `plain`."""
 
     label_maps: list[set[int]] = field(default_factory=list)  # the numbers in each
     shaded: int = 0
@@ -36,18 +36,18 @@ class Census:
 def choose_reading(files: Sequence[Path], given: Sequence[str | int]) -> tuple[dict[str, Any], list[str]]:
     """The reading, and what to tell the user. `given` is the setting mask_object."""
     sample = [files[row * len(files) // SAMPLE] for row in range(SAMPLE)] if len(files) > SAMPLE else files
-    census = _take_census(sample)
-    reading = _given_reading(given) if given else _likely_reading(census)
+    forms = _count_forms(sample)
+    reading = _given_reading(given) if given else _likely_reading(forms)
     areas, edges, differs = _measure(sample, reading)
     if not areas:
         return {}, []  # the index names each file that cannot be read
     area, edge = float(np.mean(areas)), float(np.mean(edges))
     if area in (0, 1) or (edge > MOST_ON_THE_EDGE and not given):
-        raise UserError(_explain(sample, census, area, edge))
-    reading = reading if differs or given else {}  # the plainest reading that gives these masks names their pack
+        raise UserError(_explain(sample, forms, area, edge))
+    reading = reading if differs or given else {}  # the reading is in the job key, so prefer the default
     note = f"In the masks, the object is {_describe(reading)}: {area:.1%} of the pixels."
-    # A file's transparency is judged alone. The mark only keeps this work apart from any that trusted it.
-    return reading | ({"stray_alpha": True} if census.stray_alpha else {}), [note] if reading else []
+    # Transparency is judged file by file. stray_alpha only changes the key, so masks that trusted it are not reused.
+    return reading | ({"stray_alpha": True} if forms.stray_alpha else {}), [note] if reading else []
 
 
 def _given_reading(given: Sequence[str | int]) -> dict[str, Any]:
@@ -62,19 +62,19 @@ def _given_reading(given: Sequence[str | int]) -> dict[str, Any]:
             return {"object": sorted(numbers)}
 
 
-def _likely_reading(census: Census) -> dict[str, Any]:
-    labelled = len(census.label_maps)
-    if census.edge_colours.total() > labelled + census.shaded + census.plain:
-        return {"background": list(census.edge_colours.most_common(1)[0][0])}
-    if labelled <= SHADES_UP_TO * (labelled + census.shaded):
+def _likely_reading(forms: Forms) -> dict[str, Any]:
+    labelled = len(forms.label_maps)
+    if forms.edge_colours.total() > labelled + forms.shaded + forms.plain:
+        return {"background": list(forms.edge_colours.most_common(1)[0][0])}
+    if labelled <= SHADES_UP_TO * (labelled + forms.shaded):
         return {}
-    if labelled < LABELS_FROM * (labelled + census.shaded):
+    if labelled < LABELS_FROM * (labelled + forms.shaded):
         raise UserError(
-            f"Of the masks that have dark greys, {labelled} look like class numbers and {census.shaded} like soft "
+            f"Of the masks that have dark greys, {labelled} look like class numbers and {forms.shaded} like soft "
             "masks. Set mask_object=nonzero if all but 0 is object, or mask_object=light if only the lighter half is."
         )
     # As in VOC, a void stands alone, far above the class numbers.
-    numbers = set().union(*census.label_maps)
+    numbers = set().union(*forms.label_maps)
     has_classes = any(0 < number <= MOST_LABELS for number in numbers)
     return {"void": [each for each in FULL_SCALES if has_classes and each in numbers and each - 1 not in numbers]}
 
@@ -85,32 +85,32 @@ def _images(files: Sequence[Path]) -> Iterator[Image.Image]:
             yield open_image(file.read_bytes())[0]
 
 
-def _take_census(files: Sequence[Path]) -> Census:
-    census = Census()
+def _count_forms(files: Sequence[Path]) -> Forms:
+    forms = Forms()
     for image in _images(files):
         if (alpha := alpha_of(image)) is not None:
             if not is_stray(alpha, image):
                 continue
-            census.stray_alpha = True
+            forms.stray_alpha = True
         values = grey_values(image)
         if values is None:
             colours = np.asarray(image.convert("RGB"))
             if colours.max(axis=2).min() > GREY_WITHIN:
-                census.edge_colours[Counter(map(tuple, _edge(colours).tolist())).most_common(1)[0][0]] += 1
+                forms.edge_colours[Counter(map(tuple, _edge(colours).tolist())).most_common(1)[0][0]] += 1
             continue
         light = _inside(image, {})
         faint = (values != 0) if light is None else (values != 0) & ~light
         if not faint.any():
-            census.plain += bool(values.any())
+            forms.plain += bool(values.any())
         elif _is_label_map(values, faint):
-            census.label_maps.append(set(map(int, np.unique(values))))
+            forms.label_maps.append(set(map(int, np.unique(values))))
         else:
-            census.shaded += 1
-    return census
+            forms.shaded += 1
+    return forms
 
 
 def _is_label_map(values: np.ndarray, faint: np.ndarray) -> bool:
-    """Whether the `faint` pixels, which a threshold would drop, are the mask's substance and not its fringe."""
+    """Whether the `faint` pixels, which a threshold would drop, are labelled regions rather than a soft edge."""
     numbers = np.unique(values)
     if not np.isfinite(numbers).all() or (numbers != numbers.round()).any():
         return False
@@ -166,11 +166,11 @@ def _describe(reading: Reading) -> str:
     return "what is dark"
 
 
-def _explain(files: Sequence[Path], census: Census, area: float, edge: float) -> str:
-    if area == 0 and not (census.label_maps or census.shaded or census.plain):
+def _explain(files: Sequence[Path], forms: Forms, area: float, edge: float) -> str:
+    if area == 0 and not (forms.label_maps or forms.shaded or forms.plain):
         return "The masks read as all blank. Give masks that mark an object, or leave out masks= and spcl makes them."
     fault = {0.0: "are all blank", 1.0: "are all object"}.get(area, f"put the object on {edge:.0%} of the frame's edge")
-    if census.label_maps and len(shares := _shares(files)) <= MOST_NAMED:
+    if forms.label_maps and len(shares := _shares(files)) <= MOST_NAMED:
         held = (f"{number} on {whole:.0%} of the pixels and {rim:.0%} of the edge" for number, whole, rim in shares)
         return (
             f"As read, the masks {fault}. Name the object's numbers, as in mask_object={shares[-1][0]}. "

@@ -1,10 +1,10 @@
 """Read a user's mask, in any of the forms that people keep them in.
 
-A reading says what no single file can, and `mask_forms` chooses one for a whole data set:
+One file may not show which pixels are the object, so `mask_forms` chooses a reading for the whole data set:
 
     {}                          light on dark, colour on black, or opaque on transparent
     {"dark": true}              the reverse
-    {"void": [255]}             class numbers: all above 0 are object, but for these
+    {"void": [255]}             class numbers: all above 0 are object, except these
     {"object": [1, 3]}          exactly these numbers are object
     {"background": [r, g, b]}   colour on this colour
 """
@@ -37,7 +37,7 @@ def decode_mask(data: bytes, height: int, width: int, image_orientation: int, re
 
 
 def _same_shape(mask: Image.Image, height: int, width: int) -> bool:
-    """Whether one is the other at another scale, give or take a pixel of the smaller."""
+    """Whether the mask has the aspect ratio of the image, to within a pixel of the smaller."""
     return abs(mask.width * height - mask.height * width) <= max(*mask.size, height, width)
 
 
@@ -49,7 +49,7 @@ def coverage(image: Image.Image, reading: Reading) -> np.ndarray:
 
 
 def alpha_of(image: Image.Image) -> np.ndarray | None:
-    """None for an image that is opaque throughout."""
+    """The alpha channel (H, W), or None if the image is fully opaque."""
     if image.mode.startswith(DEEP_MODES) or not image.has_transparency_data:
         return None
     alpha = np.asarray(image.convert("RGBA"))[..., 3]
@@ -58,8 +58,8 @@ def alpha_of(image: Image.Image) -> np.ndarray | None:
 
 def is_stray(alpha: np.ndarray, image: Image.Image) -> bool:
     """Whether the transparency outlines nothing, and the colours under it hold the mask."""
-    is_veil = alpha.min() == alpha.max() > 0
-    if (alpha < HALF).mean() >= LEAST_TRANSPARENT and not is_veil:
+    is_uniform = alpha.min() == alpha.max() > 0
+    if (alpha < HALF).mean() >= LEAST_TRANSPARENT and not is_uniform:
         return False
     if image.convert("RGB").getcolors(MOST_LABELS) and alpha.min() >= HALF:
         return True
@@ -100,7 +100,7 @@ def _from_pixels(image: Image.Image, reading: Reading) -> np.ndarray:
 
 
 def _from_colours(image: Image.Image, background: Sequence[int] | None) -> np.ndarray:
-    """Without a `background` it is black, or in a palette that uses no black, index 0."""
+    """The coverage of a coloured mask. The default background is black, or index 0 in a palette without black."""
     rgb = image.convert("RGB")
     distance = np.abs(np.asarray(rgb).astype(np.int16) - (background or 0)).max(axis=2)
     has_background = distance.min() == 0

@@ -1,4 +1,4 @@
-"""A disk that is not mounted leaves a broken link or a bare folder, which must not pass for a smaller data set."""
+"""Detect the broken link or empty folder that an unmounted disk leaves, lest it pass for a smaller data set."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -15,18 +15,18 @@ def check_mounts(
     tops: Mapping[str, list[str]],
     splits: Splits,
     broken_links: Sequence[str],
-    are_chosen: bool,
+    splits_given: bool,
 ) -> list[str]:
-    """Refuse those where images would be read, and return a note of other folders that have none.
+    """Refuse broken links and empty folders where images would be read. Return a note of other imageless folders.
 
-    `tops` has the images of each folder under `prefix`, and `splits` the two among them that are read.
+    `tops` has the images of each folder under `prefix`, and `splits` the two folders that are read.
     """
     train, val = splits
     read = [f"{prefix}{name}/" for name in (filter(None, splits) if train else tops)]
     has_train = train is not None or role_of(Path(prefix).name) == TRAIN
 
     def is_a_better_val(path: str) -> bool:
-        role = role_of(Path(path).name) if has_train and not are_chosen and is_beside(path) else None
+        role = role_of(Path(path).name) if has_train and not splits_given and is_beside(path) else None
         return bool(role and (val is None or role < (role_of(val) or 0)))
 
     def is_beside(path: str) -> bool:
@@ -41,12 +41,12 @@ def check_mounts(
     with_images = {folder.as_posix() for name in direct for folder in (Path(name), *Path(name).parents)}
     imageless = sorted(path for place in places for path in folders_without_images(root, place, with_images))
     for path in imageless:
-        is_bare = all(name[0] == "." for _, _, files in os.walk(root / path) for name in files)
-        if is_a_better_val(path) and (is_bare or Path(path).name.lower() in VAL_NAMES):
+        is_empty = all(name[0] == "." for _, _, files in os.walk(root / path) for name in files)
+        if is_a_better_val(path) and (is_empty or Path(path).name.lower() in VAL_NAMES):
             raise UserError(
                 f"{root / path} has no images. If it is on a disk, mount that. To do without it, name the other "
                 "splits as split_folders=TRAIN,HELD_OUT or as TRAIN alone."
             )
-        if is_bare and would_be_read(path) and (root / path).is_symlink():
+        if is_empty and would_be_read(path) and (root / path).is_symlink():
             raise UserError(f"{root / path} links to an empty folder. Mount its disk, or remove the link.")
     return [f"There are no images in {some([f'{path}/' for path in imageless])}."] if imageless else []

@@ -4,9 +4,10 @@ Cameras and microscopes put 8 to 14 bits into 16-bit files, and no single file s
 """
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -15,14 +16,14 @@ from spcl.errors import UserError
 from spcl.images.decode import PixelRange, Unreadable, deep_values, is_deep, read_header, why_refused
 from spcl.progress import progress
 
-SENSOR_BITS = (*range(8, 15), 16)
+SENSOR_WHITES = [2**bits - 1 for bits in (*range(8, 15), 16)]
 LEAST_CONTRAST = 1 / 16  # of the range. An image that spans less looks blank
 LEAST_USED = 1 / 4  # of the range, by all images together. With less, an offset or stray pixels have set it
 log = logging.getLogger(__name__)
 
 
 class Levels(NamedTuple):
-    """The values of one image."""
+    """Statistics of the pixel values of one image."""
 
     is_float: bool
     least: float
@@ -48,7 +49,7 @@ def scan_images(files: Sequence[Path | str]) -> Scan:
     scan = Scan()
     for file in progress(files, "Looking at images"):
         try:
-            with open(file, "rb") as stream:  # noqa: PTH123 - building a Path a file is slow
+            with open(file, "rb") as stream:  # noqa: PTH123 - building a Path for each file is slow
                 header = read_header(stream)
                 if why_refused(header):
                     scan.refused += 1
@@ -75,9 +76,8 @@ def choose_range(splits: Sequence[Sequence[Levels]], given: Sequence[float] = ()
     least, most = min(each.least for each in deep), max(each.most for each in deep)
     found = f"{len(deep):,} images have more than 8 bits, with values from {least:g} to {most:g}."
     chosen = (given[0], given[1]) if given else _fitting_range(splits, least, most, found)
-    notes = [
-        f"{found} They are read " + (f"with pixel_range={chosen[0]:g},{chosen[1]:g}." if chosen else "at full scale.")
-    ]
+    scale = f"with pixel_range={chosen[0]:g},{chosen[1]:g}" if chosen else "at full scale"
+    notes = [f"{found} They are read {scale}."]
     if clipped := sum(not _holds(chosen or _full_scale(each), each) for each in deep):
         notes.append(f"{clipped:,} images have values outside pixel_range, which become black or white.")
     if flat := _count_flat(deep, chosen):
@@ -87,7 +87,7 @@ def choose_range(splits: Sequence[Sequence[Levels]], given: Sequence[float] = ()
 
 
 def range_of_files(files: Sequence[Path | str], given: Sequence[float] = ()) -> PixelRange | None:
-    """For `decode_image`, in a command that reads images outside a study. It logs what was decided."""
+    """Choose and log the range to pass to `decode_image`, for a command that reads images outside a study."""
     choice = choose_range([scan_images(files).deep], given)
     for note in choice.notes:
         log.log(logging.WARNING if choice.unusual and not given else logging.INFO, note)
@@ -105,7 +105,7 @@ def _fitting_range(splits: Sequence[Sequence[Levels]], least: float, most: float
         if all(_holds(_full_scale(each), each) for each in deep) and is_clear(None):
             return None
         raise UserError(f"{found} Some hold floats and some integers. Give black and white as pixel_range=BLACK,WHITE.")
-    whites = [1] * deep[0].is_float + [2**bits - 1 for bits in SENSOR_BITS]
+    whites = [1, *SENSOR_WHITES] if deep[0].is_float else SENSOR_WHITES
     usual = next(((0.0, float(white)) for white in whites if least >= 0 and most <= white), None)
     holds_bytes = usual == (0, 255) and not deep[0].is_float
     if usual and (holds_bytes or least == most):
@@ -115,7 +115,7 @@ def _fitting_range(splits: Sequence[Sequence[Levels]], least: float, most: float
         if least < most and used >= LEAST_USED * (white - black) and is_clear((black, white)):
             return black, white
     typical = (
-        f"{_median(each.dark for each in split):g} to {_median(each.bright for each in split):g}"
+        f"{median(each.dark for each in split):g} to {median(each.bright for each in split):g}"
         for split in filter(None, splits)
     )
     raise UserError(
@@ -138,7 +138,3 @@ def _count_flat(deep: Sequence[Levels], pixel_range: PixelRange | None) -> int:
         each.bright - each.dark < LEAST_CONTRAST * (white - black)
         for each, (black, white) in zip(deep, ranges, strict=True)
     )
-
-
-def _median(values: Iterable[float]) -> float:
-    return float(np.median(list(values)))

@@ -17,7 +17,7 @@ ROLE_WORDS = (
 )
 TRAIN = 0
 NO_SPLITS = "none"  # the value of split_folders that makes every folder a class
-WAY_OUT = f"Name them as split_folders=TRAIN,HELD_OUT or as TRAIN alone, or set split_folders={NO_SPLITS} for classes."
+ADVICE = f"Name them as split_folders=TRAIN,HELD_OUT or as TRAIN alone, or set split_folders={NO_SPLITS} for classes."
 MOST_SPLITS = 6  # among more folders of loose images, bullet_train/ and test_tube/ are classes
 
 Contents = Mapping[str, Collection[str]]  # each folder's own folders, with '' for images that lie loose in it
@@ -32,36 +32,36 @@ def role_of(name: str) -> int | None:
 
 
 def find_splits(folder: Path, contents: Contents, given: Sequence[str]) -> Splits:
-    """Neither, if the folders are classes. `given` is the setting split_folders."""
+    """The training and held-out folders, or two Nones if the folders are classes. `given` is split_folders."""
     if given:
         return _given_splits(folder, contents, given)
     trains = [name for name in contents if name.lower() in TRAIN_NAMES]
     vals = [name for known in VAL_NAMES for name in contents if name.lower() == known]
     if len(trains) > 1:
-        raise UserError(f"{folder} has both {trains[0]}/ and {trains[1]}/. {WAY_OUT}")
+        raise UserError(f"{folder} has both {trains[0]}/ and {trains[1]}/. {ADVICE}")
     if trains and (vals or set(contents) <= {trains[0], ""}):
         return trains[0], vals[0] if vals else None
     if found := _by_role(contents):
         return found
     if vals:
-        raise UserError(f"{folder} has {vals[0]}/ but no train/. {WAY_OUT}")
-    if trains and "" not in contents[trains[0]]:  # one with loose images is the kind that runs on rails
+        raise UserError(f"{folder} has {vals[0]}/ but no train/. {ADVICE}")
+    if trains and "" not in contents[trains[0]]:  # a train/ of loose images is a class: railway trains
         others = some([f"{name}/" for name in contents if name and name != trains[0]])
-        raise UserError(f"{folder} has {trains[0]}/ beside {others}, so it could be a split or a class. {WAY_OUT}")
+        raise UserError(f"{folder} has {trains[0]}/ beside {others}, so it could be a split or a class. {ADVICE}")
     roles = _roles(contents)
     has_classes = any("" not in contents[name] for name, role in roles.items() if role == TRAIN)
     if TRAIN in roles.values() and any(roles.values()) and (has_classes or len(contents) <= MOST_SPLITS):
         names = some([f"{name}/" for name in roles])
-        raise UserError(f"In {folder}, {names} are named as splits, but do not pair up as two. {WAY_OUT}")
+        raise UserError(f"In {folder}, {names} are named as splits, but do not pair up as two. {ADVICE}")
     alike = folders_alike(contents)
     if alike and len(alike) <= 3 and len(contents) <= len(alike) + 1:
         names = some([f"{name}/" for name in alike])
-        raise UserError(f"In {folder}, {names} hold the same classes, so they look like splits. {WAY_OUT}")
+        raise UserError(f"In {folder}, {names} hold the same classes, so they look like splits. {ADVICE}")
     return None, None
 
 
 def splits_within_classes(folder: Path, contents: Contents) -> dict[str, Splits]:
-    """Each class's own, in the layout <class>/train/, <class>/test/. In any other, nothing."""
+    """Each class's splits, in the layout <class>/train/, <class>/test/. Empty for any other layout."""
     found = {name: _best_of(inner) for name, inner in contents.items()}
     if 2 * sum(all(splits) for splits in found.values()) <= len(found):
         return {}
@@ -78,7 +78,7 @@ def _roles(names: Collection[str]) -> dict[str, int]:
 
 
 def _best_of(names: Collection[str]) -> Splits:
-    """The only one for training, and the only one of the most preferred role for holding out."""
+    """The training folder and the most preferred held-out folder. Each is None unless it is unique."""
     roles = _roles(names)
     preferred = min(filter(None, roles.values()), default=None)
     trains, vals = ([name for name in roles if roles[name] == role] for role in (TRAIN, preferred))
@@ -86,7 +86,7 @@ def _best_of(names: Collection[str]) -> Splits:
 
 
 def folders_alike(contents: Contents) -> list[str]:
-    """Those that hold the same classes as the fullest, if any other does."""
+    """The folders with the same classes as the one with most classes, or none if that one is alone."""
     fullest = max(contents.values(), key=len)
     alike = [name for name, classes in contents.items() if name and _same_classes(fullest, classes)]
     return alike if len(alike) > 1 else []
