@@ -1,8 +1,7 @@
 """The tables of accuracy, and of the S-PCL paper. `formats` writes them out."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from spcl.evaluation.scores import UNLEAKED
 from spcl.files import read_csv
@@ -10,11 +9,12 @@ from spcl.outputs.report_items import ReportItem, Row
 from spcl.paths import RESOURCES
 from spcl.report.claims import judge_claims
 from spcl.report.results import STYLE_SHARE, Results, method_name
-from spcl.report.table import Line, Score, Table, Value, by_row, value_of, with_notes
+from spcl.report.table import Line, Table, Value, by_row, value_of, with_notes
 
-ORIGINAL_AND_STYLED = {
+COLUMNS = {
     "Linear top-1": ("linear", "top1"),
     "Linear top-5": ("linear", "top5"),
+    "kNN top-1": ("knn", "top1"),
     "Style top-1": ("style", "top1"),
     "Style top-5": ("style", "top5"),
     "Style ÷ linear": (STYLE_SHARE, "top1"),
@@ -28,7 +28,7 @@ def _published() -> list[dict[str, str]]:
 
 
 def published_values(row: Row, evaluation: str, metric: str) -> dict[str, float]:
-    """By the table that gives each."""
+    """The published values of a score, by the name of the table that gives each."""
     wanted = (*map(str, row), evaluation, metric)
     return {
         line["table"]: float(line["value"])
@@ -37,35 +37,27 @@ def published_values(row: Row, evaluation: str, metric: str) -> dict[str, float]
     }
 
 
-def _beside_the_paper(results: Results, item: ReportItem, row: Row, evaluation: str, metric: str = "top1") -> Value:
-    """Only under the paper's recipe, and never for styles, which the paper does not name.
+def _beside_the_paper(item: ReportItem, results: Results, row: Row, evaluation: str, metric: str = "top1") -> Value:
+    """A score with its published value: only under the paper's recipe, and not for its unnamed styles.
 
-    Its tables disagree with each other by up to 0.2, so each of ours is set beside its own counterpart.
+    The paper's tables disagree by up to 0.2, so each of ours prefers the table of the same number.
     """
     value = value_of(results, row, evaluation, metric)
     if evaluation != "linear" or results.datasets[row[0]].get("departures", True):
         return value
-    found, own = published_values(row, evaluation, metric), item.name.replace("tables/table", "S-PCL Table ")
+    found = published_values(row, evaluation, metric)
+    own = item.name.replace("tables/table", "S-PCL Table ")
     return replace(value, published=next((found[table] for table in (own, *SPCL_TABLES) if table in found), None))
 
 
-def _scores(results: Results, item: ReportItem, scores: Mapping[str, Score]) -> Table:
-    rows: list[Line] = [
-        [*results.heading(row), *(_beside_the_paper(results, item, row, *score) for score in scores.values())]
-        for row in item.rows
-    ]
-    return with_notes(results, item, [*results.row_columns, *scores], rows)
-
-
 def accuracy(results: Results, item: ReportItem) -> Table:
-    scores = dict(list(ORIGINAL_AND_STYLED.items())[:2]) | {"kNN top-1": ("knn", "top1")} | ORIGINAL_AND_STYLED
-    planned = {name for names in results.cells.values() for name in names}
-    planned |= {STYLE_SHARE} if {"linear", "style"} <= planned else set()
-    return _scores(results, item, {column: score for column, score in scores.items() if score[0] in planned})
+    scores = {column: score for column, score in COLUMNS.items() if results.is_planned(score[0])}
+    return by_row(results, item, scores, read=partial(_beside_the_paper, item))
 
 
 def original_and_styled(results: Results, item: ReportItem) -> Table:
-    return _scores(results, item, ORIGINAL_AND_STYLED)
+    scores = {column: score for column, score in COLUMNS.items() if score[0] != "knn"}
+    return by_row(results, item, scores, read=partial(_beside_the_paper, item))
 
 
 def by_style(results: Results, item: ReportItem) -> Table:
@@ -76,7 +68,7 @@ def by_style(results: Results, item: ReportItem) -> Table:
 def by_budget(results: Results, item: ReportItem) -> Table:
     (dataset,), methods, budgets = (list(dict.fromkeys(column)) for column in zip(*item.rows, strict=True))
     rows: list[Line] = [
-        [method_name(method), *(_beside_the_paper(results, item, (dataset, method, e), "linear") for e in budgets)]
+        [method_name(method), *(_beside_the_paper(item, results, (dataset, method, e), "linear") for e in budgets)]
         for method in methods
     ]
     return with_notes(results, item, ["Method", *(f"{epochs} epochs" for epochs in budgets)], rows)

@@ -63,7 +63,8 @@ def cases(budgets: Sequence[int], switch_epoch: int) -> dict[str, list[Case]]:
     last = max(budgets)
     # The paper's lead is "within the first 100 epochs", its switch epoch. By 200 its own MoCo is ahead.
     early = max((each for each in budgets if each <= switch_epoch and each < last), default=min(budgets))
-    half, has_half = last // 2, last % 2 == 0
+    half = last // 2
+    has_half = last % 2 == 0
 
     def gain(method: str, other: str, epochs: int, evaluation: str = "linear") -> Contrast:
         return Contrast(((1, method, epochs), (-1, other, epochs)), evaluation)
@@ -90,7 +91,7 @@ def cases(budgets: Sequence[int], switch_epoch: int) -> dict[str, list[Case]]:
 
 
 def judge(found: Estimate | None, threshold: float) -> str:
-    """By where the whole interval lies. One seed has no interval, and so is undecided."""
+    """The verdict, from which side of `threshold` the whole interval lies on. One seed is undecided."""
     if found is None or found.margin is None:
         return UNDECIDED
     if found.mean - found.margin > threshold:
@@ -99,7 +100,7 @@ def judge(found: Estimate | None, threshold: float) -> str:
 
 
 def combine(by_case: Sequence[Sequence[Finding]]) -> str:
-    """A case needs all of its contrasts. One that fails ends it, since no missing or collapsed run could undo that."""
+    """A claim's verdict. One contradicted contrast decides its case, whatever other runs are missing or collapsed."""
     verdicts = [{finding.verdict for finding in findings} for findings in by_case]
     if all(each <= {MISSING} for each in verdicts):
         return UNTESTED
@@ -113,14 +114,16 @@ def judge_claims(study: Results) -> Iterator[Claim]:
         scored = [cell for cell, names in study.cells.items() if cell.dataset == dataset and "linear" in names]
         # A longer run of a baseline, added to reach S-PCL's accuracy, must not move the end of training.
         budgets = [cell.epochs for cell in scored if cell.method == "spcl"] or [cell.epochs for cell in scored]
-        for statement, ways in cases(budgets, _switch_epoch(study, dataset)).items() if budgets else ():
+        if not budgets:
+            continue
+        for statement, ways in cases(budgets, _switch_epoch(study, dataset)).items():
             by_case = [[_find(study, dataset, contrast, len(ways)) for contrast in case] for case in ways]
             verdict = combine(by_case)
             findings = [finding for each in by_case for finding in each if verdict != UNTESTED]
             yield Claim(dataset, statement, findings, verdict)
 
 
-def _find(study: Results, dataset: str, contrast: Contrast | AtEqualAccuracy, chances: int) -> Finding:
+def _find(study: Results, dataset: str, contrast: Contrast | AtEqualAccuracy, case_count: int) -> Finding:
     if isinstance(contrast, AtEqualAccuracy):
         return _at_equal_accuracy(study, dataset, contrast.baseline)
     rows: list[Row] = [(dataset, method, epochs) for _, method, epochs in contrast.terms]
@@ -132,15 +135,15 @@ def _find(study: Results, dataset: str, contrast: Contrast | AtEqualAccuracy, ch
     seeds = sorted(set.intersection(*map(set, scores)))
     signs = [sign for sign, _, _ in contrast.terms]
     found = estimate(sum(sign * each[seed] for sign, each in zip(signs, scores, strict=True)) for seed in seeds)
-    if chances > 1 and found and found.margin is not None:
+    if case_count > 1 and found and found.margin is not None:
         # A claim with two cases has two chances of a lucky seed, so they share the 5% (Bonferroni).
-        widening = stdtrit(found.seeds - 1, 1 - 0.025 / chances) / stdtrit(found.seeds - 1, 0.975)
+        widening = stdtrit(found.seeds - 1, 1 - 0.025 / case_count) / stdtrit(found.seeds - 1, 0.975)
         found = replace(found, margin=float(found.margin * widening))
-        description += f", {100 - 5 / chances:g}% interval"
-    doubts = _doubts(study, rows, [evaluation])
+        description += f", {100 - 5 / case_count:g}% interval"
+    caveats = _caveats(study, rows, [evaluation])
     if any("+" in method and epochs <= _switch_epoch(study, dataset) for _, method, epochs in rows):
-        doubts.append("the hybrid has not switched yet")
-    return _finding(description, contrast.threshold, found, doubts)
+        caveats.append("the hybrid has not switched yet")
+    return _finding(description, contrast.threshold, found, caveats)
 
 
 def _at_equal_accuracy(study: Results, dataset: str, baseline: str) -> Finding:
@@ -151,7 +154,7 @@ def _at_equal_accuracy(study: Results, dataset: str, baseline: str) -> Finding:
     if lacking := [method for method in rows if not rows[method]]:
         return Finding(f"{description} (add linear and style scores of {' and '.join(lacking)})", 0, None, MISSING)
     own, other = _curves(study, rows["spcl"]), _curves(study, rows[baseline])
-    doubts = _doubts(study, [*rows["spcl"], *rows[baseline]], sorted(scored))
+    caveats = _caveats(study, [*rows["spcl"], *rows[baseline]], sorted(scored))
     levels = {seed: min(max(own[seed])[0], max(other[seed])[0]) for seed in sorted(own.keys() & other.keys())}
     # Leaving out a seed whose ranges do not meet would choose seeds by their results.
     if apart := [seed for seed, level in levels.items() if level < max(min(own[seed])[0], min(other[seed])[0])]:
@@ -160,18 +163,18 @@ def _at_equal_accuracy(study: Results, dataset: str, baseline: str) -> Finding:
             f"their accuracies do not overlap in {len(apart)} of {len(levels)} seeds: "
             f"add a longer budget of {behind} or a shorter one of {ahead}"
         )
-        return _finding(description, 0, None, doubts or [advice])
+        return _finding(description, 0, None, caveats or [advice])
     found = estimate(_style_at(level, own[seed]) - _style_at(level, other[seed]) for seed, level in levels.items())
-    return _finding(description + (f" at {fmean(levels.values()):.1f}%" if levels else ""), 0, found, doubts)
+    return _finding(description + (f" at {fmean(levels.values()):.1f}%" if levels else ""), 0, found, caveats)
 
 
 def _top1(study: Results, row: Row, evaluation: str) -> dict[int, float]:
-    """By seed, without any held-out images that leaked."""
+    """Each seed's top-1, without any held-out images that leaked."""
     return study.scores(row, evaluation, f"{UNLEAKED}top1") or study.scores(row, evaluation)
 
 
 def _curves(study: Results, rows: Sequence[Row]) -> Mapping[int, Curve]:
-    """By seed."""
+    """Each seed's curve."""
     curves: dict[int, Curve] = {}
     for row in rows:
         linear, style = _top1(study, row, "linear"), _top1(study, row, "style")
@@ -181,24 +184,28 @@ def _curves(study: Results, rows: Sequence[Row]) -> Mapping[int, Curve]:
 
 
 def _style_at(level: float, curve: Curve) -> float:
-    """On the straight line between the nearest accuracies below and above. Budgets that tie count as their mean."""
+    """Interpolate the style top-1 at the linear top-1 `level`. Budgets that tie count as their mean."""
     accuracies = sorted({linear for linear, _ in curve})
     styles = [fmean(style for linear, style in curve if linear == each) for each in accuracies]
     return float(np.interp(level, accuracies, styles))
 
 
-def _doubts(study: Results, rows: Sequence[Row], evaluations: Sequence[str]) -> list[str]:
-    """Why these scores can decide nothing."""
+def _caveats(study: Results, rows: Sequence[Row], evaluations: Sequence[str]) -> list[str]:
+    """The reasons, if any, why these scores cannot decide a contrast."""
     scores = [(row, evaluation) for row in rows for evaluation in evaluations]
-    unfinished = not all(study.is_complete(*each) for each in scores)
-    outdated = any(outdated_by(result) for each in scores for result in study.finished(*each).values())
-    doubts = ["unfinished"] * unfinished + ["a run collapsed"] * any(study.collapsed(*each) for each in scores)
-    return doubts + ["scored by an earlier spcl: run the study again"] * outdated
+    applies = {
+        "unfinished": not all(study.is_complete(*each) for each in scores),
+        "a run collapsed": any(study.collapsed(*each) for each in scores),
+        "scored by an earlier spcl: run the study again": any(
+            outdated_by(result) for each in scores for result in study.finished(*each).values()
+        ),
+    }
+    return [caveat for caveat in applies if applies[caveat]]
 
 
-def _finding(description: str, threshold: float, found: Estimate | None, doubts: Sequence[str]) -> Finding:
-    if doubts:
-        return Finding(f"{description} ({'; '.join(doubts)})", threshold, found, UNDECIDED)
+def _finding(description: str, threshold: float, found: Estimate | None, caveats: Sequence[str]) -> Finding:
+    if caveats:
+        return Finding(f"{description} ({'; '.join(caveats)})", threshold, found, UNDECIDED)
     return Finding(description, threshold, found, judge(found, threshold))
 
 

@@ -1,4 +1,4 @@
-"""The folder that `spcl evaluate` writes, read back. Each model stands where a study has a method."""
+"""Read the folder that `spcl evaluate` writes. Each model takes the place of a study's method."""
 
 from pathlib import Path
 from typing import Any
@@ -42,10 +42,8 @@ class ComparisonResults(Results):
     def describe_networks(self, dataset: str) -> str:
         sizes = " or ".join(map(str, sorted({model["view"]["image_size"] for model in self.models.values()})))
         own = ", ".join(model["name"] for model in self.models.values() if model["own_classifier"])
-        return (
-            f"at {sizes} px, by a {self.saved['recipe']['probe']} probe"
-            + f", but for ood {own} by its own head" * bool(own)
-        )
+        heads = f", but for ood {own} by its own head" if own else ""
+        return f"at {sizes} px, by a {self.saved['recipe']['probe']} probe{heads}"
 
     def identify(self, cell: Cell) -> dict[str, Any]:
         model = self.models[cell.method]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import partial
 from statistics import fmean
 
 from matplotlib.axes import Axes
@@ -11,7 +12,6 @@ from matplotlib.ticker import MaxNLocator
 from spcl.outputs.cells import TRAINING
 from spcl.outputs.report_items import ReportItem, Row
 from spcl.outputs.results import Result
-from spcl.report.estimates import estimate
 from spcl.report.plotting import add_legend, line_of, marker_of, panels
 from spcl.report.results import Results
 
@@ -25,11 +25,10 @@ TRAINING_PANELS = {
 
 
 def compute_seconds(result: Result) -> float:
-    """Training with its clustering, and making the silhouettes, as if the cell had shared nothing."""
+    """The time to train, cluster and make silhouettes, as if the cell had shared no work with others."""
     jobs = result["provenance"]["jobs"]
-    return result["details"]["training_seconds"] + sum(
-        job["seconds"] for job in jobs if job["stage"] == "extract_silhouettes"
-    )
+    silhouettes = sum(job["seconds"] for job in jobs if job["stage"] == "extract_silhouettes")
+    return result["details"]["training_seconds"] + silhouettes
 
 
 def by_epochs(study: Results, item: ReportItem) -> Figure:
@@ -53,31 +52,21 @@ def _accuracy(study: Results, item: ReportItem, label: str, place: Callable[[Row
         axes.set(title=dataset, xlabel=label, ylabel="Linear top-1 (%)")
         for method in dict.fromkeys(row[1] for row in item.rows):
             rows = [row for row in item.rows if row[:2] == (dataset, method)]
-            points = {row: found for row in rows if (found := estimate(study.scores(row, "linear").values()))}
+            points = {row: found for row in rows if (found := study.mean(row, "linear"))}
             means = [found.mean for found in points.values()]
             if points and method == "random":
                 axes.axhline(means[-1], **line_of(method))
             elif points:
                 margins = [found.margin or 0 for found in points.values()]
-                axes.errorbar(
-                    list(map(place, points)),
-                    means,
-                    margins,
-                    marker=marker_of(method),
-                    ms=4,
-                    elinewidth=0.8,
-                    **line_of(method),
-                )
+                style = {"marker": marker_of(method), "ms": 4, "elinewidth": 0.8, **line_of(method)}
+                axes.errorbar(list(map(place, points)), means, margins, **style)
     add_legend(figure)
     return figure
 
 
 def training(study: Results, item: ReportItem) -> Figure:
     datasets = _datasets(item)
-    logs = {
-        row: [line for cell in study.finished(row, TRAINING) for line in study.rows(cell, TRAINING)]
-        for row in item.rows
-    }
+    logs = {row: _csv_lines(study, row, TRAINING) for row in item.rows}
     for line in (line for epochs in logs.values() for line in epochs if not line.get("info_nce")):
         line["own_loss"] = line["loss"]
     filled = {column for epochs in logs.values() for line in epochs for column, value in line.items() if value}
@@ -94,10 +83,10 @@ def training(study: Results, item: ReportItem) -> Figure:
 
 
 def ami(study: Results, item: ReportItem, only: str | None = None) -> Figure:
-    """A row for each data set and kind of thing clustered, since their AMIs do not compare, and a column a K."""
+    """A row of panels per data set and kind of image clustered, whose AMIs do not compare. A column per K."""
     lines: dict[tuple[str, str], dict[str, list[dict[str, str]]]] = defaultdict(lambda: defaultdict(list))
     for row in item.rows:
-        for line in (line for cell in study.finished(row, "ami") for line in study.rows(cell, "ami")):
+        for line in _csv_lines(study, row, "ami"):
             clustered = "photographs" if line["clustered"] == "photographs" else "silhouettes"
             if only in (None, clustered):
                 lines[row[0], clustered][row[1]].append(line)
@@ -112,11 +101,16 @@ def ami(study: Results, item: ReportItem, only: str | None = None) -> Figure:
     return figure
 
 
+photograph_ami = partial(ami, only="photographs")
+silhouette_ami = partial(ami, only="silhouettes")
+
+
 def stability(study: Results, item: ReportItem) -> Figure:
     datasets = _datasets(item)
     figure, grid = panels(1, len(datasets))
     for row in item.rows:
-        axes, results = grid[0, datasets.index(row[0])], study.finished(row, "prototypes").values()
+        axes = grid[0, datasets.index(row[0])]
+        results = study.finished(row, "prototypes").values()
         pairs = [pair for result in results for pair in result["details"]["stabilities"]]
         _plot_means(axes, [{"epoch": str(epoch), "index": str(index)} for epoch, index in pairs], "index", row[1])
         axes.set(title=row[0], xlabel="Epoch", ylabel="Adjusted Rand index", ylim=(-0.05, 1))
@@ -132,10 +126,13 @@ def _plot_means(axes: Axes, lines: Iterable[dict[str, str]], column: str, method
             values[int(line["epoch"])].append(float(line[column]))
     if values:
         marker = "." if len(values) <= 20 else ""
-        axes.plot(
-            list(values), list(map(fmean, values.values())), marker=marker, ms=4, linewidth=1.2, **line_of(method)
-        )
+        means = list(map(fmean, values.values()))
+        axes.plot(list(values), means, marker=marker, ms=4, linewidth=1.2, **line_of(method))
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+
+
+def _csv_lines(study: Results, row: Row, name: str) -> list[dict[str, str]]:
+    return [line for cell in study.finished(row, name) for line in study.rows(cell, name)]
 
 
 def _datasets(item: ReportItem) -> list[str]:

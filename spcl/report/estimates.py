@@ -15,7 +15,8 @@ class Estimate:
     seeds: int
 
     def text(self, signed: bool = False, digits: int = 1) -> str:
-        mean = f"{round(self.mean, digits) + 0:{'+' * signed}.{digits}f}".replace("-", "−")
+        sign = "+" if signed else ""
+        mean = f"{self.mean:{sign}z.{digits}f}".replace("-", "−")
         return mean if self.margin is None else f"{mean} ± {self.margin:.{digits}f}"
 
 

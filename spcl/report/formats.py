@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import astuple
 from typing import Any
 
+from spcl.report.results import rounded
 from spcl.report.table import Table, Value
 
 LATEX = {
@@ -19,7 +21,8 @@ def beside_published(value: Value) -> str:
     if value.published is None:
         return ""
     difference = "" if value.difference is None else f", {value.difference:+.1f}".replace("-", "−")
-    return f"paper {value.published:.{1 + (round(value.published, 1) != value.published)}f}{difference}"
+    digits = 1 if round(value.published, 1) == value.published else 2
+    return f"paper {value.published:.{digits}f}{difference}"
 
 
 def as_records(table: Table) -> list[dict[str, Any]]:
@@ -28,30 +31,33 @@ def as_records(table: Table) -> list[dict[str, Any]]:
     for row in table.rows:
         record: dict[str, Any] = {}
         for column, value in zip(table.columns, row, strict=True):
-            if not isinstance(value, Value):
-                record[column] = value
-                continue
-            found = value.estimate
-            numbers = {"": found and found.mean, " ci95": found and found.margin, " seeds": found.seeds if found else 0}
-            beside = [other for other in _column(table, column) if isinstance(other, Value) and other.published]
-            if any(getattr(other, "unleaked", None) for other in _column(table, column)):
-                numbers[" unleaked"] = value.unleaked and value.unleaked.mean
-            numbers |= {" published": value.published} if beside else {}
-            numbers |= {" difference": value.difference} if any(other.comparable for other in beside) else {}
-            record |= {column + name: number and round(number, 4) for name, number in numbers.items()}
-        record["Collapsed"] = any(isinstance(value, Value) and value.collapsed for value in row)
+            record |= _numbers(table, column, value) if isinstance(value, Value) else {column: value}
         values = {column: value for column, value in zip(table.columns, row, strict=True) if isinstance(value, Value)}
-        if flattered := [column for column, value in values.items() if value.flags and value.estimate]:
-            record["Flattered"] = ", ".join(flattered)
+        record["Collapsed"] = any(value.collapsed for value in values.values())
+        if flagged := [column for column, value in values.items() if value.flags and value.estimate]:
+            record["Flattered"] = ", ".join(flagged)
         records.append(record | {"Notes": " ".join(table.notes)})
     return records
 
 
+def _numbers(table: Table, column: str, value: Value) -> dict[str, float | None]:
+    """The CSV columns of one value. An optional column is present if any row of the table needs it."""
+    mean, margin, seeds = astuple(value.estimate) if value.estimate else (None, None, 0)
+    numbers = {"": mean, " ci95": margin, " seeds": seeds}
+    others = [other for other in _column(table, column) if isinstance(other, Value)]
+    if any(other.unleaked for other in others):
+        numbers[" unleaked"] = value.unleaked.mean if value.unleaked else None
+    if any(other.published for other in others):
+        numbers[" published"] = value.published
+    if any(other.published and other.comparable for other in others):
+        numbers[" difference"] = value.difference
+    return {column + suffix: rounded(number, 4) for suffix, number in numbers.items()}
+
+
 def as_markdown(table: Table) -> str:
     def text(value: str | int | Value) -> str:
-        if isinstance(value, Value):
-            return _escape_markdown(value.text) + (f" ({beside_published(value)})" if value.published else "")
-        return _escape_markdown(str(value))
+        beside = f" ({beside_published(value)})" if isinstance(value, Value) and value.published else ""
+        return re.sub(r"([\\`*_\[\]<>|$&~])", r"\\\1", _text(value)) + beside
 
     rules = ["--:" if numeric else ":--" for numeric in _numeric(table)]
     lines = [list(map(text, table.columns)), rules, *([text(value) for value in row] for row in table.rows)]
@@ -60,10 +66,8 @@ def as_markdown(table: Table) -> str:
 
 
 def as_text(table: Table) -> str:
-    """For a terminal, turned so that each row is a column."""
-    lines = [
-        [str(getattr(each, "text", each)) for each in line] for line in zip(table.columns, *table.rows, strict=True)
-    ]
+    """For a terminal, transposed so that each row is a column."""
+    lines = [list(map(_text, line)) for line in zip(table.columns, *table.rows, strict=True)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     grid = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
     return "\n".join([table.title, *(f"  {line}" for line in grid), *(f"  {note}" for note in table.notes)])
@@ -73,33 +77,28 @@ def as_latex(table: Table) -> str:
     """Our numbers alone, ready for a manuscript that loads booktabs."""
 
     def text(value: str | int | Value) -> str:
-        plain = value.text if isinstance(value, Value) else str(value)
-        return "".join(LATEX.get(character, character) for character in plain)
+        return _text(value).translate(str.maketrans(LATEX))
 
     def line(row: Sequence[str | int | Value]) -> str:
         return " & ".join(map(text, row)) + r" \\"
 
-    header, body = line(table.columns), map(line, table.rows)
     alignment = "".join("r" if numeric else "l" for numeric in _numeric(table))
-    lines = [
-        *(r"\begin{table}", r"\centering", rf"\caption{{{text(table.title)}}}"),
-        *(
-            rf"\begin{{tabular}}{{{alignment}}}",
-            r"\toprule",
-            header,
-            r"\midrule",
-            *body,
-            r"\bottomrule",
-            r"\end{tabular}",
-        ),
-        rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {text(' '.join(table.notes))}}}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
+    rows = "\n".join([line(table.columns), r"\midrule", *map(line, table.rows)])
+    return rf"""\begin{{table}}
+\centering
+\caption{{{text(table.title)}}}
+\begin{{tabular}}{{{alignment}}}
+\toprule
+{rows}
+\bottomrule
+\end{{tabular}}
+\par\smallskip\parbox{{\linewidth}}{{\footnotesize {text(" ".join(table.notes))}}}
+\end{{table}}
+"""
 
 
-def _escape_markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|$&~])", r"\\\1", text)
+def _text(value: str | int | Value) -> str:
+    return value.text if isinstance(value, Value) else str(value)
 
 
 def _column(table: Table, column: str) -> list[str | int | Value]:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
-from scipy.ndimage import convolve1d
 
 from spcl.datasets.categories import readable
 from spcl.outputs.report_items import ReportItem
@@ -13,6 +12,7 @@ from spcl.report.results import Results
 from spcl.report.strips import Strip, draw_strips
 
 CAP_PERCENTILE = 99
+Chooser = Callable[[int, int], list[tuple[int, int]]]  # picks (variant, image) pairs, given how many there are of each
 
 
 def maps(study: Results, item: ReportItem) -> Figure:
@@ -32,38 +32,35 @@ def styled_maps(study: Results, item: ReportItem) -> Figure:
     return _maps(study, item, lambda variants, _: [(variant, 0) for variant in range(variants)], overlaid=True)
 
 
-def _maps(
-    study: Results, item: ReportItem, choose: Callable[[int, int], list[tuple[int, int]]], overlaid: bool
-) -> Figure:
+def _maps(study: Results, item: ReportItem, choose: Chooser, overlaid: bool) -> Figure:
     strips: list[Strip] = []
     for dataset in dict.fromkeys(row[0] for row in item.rows):
-        heading, methods = Strip(dataset), []
+        heading = Strip(dataset)
+        methods = []
         for row in (row for row in item.rows if row[0] == dataset):
             label = study.label(row)
             paths = [cell.result("smoothgrad") for cell in study.planned(row, "smoothgrad")[:1]]
             if not paths or (result := study.read(paths[0])) is None:
                 methods.append(Strip(label))
                 continue
-            arrays, details = study.arrays(paths[0]), result["details"]
+            arrays = study.arrays(paths[0])
             chosen = choose(*arrays["maps"].shape[:2])
             images = [arrays["images"][place] for place in chosen]
             heats = [_colour(arrays["maps"][place]) for place in chosen]
-            names = [
-                details["styles"][variant] if variant else readable(details["labels"][image])
-                for variant, image in chosen
-            ]
+            styles, labels = result["details"]["styles"], result["details"]["labels"]
+            names = [styles[variant] if variant else readable(labels[image]) for variant, image in chosen]
             heading = Strip(dataset, images, names)
             methods.append(Strip(label, heats))
             if overlaid:
-                blends = [
-                    (0.4 * image + 0.6 * heat).astype(np.uint8) for image, heat in zip(images, heats, strict=True)
-                ]
-                methods.append(Strip("over the image", blends))
+                blends = (0.4 * np.stack(images) + 0.6 * np.stack(heats)).astype(np.uint8)
+                methods.append(Strip("over the image", list(blends)))
         strips += [heading, *methods]
     return draw_strips(strips)
 
 
 def _colour(sensitivity: np.ndarray) -> np.ndarray:
+    from scipy.ndimage import convolve1d  # slow to import, and no other figure needs it
+
     for axis in (0, 1):  # strided convolutions lay a checkerboard over any gradient, which this kernel cancels
         sensitivity = convolve1d(sensitivity, [0.25, 0.5, 0.25], axis, mode="mirror")
     cap = np.percentile(sensitivity, CAP_PERCENTILE) or 1

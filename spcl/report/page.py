@@ -26,6 +26,11 @@ Parts = Mapping[str, Table | None]  # each item that has been written, by name, 
 def study_page(study: StudyResults, parts: Parts) -> str:
     results = {path: study.read(path) for path in study.report_items["report"].results}
     finished = {path: result for path, result in results.items() if result}
+    own_values = {
+        (method_name(method), " ".join(f"{key}={_as_text(value)}" for key, value in values.items()))
+        for dataset in study.datasets
+        for method, values in study.own_values(dataset).items()
+    }
     claims = list(judge_claims(study))
     return _render(
         "study",
@@ -35,18 +40,10 @@ def study_page(study: StudyResults, parts: Parts) -> str:
         seeds=sorted({cell.seed for cell in study.cells}),
         budgets=sorted({cell.epochs for cell in study.cells}),
         missing=[path for path in results if path not in finished],
-        collapsed=sorted(
-            {path.rpartition("/")[0] for path, result in finished.items() if result["details"].get("collapsed")}
-        ),
+        collapsed=sorted({path.rpartition("/")[0] for path in finished if finished[path]["details"].get("collapsed")}),
         methods=dict(describe(part) for cell in study.cells for part in cell.method.split("+")),
         has_hybrid=any("+" in cell.method for cell in study.cells),
-        own_values=sorted(
-            {
-                (method_name(method), " ".join(f"{key}={_as_text(value)}" for key, value in values.items()))
-                for dataset in study.datasets
-                for method, values in study.own_values(dataset).items()
-            }
-        ),
+        own_values=sorted(own_values),
         claims=claims if any(claim.findings for claim in claims) else [],
         match_margin=MATCH_MARGIN,
         settings=list(_settings(study)),
@@ -94,7 +91,7 @@ def _datasets(results: Results) -> Iterator[dict[str, Any]]:
         samples = {part: results.read(data_result(name, part)) for part in ("images", "silhouettes", "doubts", "cues")}
         yield {
             "name": name,
-            **{part: result and result["details"] for part, result in samples.items()},
+            **{part: result["details"] if result else None for part, result in samples.items()},
             "silhouettes_are": describe_silhouettes(dataset),
             "counterfactuals_are": describe_counterfactuals(dataset),
             "departures": dataset.get("departures"),
@@ -110,7 +107,9 @@ def _settings(study: StudyResults) -> Iterator[tuple[str, list[str], str | None]
 
 
 def _as_text(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
+    if value is None:
+        return ""
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def _machines(results: list[Result], stage: str) -> list[str]:

@@ -1,7 +1,6 @@
 """Figures that show a data set's images, and what was made from them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -17,13 +16,13 @@ Arrays = dict[str, Any]
 
 
 def _of_samples(strips_of: Callable[[str, Arrays, dict[str, Any]], Iterable[Strip]]) -> Callable[..., Figure]:
-    """From a function of one data set's name, pictures and details, to one that draws a whole item."""
+    """Turn a function that yields the strips of one data set into one that draws the figure of all data sets."""
 
-    @wraps(strips_of)
     def draw(results: Results, item: ReportItem) -> Figure:
         strips: list[Strip] = []
         for path in item.results:
-            dataset, result = path.split("/")[1], results.read(path)
+            dataset = path.split("/")[1]
+            result = results.read(path)
             strips += strips_of(dataset, results.arrays(path), result["details"]) if result else [Strip(dataset)]
         return draw_strips(strips)
 
@@ -40,7 +39,7 @@ def silhouettes(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterat
 def doubts(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[Strip]:
     for start in range(0, len(arrays["doubts"]), MOST_TILES):
         part = slice(start, start + MOST_TILES)
-        yield Strip(dataset, list(arrays["images"][part]), [f"{doubt:.2f}" for doubt in arrays["doubts"][part]])
+        yield Strip(dataset, list(arrays["images"][part]), [f"{each:.2f}" for each in arrays["doubts"][part]])
         yield Strip("silhouette", list(arrays["masks"][part]))
 
 
@@ -60,7 +59,7 @@ def views(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[Str
 
 @_of_samples
 def counterfactuals(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[Strip]:
-    headings = ["\n".join(map(readable, three)) for three in details["shown"]]
+    headings = ["\n".join(map(readable, classes)) for classes in details["shown"]]
     yield Strip(f"{dataset}\n{details['images']:,} images\nby {details['made_by']}", list(arrays["images"]), headings)
 
 
@@ -76,7 +75,9 @@ def gallery(results: Results, item: ReportItem) -> Figure:
     cell = results.planned(item.rows[0], "prototypes")[0]
     if results.read(cell.result("prototypes")) is None:
         return draw_strips([Strip(results.label(item.rows[0]))])
-    arrays, rows, strips = results.arrays(cell.result("prototypes")), results.rows(cell, "prototypes"), []
+    arrays = results.arrays(cell.result("prototypes"))
+    rows = results.rows(cell, "prototypes")
+    strips = []
     for place, silhouette, nearest in zip(arrays["places"], arrays["silhouettes"], arrays["nearest"], strict=True):
         row = rows[place]
         lines = [f"{int(row['size']):,} images", f"φ {float(row['concentration']):.3f}"]

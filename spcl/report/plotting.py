@@ -45,9 +45,9 @@ MARKERS = {"shapeaug": "^", "counterfactual": "s", "background": "D", "layers": 
 def line_of(method: str) -> dict[str, Any]:
     """A variant without a colour of its own takes its family's, and is told apart by its dashes."""
     suffix = method.partition("-")[2]
-    dashes = "--" if "+" in method else DASHES.get(suffix, ":") if suffix or method == "random" else "-"
+    dashes = DASHES.get(suffix, ":") if suffix or method == "random" else "-"
     colour = COLOURS.get(method) or COLOURS.get(family(method), "black")
-    return {"color": colour, "linestyle": dashes, "label": method_name(method)}
+    return {"color": colour, "linestyle": "--" if "+" in method else dashes, "label": method_name(method)}
 
 
 def marker_of(method: str) -> str:
@@ -55,7 +55,7 @@ def marker_of(method: str) -> str:
 
 
 def shorten(text: str, most: int) -> str:
-    """Each line loses its middle, as long names tend to differ at their ends."""
+    """Shorten each line to `most` characters by cutting its middle, as long names tend to differ at their ends."""
     keep = (most - 1) // 2
     return "\n".join(line if len(line) <= most else f"{line[:keep]}…{line[-keep:]}" for line in text.split("\n"))
 

@@ -10,11 +10,11 @@ from spcl.config.cues import CONFLICT, CUES
 from spcl.files import read_csv
 from spcl.outputs.report_items import ReportItem
 from spcl.paths import RESOURCES
-from spcl.report.estimates import estimate
 from spcl.report.ood_tables import clean_scores
 from spcl.report.plotting import PALETTE, mark_gap, panels, shorten
 from spcl.report.results import Results
-from spcl.report.table import CONFLICT_METRICS, ranked_by_shape, value_of
+from spcl.report.shape_tables import CONFLICT_METRICS, ranked_by_shape
+from spcl.report.table import value_of
 
 KEEPS_SHAPE, DESTROYS_SHAPE, OTHER = "#d55e00", "#0072b2", "#9aa2aa"
 BARS = {
@@ -41,7 +41,7 @@ def cue_profiles(results: Results, item: ReportItem) -> Figure:
             mark_gap(axes)
             continue
         for height, (metric, (_, colour)) in enumerate(BARS.items()):
-            if found := estimate(results.scores(row, "cues", metric).values()):
+            if found := results.mean(row, "cues", metric):
                 axes.barh(height, found.mean, 0.7, xerr=found.margin, color=colour, zorder=2, error_kw={"lw": 0.8})
                 axes.text(min(100, found.mean + (found.margin or 0)) + 1.5, height, f"{found.mean:.0f}", va="center")
         axes.axvline(details["chance"], color="black", linewidth=0.8, linestyle=":", zorder=3)
@@ -53,24 +53,22 @@ def cue_profiles(results: Results, item: ReportItem) -> Figure:
 
 
 def shape_bias(results: Results, item: ReportItem) -> Figure:
-    """Each category's share of shape decisions, in people's order, under the share over all of them."""
+    """The shape bias overall, and for each category in order of people's bias."""
     people = {row["metric"]: float(row["value"]) for row in read_csv(RESOURCES / "people_shape_bias.csv")}
     metrics = sorted(people, key=lambda metric: (metric != "shape_bias", -people[metric]))
     figure, ((axes,),) = panels(1, 1, width=7, height=4.6 + 0.36 * len(item.rows))
     heights = np.arange(len(metrics), dtype=float)
     axes.plot([people[metric] for metric in metrics], heights, "D", color="#b2182b", ms=5, label="People")
     for place, row in enumerate(ranked_by_shape(results, item, "ood").rows):
-        found = [estimate(results.scores(row, "ood", metric).values()) for metric in metrics]
+        found = [results.mean(row, "ood", metric) for metric in metrics]
         means = [each.mean if each else np.nan for each in found]
-        name, conflicts = results.label(row).replace("\n", ", "), results.details(row, "ood").get("conflicts", 0)
+        name = shorten(results.label(row).replace("\n", ", "), 60)
+        conflicts = results.details(row, "ood").get("conflicts", 0)
         clean = clean_scores(results, replace(item, rows=[row])).values()
         shape, texture, chance, bias = (value_of(results, row, "ood", each).text for each in CONFLICT_METRICS.values())
-        label = (
-            f"{shorten(name, 60)}: bias {bias}\nof {conflicts:,} images, {shape}% by shape and {texture}% by texture"
-        )
-        label += f"; chance {chance}%" + "".join(
-            f"; clean top-1 {value_of(results, row, *each).text}" for each in clean
-        )
+        label = f"{name}: bias {bias}\nof {conflicts:,} images, {shape}% by shape and {texture}% by texture"
+        label += f"; chance {chance}%"
+        label += "".join(f"; clean top-1 {value_of(results, row, *each).text}" for each in clean)
         shift = 0.5 * ((place + 0.5) / len(item.rows) - 0.5)
         look = {"marker": MARKERS[place % len(MARKERS)], "color": PALETTE[place % len(PALETTE)], "ms": 5}
         axes.plot(means, heights + shift, linestyle="", label=label, **look)

@@ -14,12 +14,17 @@ from spcl.outputs.cells import TRAINING, Cell
 from spcl.outputs.report_items import ReportItem, Row
 from spcl.outputs.results import Result, outdated_by, read_result
 from spcl.outputs.study_file import require_study, saved_cells
+from spcl.report.estimates import Estimate, estimate
 
 STYLE_SHARE = "style share"  # derived: style top-1 as a percentage of linear top-1
 
 
 def method_name(method: str) -> str:
     return " + ".join(describe(part).title for part in method.split("+"))
+
+
+def rounded(number: float | None, digits: int) -> float | None:
+    return None if number is None else round(number, digits)
 
 
 def _result_of(evaluation: str) -> str:
@@ -29,14 +34,14 @@ def _result_of(evaluation: str) -> str:
 
 def flags_of(result: Result, metric: str) -> list[str]:
     flags = [reason for reason, metrics in result["details"].get("flags", {}).items() if metric in metrics]
-    version = outdated_by(result)
-    return flags + [f"it was scored by spcl {version}, whose method has changed: run the study again"] * bool(version)
+    if version := outdated_by(result):
+        flags.append(f"it was scored by spcl {version}, whose method has changed: run the study again")
+    return flags
 
 
 class Results:
-    """What tables and figures read, of a study's cells or of the models that `spcl evaluate` compares."""
+    """The results that tables and figures read: a study's cells, or the models that `spcl evaluate` compares."""
 
-    folder: Path
     saved: dict[str, Any]
     cells: dict[Cell, list[str]]
     datasets: dict[str, Any]
@@ -71,6 +76,11 @@ class Results:
             self._read[path] = printable(read_result(self.file(path)))
         return self._read[path]
 
+    def is_planned(self, name: str) -> bool:
+        """Whether any cell plans this result, or the results that it is derived from."""
+        needed = {"linear", "style"} if name == STYLE_SHARE else {name}
+        return needed <= set().union(*self.cells.values())
+
     def planned(self, row: Row, name: str) -> list[Cell]:
         name = _result_of(name)
         return sorted(cell for cell, names in self.cells.items() if cell[:3] == row and name in names)
@@ -80,11 +90,11 @@ class Results:
         return {cell: result for cell, result in results.items() if result}
 
     def details(self, row: Row, name: str) -> dict[str, Any]:
-        """Of the first finished seed, for what all seeds have in common."""
+        """The first finished seed's details, for facts that all seeds share."""
         return next((result["details"] for result in self.finished(row, name).values()), {})
 
     def scores(self, row: Row, evaluation: str, metric: str = "top1") -> dict[int, float]:
-        """By seed. If one seed's is withheld then all are, since a mean of the others would be a selection."""
+        """Each seed's score. If one is withheld then all are, since a mean of the others would be biased."""
         if evaluation == STYLE_SHARE:
             styled, clean = self.scores(row, "style", metric), self.scores(row, "linear", metric)
             return {seed: 100 * styled[seed] / clean[seed] for seed in styled if clean.get(seed)}
@@ -92,13 +102,17 @@ class Results:
         found = {seed: each[metric] for seed, each in metrics.items() if metric in each}
         return {} if self.is_withheld(row, evaluation, metric) else found
 
+    def mean(self, row: Row, evaluation: str, metric: str = "top1") -> Estimate | None:
+        return estimate(self.scores(row, evaluation, metric).values())
+
     def is_withheld(self, row: Row, evaluation: str, metric: str) -> bool:
-        names = {metric, "shape_bias"} if metric.startswith("shape_bias") else {metric}  # a part goes with the whole
+        """A category's shape bias is also withheld when the overall one is."""
+        names = {metric, "shape_bias"} if metric.startswith("shape_bias") else {metric}
         results = self.finished(row, evaluation).values()
         return any(result["metrics"].get(name, 0) is None for result in results for name in names)
 
     def flags(self, row: Row, evaluation: str, metric: str) -> list[str]:
-        """What a score must be read with. Of a withheld one, why it is."""
+        """The warnings on a score or, if it is withheld, the reasons for that."""
         results = self.finished(row, evaluation).values()
         if withheld := [result for result in results if result["metrics"].get(metric, 0) is None]:
             return flags_of(withheld[0], metric)
@@ -108,8 +122,7 @@ class Results:
         return len(self.finished(row, evaluation)) == len(self.planned(row, evaluation))
 
     def collapsed(self, row: Row, evaluation: str) -> bool:
-        results = self.finished(row, evaluation).values()
-        return any(result["details"]["collapsed"] for result in results)
+        return any(result["details"]["collapsed"] for result in self.finished(row, evaluation).values())
 
     def rows(self, cell: Cell, name: str) -> list[dict[str, str]]:
         return read_csv(self._beside(cell.result(name), ".csv"))
@@ -128,8 +141,10 @@ class Results:
             for name in sorted(set(self.cells[cell]) - {TRAINING}):
                 result = self.read(cell.result(name)) or {"metrics": {}}
                 for metric, value in result["metrics"].items():
-                    flags = flags_of(result, metric) + ["its training collapsed"] * result["details"]["collapsed"]
-                    score = {"metric": metric, "value": value and round(value, 6), "flag": ". ".join(flags)}
+                    flags = flags_of(result, metric)
+                    if result["details"]["collapsed"]:
+                        flags.append("its training collapsed")
+                    score = {"metric": metric, "value": rounded(value, 6), "flag": ". ".join(flags)}
                     yield {**self.identify(cell), "evaluation": name, **score}
 
 
@@ -139,16 +154,20 @@ class StudyResults(Results):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self.saved = printable(require_study(folder.name))
-        self.cells, self.datasets = saved_cells(self.saved), self.saved["datasets"]
-        each = (ReportItem(**saved | {"rows": list(map(tuple, saved["rows"]))}) for saved in self.saved["exhibits"])
-        self.report_items = {item.name: item for item in each}
+        self.cells = saved_cells(self.saved)
+        self.datasets = self.saved["datasets"]
+        items = (ReportItem(**saved | {"rows": list(map(tuple, saved["rows"]))}) for saved in self.saved["exhibits"])
+        self.report_items = {item.name: item for item in items}
 
     def heading(self, row: Row) -> list[str | int]:
         return [row[0], method_name(row[1]), row[2]]
 
     def label(self, row: Row) -> str:
-        about = [f"{row[2]} epochs"] * (row[1] != UNTRAINED) + [row[0]] * (len(self.datasets) > 1)
-        return f"{method_name(row[1])}\n{', '.join(about)}".strip()
+        dataset, method, epochs = row
+        about = [] if method == UNTRAINED else [f"{epochs} epochs"]
+        if len(self.datasets) > 1:
+            about.append(dataset)
+        return f"{method_name(method)}\n{', '.join(about)}".strip()
 
     def own_values(self, dataset: str) -> dict[str, dict[str, Any]]:
         """The settings in which each method differs from the data set's recipe, for those that do."""
@@ -158,7 +177,7 @@ class StudyResults(Results):
     def describe_networks(self, dataset: str) -> str:
         recipe = self.datasets[dataset]["recipe"]
         probes = {recipe["probe"], *(values.get("probe") for values in self.own_values(dataset).values())}
-        heads = "; supervised methods scored by their own heads" * ("head" in probes)
+        heads = "; supervised methods scored by their own heads" if "head" in probes else ""
         extras = ", ".join(f"{key}={recipe[key]}" for key in SPCL_OPTIONS if recipe.get(key))
-        altered = f"; with {extras}, so S-PCL is not the paper's" * bool(extras)
+        altered = f"; with {extras}, so S-PCL is not the paper's" if extras else ""
         return f"{recipe['backbone']} backbone at {recipe['image_size']} px{heads}{altered}"

@@ -33,10 +33,13 @@ class Strip:
 
 def draw_strips(strips: Sequence[Strip], side_by_side: int = 1) -> Figure:
     """Tiles are laid on one set of axes, measured in inches, which is far quicker than axes for each."""
-    columns, per_block = min(MOST_TILES, max(2, *(len(s.tiles) for s in strips))), ceil(len(strips) / side_by_side)
+    columns = min(MOST_TILES, max(2, *(len(strip.tiles) for strip in strips)))
+    per_block = ceil(len(strips) / side_by_side)
     blocks = [strips[start : start + per_block] for start in range(0, len(strips), per_block)]
-    block_width, side = LABEL_INCHES + columns * TILE_INCHES, TILE_INCHES - 0.04
-    width, height = block_width * len(blocks), max(sum(TILE_INCHES + s.heading_inches for s in each) for each in blocks)
+    block_width = LABEL_INCHES + columns * TILE_INCHES
+    side = TILE_INCHES - 0.04
+    width = block_width * len(blocks)
+    height = max(sum(TILE_INCHES + strip.heading_inches for strip in block) for block in blocks)
     figure = Figure((width, height))
     axes = figure.add_axes((0, 0, 1, 1))
     for number, block in enumerate(blocks):

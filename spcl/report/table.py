@@ -1,25 +1,18 @@
-"""What a table is, and what all tables share: values over seeds, their marks, and the notes that explain them."""
+"""Tables of scores over seeds, with their marks and footnotes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from spcl.config.backends import EXACT, SILHOUETTE_BACKENDS
 from spcl.datasets.base import find_dataset
 from spcl.evaluation.scores import UNLEAKED
 from spcl.outputs.report_items import ReportItem, Row
-from spcl.report.estimates import Estimate, estimate
+from spcl.report.estimates import Estimate
 from spcl.report.results import Results
 
 GAP = "–"
-RANKED = "Rows are ranked by the share of cue conflicts that are answered by shape, among those of equal chance."
 Score = tuple[str, str]  # an evaluation and its metric
 AS_FRACTIONS = ("error_consistency", "stability")
-CONFLICT_METRICS = {
-    "By shape": "conflict_by_shape",
-    "By texture": "conflict_by_texture",
-    "By chance": "conflict_chance",
-    "Shape bias": "shape_bias",
-}
 
 
 @dataclass(frozen=True)
@@ -29,8 +22,8 @@ class Value:
     comparable: bool = True  # whether its difference from the published value means anything
     collapsed: bool = False
     complete: bool = True
-    whose: str = ""
-    flags: tuple[str, ...] = ()  # why it flatters, or why it is withheld
+    row_name: str = ""
+    flags: tuple[str, ...] = ()  # why it may be inflated, or why it is withheld
     unleaked: Estimate | None = None
     withheld: bool = False
     signed: bool = False
@@ -40,7 +33,8 @@ class Value:
     def text(self) -> str:
         if self.estimate is None:
             return "withheld" if self.withheld else GAP
-        marks = "†" * self.collapsed + "‡" * bool(self.flags) + "*" * (not self.complete)
+        applies = {"†": self.collapsed, "‡": self.flags, "*": not self.complete}
+        marks = "".join(mark for mark in applies if applies[mark])
         unleaked = f" ({self.unleaked.text(self.signed, self.digits)})" if self.unleaked else ""
         return self.estimate.text(self.signed, self.digits) + marks + unleaked
 
@@ -65,58 +59,41 @@ class Table:
     def values(self) -> list[Value]:
         return [value for row in self.rows for value in row if isinstance(value, Value)]
 
+    def with_column(self, name: str, entries: Sequence[str | int]) -> "Table":
+        rows: list[Line] = [[*row, entry] for row, entry in zip(self.rows, entries, strict=True)]
+        return replace(self, columns=[*self.columns, name], rows=rows)
+
 
 def value_of(results: Results, row: Row, evaluation: str, metric: str = "top1") -> Value:
     return Value(
-        estimate(results.scores(row, evaluation, metric).values()),
+        results.mean(row, evaluation, metric),
         collapsed=results.collapsed(row, evaluation),
         complete=results.is_complete(row, evaluation),
-        whose=results.label(row).splitlines()[0],
+        row_name=results.label(row).splitlines()[0],
         flags=tuple(results.flags(row, evaluation, metric)),
-        unleaked=estimate(results.scores(row, evaluation, UNLEAKED + metric).values()),
+        unleaked=results.mean(row, evaluation, UNLEAKED + metric),
         withheld=results.is_withheld(row, evaluation, metric),
         digits=2 if metric.startswith(AS_FRACTIONS) else 1,
     )
 
 
-def by_row(results: Results, item: ReportItem, scores: Mapping[str, Score], *notes: str) -> Table:
-    """A column for each of `scores`."""
+def by_row(
+    results: Results, item: ReportItem, scores: Mapping[str, Score], *notes: str, read: Callable[..., Value] = value_of
+) -> Table:
+    """A table with a line for each row of `item`, and a column for each of `scores`."""
     rows: list[Line] = [
-        [*results.heading(row), *(value_of(results, row, *score) for score in scores.values())] for row in item.rows
+        [*results.heading(row), *(read(results, row, *score) for score in scores.values())] for row in item.rows
     ]
     return with_notes(results, item, [*results.row_columns, *scores], rows, *notes)
-
-
-def ranked_by_shape(results: Results, item: ReportItem, evaluation: str) -> ReportItem:
-    """Within each data set and level of chance, by the share of conflicts answered by shape."""
-
-    def rank(row: Row) -> tuple[str, float, float]:
-        chance, share = (
-            estimate(results.scores(row, evaluation, metric).values())
-            for metric in ("conflict_chance", "conflict_by_shape")
-        )
-        return row[0], chance.mean if chance else 100, -share.mean if share else 1
-
-    return replace(item, rows=sorted(item.rows, key=rank))
-
-
-def conflict_scores(evaluation: str) -> dict[str, Score]:
-    """The columns that a shape bias never stands without."""
-    return {title: (evaluation, metric) for title, metric in CONFLICT_METRICS.items()}
-
-
-def with_column(table: Table, name: str, entries: Sequence[str | int]) -> Table:
-    rows: list[Line] = [[*row, entry] for row, entry in zip(table.rows, entries, strict=True)]
-    return replace(table, columns=[*table.columns, name], rows=rows)
 
 
 def with_notes(results: Results, item: ReportItem, columns: list[str], rows: list[Line], *notes: str) -> Table:
     table = Table(item.title, columns, rows, [])
     datasets = dict.fromkeys(row[0] for row in item.rows if row[0] in results.datasets)
     styled = any(path.endswith("style.json") for path in item.results)
-    guesses = [_describe_dataset(results, name, styled) for name in datasets]
+    setups = [_describe_dataset(results, name, styled) for name in datasets]
     legend = " ".join(_legend(table.values, has_seeds="Epochs" in results.row_columns))
-    return replace(table, notes=[note for note in (*notes, legend, *guesses) if note])
+    return replace(table, notes=[note for note in (*notes, legend, *setups) if note])
 
 
 def _legend(values: list[Value], has_seeds: bool) -> Iterator[str]:
@@ -132,8 +109,8 @@ def _legend(values: list[Value], has_seeds: bool) -> Iterator[str]:
     if any(value.collapsed for value in values):
         yield "† includes a run that collapsed."
     if reasons := _explain([value for value in values if value.estimate]):
-        unleaked = any(value.unleaked for value in values)
-        yield f"‡ may flatter{'; in brackets is the score on the images with no known leak' * unleaked}. {reasons}"
+        brackets = "; in brackets is the score on the images with no known leak"
+        yield f"‡ may be inflated{brackets if any(value.unleaked for value in values) else ''}. {reasons}"
     if reasons := _explain([value for value in values if value.withheld]):
         yield f"Why a shape bias is withheld. {reasons}"
 
@@ -144,18 +121,19 @@ def _explain(values: list[Value]) -> str:
 
 def group_by_flag(values: Iterable[Value]) -> dict[str, list[str]]:
     """Each flag once, with the names of the rows that it is on."""
-    whose: dict[str, list[str]] = {}
-    for reason, name in dict.fromkeys((reason, value.whose) for value in values for reason in value.flags):
-        whose.setdefault(reason, []).append(name)
-    return whose
+    names: dict[str, list[str]] = {}
+    for reason, name in dict.fromkeys((reason, value.row_name) for value in values for reason in value.flags):
+        names.setdefault(reason, []).append(name)
+    return names
 
 
 def _describe_dataset(results: Results, name: str, styled: bool) -> str:
-    """Where the papers are silent these are our guesses, so they travel with every table."""
+    """The setup, as a footnote to every table, because parts of it are our guesses where the papers are silent."""
     dataset = results.datasets[name]
     recipe, source = dataset["recipe"], dataset["source"]
     facts = [find_dataset(source["kind"]).describe_split(source, recipe)]
-    facts += ["scored on held-out training images"] * recipe["tuning"]
+    if recipe["tuning"]:
+        facts.append("scored on held-out training images")
     facts.append(results.describe_networks(name))
     facts.append(f"silhouettes {describe_silhouettes(dataset)}")
     if "figures/counterfactuals" in results.report_items:

@@ -1,12 +1,11 @@
-"""Write a table or figure's files, and a receipt of the results that went into them."""
+"""Write the files of each table and figure, and record the results that they were made from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from functools import partial
 from pathlib import Path
+from types import ModuleType
 
 import matplotlib
-from matplotlib.figure import Figure
 
 from spcl.files import replacing, write_csv, write_text
 from spcl.outputs.report_items import ReportItem
@@ -19,37 +18,11 @@ from spcl.report.plotting import STYLE
 from spcl.report.results import Results, StudyResults
 from spcl.report.table import Table
 
-Writing = Callable[[str], AbstractContextManager[Path]]  # from a file's name, to where its content goes
+Writing = Callable[[str], AbstractContextManager[Path]]  # maps a file's name to the scratch path to write
 METRIC_COLUMNS = ("dataset", "method", "epochs", "seed", "evaluation", "metric", "value", "flag")
-TABLES: dict[str, Callable[[Results, ReportItem], Table]] = {
-    form.__name__: form
-    for form in (
-        *(
-            accuracy_tables.accuracy,
-            accuracy_tables.original_and_styled,
-            accuracy_tables.by_style,
-            accuracy_tables.by_budget,
-            accuracy_tables.claims,
-            accuracy_tables.metrics,
-        ),
-        *(shape_tables.cues, shape_tables.fusion, shape_tables.prototypes, shape_tables.variants),
-        *(ood_tables.ood, ood_tables.ood_sets, ood_tables.ood_conditions, ood_tables.shape_augmentation),
-    )
-}
-FIGURES: dict[str, Callable[[Results, ReportItem], Figure]] = {
-    **{
-        form.__name__: form
-        for form in (
-            *(curves.by_epochs, curves.by_time, curves.training, curves.stability),
-            *(pictures.silhouettes, pictures.doubts, pictures.styles, pictures.views, pictures.counterfactuals),
-            *(pictures.cue_samples, pictures.gallery, maps.maps, maps.original_maps, maps.styled_maps),
-            *(profiles.cue_profiles, profiles.shape_bias),
-        )
-    },
-    "ami": curves.ami,
-    "photograph_ami": partial(curves.ami, only="photographs"),
-    "silhouette_ami": partial(curves.ami, only="silhouettes"),
-}
+# An item's `form` is the name of a function (results, item) in one of these modules.
+TABLE_MODULES = (accuracy_tables, shape_tables, ood_tables)
+FIGURE_MODULES = (curves, pictures, maps, profiles)
 
 
 def write_report(study: StudyResults, name: str) -> None:
@@ -61,14 +34,15 @@ def write_report(study: StudyResults, name: str) -> None:
 
 
 def _write_and_record(study: StudyResults, name: str, writing: Writing) -> Table | None:
-    item, table = study.report_items[name], None
-    # The receipt lists its results before any file shows them, so that a later run can take those files out,
-    # and it vouches for the files only once they are all written.
+    item = study.report_items[name]
+    # Record the inputs before writing, so that a later run can remove stale files.
+    # Record the definition, which marks the files as up to date, only once all are written.
     inputs = item_inputs(item, study.read)
     record_inputs(study.folder, name, inputs | {"definition": None})
     if name == "report":
         parts = {part: _write_and_record(study, part, writing) for part in study.report_items if part != name}
         _write_page(study, study_page(study, parts), writing)
+        table = None
     else:
         table = _write_files(study, item, writing)
     record_inputs(study.folder, name, inputs)
@@ -76,7 +50,7 @@ def _write_and_record(study: StudyResults, name: str, writing: Writing) -> Table
 
 
 def write_comparison(results: ComparisonResults) -> dict[str, Table]:
-    """Into a folder that has no report yet. Returns its tables, by name."""
+    """Write the report into a folder that has none yet, and return its tables by name."""
 
     def writing(name: str) -> AbstractContextManager[Path]:
         return replacing(results.folder / name)
@@ -92,9 +66,16 @@ def _write_page(results: Results, page: str, writing: Writing) -> None:
         write_text(report, page)
 
 
+def _find_form(form: str, modules: Iterable[ModuleType]) -> Callable:
+    for module in modules:
+        if hasattr(module, form):
+            return getattr(module, form)
+    raise KeyError(form)
+
+
 def _write_files(results: Results, item: ReportItem, writing: Writing) -> Table | None:
     if item.name.startswith("tables/"):
-        table = TABLES[item.form](results, item)
+        table = _find_form(item.form, TABLE_MODULES)(results, item)
         csv, markdown, latex = item.files
         with writing(csv) as scratch:
             write_csv(scratch, formats.as_records(table), table.columns[:1])
@@ -103,7 +84,7 @@ def _write_files(results: Results, item: ReportItem, writing: Writing) -> Table 
                 write_text(scratch, form(table))
         return table
     with matplotlib.rc_context(STYLE):
-        figure = FIGURES[item.form](results, item)
+        figure = _find_form(item.form, FIGURE_MODULES)(results, item)
         for name in item.files:
             with writing(name) as scratch:
                 figure.savefig(scratch)
