@@ -181,7 +181,7 @@
 ## Earlier stages of a ResNet, from 1 to 3, that get shape prototypes of their own. The paper has none.
 # prototype_layers: []
 
-## Share of the silhouettes, the most doubtful, to leave out of the shape term. The paper leaves out none.
+## Share of the silhouettes, the most uncertain, to leave out of the shape term. The paper leaves out none.
 # doubtful_share: 0.0
 
 ## Which of an image's two views a -shapeaug method makes shape-focused (both, one).

@@ -122,7 +122,7 @@ VARIANTS = {
     ),
     "spcl-sure": Variant(
         "S-PCL, sure masks",
-        "leaves the most doubtful silhouettes out of its shape term.",
+        "leaves the most uncertain silhouettes out of its shape term.",
         "spcl",
         {"doubtful_share": 0.1},
     ),

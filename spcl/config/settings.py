@@ -192,7 +192,7 @@ class Settings:
     prototype_layers: Annotated[tuple[Layer, ...], Several, Ascending] = ()
     """Earlier stages of a ResNet, from 1 to 3, that get shape prototypes of their own. The paper has none."""
     doubtful_share: Annotated[float, Limits(ge=0, le=0.9)] = 0.0
-    """Share of the silhouettes, the most doubtful, to leave out of the shape term. The paper leaves out none."""
+    """Share of the silhouettes, the most uncertain, to leave out of the shape term. The paper leaves out none."""
     shapeaug_views: Literal["both", "one"] = "both"
     """Which of an image's two views a -shapeaug method makes shape-focused."""
     counterfactuals: Location | None = None

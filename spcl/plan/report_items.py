@@ -83,7 +83,7 @@ def _of_training(contents: Contents) -> Iterator[ReportItem]:
     trained = [row for row in contents.rows_with(TRAINING, longest=True) if row[1] != UNTRAINED]
     yield of_cells("figures/training", "training", "Training", trained, [TRAINING])
     yield of_data("figures/silhouettes", "silhouettes", "Silhouettes", "silhouettes")
-    yield of_data("figures/doubts", "doubts", "The most doubtful silhouettes", "doubts")
+    yield of_data("figures/doubts", "doubts", "The most uncertain silhouettes", "doubts")
     yield of_data("figures/views", "views", "Shape-focused views", "views")
     yield of_data("figures/counterfactuals", "counterfactuals", "Counterfactuals", "counterfactual", "background")
 

@@ -37,6 +37,8 @@ class Workflow:
 
     def __init__(self, snakemake: Any) -> None:
         self.snakemake = snakemake
+        if not snakemake.is_main_process:  # on a cluster's node, it sizes a group's job steps again
+            snakemake.register_resource(TURN, 1)
 
     @cached_property
     def run(self) -> Run:

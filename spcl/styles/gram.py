@@ -165,9 +165,7 @@ def load(task: Task, painting: np.ndarray, device: torch.device) -> Stylist:
     path = task.out / "painter.safetensors"
     if not path.exists():
         train = read_pack(task.inputs["train"])
-        # The job declares gram_crop only if it is smaller than the images, and `get` refuses an undeclared setting.
-        crop = task.settings["gram_crop"] if "gram_crop" in task.settings else None  # noqa: SIM401
-        fitted = fit_painter(train, painting, features, task.settings["gram_steps"], device, crop)
+        fitted = fit_painter(train, painting, features, task.settings["gram_steps"], device, task.settings["gram_crop"])
         with replacing(path) as scratch:
             scratch.write_bytes(save(fitted.state_dict()))
     painter = Painter()

@@ -67,7 +67,7 @@ def test_a_method_an_evaluation_a_data_set_and_a_backend_are_each_one_file_and_o
     assert "<b>Barlow Twins</b> decorrelates its features." in page and "by Otsu" in page
     assert 0 < float(read_rows(cell / "training.csv")[0]["loss"]) < 4
     result, rows = read_json(cell / "centroid.json"), read_rows(cell / "centroid.csv")
-    assert result["provenance"]["settings"]["queue_size"] == 6  # an added learner may read any setting
+    assert result["provenance"]["settings"]["queue_size"] == 16  # an added learner may read any setting
     assert sorted(row["label"] for row in rows) == ["Bengal", "Bengal", "shiba_inu", "shiba_inu"]
     assert result["metrics"]["top1"] == 25 * sum(row["label"] == row["prediction"] for row in rows)
     assert 'id="tables-centroid"' in page
