@@ -18,7 +18,7 @@ from torch import nn
 from torchvision.transforms import GaussianBlur
 
 from spcl.commands.evaluate.jobs import plan_comparison
-from spcl.config.cues import CONFLICT, CUES
+from spcl.config.evaluations import CONFLICT, CUES
 from spcl.data.packed import read_pack
 from spcl.data.transform import Transform
 from spcl.datasets.categories import categories

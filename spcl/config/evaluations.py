@@ -26,6 +26,19 @@ Need = Literal[
 ]
 SAMPLE_KEYS = ("smoothgrad_count", "smoothgrad_images")
 SGD_PROBE_KEYS = ("probe_epochs", "probe_lr", "probe_batch_size")
+CONFLICT = "conflict"
+# The versions of an image that `cues` scores, with the report's name for each.
+CUES = {
+    "original": "Original",
+    "grey": "Greyscale",
+    "smoothed": "Texture smoothed",
+    "edges": "Edges alone",
+    "silhouette": "Silhouette alone",
+    "shuffled": "Patches shuffled",
+    "swapped": "Background swapped",
+    "removed": "Object removed",
+    CONFLICT: "Cue conflict",
+}
 
 
 class Shown(NamedTuple):

@@ -1,1 +1,1 @@
-"""One module per evaluation. Each writes one row per image, and derives its metrics from those rows."""
+"""Probes, metrics and leak detection. The script of each evaluation, in `spcl.scripts`, is built from these."""

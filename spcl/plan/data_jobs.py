@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from spcl.config.backends import SILHOUETTE_BACKENDS, STYLE_BACKENDS
-from spcl.config.cues import CUES
-from spcl.config.evaluations import SAMPLE_KEYS
+from spcl.config.evaluations import CUES, SAMPLE_KEYS
 from spcl.config.groups import AUGMENTATION_KEYS
 from spcl.config.methods import phases_of
 from spcl.config.settings import Settings

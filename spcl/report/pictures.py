@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from spcl.config.cues import CONFLICT, CUES
+from spcl.config.evaluations import CONFLICT, CUES
 from spcl.datasets.categories import readable
 from spcl.outputs.report_items import ReportItem
 from spcl.report.results import Results

@@ -6,7 +6,7 @@ from math import ceil
 import numpy as np
 from matplotlib.figure import Figure
 
-from spcl.config.cues import CONFLICT, CUES
+from spcl.config.evaluations import CONFLICT, CUES
 from spcl.files import read_csv
 from spcl.outputs.report_items import ReportItem
 from spcl.paths import RESOURCES

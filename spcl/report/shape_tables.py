@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from spcl.config.cues import CONFLICT, CUES
+from spcl.config.evaluations import CONFLICT, CUES
 from spcl.config.methods import baselines_of
 from spcl.evaluation.scores import UNLEAKED
 from spcl.outputs.report_items import ReportItem, Row

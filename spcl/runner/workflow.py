@@ -85,11 +85,12 @@ class Workflow:
         on_gpu = wildcards.get("stage", UPDATE) != UPDATE and self._cost(wildcards)["gpus"]
         return str(ROOT / "envs" / ("gpu.yaml" if on_gpu else "cpu.yaml"))
 
-    def python(self, wildcards: Wildcards) -> str:
-        """The command that runs a job's Python. -P keeps a user's files in the working folder off its path."""
+    @property
+    def python(self) -> str:
+        """The start of a rule's shell command. -P keeps a user's files in the working folder off Python's path."""
         if self._under_conda:
-            return f"env PYTHONPATH={RESULTS / wildcards.study / JOBS / 'path'} python -P"
-        return f"{shlex.quote(sys.executable)} -P"
+            return f"env PYTHONPATH={RESULTS}/{{wildcards.study}}/{JOBS}/path python -P"
+        return shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}") + " -P"
 
     def finish(self) -> None:
         written = {str(file) for job in self.snakemake.dag.finished_jobs for file in job.output}

@@ -1,9 +1,10 @@
 """Run one job from its spec: `python -m spcl.scripts SPEC.json`. Every rule runs this, and so can you."""
 
 import argparse
+import atexit
 import gc
 import logging
-import sys
+import os
 from importlib import import_module
 from pathlib import Path
 
@@ -55,9 +56,9 @@ def _start_logging(label: str, file: Path | None) -> None:
 
 
 if __name__ == "__main__":
-    # Importing torch makes a million objects that never die. Searching them for garbage, on the way up and
-    # again at exit, would take a third of a short job's time.
-    gc.set_threshold(50_000, 50, 100)
+    # Importing torch makes about a million objects. Searching them for garbage, and freeing them one by one
+    # at exit, would take a third of a short job's time.
+    gc.set_threshold(700, 10, 10_000)  # young objects are collected as usual
     status = main()
-    gc.freeze()
-    sys.exit(status)
+    atexit._run_exitfuncs()
+    os._exit(status)

@@ -1,14 +1,18 @@
 """Score the linear classifier on each cue, and on the cue-conflict images."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from torch import nn
 
-from spcl.data.packed import read_pack
-from spcl.evaluation.cues import predict_cues, score_cues
-from spcl.evaluation.frozen_model import load_model
+from spcl.config.evaluations import CONFLICT, CUES
+from spcl.data.packed import Pack, read_pack
+from spcl.evaluation.frozen_model import FrozenModel, load_model
 from spcl.evaluation.linear import load_classifier
-from spcl.evaluation.scores import UNLEAKED
+from spcl.evaluation.predictions import Prediction, accuracy, predict
+from spcl.evaluation.scores import UNLEAKED, Scores
+from spcl.evaluation.shape_bias import score_conflicts
 from spcl.evaluation.summary import score_rows, summarise
 from spcl.models.history import read_history
 from spcl.store.tasks import Task
@@ -25,3 +29,20 @@ def run(task: Task) -> dict[str, Any]:
         reason = "it was trained on composites made as the swapped-background images are"
         scores.flag(reason, ["top1_swapped", f"{UNLEAKED}top1_swapped"])
     return summarise(task, scores, images=len(textures), chance=100 / classes)
+
+
+def predict_cues(model: FrozenModel, classifier: nn.Module, cues: Pack, textures: np.ndarray) -> list[Prediction]:
+    """One row per cue and image. `textures` has the class that each conflict image took its texture from."""
+    scored = predict(classifier(model.features(cues)), cues.manifest)
+    rows = {cue: scored[place :: len(CUES)] for place, cue in enumerate(CUES)}
+    for row, texture in zip(rows[CONFLICT], textures, strict=True):
+        row["texture"] = cues.manifest.classes[texture]
+    return [{"cue": cue, **row} for cue in CUES for row in rows[cue]]
+
+
+def score_cues(rows: Sequence[Prediction], classes: int) -> Scores:
+    by_cue = {cue: [row for row in rows if row["cue"] == cue] for cue in CUES}
+    scores = Scores({f"top1_{cue}": accuracy(by_cue[cue])["top1"] for cue in CUES if cue != CONFLICT})
+    conflicts = [(row["prediction"], row["label"], row["texture"]) for row in by_cue[CONFLICT]]
+    scores.add(score_conflicts(conflicts, classes))
+    return scores

@@ -1,12 +1,17 @@
 """Score the linear classifier on each styled copy of the held-out images."""
 
+from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
-from spcl.data.packed import styled_packs
+from torch import nn
+
+from spcl.data.packed import Pack, styled_packs
 from spcl.datasets.paintings import STYLE_ROLE
-from spcl.evaluation.frozen_model import load_model
+from spcl.evaluation.frozen_model import FrozenModel, load_model
 from spcl.evaluation.linear import load_classifier
-from spcl.evaluation.style import predict_styles, score_styles
+from spcl.evaluation.predictions import Prediction, accuracy, predict
+from spcl.evaluation.scores import Scores
 from spcl.evaluation.summary import score_rows, summarise
 from spcl.store.entries import read_record
 from spcl.store.tasks import Task
@@ -23,3 +28,20 @@ def run(task: Task) -> dict[str, Any]:
         reason = "its own features gave the loss that made the styled images, and kept their content"
         scores.flag(reason, scores.metrics)
     return summarise(task, scores, styles=list(styled))
+
+
+def predict_styles(model: FrozenModel, classifier: nn.Linear, styled: Mapping[str, Pack]) -> list[Prediction]:
+    return [
+        {"style": style, **row}
+        for style, pack in styled.items()
+        for row in predict(classifier(model.features(pack, cropped=True)), pack.manifest)
+    ]
+
+
+def score_styles(rows: Sequence[Prediction]) -> Scores:
+    """`top1` and `top5` as the mean over styles and for each, as in `top1_<style>`."""
+    styles = dict.fromkeys(row["style"] for row in rows)
+    each = {style: accuracy([row for row in rows if row["style"] == style]) for style in styles}
+    metrics = {top: fmean(scores[top] for scores in each.values()) for top in ("top1", "top5")}
+    metrics |= {f"{top}_{style}": value for style, scores in each.items() for top, value in scores.items()}
+    return Scores(metrics)

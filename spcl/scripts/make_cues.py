@@ -7,7 +7,7 @@ import numpy as np
 from spcl.augment.composites import Cutout, from_other_classes
 from spcl.augment.crops import as_uint8, central_views
 from spcl.augment.cues import make_cues
-from spcl.config.cues import CUES
+from spcl.config.evaluations import CUES
 from spcl.data.packed import Manifest, read_pack, write_pack
 from spcl.data.thumbnails import pick_rows, thumbnails
 from spcl.errors import UserError

@@ -14,11 +14,11 @@ from spcl.config.presets import Request
 from spcl.data.packed import read_pack
 from spcl.data.transform import Transform
 from spcl.errors import UserError
-from spcl.evaluation.cues import predict_cues, score_cues
 from spcl.evaluation.frozen_model import FrozenModel
 from spcl.evaluation.linear import fit_logistic
 from spcl.evaluation.prototypes import best_overlap, purity, stabilities
 from spcl.plan.study import Plan
+from spcl.scripts.evaluate_cues import predict_cues, score_cues
 
 pytestmark = pytest.mark.usefixtures("working_folder")
 

@@ -16,14 +16,14 @@ from spcl.data.packed import UNLABELLED, Manifest, Pack
 from spcl.data.thumbnails import pick_rows
 from spcl.data.transform import Transform
 from spcl.errors import UserError
-from spcl.evaluation.ami import ami_by_epoch
 from spcl.evaluation.frozen_model import FrozenModel
 from spcl.evaluation.knn import vote
 from spcl.evaluation.linear import fit_logistic, fit_sgd, learning_rate
 from spcl.evaluation.predictions import accuracy, predict
 from spcl.evaluation.smoothgrad import smoothgrad
-from spcl.evaluation.style import predict_styles, score_styles
 from spcl.models.backbones import build_backbone
+from spcl.scripts.evaluate_ami import ami_by_epoch
+from spcl.scripts.evaluate_style import predict_styles, score_styles
 
 CPU = torch.device("cpu")
 

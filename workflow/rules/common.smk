@@ -15,16 +15,17 @@ def marker(stage):
     return f"results/{{study}}/.jobs/{{stage,{stage}}}/{{job}}.done"
 
 
+def run_script(spec):
+    return f"exec {spcl.python} -m spcl.scripts {spec} --threads {{threads}} --log {{log}}"
+
+
 made_by = spcl.made_by
 
 LOG = "results/{study}/logs/{stage}/{job}.log"
 BENCHMARK = "results/{study}/logs/{stage}/{job}.tsv"
 RESOURCES = {"mem_mb": spcl.cost("memory_mb"), "runtime": spcl.cost("minutes"), "gpu": spcl.cost("gpus")}
 # Runs spcl/scripts/<stage>.py, with the settings and input folders that the job's spec gives it.
-RUN_JOB = (
-    "exec {params.python} -m spcl.scripts results/{wildcards.study}/.jobs/{wildcards.stage}/{wildcards.job}.json"
-    " --threads {threads} --log {log}"
-)
+RUN_JOB = run_script("results/{wildcards.study}/.jobs/{wildcards.stage}/{wildcards.job}.json")
 
 # On a cluster a group is one job. Its members take turns, so it asks only for what the largest of them needs.
 GROUP_RESOURCES = {**RESOURCES, "group_turn": 1}

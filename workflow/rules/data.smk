@@ -6,7 +6,6 @@ rule download:
     threads: spcl.cost("threads")
     resources: **RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     localrule: True
     shell: RUN_JOB
 
@@ -19,7 +18,6 @@ rule generate_shapes:
     threads: spcl.all_cores
     resources: **GROUP_RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     group: "data"
     shell: RUN_JOB
 
@@ -34,7 +32,6 @@ rule index_images:
     threads: spcl.all_cores
     resources: **GROUP_RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     group: "data"
     shell: RUN_JOB
 
@@ -50,7 +47,6 @@ rule pack_images:
     threads: spcl.all_cores
     resources: **GROUP_RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     group: "data"
     shell: RUN_JOB
 
@@ -66,7 +62,6 @@ rule pack_views:
     threads: spcl.all_cores
     resources: **GROUP_RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     group: "data"
     shell: RUN_JOB
 
@@ -81,6 +76,5 @@ rule pack_ood:
     threads: spcl.all_cores
     resources: **GROUP_RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     group: "data"
     shell: RUN_JOB

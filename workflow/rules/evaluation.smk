@@ -12,7 +12,6 @@ rule extract_features:
     threads: spcl.cost("threads")
     resources: **GROUP_RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     group: "evaluation"
     shell: RUN_JOB
 
@@ -31,7 +30,6 @@ rule evaluate_linear:
     threads: spcl.cost("threads")
     resources: **GROUP_RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     group: "evaluation"
     shell: RUN_JOB
 
@@ -49,7 +47,6 @@ rule evaluate_knn:
     threads: spcl.cost("threads")
     resources: **GROUP_RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     group: "evaluation"
     shell: RUN_JOB
 
@@ -67,7 +64,6 @@ rule evaluate_style:
     threads: spcl.cost("threads")
     resources: **GROUP_RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     group: "evaluation"
     shell: RUN_JOB
 
@@ -86,7 +82,6 @@ rule evaluate_smoothgrad:
     threads: spcl.cost("threads")
     resources: **GROUP_RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     group: "evaluation"
     shell: RUN_JOB
 
@@ -104,7 +99,6 @@ rule evaluate_cues:
     threads: spcl.cost("threads")
     resources: **GROUP_RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     group: "evaluation"
     shell: RUN_JOB
 
@@ -122,7 +116,6 @@ rule evaluate_ood:
     threads: spcl.cost("threads")
     resources: **GROUP_RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     group: "evaluation"
     shell: RUN_JOB
 
@@ -141,7 +134,6 @@ rule evaluate_fusion:
     threads: spcl.cost("threads")
     resources: **GROUP_RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     group: "evaluation"
     shell: RUN_JOB
 
@@ -158,7 +150,6 @@ rule evaluate_ami:
     threads: spcl.cost("threads")
     resources: **GROUP_RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     group: "evaluation"
     shell: RUN_JOB
 
@@ -177,7 +168,6 @@ rule evaluate_prototypes:
     threads: spcl.cost("threads")
     resources: **GROUP_RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     group: "evaluation"
     shell: RUN_JOB
 
@@ -194,7 +184,6 @@ for stage, evaluation in spcl.evaluations_without_rules().items():
         threads: spcl.cost("threads")
         resources: **GROUP_RESOURCES
         conda: spcl.environment
-        params: python=spcl.python
         group: "evaluation"
         shell: RUN_JOB
 

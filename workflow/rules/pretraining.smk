@@ -13,6 +13,5 @@ rule pretrain:
     threads: spcl.cost("threads")
     resources: **RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     priority: 1
     shell: RUN_JOB

@@ -11,7 +11,6 @@ rule collect_samples:
     threads: spcl.cost("threads")
     resources: **RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     shell: RUN_JOB
 
 
@@ -22,74 +21,58 @@ rule update_study:
     output: marker("update_study")
     log: LOG
     localrule: True
-    threads: 1
     resources: mem_mb=2000, runtime=15
     conda: spcl.environment
-    params: python=spcl.python
     priority: 2
     shell: RUN_JOB
+
+
+RESULTS = {
+    "training": made_by("pretrain"),
+    "scores": made_by(*EVALUATION_STAGES),
+    "samples": made_by("collect_samples", "rank_masks", "make_counterfactuals", "make_cues"),
+    "study": made_by("update_study"),
+}
 
 
 # Snakemake would delete the outputs below before their jobs start, and update() tells it not to.
 rule write_report:
     """Write report.html and metrics.csv, and every table and figure on the way."""
-    input:
-        training=made_by("pretrain"),
-        scores=made_by(*EVALUATION_STAGES),
-        samples=made_by("collect_samples", "rank_masks", "make_counterfactuals", "make_cues"),
-        study=made_by("update_study"),
+    input: **RESULTS
     output:
         page=update("results/{study}/report.html"),
         metrics=update("results/{study}/metrics.csv"),
     log: "results/{study}/logs/write_report.log"
     localrule: True
-    threads: 1
     resources: mem_mb=2000, runtime=15
     conda: spcl.environment
-    params: python=spcl.python
-    shell: "{params.python} -m spcl.scripts results/{wildcards.study}/.jobs/write_report/report.json --log {log}"
+    shell: run_script("results/{wildcards.study}/.jobs/write_report/report.json")
 
 
 rule write_table:
     """Write one table that is named as a target, from only the cells that it needs."""
-    input:
-        training=made_by("pretrain"),
-        scores=made_by(*EVALUATION_STAGES),
-        samples=made_by("collect_samples", "rank_masks", "make_counterfactuals", "make_cues"),
-        study=made_by("update_study"),
+    input: **RESULTS
     output: update(multiext("results/{study}/{job,tables/[^/]+}", ".csv", ".md", ".tex"))
     log: "results/{study}/logs/{job}.log"
     localrule: True
-    threads: 1
     resources: mem_mb=2000, runtime=15
     conda: spcl.environment
-    params: python=spcl.python
-    shell: "{params.python} -m spcl.scripts results/{wildcards.study}/.jobs/write_report/{wildcards.job}.json --log {log}"
+    shell: run_script("results/{wildcards.study}/.jobs/write_report/{wildcards.job}.json")
 
 
 rule draw_figure:
     """Write one figure that is named as a target, from only the cells that it needs."""
-    input:
-        training=made_by("pretrain"),
-        scores=made_by(*EVALUATION_STAGES),
-        samples=made_by("collect_samples", "rank_masks", "make_counterfactuals", "make_cues"),
-        study=made_by("update_study"),
+    input: **RESULTS
     output: update(multiext("results/{study}/{job,figures/[^/]+}", ".png", ".pdf"))
     log: "results/{study}/logs/{job}.log"
     localrule: True
-    threads: 1
     resources: mem_mb=2000, runtime=15
     conda: spcl.environment
-    params: python=spcl.python
-    shell: "{params.python} -m spcl.scripts results/{wildcards.study}/.jobs/write_report/{wildcards.job}.json --log {log}"
+    shell: run_script("results/{wildcards.study}/.jobs/write_report/{wildcards.job}.json")
 
 
 rule named_result:
     """Let one result be named as a target. Like `all`, this runs nothing: the job that it waits for writes the file."""
-    input:
-        training=made_by("pretrain"),
-        scores=made_by(*EVALUATION_STAGES),
-        samples=made_by("collect_samples", "rank_masks", "make_counterfactuals", "make_cues"),
-        study=made_by("update_study"),
+    input: **RESULTS
     output: update("results/{study}/{job,(cells|data)/.+}.json")
     localrule: True

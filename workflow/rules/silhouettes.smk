@@ -10,7 +10,6 @@ rule extract_silhouettes:
     threads: spcl.cost("threads")
     resources: **RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     shell: RUN_JOB
 
 
@@ -28,7 +27,6 @@ rule pack_masks:
     threads: spcl.all_cores
     resources: **RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     priority: 2
     shell: RUN_JOB
 
@@ -44,7 +42,6 @@ rule rank_masks:
     threads: spcl.cost("threads")
     resources: **RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     priority: 2
     shell: RUN_JOB
 
@@ -60,7 +57,6 @@ rule make_counterfactuals:
     threads: spcl.all_cores
     resources: **RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     priority: 2
     shell: RUN_JOB
 
@@ -76,6 +72,5 @@ rule make_cues:
     threads: spcl.all_cores
     resources: **RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     priority: 2
     shell: RUN_JOB

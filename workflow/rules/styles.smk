@@ -9,5 +9,4 @@ rule stylise_images:
     threads: spcl.cost("threads")
     resources: **RESOURCES
     conda: spcl.environment
-    params: python=spcl.python
     shell: RUN_JOB
