@@ -12,18 +12,19 @@ from spcl.config.stages import EVALUATION_STAGES, STAGE_VERSIONS
 from spcl.runner.workflow import Workflow
 
 min_version("9.27")
-spcl = Workflow(workflow)
+pipeline = Workflow(workflow)
 
 
 rule all:
     """The whole study, up to its report."""
     input:
-        report=spcl.report,
+        report=pipeline.report,
 
 
 include: "workflow/rules/common.smk"
 include: "workflow/rules/data.smk"
 include: "workflow/rules/silhouettes.smk"
+include: "workflow/rules/composites.smk"
 include: "workflow/rules/styles.smk"
 include: "workflow/rules/pretraining.smk"
 include: "workflow/rules/evaluation.smk"
@@ -31,8 +32,8 @@ include: "workflow/rules/report.smk"
 
 
 onsuccess:
-    spcl.finish()
+    pipeline.finish()
 
 
 onerror:
-    spcl.salvage()
+    pipeline.salvage()

@@ -16,6 +16,7 @@ from spcl.files import read_json
 from spcl.paths import ROOT
 from spcl.runner.graph import spec_file
 from spcl.runner.run import Run
+from spcl.runner.scope import Scope
 from spcl.runner.targets import choose_request
 from spcl.scripts.__main__ import run_spec
 
@@ -27,9 +28,13 @@ SMALL = (
 )
 
 
+def start_run(*pairs, targets=(), retrain=(), forced=(), real=True):
+    return Run(choose_request(parse_pairs(pairs), targets), targets, retrain, real, Scope(forced))
+
+
 def run_here(*pairs, targets=(), retrain=(), report=False, forced=()):
     """Returns how many jobs of each stage ran."""
-    run = Run(choose_request(parse_pairs(pairs), targets), targets, retrain, real=True, forced=forced)
+    run = start_run(*pairs, targets=targets, retrain=retrain, forced=forced)
     ran, items = Counter(), [item.name for item in run.report_items if report or targets]
     try:
         for stage, name in run.specs():  # inputs come first
@@ -44,7 +49,7 @@ def run_here(*pairs, targets=(), retrain=(), report=False, forced=()):
 
 def notes_of(*pairs):
     """What a run would say before it starts."""
-    return list(Run(choose_request(parse_pairs(pairs), []), [], [], real=False).notes())
+    return list(start_run(*pairs, real=False).notes())
 
 
 def command(*words, folder=".", check=True, **options):

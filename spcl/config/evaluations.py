@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Need = Literal[
     "train features",  # of the labelled training images
     "val features",  # of the held-out images
-    "train images",  # as they are packed for training
+    "train images",  # as packed for training: the input "train", or "train_images" beside "train features"
     "val images",
     "masks",  # of both splits
     "linear",  # the fitted linear probe

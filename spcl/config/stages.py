@@ -1,4 +1,4 @@
-"""The stages of the pipeline. Each has a rule in workflow/rules, a script in spcl/scripts and a folder in the store."""
+"""The stages of the pipeline. Each has a script in spcl/scripts, and a folder in the store."""
 
 from spcl.config.evaluations import EVALUATIONS
 

@@ -1,1 +1,1 @@
-"""One file for each data set, which says where it is and how it is listed and split."""
+"""The data sets, one file each, with what planning reads of the benchmark, the paintings and CGN's images."""

@@ -1,4 +1,4 @@
-"""STL-10, from its binary files."""
+"""STL-10, from its binary files. Pretraining takes its train and unlabeled parts, and scoring its test part."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,8 @@
 """The losses. Each is a mean over the batch, and all embeddings and prototypes are unit length.
 
 Equations with no other source are from Zhao, Li and Lee, "The Benefits of Incorporating Shape Priors in
-Contrastive Learning", which writes them as sums.
+Contrastive Learning", which writes them as sums. S-PCL's loss, its equation 4, is `info_nce` plus `proto_nce` on
+silhouettes' prototypes: see `training.learners.moco.Moco.forward`.
 """
 
 import torch

@@ -34,6 +34,8 @@ class EvaluationJobs:
         needs, after, images = {"encoder": self.encoder}, {"index": self.data.images.index}, 0
         for need in evaluation.needs:
             inputs, count = self._inputs_for(need)
+            if "train features" in evaluation.needs and need != "train features" and "train" in inputs:
+                inputs["train_images"] = inputs.pop("train")  # "train" has the features' labels
             needs, images = needs | inputs, images + count
             if need.endswith(" features"):
                 after[need.replace(" ", "_")] = self._features(need.removesuffix(" features"))

@@ -4,6 +4,7 @@ A job reads its spec and never the settings, so editing config.yaml while it wai
 Users' paths travel in specs too, and never through a rule or a shell.
 """
 
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
@@ -66,6 +67,6 @@ class JobGraph:
             marker = self.marker(job)
             if key in self.left:
                 marker.unlink(missing_ok=True)
-            elif not marker.exists():
+            elif not marker.exists() or marker.stat().st_mtime > time.time():  # Snakemake fails on one from the future
                 marker.parent.mkdir(parents=True, exist_ok=True)
                 marker.touch()

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from spcl.outputs.study_folder import StudyFiles
 from spcl.paths import JOBS, PREVIOUS, RESULTS, STUDY_FILE
 from spcl.runner.graph import REPORT, UPDATE, JobGraph, marker_file, spec_file
 from spcl.runner.publish import pending_file, publishing_lock, update_study
+from spcl.runner.scope import Scope
 from spcl.runner.study_state import describe_study
 from spcl.runner.targets import choose_work, split_target
 from spcl.runner.work_left import State
@@ -35,9 +36,9 @@ SLOW_STAGES = ("pretrain", "extract_silhouettes", "stylise_images")
 
 class Run:
     def __init__(
-        self, request: Request, targets: Sequence[str], retrain: Sequence[str], real: bool, forced: Collection[str] = ()
+        self, request: Request, targets: Sequence[str], retrain: Sequence[str], real: bool, scope: Scope
     ) -> None:
-        """Only a `real` run writes anything. `forced` names stages and files to redo, with all that follows."""
+        """Only a `real` run writes anything."""
         self.folder = RESULTS / request.study
         self._files = StudyFiles(self.folder)
         self._held = ExitStack()
@@ -51,7 +52,7 @@ class Run:
             if real:
                 entries = entry_names(upstream(self.plan.results.values()).values())
                 self._held.enter_context(using(self.plan.store, self.folder, entries))
-            self._settle_work(retrain, forced)
+            self._settle_work(retrain, scope)
             if real:
                 self._require_imagenet()
                 self._take_lock()
@@ -81,6 +82,11 @@ class Run:
         """False while the study is still as an earlier run left it."""
         return pending_file(self.folder).exists()
 
+    def update_if_skipped(self) -> None:
+        """--until leaves out the job that updates the study, without which new results would not reach it."""
+        if not self.has_updated_study and any(Path(marker).exists() for marker in self._update["pending"]):
+            update_study(self._update)
+
     def specs(self) -> dict[tuple[str, str], Spec]:
         """By stage and name, inputs first."""
         graph, store = self.graph, self.plan.store
@@ -97,6 +103,8 @@ class Run:
         yield from self.plan.notes()
         if lost := self.state.lost:
             yield f"{some(lost)} cannot be restored, as the store has lost the weights. `spcl run --retrain CELL` can."
+        if repeats := len((self._unfinished & set(self.jobs)) - self._forced):
+            yield f"an earlier run left {repeats} forced job(s) to repeat. To drop that, delete {self._replaced_file}."
         yield from self._notes_on_leaving()
         for name in self.plan.datasets:
             path = data_result(name, "images")
@@ -123,11 +131,17 @@ class Run:
                 f"Another run is working on {self.folder}. Wait for it, or give this one its own study=NAME."
             ) from None
 
-    def _settle_work(self, retrain: Sequence[str], forced: Collection[str]) -> None:
+    def _settle_work(self, retrain: Sequence[str], scope: Scope) -> None:
         work, plan = self.work, self.plan
         self.state = state = State(plan)
         wanted = upstream(plan.results[path] for path in work.wanted_results)
-        self._replaced = self._entries_to_replace(retrain, self._forced_keys(wanted, forced))
+        self.skipped = set(wanted) - scope.allowed_keys(plan, wanted)  # by --until or --omit-from
+        self._unfinished = self._unfinished_replacements()
+        self._forced = scope.forced_keys(plan, wanted) | self._segments_to_retrain(retrain)
+        keys = self._unfinished | self._forced | {job.key for job in self._deleted_evaluations()}
+        self._replaced = {
+            key: self._entry_id(job) for key, job in upstream(plan.results.values()).items() if key in keys
+        }
         redo = {key: job for key, job in wanted.items() if key in self._replaced}
         self.leaving = dict(self._results_of_other_recipes())
         self.jobs, self.results = state.work_left(work.wanted_results, redo, self._indexes() if self.leaving else ())
@@ -136,32 +150,32 @@ class Run:
         self._update = self._update_spec()
         # A study that has something to lose is updated only after these jobs have found no fault in the inputs.
         has_results = self._update["leaving"] or (self.folder / STUDY_FILE).exists()
-        self.checks = [job for job in self.jobs.values() if has_results and _is_quick(job)]
+        self.checks = [
+            job for job in self.jobs.values() if has_results and _is_quick(job) and job.key not in self.skipped
+        ]
 
-    def _forced_keys(self, wanted: Mapping[str, Job], forced: Collection[str]) -> set[str]:
-        results = self.plan.results
-        keys = {results[path].key for path in results if str(self.folder / path) in forced}
-        for key, job in wanted.items():  # inputs come first
-            if job.stage in forced or any(other.key in keys for other in job.inputs.values()):
-                keys.add(key)
+    def _entry_id(self, job: Job) -> str | None:
+        return (self.state.record(job) or {}).get("id")
+
+    def _unfinished_replacements(self) -> set[str]:
+        """The keys of entries that an earlier run was to make again, and did not get to."""
+        jobs = upstream(self.plan.results.values())
+        saved = read_json(self._replaced_file) if self._replaced_file.exists() else {}
+        keys = {key for key in saved if key in jobs and saved[key] == self._entry_id(jobs[key])}
+        if any(job.key in keys and (self.folder / path).exists() for path, job in self.plan.results.items()):
+            return {key for key in keys if saved[key]}  # those that had no entry were made, and the store emptied again
         return keys
 
-    def _entries_to_replace(self, retrain: Sequence[str], forced: set[str]) -> dict[str, str | None]:
-        """The id, if any, of each entry that is to be made again, by key, with those that a killed run left undone."""
-        jobs = upstream(self.plan.results.values())
-        ids = {key: (self.state.record(job) or {}).get("id") for key, job in jobs.items()}
-        saved = read_json(self._replaced_file) if self._replaced_file.exists() else {}
-        keys = {key for key in saved if key in ids and saved[key] == ids[key]}
-        if any(job.key in keys and (self.folder / path).exists() for path, job in self.plan.results.items()):
-            keys = {key for key in keys if saved[key]}  # those that had no entry were made, and the store emptied again
-        for target in retrain:
+    def _segments_to_retrain(self, cells: Sequence[str]) -> set[str]:
+        """Repeating a --retrain that was stopped continues it."""
+        keys: set[str] = set()
+        for target in cells:
             found = parse_cell(split_target(target)[1])
             assert found, "the command line has checked that it names a cell"
             segments = self.plan.jobs_of(found[0].dataset).training(found[0])
-            if segments[-1].key not in keys:
+            if segments[-1].key not in self._unfinished:
                 keys |= {job.key for job in segments}
-        keys |= forced | {job.key for job in self._deleted_evaluations()}
-        return {key: ids[key] for key in keys}
+        return keys
 
     def _deleted_evaluations(self) -> Iterator[Job]:
         """Deleting an evaluation's file asks for it to be run again, not copied from the store."""
@@ -249,6 +263,8 @@ class Run:
         self._files.require_free(self._update["report_items"], self.results)
         self._require_unedited_results()
         write_json(self._replaced_file, self._replaced)
+        for key in self._forced & set(self.jobs):
+            self.state.entry(self.jobs[key]).discard_partial()
         with publishing_lock(self.folder):
             pending_file(self.folder).unlink(missing_ok=True)
             self.graph.reset_markers()

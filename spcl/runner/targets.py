@@ -14,7 +14,7 @@ from spcl.errors import UserError, suggest
 from spcl.outputs.cells import TRAINING, Cell, parse_cell
 from spcl.outputs.report_items import ReportItem
 from spcl.outputs.study_file import Saved, load_study
-from spcl.paths import PRESETS, RESULTS
+from spcl.paths import JOBS, PRESETS, RESULTS
 from spcl.plan.dataset_names import places_of
 from spcl.plan.report_items import plan_items
 from spcl.plan.study import Plan
@@ -88,6 +88,7 @@ def _location_of(images: Any, saved: Saved) -> Keys:
 def choose_work(request: Request, targets: Sequence[str], remember: bool) -> Selection:
     """Without `targets`, all of the study is wanted."""
     paths = [split_target(target)[1] for target in targets]
+    paths = ["report.html" if path.startswith(f"{JOBS}/") else path for path in paths]  # a marker may be any job's
     named: list[tuple[Cell, str]] = [(found[0], found[1] or TRAINING) for found in map(parse_cell, paths) if found]
     plan = Plan.of_grids(request, remember)
     if saved := load_study(plan.folder):

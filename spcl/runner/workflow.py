@@ -8,6 +8,7 @@ import os
 import shlex
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +24,7 @@ from spcl.files import read_json
 from spcl.paths import JOBS, PACKAGE, RESULTS, ROOT
 from spcl.runner.graph import REPORT, UPDATE, Markers, spec_file
 from spcl.runner.run import Run
+from spcl.runner.scope import Scope
 from spcl.runner.targets import choose_request
 from spcl.store.execute import Spec
 from spcl.store.jobs import Job
@@ -45,18 +47,23 @@ class Workflow:
         snakemake, asked = self.snakemake, self.snakemake.dag_settings
         command = json.loads(os.environ.get(COMMAND_VARIABLE, "{}"))
         real = snakemake.executor_plugin is not None and not snakemake.dryrun and not snakemake.touch
-        targets = sorted(map(os.path.relpath, snakemake.dag.targetfiles))
-        forced = {*map(os.path.relpath, snakemake.dag.forcefiles), *(rule.name for rule in snakemake.dag.forcerules)}
+        dag = snakemake.dag
+        targets = _names((), dag.targetfiles)
+        markers = [target for target in _names((), asked.targets) if target.endswith(".done")]
+        until = _names(dag.untilrules, dag.untilfiles) + markers
+        scope = Scope(_names(dag.forcerules, dag.forcefiles), until, _names(dag.omitrules, dag.omitfiles))
         try:
             request = choose_request(self._given_keys() | command.get("keys", {}), targets)
             if targets and (not asked.targets or "all" in asked.targets):
                 targets.append(str(RESULTS / request.study / "report.html"))
-            run = Run(request, targets, command.get("retrain", []), real, forced)
+            run = Run(request, targets, command.get("retrain", []), real, scope)
         except (UserError, OSError) as error:
             sys.exit(f"spcl: {describe_failure(error)}")
         for note in run.notes():
             print(f"spcl: {note}", file=sys.stderr)
-        snakemake.dag.forcefiles.update(run.outputs_left)
+        dag.forcefiles.update(run.outputs_left)
+        if dag.omitfiles:  # Snakemake does not know which job makes a result
+            dag.omitfiles.update(str(run.graph.marker(run.graph.jobs[key])) for key in run.skipped)
         if real and not snakemake.local_exec:
             snakemake.register_resource(TURN, 1)
         if real and self._under_conda:
@@ -93,6 +100,7 @@ class Workflow:
         return shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}") + " -P"
 
     def finish(self) -> None:
+        self.run.update_if_skipped()
         written = {str(file) for job in self.snakemake.dag.finished_jobs for file in job.output}
         for item in self.run.work.wanted_items:
             if str(file := self.run.folder / item.files[0]) in written:
@@ -126,22 +134,24 @@ class Workflow:
             return run.graph.markers(run.checks)
         if stage:
             job = run.graph.by_name[stage, name]
-            return self._markers(job.inputs.values(), is_left=job.key in run.jobs)
+            return self._markers(job.inputs.values(), is_left=job.key in run.jobs or job.key in run.skipped)
         item = run.work.report_items.get(name)
         paths = item.results if item else [f"{name}.json"]
         is_left = item in run.report_items if item else paths[0] in run.results
-        markers = self._markers((run.plan.results[path] for path in paths), is_left)
+        markers = self._markers((run.plan.results[path] for path in paths), is_left or bool(run.skipped))
         return markers | ({UPDATE: [str(run.update_marker)]} if run.checks else {})
 
     def _markers(self, jobs: Iterable[Job], is_left: bool) -> Markers:
-        """Snakemake would run a finished job if its marker were missing, or if an input were newer or to be remade."""
-        graph = self.run.graph
+        """The inputs of a job that `is_left` to do, or is not.
 
-        def is_listed(job: Job) -> bool:
-            return is_left if job.key in graph.left else graph.marker(job).exists()
-
-        markers = graph.markers(job for job in jobs if is_listed(job) or "--rulegraph" in sys.argv)
-        return markers if is_left else {stage: ancient(each) for stage, each in markers.items()}
+        Snakemake would run a finished job if its marker were missing, or if an input were newer or to be remade.
+        """
+        graph, markers = self.run.graph, defaultdict(list)
+        for job in {job.key: job for job in jobs}.values():
+            marker, is_finished = graph.marker(job), job.key not in graph.left
+            if (marker.exists() if is_finished else is_left) or "--rulegraph" in sys.argv:
+                markers[job.stage].append(ancient(str(marker)) if is_finished else str(marker))
+        return markers
 
     def _cost(self, wildcards: Wildcards) -> dict[str, int]:
         if not self.snakemake.is_main_process:
@@ -155,6 +165,10 @@ class Workflow:
     @property
     def _under_conda(self) -> bool:
         return any(method.name == "CONDA" for method in self.snakemake.deployment_settings.deployment_method)
+
+
+def _names(rules: Iterable[Any], files: Iterable[str]) -> list[str]:
+    return sorted([*map(str, rules), *map(os.path.relpath, files)])
 
 
 def _link_package(folder: Path) -> None:

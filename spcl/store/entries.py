@@ -12,6 +12,7 @@ An entry appears by one rename, so it is whole or absent.
 import hashlib
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -120,6 +121,12 @@ class Entry:
             self.folder.rename(replaced.folder)
         self.discard()
         self.partial.rename(self.folder)
+
+    def discard_partial(self) -> None:
+        """Make the next attempt start afresh, unless one is running."""
+        if self.partial.exists():
+            with suppress(Timeout), self.lock().acquire(blocking=False):
+                shutil.rmtree(self.partial)
 
     def discard(self) -> None:
         """Rename the entry before deleting it, so that no reader finds half of it."""

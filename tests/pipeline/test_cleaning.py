@@ -6,14 +6,11 @@ from pathlib import Path
 
 import pytest
 from miniatures import write_photos
-from studies import SMALL, run_here, spcl
+from studies import SMALL, run_here, spcl, start_run
 
-from spcl.config.keys import parse_pairs
 from spcl.digests import digest
 from spcl.errors import UserError
 from spcl.files import read_csv, read_json, write_csv, write_json
-from spcl.runner.run import Run
-from spcl.runner.targets import choose_request
 from spcl.store import execute
 from spcl.training import segment
 
@@ -148,7 +145,7 @@ def test_a_running_comparison_keeps_all_its_work_and_a_finished_one_its_training
 
 
 def test_work_in_use_stays_even_when_it_is_named():
-    before, run = entries(), Run(choose_request(parse_pairs(BASE), []), [], [], real=True)
+    before, run = entries(), start_run(*BASE)
     assert "which is in use" in spcl("clean", STUDY, min(before), "--delete") and entries() == before
     run.close()
 

@@ -12,14 +12,11 @@ import numpy as np
 import psutil
 import pytest
 from miniatures import save, write_photos
-from studies import BIN, SMALL, command, read_rows, run_here
+from studies import BIN, SMALL, command, read_rows, run_here, start_run
 
-from spcl.config.keys import parse_pairs
 from spcl.devices import claim_slots
 from spcl.files import read_json
 from spcl.runner.graph import spec_file
-from spcl.runner.run import Run
-from spcl.runner.targets import choose_request
 from spcl.store.entries import Entry
 
 BASE = (*SMALL, "images=photos", "masks=masks", "methods=spcl", "evaluations=linear")
@@ -33,7 +30,7 @@ def folders(working_folder):
 
 
 def plan_run(*pairs):
-    return Run(choose_request(parse_pairs(pairs), []), [], [], real=True)
+    return start_run(*pairs)
 
 
 def training_job(*pairs):

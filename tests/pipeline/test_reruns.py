@@ -7,13 +7,14 @@ import pytest
 import tiny
 import torch
 from miniatures import picture, save, write_imagenet, write_photos
-from studies import SMALL, read_rows, run_here, spcl
+from studies import SMALL, read_rows, run_here, spcl, start_run
 
 from spcl.data.packed import read_pack
 from spcl.errors import UserError
 from spcl.files import read_json
 from spcl.models.checkpoints import load_checkpoint, under
 from spcl.runner.study_state import saved_plan
+from spcl.scripts.__main__ import run_spec
 from spcl.store.entries import STATE, Entry
 from spcl.training import segment
 
@@ -129,6 +130,28 @@ def test_retraining_that_gives_other_weights_replaces_their_scores_and_tables(mo
     assert run_here(*BASE) == {"evaluate_knn": 1}
     assert read_json(twin)["provenance"]["input_stamps"] != before
     assert len(cells()) == 3
+
+
+def test_no_score_is_made_from_the_features_of_weights_that_another_study_has_replaced(monkeypatch):
+    run_here(*BASE)
+    waiting, other = start_run(*BASE, "study=two", "knn_neighbours=3"), (*BASE, "study=two", "knn_neighbours=3")
+    trainer = segment.Trainer
+    monkeypatch.setattr(segment, "Trainer", lambda settings, seed, *rest: trainer(settings, seed + 1, *rest))
+    run_here(targets=[str(CELL / "training.json")], retrain=[str(CELL)])
+    (spec,) = [spec for (stage, _), spec in waiting.specs().items() if stage == "evaluate_knn"]
+    with pytest.raises(UserError, match="trained the network again"):
+        run_spec(spec)
+    waiting.close()
+    assert run_here(*other) == {"extract_features": 1, "evaluate_linear": 1, "evaluate_knn": 1}
+
+
+def test_forcing_does_not_resume_a_failed_attempt(monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(segment, "_save_backbone", lambda *_: 1 / 0)  # after its state is saved
+        run_here(*BASE)
+    monkeypatch.setattr("spcl.training.trainer.learning_rate", lambda *_: 0.125)
+    run_here(*BASE, forced=["pretrain"])
+    assert {row["lr"] for row in read_rows(CELL / "training.csv")} == {"0.125"}
 
 
 @pytest.mark.parametrize("again", [[], [str(CELL)]])

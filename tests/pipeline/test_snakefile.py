@@ -1,10 +1,12 @@
 """The real Snakefile, as a user runs it."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -94,14 +96,15 @@ def test_snakemakes_own_flags_do_what_its_users_expect(working_folder):
     assert ("stylise_images", "evaluate_style") in before and ("evaluate_linear", "evaluate_knn") not in before
     run_here(*settings, report=True)
     assert edges_of(run("--rulegraph").stdout) == before
-    for marker in study.glob(".jobs/pack_images/*.done"):
-        marker.touch()  # newer than all that was made from it
+    for marker in study.glob(".jobs/pretrain/*.done"):
+        os.utime(marker, (time.time() + 9999,) * 2)  # newer than all that was, or will be, made from it
     summary = [line.split("\t") for line in run("--summary").stdout.splitlines() if line.startswith("results/")]
     assert {line[-1] for line in summary} == {"no update"} and "pretrain" in {line[2] for line in summary}
 
     first, metrics = read_json(knn), read_rows(study / "metrics.csv")
     entry = Entry(Path("store"), *first["provenance"]["entry"].split("/"))
     made_as = entry.record()["id"]
+    assert "Nothing to be done" in run("-R", "pretrain", "--omit-from", "pretrain").stdout and read_json(knn) == first
     assert rules_run(run("-R", "evaluate_knn")) == {"evaluate_knn": 1, "write_report": 1, "all": 1}
     assert entry.record()["id"] != made_as and read_rows(study / "metrics.csv") == metrics
     assert [read_json(file) for file in study.glob("previous/*/cells/*/*/*/*/knn.json")] == [first]
@@ -109,6 +112,10 @@ def test_snakemakes_own_flags_do_what_its_users_expect(working_folder):
     assert rules_run(until := run("--forceall", "--until", "index_images")) == {"generate_shapes": 1, "index_images": 1}
     assert "already in the store" not in until.stdout and "wrote" not in until.stdout
     assert read_rows(study / "metrics.csv") == metrics
+
+    settings += ("centre_crop=0.6",)
+    assert set(rules_run(run("--until", "evaluate_knn"))) == {"pack_views", "extract_features", "evaluate_knn"}
+    assert read_json(knn)["provenance"]["settings"]["centre_crop"] == 0.6
 
 
 def test_every_rule_takes_its_inputs_from_the_stages_that_its_jobs_read(tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from miniatures import picture, save, write_photos
 
 from spcl.commands.plan import draw_tree, summarise_plan
+from spcl.config.evaluations import EVALUATIONS
 from spcl.config.keys import parse_pairs
 from spcl.config.settings import KEYS, Settings
 from spcl.outputs.cells import Cell
@@ -249,3 +250,9 @@ def test_held_out_images_never_enter_pretraining():
 def test_one_of_the_papers_exhibits_needs_only_its_own_cells(target, dataset, rows):
     cells = {Path(path).parts[1:4] for path in work("", f"results/paper/{target}").wanted_results}
     assert cells == {(dataset, *row.replace("/", "/e").split("/")) for row in rows.split()}
+
+
+def test_an_evaluation_can_need_both_the_training_images_and_their_features(monkeypatch):
+    monkeypatch.setitem(EVALUATIONS, "knn", replace(EVALUATIONS["knn"], needs=("train features", "train images")))
+    job = work("methods=moco epochs=3 evaluations=knn").plan.results["cells/shapes/moco/e3/seed0/knn.json"]
+    assert (job.needs["train"].stage, job.needs["train_images"].stage) == ("pack_views", "pack_images")

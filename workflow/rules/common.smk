@@ -12,18 +12,19 @@ wildcard_constraints:
 
 
 def marker(stage):
+    """The stage is a wildcard with one value, so that all rules can share LOG and the functions below."""
     return f"results/{{study}}/.jobs/{{stage,{stage}}}/{{job}}.done"
 
 
 def run_script(spec):
-    return f"exec {spcl.python} -m spcl.scripts {spec} --threads {{threads}} --log {{log}}"
+    return f"exec {pipeline.python} -m spcl.scripts {spec} --threads {{threads}} --log {{log}}"
 
 
-made_by = spcl.made_by
+made_by = pipeline.made_by
 
 LOG = "results/{study}/logs/{stage}/{job}.log"
 BENCHMARK = "results/{study}/logs/{stage}/{job}.tsv"
-RESOURCES = {"mem_mb": spcl.cost("memory_mb"), "runtime": spcl.cost("minutes"), "gpu": spcl.cost("gpus")}
+RESOURCES = {"mem_mb": pipeline.cost("memory_mb"), "runtime": pipeline.cost("minutes"), "gpu": pipeline.cost("gpus")}
 # Runs spcl/scripts/<stage>.py, with the settings and input folders that the job's spec gives it.
 RUN_JOB = run_script("results/{wildcards.study}/.jobs/{wildcards.stage}/{wildcards.job}.json")
 

@@ -3,9 +3,9 @@ rule download:
     output: marker("download")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.cost("threads")
+    threads: pipeline.cost("threads")
     resources: **RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     localrule: True
     shell: RUN_JOB
 
@@ -15,9 +15,9 @@ rule generate_shapes:
     output: marker("generate_shapes")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.all_cores
+    threads: pipeline.all_cores
     resources: **GROUP_RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     group: "data"
     shell: RUN_JOB
 
@@ -29,9 +29,9 @@ rule index_images:
     output: marker("index_images")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.all_cores
+    threads: pipeline.all_cores
     resources: **GROUP_RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     group: "data"
     shell: RUN_JOB
 
@@ -44,9 +44,9 @@ rule pack_images:
     output: marker("pack_images")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.all_cores
+    threads: pipeline.all_cores
     resources: **GROUP_RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     group: "data"
     shell: RUN_JOB
 
@@ -59,9 +59,9 @@ rule pack_views:
     output: marker("pack_views")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.all_cores
+    threads: pipeline.all_cores
     resources: **GROUP_RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     group: "data"
     shell: RUN_JOB
 
@@ -73,8 +73,8 @@ rule pack_ood:
     output: marker("pack_ood")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.all_cores
+    threads: pipeline.all_cores
     resources: **GROUP_RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     group: "data"
     shell: RUN_JOB

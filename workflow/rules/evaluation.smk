@@ -9,9 +9,9 @@ rule extract_features:
     output: marker("extract_features")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.cost("threads")
+    threads: pipeline.cost("threads")
     resources: **GROUP_RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     group: "evaluation"
     shell: RUN_JOB
 
@@ -27,9 +27,9 @@ rule evaluate_linear:
     output: marker("evaluate_linear")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.cost("threads")
+    threads: pipeline.cost("threads")
     resources: **GROUP_RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     group: "evaluation"
     shell: RUN_JOB
 
@@ -44,9 +44,9 @@ rule evaluate_knn:
     output: marker("evaluate_knn")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.cost("threads")
+    threads: pipeline.cost("threads")
     resources: **GROUP_RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     group: "evaluation"
     shell: RUN_JOB
 
@@ -61,9 +61,9 @@ rule evaluate_style:
     output: marker("evaluate_style")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.cost("threads")
+    threads: pipeline.cost("threads")
     resources: **GROUP_RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     group: "evaluation"
     shell: RUN_JOB
 
@@ -79,9 +79,9 @@ rule evaluate_smoothgrad:
     output: marker("evaluate_smoothgrad")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.cost("threads")
+    threads: pipeline.cost("threads")
     resources: **GROUP_RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     group: "evaluation"
     shell: RUN_JOB
 
@@ -96,9 +96,9 @@ rule evaluate_cues:
     output: marker("evaluate_cues")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.cost("threads")
+    threads: pipeline.cost("threads")
     resources: **GROUP_RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     group: "evaluation"
     shell: RUN_JOB
 
@@ -113,9 +113,9 @@ rule evaluate_ood:
     output: marker("evaluate_ood")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.cost("threads")
+    threads: pipeline.cost("threads")
     resources: **GROUP_RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     group: "evaluation"
     shell: RUN_JOB
 
@@ -131,9 +131,9 @@ rule evaluate_fusion:
     output: marker("evaluate_fusion")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.cost("threads")
+    threads: pipeline.cost("threads")
     resources: **GROUP_RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     group: "evaluation"
     shell: RUN_JOB
 
@@ -147,9 +147,9 @@ rule evaluate_ami:
     output: marker("evaluate_ami")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.cost("threads")
+    threads: pipeline.cost("threads")
     resources: **GROUP_RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     group: "evaluation"
     shell: RUN_JOB
 
@@ -165,15 +165,15 @@ rule evaluate_prototypes:
     output: marker("evaluate_prototypes")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.cost("threads")
+    threads: pipeline.cost("threads")
     resources: **GROUP_RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     group: "evaluation"
     shell: RUN_JOB
 
 
 # An evaluation that has no rule above gets this one.
-for stage, evaluation in spcl.evaluations_without_rules().items():
+for stage, evaluation in pipeline.evaluations_without_rules().items():
 
     rule:
         name: stage
@@ -181,9 +181,9 @@ for stage, evaluation in spcl.evaluations_without_rules().items():
         output: marker(stage)
         log: LOG
         benchmark: BENCHMARK
-        threads: spcl.cost("threads")
+        threads: pipeline.cost("threads")
         resources: **GROUP_RESOURCES
-        conda: spcl.environment
+        conda: pipeline.environment
         group: "evaluation"
         shell: RUN_JOB
 

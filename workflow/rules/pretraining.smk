@@ -10,8 +10,8 @@ rule pretrain:
     output: marker("pretrain")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.cost("threads")
+    threads: pipeline.cost("threads")
     resources: **RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     priority: 1
     shell: RUN_JOB

@@ -8,9 +8,9 @@ rule collect_samples:
     output: marker("collect_samples")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.cost("threads")
+    threads: pipeline.cost("threads")
     resources: **RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     shell: RUN_JOB
 
 
@@ -22,7 +22,7 @@ rule update_study:
     log: LOG
     localrule: True
     resources: mem_mb=2000, runtime=15
-    conda: spcl.environment
+    conda: pipeline.environment
     priority: 2
     shell: RUN_JOB
 
@@ -45,7 +45,7 @@ rule write_report:
     log: "results/{study}/logs/write_report.log"
     localrule: True
     resources: mem_mb=2000, runtime=15
-    conda: spcl.environment
+    conda: pipeline.environment
     shell: run_script("results/{wildcards.study}/.jobs/write_report/report.json")
 
 
@@ -56,7 +56,7 @@ rule write_table:
     log: "results/{study}/logs/{job}.log"
     localrule: True
     resources: mem_mb=2000, runtime=15
-    conda: spcl.environment
+    conda: pipeline.environment
     shell: run_script("results/{wildcards.study}/.jobs/write_report/{wildcards.job}.json")
 
 
@@ -67,7 +67,7 @@ rule draw_figure:
     log: "results/{study}/logs/{job}.log"
     localrule: True
     resources: mem_mb=2000, runtime=15
-    conda: spcl.environment
+    conda: pipeline.environment
     shell: run_script("results/{wildcards.study}/.jobs/write_report/{wildcards.job}.json")
 
 

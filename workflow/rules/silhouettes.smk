@@ -7,9 +7,9 @@ rule extract_silhouettes:
     output: marker("extract_silhouettes")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.cost("threads")
+    threads: pipeline.cost("threads")
     resources: **RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     shell: RUN_JOB
 
 
@@ -24,9 +24,9 @@ rule pack_masks:
     output: marker("pack_masks")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.all_cores
+    threads: pipeline.all_cores
     resources: **RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     priority: 2
     shell: RUN_JOB
 
@@ -39,38 +39,8 @@ rule rank_masks:
     output: marker("rank_masks")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.cost("threads")
+    threads: pipeline.cost("threads")
     resources: **RESOURCES
-    conda: spcl.environment
-    priority: 2
-    shell: RUN_JOB
-
-
-rule make_counterfactuals:
-    """Compose training images from other classes' textures and backgrounds, or pack CGN's."""
-    input:
-        images=made_by("pack_images"),
-        masks=made_by("pack_masks"),
-    output: marker("make_counterfactuals")
-    log: LOG
-    benchmark: BENCHMARK
-    threads: spcl.all_cores
-    resources: **RESOURCES
-    conda: spcl.environment
-    priority: 2
-    shell: RUN_JOB
-
-
-rule make_cues:
-    """Make cue conflicts, and versions of the held-out images with one cue kept or removed."""
-    input:
-        images=made_by("pack_views"),
-        masks=made_by("pack_masks"),
-    output: marker("make_cues")
-    log: LOG
-    benchmark: BENCHMARK
-    threads: spcl.all_cores
-    resources: **RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     priority: 2
     shell: RUN_JOB

@@ -6,7 +6,7 @@ rule stylise_images:
     output: marker("stylise_images")
     log: LOG
     benchmark: BENCHMARK
-    threads: spcl.cost("threads")
+    threads: pipeline.cost("threads")
     resources: **RESOURCES
-    conda: spcl.environment
+    conda: pipeline.environment
     shell: RUN_JOB
