@@ -114,9 +114,8 @@ class Workflow:
             return
         finished = any((folder / path).exists() for path in self.run.plan.results if path.startswith("cells"))
         if finished and any(item.name == "report" for item in self.run.work.wanted_items):
-            subprocess.run(
-                [sys.executable, "-P", "-m", "spcl.scripts", spec_file(folder, REPORT, "report")], check=False
-            )
+            spec = spec_file(folder, REPORT, "report")
+            subprocess.run([sys.executable, "-P", "-m", "spcl.scripts", spec], check=False)
         print("spcl: the study is unfinished. `spcl status` shows what failed; run again to continue.", file=sys.stderr)
 
     def _given_keys(self) -> Keys:
@@ -147,9 +146,10 @@ class Workflow:
         Snakemake would run a finished job if its marker were missing, or if an input were newer or to be remade.
         """
         graph, markers = self.run.graph, defaultdict(list)
+        shows_all = "--rulegraph" in sys.argv  # it says nothing of what is done, so nothing need be hidden
         for job in {job.key: job for job in jobs}.values():
             marker, is_finished = graph.marker(job), job.key not in graph.left
-            if (marker.exists() if is_finished else is_left) or "--rulegraph" in sys.argv:
+            if (marker.exists() if is_finished else is_left) or shows_all:
                 markers[job.stage].append(ancient(str(marker)) if is_finished else str(marker))
         return markers
 
