@@ -72,7 +72,7 @@ def test_each_open_question_has_its_part_of_the_report():
     doubts = [float(row["doubt"]) for row in read_rows(study / "data/photos/doubts.csv")]
     assert len(doubts) == 24 and doubts == sorted(doubts, reverse=True) and left_out
     page = (study / "report.html").read_text()
-    for heading in ("What are the prototypes?", "Do silhouettes help at inference?", "most doubtful silhouettes"):
+    for heading in ("What are the prototypes?", "Do silhouettes help at inference?", "most uncertain silhouettes"):
         assert heading in page
 
     run_here(
