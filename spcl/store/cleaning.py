@@ -118,8 +118,8 @@ def _epoch_seconds(folder: Path) -> list[float]:
         return [float(row["seconds"]) for row in read_csv(folder / "result.csv")]
     try:
         with safe_open(folder / STATE, "numpy") as file:
-            facts = json.loads(file.metadata()["spcl"])
-    except (OSError, SafetensorError):  # none was saved, or it is damaged, and holds no training to lose
+            facts = json.loads((file.metadata() or {})["spcl"])
+    except (OSError, SafetensorError, ValueError, KeyError):  # missing or damaged, so no training is lost
         return []
     return [row["seconds"] for row in facts["log"] + ([facts["epoch"]["row"]] if facts["epoch"] else [])]
 

@@ -164,10 +164,10 @@ def _has_whole_pack(folder: Path) -> bool:
     import numpy as np  # planning does not otherwise need it
 
     try:
-        np.load(folder / "pixels.npy", mmap_mode="r")
+        pixels = np.load(folder / "pixels.npy", mmap_mode="r")
     except (OSError, ValueError, EOFError):
         return False
-    return (folder / "manifest.json").exists()
+    return (folder / "manifest.json").exists() and _size(folder / "pixels.npy") == pixels.offset + pixels.nbytes
 
 
 def is_held(lock_file: Path) -> bool:
