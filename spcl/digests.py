@@ -58,17 +58,18 @@ def digest_files(
     return digests
 
 
-def digest_module(name: str) -> str:
-    """The digest of a module's source file. The module is not imported."""
+def digest_module(code: str) -> str:
+    """The digest of the source file of `module` or `module:name`. The module is not imported."""
+    name = code.partition(":")[0]
     module = find_spec(name)
     if module is None or module.origin is None:
         raise UserError(f"There is no file {name.replace('.', '/')}.py. Add it, or check its line in spcl/config/.")
     return digest_file(module.origin)
 
 
-def code_version(module: str, version: int | None) -> dict[str, int | str]:
+def code_version(code: str, version: int | None) -> dict[str, int | str]:
     """What a declaration's code adds to a job's key. Without a version, every edit to its file makes a new key."""
-    return {} if version == 1 else {"code": version or digest_module(module)}
+    return {} if version == 1 else {"code": version or digest_module(code)}
 
 
 def require_unchanged(folder: Path | None, found: str | None, planned: str | None) -> None:

@@ -155,3 +155,9 @@ EVALUATIONS = {
         version=2,
     ),
 }
+
+
+def shown_by(name: str) -> tuple[Shown, ...]:
+    """An evaluation's tables and figures, the main one first."""
+    evaluation = EVALUATIONS[name]
+    return evaluation.shown or (Shown(f"tables/{name}", "metrics", evaluation.about.rstrip(".")),)

@@ -81,7 +81,7 @@ class CellJobs(DataJobs):
         if parent and (changed := [key for key in (*keys, *options) if getattr(plain, key) != getattr(settings, key)]):
             schedule["plain_values"] = plain.pick(*changed)  # a parent's key is not part of its child's
         if (learner := phases[0].learner) not in LEARNER_KEYS:  # so that an edit to it never meets an old result
-            schedule |= {"learner": learner, "learner_code": digest_module(learner.partition(":")[0])}
+            schedule |= {"learner": learner, "learner_code": digest_module(learner)}
         names = [name for name, _ in segment.history]
         method = "+".join(names[1:] if len(names) > 1 and segment.history[0][1] == settings.warmup_epochs else names)
         epochs, clustered_epochs = segment.end - segment.start, segment.end if "clusters" in keys else 0

@@ -67,7 +67,7 @@ class DataJobs:
         """A backend's masks of `pack`, made in shards and then joined. The number of shards is not part of the key."""
         name, index, count = self.settings.silhouettes, self.images.index, ceil(images / IMAGES_PER_SHARD)
         backend, weights = SILHOUETTE_BACKENDS[name], plan_silhouette_weights(name, self.settings)
-        made_by = {"backend": name, **code_version(backend.code.partition(":")[0], backend.version)}
+        made_by = {"backend": name, **code_version(backend.code, backend.version)}
         machine = self.settings if backend.uses_gpu else replace(self.settings, device="cpu", threads=1)
         indexed = {**index.inputs, "index": index}
         shards = {
@@ -138,7 +138,7 @@ class DataJobs:
         settings, side, needs = self.settings, self._square["image_size"], {"val": self.val}
         backend = STYLE_BACKENDS[settings.style_transfer]
         chosen = settings.pick("style_transfer", *backend.settings)
-        chosen |= code_version(backend.code.partition(":")[0], backend.version)
+        chosen |= code_version(backend.code, backend.version)
         patch = [backend.largest_patch] if backend.largest_patch else []
         chosen |= {key: value for key, value in settings.pick(*patch).items() if value and value < side}
         if backend.needs_training_images:

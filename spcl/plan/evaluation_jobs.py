@@ -9,7 +9,7 @@ from spcl.config.backbones import size_of
 from spcl.config.evaluations import EVALUATIONS, Need
 from spcl.config.groups import VIEW_KEYS
 from spcl.config.settings import Settings
-from spcl.digests import code_version
+from spcl.digests import digest_module
 from spcl.errors import UserError, suggest
 from spcl.plan import costs
 from spcl.plan.data_jobs import OOD_IMAGES, DataJobs
@@ -41,7 +41,7 @@ class EvaluationJobs:
                 after[need.replace(" ", "_")] = self._features(need.removesuffix(" features"))
         chosen = settings.pick(*evaluation.settings, *(() if evaluation.is_of_training else VIEW_KEYS))
         chosen |= {"seed": self.seed} if "seed" in evaluation.settings else {}
-        chosen |= code_version(f"spcl.scripts.evaluate_{name}", None) if evaluation.version is None else {}
+        chosen |= {"code": digest_module(f"spcl.scripts.evaluate_{name}")} if evaluation.version is None else {}
         disk_mb = 1 + 1e-4 * self.data.source.val_images * len(needs)
         cost = costs.passes_cost(settings, evaluation.passes(settings), images, disk_mb)
         if "clusters" in evaluation.needs:  # it runs no network

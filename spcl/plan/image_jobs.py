@@ -44,7 +44,9 @@ class ImageJobs:
         settings = {**self._identify(self._parts("train")), "split": "train", "stored_size": size}
         if not self._dataset.has_squares_of(size):
             settings["proportions"] = "kept"
-        return self.reading("pack_images", "train", settings, self._cost(self.source.pretraining_images, 3 * size**2))
+        return self._reading_job(
+            "pack_images", "train", settings, self._cost(self.source.pretraining_images, 3 * size**2)
+        )
 
     def views(self, split: str, transform: Mapping[str, Any], most_images: int | None = None) -> Job:
         """The labelled images of "train" or "val", each through a model's `transform`."""
@@ -52,23 +54,23 @@ class ImageJobs:
         settings = {**self._identify(self._parts(split)), "split": split, **transform, "most_images": most_images}
         size = transform["image_size"]
         cost = self._cost(min(images, most_images or images), 3 * size**2)
-        return self.reading("pack_views", f"{split}.{size}px", settings, cost)
+        return self._reading_job("pack_views", f"{split}.{size}px", settings, cost)
 
     @cached_property
     def masks(self) -> Job:
         """The data set's own masks of the training images."""
         settings = {"masks": self.source.fingerprints.get("masks"), **self.source.mask_reading("masks")}
         cost = self._cost(self.source.pretraining_images, self.settings.stored_size**2)
-        return self.reading("pack_masks", "masks", settings, cost, train=self.train)
+        return self._reading_job("pack_masks", "masks", settings, cost, train=self.train)
 
     def held_out_masks(self, val: Job) -> Job:
         """The data set's own masks of `val`. Only this job checks them, since most studies do not need them."""
         part = "masks" if self._split["hold_out"] else "val_masks"
         settings = {part: self.source.fingerprints.get(part), **self.source.mask_reading(part)}
         cost = replace(val.cost, disk_mb=val.cost.disk_mb / 3)
-        return self.reading("pack_masks", f"val.{val.settings['image_size']}px-masks", settings, cost, val=val)
+        return self._reading_job("pack_masks", f"val.{val.settings['image_size']}px-masks", settings, cost, val=val)
 
-    def reading(self, stage: str, name: str, settings: Mapping[str, Any], cost: Cost, **packs: Job) -> Job:
+    def _reading_job(self, stage: str, name: str, settings: Mapping[str, Any], cost: Cost, **packs: Job) -> Job:
         """A job that reads the data set's own files, in the index's order.
 
         The index is not part of its key, so a change on one side of the split leaves the other side's packs alone.

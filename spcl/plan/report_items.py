@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from spcl.config.datasets import DATASETS
-from spcl.config.evaluations import EVALUATIONS, Shown
+from spcl.config.evaluations import EVALUATIONS, Shown, shown_by
 from spcl.config.methods import UNTRAINED, baselines_of
 from spcl.outputs.cells import TRAINING, Cell, data_result
 from spcl.outputs.report_items import ReportItem, Row
@@ -65,8 +65,8 @@ def plan_items(plan: Plan) -> dict[str, ReportItem]:
 def items_of_scores(contents: Contents) -> Iterator[ReportItem]:
     """The tables and figures that the evaluations declare, and pictures of their test images."""
     users: dict[Shown, list[str]] = defaultdict(list)
-    for name, evaluation in EVALUATIONS.items():
-        for shown in evaluation.shown or [Shown(f"tables/{name}", "metrics", evaluation.about.rstrip("."))]:
+    for name in EVALUATIONS:
+        for shown in shown_by(name):
             users[shown].append(name)
     for shown, names in users.items():
         rows = contents.rows_with(*names, longest=shown.longest_only)

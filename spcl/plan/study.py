@@ -23,7 +23,7 @@ from spcl.plan.dataset_names import choose_name, known_datasets
 from spcl.plan.evaluation_jobs import samples_for
 from spcl.plan.extra_inputs import fingerprint_folders
 from spcl.plan.resplit import mark_resplit
-from spcl.store.jobs import Job
+from spcl.store.jobs import Job, upstream
 
 
 @dataclass
@@ -159,6 +159,11 @@ class Plan:
                 if data_result(cell.dataset, name) not in results:
                     results[data_result(cell.dataset, name)] = jobs.samples(name)
         return results
+
+    @cached_property
+    def jobs(self) -> dict[str, Job]:
+        """Every job behind `results`, by key, inputs first."""
+        return upstream(self.results.values())
 
     @property
     def store(self) -> Path:

@@ -37,7 +37,7 @@ class JobGraph:
         roots = [other for job in left.values() for other in job.inputs.values()]
         self.jobs = upstream([*roots, *(plan.results[path] for path in selection.wanted_results)]) | dict(left)
         # Cells that share a job label it differently. The first in the plan names it, whatever the targets are.
-        self.labels = {key: job.label for key, job in (self.jobs | upstream(plan.results.values())).items()}
+        self.labels = {key: job.label for key, job in (self.jobs | plan.jobs).items()}
         self.by_name = {(job.stage, self.name(job)): job for job in self.jobs.values()}
 
     def name(self, job: Job) -> str:

@@ -50,7 +50,7 @@ class Run:
             self.work = choose_work(request, targets, remember=real)
             self.plan = self.work.plan
             if real:
-                entries = entry_names(upstream(self.plan.results.values()).values())
+                entries = entry_names(self.plan.jobs.values())
                 self._held.enter_context(using(self.plan.store, self.folder, entries))
             self._settle_work(retrain, scope)
             if real:
@@ -139,9 +139,7 @@ class Run:
         self._unfinished = self._unfinished_replacements()
         self._forced = scope.forced_keys(plan, wanted) | self._segments_to_retrain(retrain)
         keys = self._unfinished | self._forced | {job.key for job in self._deleted_evaluations()}
-        self._replaced = {
-            key: self._entry_id(job) for key, job in upstream(plan.results.values()).items() if key in keys
-        }
+        self._replaced = {key: self._entry_id(job) for key, job in plan.jobs.items() if key in keys}
         redo = {key: job for key, job in wanted.items() if key in self._replaced}
         self.leaving = dict(self._results_of_other_recipes())
         self.jobs, self.results = state.work_left(work.wanted_results, redo, self._indexes() if self.leaving else ())
@@ -159,7 +157,7 @@ class Run:
 
     def _unfinished_replacements(self) -> set[str]:
         """The keys of entries that an earlier run was to make again, and did not get to."""
-        jobs = upstream(self.plan.results.values())
+        jobs = self.plan.jobs
         saved = read_json(self._replaced_file) if self._replaced_file.exists() else {}
         keys = {key for key in saved if key in jobs and saved[key] == self._entry_id(jobs[key])}
         if any(job.key in keys and (self.folder / path).exists() for path, job in self.plan.results.items()):

@@ -21,7 +21,6 @@ from spcl.plan.dataset_names import known_datasets
 from spcl.plan.published import departures, method_departures
 from spcl.plan.study import Plan
 from spcl.store.entries import Entry
-from spcl.store.jobs import upstream
 from spcl.store.registry import entry_names, identify
 
 
@@ -49,7 +48,7 @@ def describe_study(plan: Plan, report_items: Collection[ReportItem]) -> Saved:
         },
         "cells": [{**cell._asdict(), "results": names} for cell, names in plan.cells.items()],
         "exhibits": [asdict(item) for item in report_items],
-        "entries": entry_names(upstream(plan.results.values()).values()),
+        "entries": entry_names(plan.jobs.values()),
     }
 
 

@@ -78,7 +78,12 @@ class Workflow:
 
     def made_by(self, *stages: str) -> Callable[[Wildcards], list[str]]:
         """An input function: the markers of the jobs of these stages that a rule's job takes its input from."""
-        return lambda wildcards: [marker for stage in stages for marker in self._inputs(wildcards).get(stage, ())]
+
+        def markers(wildcards: Wildcards) -> list[str]:
+            by_stage = self._inputs(wildcards)
+            return [marker for stage in stages for marker in by_stage.get(stage, ())]
+
+        return markers
 
     def cost(self, name: str) -> Callable[[Wildcards], int]:
         return lambda wildcards: self._cost(wildcards)[name]

@@ -1,4 +1,4 @@
-"""spcl's training loop, and a bare_loop loop as the upper bound. Each is a function that trains one epoch."""
+"""spcl's training loop, and a bare loop as the upper bound. Each is a function that trains one epoch."""
 
 import copy
 from collections.abc import Callable

@@ -10,7 +10,7 @@ from typing import Any
 from spcl.commands.evaluate.hints import CHECKPOINT_KEYS, read_hints
 from spcl.commands.evaluate.jobs import READ_KEYS, Comparison, check_keys, plan_comparison
 from spcl.commands.evaluate.output import replacing_report, require_free, require_no_class_hidden
-from spcl.config.evaluations import EVALUATIONS
+from spcl.config.evaluations import EVALUATIONS, shown_by
 from spcl.config.groups import VIEW_KEYS
 from spcl.config.keys import Keys, lay_over_config
 from spcl.errors import UserError
@@ -67,8 +67,7 @@ def evaluate(typed: Sequence[str], given: Keys, out: Path, prefix: str | None = 
 
 def print_tables(tables: Mapping[str, Table]) -> None:
     """The main table of each evaluation."""
-    names = (each.shown[0].name if each.shown else f"tables/{name}" for name, each in EVALUATIONS.items())
-    for name in dict.fromkeys(names):
+    for name in dict.fromkeys(shown_by(evaluation)[0].name for evaluation in EVALUATIONS):
         if name in tables:
             print(f"\n{as_text(tables[name])}")
 
