@@ -24,7 +24,7 @@
 ## Two or more give intervals and verdicts.
 # seeds: [0]
 
-## What to measure in each cell (linear, knn, style, smoothgrad, ami, cues, ood, prototypes, fusion).
+## What to measure in each cell (linear, knn, style, smoothgrad, ami, cues, ood, prototypes, fusion, test, dial).
 # evaluations: [linear, knn, style, smoothgrad]
 
 ## Where work that all studies share is kept.
@@ -138,7 +138,7 @@
 ## Parts of a batch that are normalised apart. Keys are shuffled among them.
 # batch_norm_groups: 8
 
-## The optimiser of pretraining (sgd, adam, lars).
+## The optimiser of pretraining (sgd, adam, lars, soap).
 # optimiser: sgd
 
 ## Initial learning rate of the cosine schedule.
@@ -216,6 +216,26 @@
 ## on a CPU (auto, fp32, bf16, fp16).
 # precision: auto
 
+### Fine-tuning
+
+## A model that every method starts from: a cell, a checkpoint, timm:NAME or hf:NAME. See docs/finetune.md.
+# init: timm:resnet18.tv_in1k
+
+## The mean that a checkpoint's inputs were normalised by, for pixels of 0 to 1. Default: ImageNet's.
+# mean: [0.5, 0.5, 0.5]
+
+## Their standard deviation.
+# std: [0.5, 0.5, 0.5]
+
+## Of the keys to take, if the checkpoint has two networks.
+# prefix: state_dict_ema
+
+## Side of the views in fine-tuning. Default: 5/7 of image_size, unless the model takes only one size.
+# training_size: 160
+
+## How far to go from `init`, at 0, to the trained weights, at 1: up to 2, or `auto`. A change trains nothing.
+# blend: 1.0
+
 ### Evaluation
 
 ## `sgd` is the papers' protocol, `logistic` fits cached, standardised features, `head` is a classifier's own
@@ -248,6 +268,9 @@
 
 ## Held-out images that `cues` alters, picked by a fixed seed.
 # cue_images: 1000
+
+## More test sets, each a folder of class folders.
+# test: [sketches, photos-2024]
 
 ## A folder with some or all of the model-vs-human benchmark's 17 sets, in place of the download.
 # ood: model-vs-human

@@ -19,6 +19,7 @@ from torchvision.transforms import GaussianBlur
 
 from spcl.commands.evaluate.jobs import plan_comparison
 from spcl.config.evaluations import CONFLICT, CUES
+from spcl.config.init import Hints
 from spcl.data.packed import read_pack
 from spcl.data.transform import Transform
 from spcl.datasets.categories import categories
@@ -27,7 +28,8 @@ from spcl.evaluation.frozen_model import FrozenModel
 from spcl.evaluation.linear import fit_logistic
 from spcl.evaluation.ood import make_trials, score_ood
 from spcl.evaluation.shape_bias import score_conflicts
-from spcl.models.reading import Hints, Model, read_model
+from spcl.models.model import Model
+from spcl.models.reading import read_model
 from spcl.models.stored import build_frozen
 from spcl.store.execute import run_jobs
 

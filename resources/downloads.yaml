@@ -37,6 +37,15 @@ resnet18:
       revision: 491b427b45c94c7fb0e78b5474cc919aff584bbf
       checksum: sha256:80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612
 
+texture_features:
+  disk_mb: 47
+  otherwise: gram_features=untrained needs no download.
+  files:
+    model.safetensors:
+      hub: timm/resnet18.tv_in1k
+      revision: bbd144b3e5565108aad885f145491d11bc6ce807
+      checksum: sha256:694f673df6520a3158624e8a89af086f59923ee4cd7436fe5bc3bc71d295ad81
+
 tracer:
   disk_mb: 270
   otherwise: Give tracer_weights= a copy of tracer_b7.pth, or use silhouettes=dinov2 or silhouettes=grabcut.

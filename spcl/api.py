@@ -1,79 +1,61 @@
-"""spcl from Python: a cell's encoder, and S-PCL's shape term for a training loop of your own. See docs/python.md."""
+"""spcl from Python: score a module, load a cell's encoder, and use spcl's losses and views. See docs/python.md."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from itertools import islice
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torchvision import transforms
 
 from spcl.augment.crops import whole_view
-from spcl.augment.views import MEAN, STD, normalise
-from spcl.data.transform import Transform
+from spcl.augment.views import normalise
 from spcl.errors import UserError
-from spcl.images.decode import read_image
-from spcl.images.ranges import range_of_files
-from spcl.models.stored import load_frozen
+from spcl.models.frozen_encoder import FrozenEncoder, load_encoder
 from spcl.objectives.losses import choose_contrasted, proto_nce
 from spcl.objectives.prototypes import Prototypes, build_prototypes
-from spcl.parallel import map_in_order
-from spcl.store.trained import find_cell
+from spcl.store.downloads import plan_download
+from spcl.store.entries import Entry
+from spcl.store.execute import run_jobs
+from spcl.styles.features import load_features
+from spcl.styles.retexture import Retexture
 
-__all__ = ["FrozenEncoder", "Prototypes", "ShapeProtoNCE", "build_prototypes", "load_encoder", "silhouette_views"]
-BATCH_SIZE = 64
-
-
-@dataclass(frozen=True)
-class FrozenEncoder:
-    """A cell's backbone in eval mode, from normalised images (B, 3, H, W) to pooled features (B, width)."""
-
-    backbone: nn.Module
-    image_size: int
-    centre_crop: float
-    pixel_range: Sequence[float] = ()  # of its training images, if they had more than 8 bits
-    interpolation: str = "bilinear"
-    crop_mode: str = "center"
-
-    def __call__(self, images: Tensor) -> Tensor:
-        return self.backbone(images)
-
-    @property
-    def transform(self) -> transforms.Compose:
-        """From an RGB PIL image to the backbone's input."""
-        view = Transform(self.image_size, self.centre_crop, self.interpolation, self.crop_mode)
-        return transforms.Compose([np.asarray, view, transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
-
-    @torch.no_grad()
-    def embed(self, files: Sequence[Path | str], pixel_range: Sequence[float] = ()) -> np.ndarray:
-        """Features (N, width) float32 of image files, computed on the backbone's device.
-
-        Files of more than 8 bits are scaled by `pixel_range`, else the training images' range, else one fitted to them.
-        """
-        device = next(self.backbone.parameters()).device
-        transform = self.transform
-        chosen = range_of_files(files, pixel_range or self.pixel_range)
-
-        def view(file: Path | str) -> Tensor:
-            return transform(Image.fromarray(read_image(Path(file), chosen)))
-
-        views = map_in_order(view, files, torch.get_num_threads(), "Embedding")
-        features = []
-        while batch := list(islice(views, BATCH_SIZE)):
-            features.append(self.backbone(torch.stack(batch).to(device)).cpu().numpy())
-        return np.concatenate(features)
+__all__ = [
+    "FrozenEncoder",
+    "Prototypes",
+    "Retexture",
+    "ShapeProtoNCE",
+    "build_prototypes",
+    "evaluate",
+    "load_encoder",
+    "load_retexture",
+    "silhouette_views",
+]
 
 
-def load_encoder(cell: Path | str) -> FrozenEncoder:
-    """`cell` is a folder such as results/demo/cells/shapes/spcl/e6/seed0."""
-    trained = find_cell(cell)
-    pixel_range = trained.dataset["source"].get("pixel_range", ())
-    view = asdict(Transform.of(trained.view))
-    return FrozenEncoder(load_frozen(trained.weights()), pixel_range=pixel_range, **view)
+def evaluate(
+    module: nn.Module,
+    out: Path | str = "spcl-evaluation",
+    *,
+    classes: Sequence[str] | None = None,
+    name: str | None = None,
+    **settings: Any,
+) -> list[dict[str, Any]]:
+    """Score a copy of `module` as `spcl evaluate` would, and return the rows of its metrics.csv.
+
+    The module maps normalised images (B, 3, H, W) to features or, if it has `classes`, to their logits. Without
+    them, 1,000 outputs are read as ImageNet's, unless `classes` is empty. `settings` are those of the command.
+    """
+    from spcl.commands.evaluate.modules import evaluate_module  # it imports all of the report's libraries
+
+    return evaluate_module(module, Path(out), classes, name or type(module).__name__, settings)
+
+
+def load_retexture(store: Path | str = "store") -> Retexture:
+    """The views of `distil`. Its 47 MB of weights are downloaded into `store` once."""
+    download = plan_download("texture_features")
+    run_jobs([download], Path(store), torch.get_num_threads())
+    return Retexture(load_features(Entry(Path(store), download.stage, download.key).folder))
 
 
 def silhouette_views(masks: Tensor, size: int) -> Tensor:

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from spcl.config.keys import lay_over_config, parse_pairs, to_settings
+from spcl.config.keys import Keys, lay_over_config, parse_pairs, to_settings
 from spcl.errors import UserError, describe_failure
 from spcl.outputs.study_file import local_studies
 from spcl.paths import RESULTS
@@ -26,6 +26,8 @@ app = typer.Typer(
 Pairs = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings; see config.yaml.")]
 Study = Annotated[str | None, typer.Argument(help="A folder under results/. Default: each of them.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
+Ood = Annotated[Path | None, typer.Option(metavar="DIR", help="The model-vs-human benchmark's sets.")]
+Prefix = Annotated[str | None, typer.Option(help="Of the keys to take, if a checkpoint has two networks.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -96,15 +98,33 @@ def clean(
 def evaluate(
     words: Annotated[list[str], typer.Argument(metavar="MODEL... [KEY=VALUE]...")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where metrics.csv and report.html go.")],
-    ood: Annotated[Path | None, typer.Option(metavar="DIR", help="The model-vs-human benchmark's sets.")] = None,
-    prefix: Annotated[str | None, typer.Option(help="Of the keys to take, if a checkpoint has two networks.")] = None,
+    ood: Ood = None,
+    prefix: Prefix = None,
 ) -> None:
-    """Does a model see shape? MODEL is a cell's folder, a checkpoint or timm:NAME. Give images=DIR, --ood or both."""
+    """Does a model see shape? MODEL is a cell, a checkpoint, timm:NAME or hf:NAME. Give images=, test= or --ood."""
     from spcl.commands.evaluate.command import evaluate, print_tables
 
     pairs, models = _pairs_and_paths(words)
-    print_tables(evaluate(models, parse_pairs(pairs) | ({"ood": str(ood)} if ood else {}), out, prefix))
+    print_tables(evaluate(models, _with_options(pairs, ood, prefix), out))
     print(f"\nThe report is at {(out / 'report.html').absolute()}")
+
+
+@app.command()
+def finetune(
+    words: Annotated[list[str], typer.Argument(metavar="MODEL images=DIR [KEY=VALUE]...")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where model.safetensors and report.html go.")],
+    ood: Ood = None,
+    prefix: Prefix = None,
+) -> None:
+    """Teach a trained model to see shape, from unlabelled images. After a kill, the same command continues."""
+    from spcl.commands.evaluate.command import print_tables
+    from spcl.commands.finetune import MODEL_FILE, finetune
+
+    pairs, models = _pairs_and_paths(words)
+    if len(models) != 1:
+        raise UserError("Name one model, and give its images as images=FOLDER.")
+    print_tables(finetune(models[0], _with_options(pairs, ood, prefix), out))
+    print(f"\nThe model is at {(out / MODEL_FILE).absolute()}\nThe report is at {(out / 'report.html').absolute()}")
 
 
 @app.command()
@@ -160,6 +180,12 @@ def _pairs_and_paths(words: list[str]) -> tuple[list[str], list[str]]:
     """A file's name may look like a setting: Lightning names its checkpoints epoch=9-step=99.ckpt."""
     pairs = [word for word in words if re.match(r"\w+=", word) and not os.path.isfile(word)]  # noqa: PTH113
     return pairs, [word for word in words if word not in pairs]
+
+
+def _with_options(pairs: list[str], ood: Path | None, prefix: str | None) -> Keys:
+    return parse_pairs(pairs) | {
+        key: str(value) for key, value in (("ood", ood), ("prefix", prefix)) if value is not None
+    }
 
 
 def _studies(study: str | None) -> list[str]:

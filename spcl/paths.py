@@ -11,6 +11,7 @@ PACKAGE = Path(__file__).resolve().parent
 ROOT = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parent
 RESOURCES = ROOT / "resources"
 PRESETS = ROOT / "workflow" / "presets"
+FINETUNING = ROOT / "workflow" / "finetuning.yaml"
 RESULTS = Path("results")
 STUDY_FILE = "study.json"
 COMPARISON_FILE = "evaluation.json"

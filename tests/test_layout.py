@@ -12,7 +12,7 @@ LAYERS = (
     *BASE,
     *PLANNING,
     *("devices", "data", "augment", "silhouettes", "styles", "models", "objectives", "training", "evaluation"),
-    *("report", "scripts", "api", "commands", "cli"),
+    *("report", "scripts", "commands", "api", "cli"),
 )
 
 

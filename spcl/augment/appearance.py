@@ -104,3 +104,14 @@ def _shift_hue(images: Tensor, shift: Tensor) -> None:
         away = hue - centre
         distance = away.sub_(away.round()).abs_()  # around the circle, 0 to 1/2
         channel.copy_(distance.mul_(-6).add_(2).clamp_(0, 1).mul_(chroma).add_(low))
+
+
+def smooth(images: Tensor, sigma: float) -> Tensor:
+    """Gaussian blur of `images` (B, C, H, W), all by one σ."""
+
+    def weights(length: int) -> Tensor:
+        places = torch.arange(length).to(images)
+        distances = (places[:, None] - places).abs() / sigma
+        return (-0.5 * distances.square()).masked_fill(distances > 3, -torch.inf).softmax(dim=1)
+
+    return weights(images.shape[-2]) @ (images.contiguous() @ weights(images.shape[-1]).T)

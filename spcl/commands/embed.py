@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from spcl.api import load_encoder
 from spcl.commands.export import check_target
 from spcl.config.keys import parse_pairs, to_settings
 from spcl.devices import claim_device
 from spcl.errors import UserError
 from spcl.files import replacing
 from spcl.images.listing import list_images
+from spcl.models.frozen_encoder import load_encoder
 from spcl.paths import require_folder
 
 

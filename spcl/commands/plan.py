@@ -80,7 +80,8 @@ def draw_tree(plan: Plan) -> Iterator[str]:
             methods = ", ".join(dict.fromkeys(cell.method for cell in branch.cells))
             ends = f"  → {methods}" if methods and segment.end else ""
             done = "" if branch.job.key in left else "  (done)"
-            yield f"{indent}{'└─' if last else '├─'} {segment.phase}{span}{ends}{done}"
+            name = segment.phase if segment.end else methods
+            yield f"{indent}{'└─' if last else '├─'} {name}{span}{ends}{done}"
             yield from draw(branch.job.key, indent + ("   " if last else "│  "))
 
     for dataset, budget, seed in sorted({branch.root for branch in tree.values() if not branch.parent}):

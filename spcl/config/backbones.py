@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from spcl.errors import nearest, suggest
 
-TIMM = "timm:"
+TIMM, HF = "timm:", "hf:"
 
 
 class Size(NamedTuple):
@@ -30,7 +30,7 @@ SIZES = {
 
 
 def size_of(backbone: str) -> Size:
-    """A network from timm is assumed to be large."""
+    """A network from timm or transformers is assumed to be large."""
     return SIZES.get(backbone, SIZES["resnext101_32x8d"])
 
 

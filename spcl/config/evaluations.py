@@ -131,10 +131,10 @@ EVALUATIONS = {
         "Score the classifier on the model-vs-human benchmark.",
         needs=("linear", "ood"),
         shown=(
-            Shown("tables/ood", "ood", "The model-vs-human benchmark", beside=("linear",)),
+            Shown("tables/ood", "ood", "The model-vs-human benchmark", beside=("linear", "test")),
             Shown("tables/ood_sets", "ood_sets", "Top-1 accuracy on each set"),
             Shown("tables/ood_conditions", "ood_conditions", "Each set and condition"),
-            Shown("figures/shape_bias", "shape_bias", "Shape bias beside people's", True, beside=("linear",)),
+            Shown("figures/shape_bias", "shape_bias", "Shape bias beside people's", True, beside=("linear", "test")),
         ),
         version=2,
     ),
@@ -153,6 +153,22 @@ EVALUATIONS = {
         shown=(Shown("tables/fusion", "fusion", "Top-1 accuracy with the silhouette at hand"),),
         passes=lambda settings: 4,
         version=2,
+    ),
+    # What these two read depends on which head answers: see `plan.head_jobs`.
+    "test": Evaluation(
+        "Score the model on more labelled sets, by its own head wherever that knows their classes.",
+        needs=(),
+        shown=(Shown("tables/test", "by_test_set", "Top-1 accuracy on each test set, in percent"),),
+        version=1,
+    ),
+    "dial": Evaluation(
+        "Trade accuracy for shape: by blending a fine-tuned model with the initial one, and by blurring the images.",
+        needs=(),
+        shown=(
+            Shown("tables/dial", "dial", "Shape against accuracy, in percent", beside=("training",)),
+            Shown("figures/dial", "dial_curves", "Shape against accuracy"),
+        ),
+        version=1,
     ),
 }
 

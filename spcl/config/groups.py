@@ -9,10 +9,12 @@ def _section(first: str, after_last: str) -> tuple[str, ...]:
 
 # The sections of `Settings`. A new setting joins the one that it is written in.
 DATA_KEYS = _section("images", "backbone")
-PRETRAINING_KEYS = _section("backbone", "probe")
+PRETRAINING_KEYS = _section("backbone", "init")
+FINETUNING_KEYS = _section("init", "probe")
 EVALUATION_KEYS = _section("probe", "device")
 MACHINE_KEYS = KEYS[KEYS.index("device") :]
 
+CHECKPOINT_KEYS = ("backbone", "mean", "std", "prefix")  # what a checkpoint does not say of itself
 VIEW_KEYS = ("image_size", "centre_crop", "interpolation", "crop_mode")  # how an image is shown for scoring
 AUGMENTATION_KEYS = ("image_size", *_section("crop_scale", "precision"))
 TRAINING_KEYS = (

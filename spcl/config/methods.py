@@ -9,12 +9,14 @@ MOCO = "spcl.training.learners.moco:Moco"
 SIMCLR = "spcl.training.learners.pairs:SimCLR"
 SUPCON = "spcl.training.learners.pairs:SupCon"
 SUPERVISED = "spcl.training.learners.supervised:Supervised"
+DISTIL = "spcl.training.learners.distil:Distil"
 # The settings that each of these reads, besides those of every training job. Any other learner is given them all.
 LEARNER_KEYS = {
     MOCO: ("embedding_size", "temperature", "key_momentum", "queue_size"),
     SIMCLR: ("embedding_size", "temperature"),
     SUPCON: ("embedding_size", "temperature"),
     SUPERVISED: (),
+    DISTIL: (),
 }
 
 
@@ -84,6 +86,7 @@ PHASES = {
     "supervised": Phase("Supervised", "learns to predict the labels.", SUPERVISED, labels=True),
     "simclr": Phase("SimCLR", "learns to match two views of one image, against the rest of its batch.", SIMCLR),
     "supcon": Phase("SupCon", "learns to match all views of one class, against the rest.", SUPCON, labels=True),
+    "distil": Phase("Distilled", "learns to give its first answers when the texture is another image's.", DISTIL),
 }
 
 
@@ -112,7 +115,8 @@ _add_suffix(
     counterfactuals="background",
 )
 
-UNTRAINED = "random"
+UNTRAINED, INITIAL = "random", "initial"
+NOT_TRAINED = (UNTRAINED, INITIAL)
 VARIANTS = {
     "spcl-layers": Variant(
         "S-PCL, layers", "also has shape prototypes at earlier stages.", "spcl", {"prototype_layers": [3]}
@@ -140,6 +144,8 @@ def describe(name: str) -> Description:
         return Description(known.title, known.about)
     if name == UNTRAINED:
         return Description("Untrained", "is the network as it is before training: the floor that any method must beat.")
+    if name == INITIAL:
+        return Description("Initial", "is the model that every method starts from, untouched.")
     return Description(name, "is no longer defined.")
 
 
@@ -148,7 +154,7 @@ def check_method(method: str) -> str:
     if len(parts) > 2:
         raise ValueError("a hybrid has two parts, as in spcl+moco")
     hybrid_parts = [name for name, phase in PHASES.items() if phase.learner == MOCO]
-    valid = [*PHASES, *VARIANTS, UNTRAINED] if len(parts) == 1 else hybrid_parts
+    valid = [*PHASES, *VARIANTS, *NOT_TRAINED] if len(parts) == 1 else hybrid_parts
     for part in parts:
         if part not in valid:
             raise ValueError(
@@ -160,11 +166,15 @@ def check_method(method: str) -> str:
 def parts_of(method: str) -> list[str]:
     """The entries of PHASES that a method's name stands for: none, one, or a hybrid's two."""
     method = VARIANTS[method].method if method in VARIANTS else method
-    return [] if method == UNTRAINED else method.split("+")
+    return [] if method in NOT_TRAINED else method.split("+")
 
 
 def phases_of(method: str) -> list[Phase]:
     return [PHASES[name] for name in parts_of(method)]
+
+
+def needs_init(method: str) -> bool:
+    return method == INITIAL or any(phase.learner == DISTIL for phase in phases_of(method))
 
 
 def baselines_of(method: str) -> list[str]:

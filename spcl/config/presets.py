@@ -11,16 +11,18 @@ import yaml
 from spcl.config.backbones import TIMM, takes_size
 from spcl.config.backends import EXACT
 from spcl.config.datasets import OWN_IMAGES
+from spcl.config.init import InitModel, smaller_side
 from spcl.config.keys import Keys, to_settings
-from spcl.config.methods import SUPERVISED, VARIANTS, family, phases_of
+from spcl.config.methods import INITIAL, SUPERVISED, VARIANTS, family, needs_init, phases_of
 from spcl.config.settings import Settings
 from spcl.errors import UserError
 from spcl.files import printable
-from spcl.paths import PRESETS, describe_missing
+from spcl.paths import FINETUNING, PRESETS, describe_missing
 
 MOST_CELLS = 10_000
 NO_EXACT_MASKS = "silhouettes=exact is for datasets=shapes. Choose tracer, dinov2 or grabcut, or give masks=."
 LEAST_STEPS_PER_EPOCH = 4
+STORED_OVER_SEEN = 1.5  # in fine-tuning, whose crops keep most of an image
 MOST_QUEUE_NUMBERS = 2**29  # in the queue, or in a batch's similarities to it
 
 
@@ -30,6 +32,7 @@ class Request:
 
     keys: Keys
     remembered: Keys | None = None  # what the study saves, if some of `keys` hold for this run alone
+    init: InitModel | None = None  # once `plan.init` has read it
 
     @property
     def remembered_keys(self) -> Keys:
@@ -37,11 +40,20 @@ class Request:
 
     @cached_property
     def preset(self) -> str:
-        return to_settings({"preset": "quick" if "images" in self.keys else "demo"} | self.keys).preset
+        return to_settings({"preset": "quick" if "images" in self.keys else "demo"} | self._typed).preset
+
+    @property
+    def _typed(self) -> Keys:
+        """With `init`, a backbone only says how to read a checkpoint."""
+        return {key: value for key, value in self.keys.items() if key != "backbone" or "init" not in self.keys}
 
     @cached_property
     def _file(self) -> dict[str, Any]:
         return yaml.safe_load((PRESETS / f"{self.preset}.yaml").read_bytes())
+
+    @cached_property
+    def _finetuning(self) -> dict[str, Any]:
+        return yaml.safe_load(FINETUNING.read_bytes()) if "init" in self.keys else {}
 
     @cached_property
     def settings(self) -> Settings:
@@ -55,6 +67,7 @@ class Request:
         """The kinds of data set in each grid, and its methods, epochs, seeds and evaluations."""
         grids = []
         for grid in map(self._over, self._file.get("grids", [{}])):
+            grid = replace(grid, methods=self._methods(grid), evaluations=self._evaluations(grid))
             built_in = list(grid.datasets) if "datasets" in self.keys or not grid.images else []
             grids.append(([*built_in, *([OWN_IMAGES] if grid.images else [])], grid))
         most = max(prod(map(len, (kinds, grid.methods, grid.epochs, grid.seeds))) for kinds, grid in grids)
@@ -62,8 +75,22 @@ class Request:
             raise UserError(f"This study has {most:,} cells, and the limit is {MOST_CELLS:,}. Split it into several.")
         return grids
 
-    def budgets(self, grid: Settings, method: str) -> tuple[int, ...]:
+    def _methods(self, grid: Settings) -> tuple[str, ...]:
+        if not grid.init:
+            return grid.methods
+        methods = grid.methods if "methods" in self.keys or "grids" in self._file else self._finetuning["methods"]
+        return tuple(dict.fromkeys([INITIAL, *methods]))
+
+    def _evaluations(self, grid: Settings) -> tuple[str, ...]:
+        """Giving `test`, or with `init` giving `ood`, asks for its scores."""
+        usual = grid.init and "evaluations" not in self.keys
+        implied = {"test": grid.test or usual, "ood": grid.ood and grid.init, "dial": usual}
+        return tuple(dict.fromkeys([*grid.evaluations, *filter(implied.get, implied)]))
+
+    def budgets(self, grid: Settings, method: str, images: int) -> tuple[int, ...]:
         own = self._file.get("method_epochs", {}).get(method)
+        if grid.init:
+            own = max(1, round(self._finetuning["images_seen"] / max(1, images)))
         return (own,) if own and "epochs" not in self.keys else grid.epochs
 
     def recipe(self, kind: str, method: str = "") -> Settings:
@@ -72,11 +99,26 @@ class Request:
         for name in (family(method), method):
             recipe |= self._file.get("method_recipes", {}).get(name, {})
         recipe |= VARIANTS[method].settings if method in VARIANTS else {}
+        if self.init:
+            return self._finetuning_recipe(self.init, recipe, method)
         settings = self._over(recipe)
         if "stored_size" in self.keys:
             return settings
         own = to_settings(self._file["settings"] | recipe)
         return replace(settings, stored_size=round(settings.image_size * own.stored_size / own.image_size))
+
+    def _finetuning_recipe(self, init: InitModel, recipe: Keys, method: str) -> Settings:
+        recipe = recipe | self._finetuning["settings"] | self._finetuning["method_recipes"].get(method, {})
+        settings = self._over(recipe | init.view)
+        side = settings.image_size
+        if settings.training_size not in (None, side) and not init.takes_any_size:
+            raise UserError(f"{init.name} takes only {side} px, so leave out training_size.")
+        return replace(
+            settings,
+            backbone=init.backbone,
+            training_size=settings.training_size or (smaller_side(side) if init.takes_any_size else side),
+            stored_size=settings.stored_size if "stored_size" in self.keys else round(side * STORED_OVER_SEEN),
+        )
 
     def scaled_values(self, kind: str, images: int, method: str = "") -> Keys:
         """Scale down the preset's values that are too large for this many images. A user's own values are kept."""
@@ -99,12 +141,12 @@ class Request:
         return {key: value for key, value in fitted.items() if key not in self.keys and value != getattr(settings, key)}
 
     def _over(self, layer: Keys) -> Settings:
-        return to_settings(self._file["settings"] | layer | {"preset": self.preset} | self.keys)
+        return to_settings(self._file["settings"] | layer | {"preset": self.preset} | self._typed)
 
 
 def check_paths(settings: Settings) -> None:
     faults = []
-    for key, path in vars(settings).items():
+    for key, path in [*vars(settings).items(), *(("test", folder) for folder in settings.test)]:
         if isinstance(path, Path) and key != "store" and not path.exists():
             faults.append(describe_missing(path, f"{key}={path}"))
     if printable(str(settings.store)) != str(settings.store):
@@ -130,7 +172,9 @@ def check_recipe(settings: Settings, method: str, has_masks: bool = True, labell
             f"queue_size={settings.queue_size} would take {4 * numbers / 1e9:.0f} GB several times over, with this "
             "embedding_size and batch_size. Lower it: MoCo's largest is 65536."
         )
-    if groups % gpus:
+    if settings.init and batch_size % gpus:
+        faults.append(f"gpus={gpus} must divide batch_size={batch_size}.")
+    if not settings.init and groups % gpus:
         faults.append(f"gpus={gpus} must divide batch_norm_groups={groups}, so that each GPU takes whole groups.")
     if settings.silhouettes == EXACT and not has_masks:
         faults.append(NO_EXACT_MASKS)
@@ -138,7 +182,11 @@ def check_recipe(settings: Settings, method: str, has_masks: bool = True, labell
         faults.append(f"{method} needs labels, and these images have no class folders. Leave it out of methods.")
     if settings.probe == "head" and not any(phase.learner == SUPERVISED for phase in phases):
         faults.append(f"probe=head is for supervised methods, and {method} has no head. Choose sgd or logistic.")
-    if not takes_size(settings.backbone, settings.image_size):
+    if not settings.init and needs_init(method):
+        faults.append(f"{method} starts from a trained model. Give init=MODEL, as in init=timm:resnet18.tv_in1k.")
+    if settings.init and (options := settings.pick_changed("prototype_layers", "finetune_epochs")):
+        faults.append(f"{method} has {', '.join(options)} set, which is for training from nothing. Leave out init.")
+    if not settings.init and not takes_size(settings.backbone, settings.image_size):
         faults.append(f"{settings.backbone} cannot take image_size={settings.image_size}. Change one of them.")
     if settings.prototype_layers and settings.backbone.startswith(TIMM):
         faults.append("prototype_layers needs backbone=small, or one of torchvision's ResNets.")

@@ -2,7 +2,9 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
+from math import isfinite, nan
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -12,6 +14,8 @@ from spcl.config.datasets import DATASETS
 from spcl.config.evaluations import EVALUATIONS
 from spcl.config.methods import check_method
 from spcl.config.validators import After, Before, Limits, OneOf
+
+AUTO, MOST_BLEND = "auto", 2
 
 
 def _split(value: Any) -> Any:
@@ -52,6 +56,23 @@ def _read_mask_object(given: tuple[Any, ...]) -> tuple[str | int, ...]:
     return tuple(sorted(set(map(int, words))))
 
 
+def _read_channels(given: Any) -> tuple[float, ...]:
+    try:
+        values = tuple(map(float, re.findall(r"[^,\s\[\]()'\"]+", str(given))))
+    except ValueError:
+        values = (nan,)
+    if len(values) not in (0, 1, 3) or not all(map(isfinite, values)):
+        raise ValueError("give one number, or three for red, green and blue, as in 0.5,0.5,0.5")
+    return values * 3 if len(values) == 1 else values
+
+
+def _read_blend(given: Any) -> str | float:
+    with suppress(ValueError, TypeError):
+        if given == AUTO or 0 <= float(given) <= MOST_BLEND:
+            return AUTO if given == AUTO else float(given)
+    raise ValueError(f"give a number from 0 to {MOST_BLEND}, as in 0.5, or {AUTO}")
+
+
 Several = Before(_split)
 Distinct = After(lambda items: tuple(dict.fromkeys(items)))
 Ascending = After(lambda items: tuple(sorted(set(items))))
@@ -63,6 +84,7 @@ Share = Annotated[float, Limits(ge=0, le=1)]
 Pixels = Annotated[int, Limits(ge=16, le=1024)]
 Location = Annotated[Path, After(lambda path: path.expanduser().absolute())]
 Layer = Annotated[int, Limits(ge=1, le=3), Before(lambda name: str(name).removeprefix("layer"))]
+Channels = Annotated[tuple[float, ...], Before(_read_channels)]
 Dataset = Annotated[str, OneOf(DATASETS)]
 Evaluation = Annotated[str, OneOf(EVALUATIONS)]
 Method = Annotated[str, After(check_method)]
@@ -163,7 +185,7 @@ class Settings:
     """Images a step, over all GPUs."""
     batch_norm_groups: Count = 8
     """Parts of a batch that are normalised apart. Keys are shuffled among them."""
-    optimiser: Literal["sgd", "adam", "lars"] = "sgd"
+    optimiser: Literal["sgd", "adam", "lars", "soap"] = "sgd"
     """The optimiser of pretraining."""
     lr: Positive = 0.03
     """Initial learning rate of the cosine schedule."""
@@ -214,6 +236,20 @@ class Settings:
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     """The number format of training. `auto` is bf16 where the hardware has it, else fp16 on a GPU and fp32 on a CPU."""
 
+    # Fine-tuning
+    init: str | None = None
+    """A model that every method starts from: a cell, a checkpoint, timm:NAME or hf:NAME. See docs/finetune.md."""
+    mean: Channels = ()
+    """The mean that a checkpoint's inputs were normalised by, for pixels of 0 to 1. Default: ImageNet's."""
+    std: Channels = ()
+    """Their standard deviation."""
+    prefix: str | None = None
+    """Of the keys to take, if the checkpoint has two networks."""
+    training_size: Pixels | None = None
+    """Side of the views in fine-tuning. Default: 5/7 of image_size, unless the model takes only one size."""
+    blend: Annotated[Any, After(_read_blend)] = 1.0
+    """How far to go from `init`, at 0, to the trained weights, at 1: up to 2, or `auto`. A change trains nothing."""
+
     # Evaluation
     probe: Literal["sgd", "logistic", "head"] = "sgd"
     """`sgd` is the papers' protocol, `logistic` fits cached, standardised features, `head` is a classifier's own."""
@@ -235,6 +271,8 @@ class Settings:
     """σ of the noise, as a share of the input range."""
     cue_images: Annotated[int, Limits(ge=2)] = 1000
     """Held-out images that `cues` alters, picked by a fixed seed."""
+    test: Annotated[tuple[Location, ...], Before(_split_paths), Distinct] = ()
+    """More test sets, each a folder of class folders."""
     ood: Location | None = None
     """A folder with some or all of the model-vs-human benchmark's 17 sets, in place of the download."""
     ood_answers: Location | None = None

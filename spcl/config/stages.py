@@ -17,9 +17,11 @@ STAGE_VERSIONS = {
     "make_counterfactuals": 1,
     "make_cues": 2,
     "pack_ood": 1,
+    "pack_test": 1,
     "collect_samples": 1,
     "import_model": 2,
     "pretrain": 1,
+    "blend_weights": 1,
     "extract_features": 1,
     **{stage: evaluation.version or 1 for stage, evaluation in EVALUATION_STAGES.items()},
 }

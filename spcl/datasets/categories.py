@@ -1,7 +1,7 @@
 """What a data set's classes are among ImageNet's 1,000, and among the benchmark's 16 categories."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 from spcl.files import read_csv
@@ -62,3 +62,23 @@ def why_not_ood(classes: Iterable[str]) -> str | None:
         f"its classes reach {f'only {known[0]}' if known else 'none'} of the benchmark's categories, and ood needs "
         f"two. Name class folders by WordNet id, by ImageNet's names, or as {', '.join(categories())}"
     )
+
+
+def match_classes(folders: Sequence[str], classes: Sequence[str]) -> list[int | None]:
+    """Which of a head's `classes` each folder names, if just one: by the same name, or the same WordNet id."""
+    places = defaultdict(list)
+    for place, name in enumerate(classes):
+        places[wnid_of(name) or _plain(name)].append(place)
+    exact = {name: [place] for place, name in enumerate(classes) if classes.count(name) == 1}
+    found = (exact.get(name) or places[wnid_of(name) or _plain(name)] for name in folders)
+    return [each[0] if len(each) == 1 else None for each in found]
+
+
+def unanswerable(folders: Sequence[str], classes: Sequence[str]) -> list[str]:
+    """The folders that a head cannot answer. It can if all are among its classes, or all among its categories."""
+    known = [] if why_not_ood(classes) else known_categories(classes)
+    missing = (
+        [name for name, place in zip(folders, match_classes(folders, each), strict=True) if place is None]
+        for each in (classes, known)
+    )
+    return min(missing, key=len)

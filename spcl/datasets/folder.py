@@ -42,10 +42,11 @@ class OwnImages(Dataset):
 def _require_apart(images: Path, files: Sequence[str], settings: Settings) -> None:
     """Refuse another setting's folder of pictures, if they are among the `files` that are read as photographs."""
     read = [(images / name).resolve() for name in {file.rpartition("/")[0] for file in files}]
-    for key in ("masks", "styles", "ood", "counterfactuals"):
-        folder = getattr(settings, key) and getattr(settings, key).resolve()
+    others = [(key, getattr(settings, key)) for key in ("masks", "styles", "ood", "counterfactuals")]
+    for key, given in (*others, *(("test", folder) for folder in settings.test)):
+        folder = given and given.resolve()
         if folder and images.resolve() in folder.parents and any(each.is_relative_to(folder) for each in read):
             raise UserError(
-                f"{key}={getattr(settings, key)} lies inside images={images}, where its files would be taken for "
+                f"{key}={given} lies inside images={images}, where its files would be taken for "
                 "photographs. Move it out, or give the photographs a folder of their own."
             )

@@ -1,6 +1,7 @@
 """The frozen network under test, and its preprocessing."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,7 +14,8 @@ from spcl.data.transform import Transform
 from spcl.devices import claim_device, forbid_tf32
 from spcl.errors import UserError
 from spcl.models.inference import embed
-from spcl.models.stored import load_frozen
+from spcl.models.pretrained import Pretrained
+from spcl.models.stored import load_frozen, load_pretrained
 from spcl.store.tasks import Task
 
 
@@ -47,6 +49,10 @@ def load_model(task: Task, with_own_head: bool = False) -> FrozenModel:
     backbone = load_frozen(task.inputs["encoder"], with_own_head)
     backbone.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     return FrozenModel(backbone, Transform.of(task.settings), device)
+
+
+def load_network(folder: Path, device: torch.device) -> Pretrained:
+    return load_pretrained(folder).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def load_features(task: Task, split: str) -> tuple[Tensor, Manifest]:

@@ -1,18 +1,21 @@
 """Detect held-out images that leaked into the training of a model or its classifier."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from spcl.data.duplicates import find_near_copies
+from spcl.data.duplicates import find_near_copies, thumbnail
 from spcl.data.originals import THUMBNAILS, read_index
+from spcl.data.packed import read_manifest, read_pack
 from spcl.datasets.stimuli import is_imagenet_training_image
 from spcl.evaluation.predictions import Prediction
 from spcl.evaluation.scores import Scores
 from spcl.models.history import History, read_history
+
+RETEXTURED = "it was trained to ignore textures that are laid on an image in much this way"
 
 
 @dataclass(frozen=True)
@@ -36,20 +39,38 @@ class Leaks:
 @lru_cache(maxsize=1)  # `spcl evaluate` runs a model's evaluations in one process
 def find_leaks(index: Path, encoder: Path) -> Leaks:
     """`index` and `encoder` are the store's folders of a data set's index and of a network."""
-    found = {why: paths for why, paths in _by_reason(index, read_history(encoder)) if paths}
-    return Leaks(set().union(*found.values()), [why.format(f"{len(paths):,}") for why, paths in found.items()])
+    saved = read_index(index)
+    checksums = {record.path: record.checksum for record in saved.splits["val"]}
+    return _find(checksums, index / THUMBNAILS, read_history(encoder), set(saved.copied))
 
 
-def _by_reason(folder: Path, history: History) -> Iterator[tuple[str, set[str]]]:
-    index = read_index(folder)
-    paths = [record.path for record in index.splits["val"]]
-    yield "{} held-out images have a copy among the training images", set(index.copied)
-    checksums = set(history.checksums)
-    trained_on = {record.path for record in index.splits["val"] if record.checksum in checksums}
+def find_test_leaks(test: Path, inputs: Mapping[str, Path]) -> Leaks:
+    """For a `pack_test` entry. Among a job's `inputs`, "images" was trained on, and "linear" fitted on "index"."""
+    history, manifest = read_history(inputs["encoder"]), read_manifest(test)
+    if "images" in inputs:
+        pack = read_pack(inputs["images"])
+        known = [thumbnail(pack.image(row)) for row in range(len(pack))]
+        thumbnails = np.stack([*known, *(() if history.thumbnails is None else history.thumbnails)])
+        history = replace(history, checksums=history.checksums + (pack.manifest.checksums or []), thumbnails=thumbnails)
+    if "linear" in inputs:
+        fitted_on = [record.checksum for record in read_index(inputs["index"]).splits["train"]]
+        history = replace(history, checksums=history.checksums + fitted_on)
+    return _find(dict(zip(manifest.paths, manifest.checksums or (), strict=True)), test / THUMBNAILS, history, set())
+
+
+def _find(checksums: Mapping[str, str], thumbnails: Path, history: History, copied: set[str]) -> Leaks:
+    """`checksums` are those of the scored images, by path. `copied` have a copy in their own training split."""
+    paths, known = list(checksums), set(history.checksums)
+    trained_on = {path for path in paths if checksums[path] in known}
     if history.thumbnails is not None:
-        trained_on |= {paths[row] for row in find_near_copies(history.thumbnails, np.load(folder / THUMBNAILS))}
-    yield "it was trained on {} of the held-out images, or on near copies", trained_on - set(index.copied)
+        trained_on |= {paths[row] for row in find_near_copies(history.thumbnails, np.load(thumbnails))}
+    found = {
+        "{} held-out images have a copy among the training images": copied,
+        "it was trained on {} of the held-out images, or on near copies": trained_on - copied,
+    }
     if history.saw_imagenet is not False:  # ImageNet's pixels are not available, so match its file names
         trained = "was trained" if history.saw_imagenet else "may have been trained"
         named = {path for path in paths if is_imagenet_training_image(PurePosixPath(path).stem)}
-        yield f"it {trained} on ImageNet, and {{}} held-out images are ImageNet training images", named
+        found[f"it {trained} on ImageNet, and {{}} held-out images are ImageNet training images"] = named
+    reasons = [why.format(f"{len(leaked):,}") for why, leaked in found.items() if leaked]
+    return Leaks(set().union(*found.values()), reasons)

@@ -29,12 +29,17 @@ class Trial(NamedTuple):
         return self.answer == self.stimulus.category
 
 
-def decide(logits: Tensor, classes: Sequence[str]) -> list[str]:
-    """Each image's category: the one whose classes have the highest mean softmax probability."""
-    known = known_categories(classes)
-    shares = logits.double().softmax(dim=1).cpu()
+def category_shares(logits: Tensor, classes: Sequence[str]) -> Tensor:
+    """(N, known categories): the mean softmax probability of each one's classes."""
+    shares, known = logits.double().softmax(dim=1).cpu(), known_categories(classes)
     members = [[label for label, name in enumerate(classes) if category_of(name) == each] for each in known]
-    return [known[best] for best in torch.stack([shares[:, labels].mean(dim=1) for labels in members]).argmax(dim=0)]
+    return torch.stack([shares[:, labels].mean(dim=1) for labels in members], dim=1)
+
+
+def decide(logits: Tensor, classes: Sequence[str]) -> list[str]:
+    """Each image's category: the one with the highest share."""
+    known = known_categories(classes)
+    return [known[best] for best in category_shares(logits, classes).argmax(dim=1)]
 
 
 def make_trials(

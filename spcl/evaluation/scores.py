@@ -17,10 +17,10 @@ class Scores:
         if names := [name for name in metrics if name in self.metrics]:
             self.flags.setdefault(reason, []).extend(names)
 
-    def add(self, other: "Scores", prefix: str = "") -> None:
-        self.metrics |= {prefix + name: value for name, value in other.metrics.items()}
+    def add(self, other: "Scores", prefix: str = "", suffix: str = "") -> None:
+        self.metrics |= {prefix + name + suffix: value for name, value in other.metrics.items()}
         for reason, names in other.flags.items():
-            self.flag(reason, [prefix + name for name in names])
+            self.flag(reason, [prefix + name + suffix for name in names])
 
     def flag_leak(self, reason: str, unleaked: Sequence[Any], measure: Callable[[Sequence[Any]], "Scores"]) -> None:
         """Flag every score as possibly inflated, and add the scores of the `unleaked` images alone, if any."""

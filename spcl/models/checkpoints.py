@@ -14,7 +14,6 @@ from spcl.errors import UserError
 from spcl.files import check_format, replacing
 
 FORMAT = 2  # format 1 has no checksum
-EXPORT = "spcl_export"  # the key of an exported file's metadata
 
 
 def save_checkpoint(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
@@ -52,15 +51,6 @@ def _checksum(tensors: dict[str, Tensor], facts: dict[str, Any]) -> str:
         content.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
         content.update(tensor.flatten().view(torch.uint8).numpy().data)
     return content.hexdigest()
-
-
-def read_export_facts(path: Path) -> dict[str, Any]:
-    """The metadata that `spcl export` wrote into this file, or {} for any other file."""
-    try:
-        with safe_open(path, "pt") as file:
-            return json.loads((file.metadata() or {}).get(EXPORT, "{}"))
-    except SafetensorError:
-        return {}
 
 
 def under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

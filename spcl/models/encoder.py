@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from spcl.models.backbones import build_backbone
+from spcl.models.pretrained import Pretrained
+from spcl.models.stored import Start, start_backbone
 
 STATISTICS_KEPT_EACH_STEP = 0.9  # torch's default, whatever the number of groups
 
@@ -15,10 +16,10 @@ STATISTICS_KEPT_EACH_STEP = 0.9  # torch's default, whatever the number of group
 class Encoder(nn.Module):
     """Images (B, 3, H, W) to unit embeddings (B, D), float32. Each earlier head appends D more columns."""
 
-    def __init__(self, backbone: str, embedding_size: int, groups: int = 1) -> None:
+    def __init__(self, backbone: str | Start, embedding_size: int, groups: int = 1) -> None:
         super().__init__()
         self.embedding_size = embedding_size
-        self.backbone, width = build_backbone(backbone)
+        self.backbone, width = start_backbone(backbone)
         self.head = _projection(width, embedding_size)
         self.earlier_heads = nn.ModuleDict()
         normalise_in_groups(self.backbone, groups)
@@ -46,7 +47,7 @@ def _projection(width: int, embedding_size: int) -> nn.Sequential:
 
 def normalise_in_groups(network: nn.Module, groups: int) -> None:
     """Make every batch norm of an untrained `network` normalise `groups` parts of a batch separately."""
-    if groups <= 1:
+    if groups <= 1 or isinstance(network, Pretrained):
         return
     momentum = 1 - STATISTICS_KEPT_EACH_STEP ** (1 / groups)
     for parent in list(network.modules()):

@@ -20,6 +20,7 @@ class History:
     checksums: list[str] = field(default_factory=list)  # of their files
     saw_imagenet: bool | None = None  # None if unknown
     saw_composites: bool = False
+    saw_retextured: bool = False  # it was trained to ignore the textures of other images
     thumbnails: np.ndarray | None = None  # of those images, once the model is imported into the store
 
 
@@ -30,7 +31,7 @@ def write_history(folder: Path, history: History) -> None:
 
 
 def read_history(encoder: Path) -> History:
-    """Read a store entry's history. An encoder that a study trained has seen only that study's training images."""
+    """Read a store entry's history. One that a study trained from nothing has seen only that study's images."""
     if not (encoder / HISTORY).exists():
         return History(saw_imagenet=False, saw_composites=trained_on_composites(read_record(encoder)["jobs"]))
     thumbnails = np.load(encoder / THUMBNAILS) if (encoder / THUMBNAILS).exists() else None

@@ -1,28 +1,29 @@
-"""Read a MODEL argument: a cell, a timm model or a checkpoint. A model that would load only in part is refused."""
+"""Read a MODEL argument: a cell, a checkpoint, or a model of timm or transformers. None is loaded only in part."""
 
-import hashlib
+import json
+import os
 import re
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from spcl.augment.views import MEAN, STD
-from spcl.config.backbones import TIMM
+from spcl.config.backbones import HF, TIMM
 from spcl.config.groups import VIEW_KEYS
+from spcl.config.init import Hints, InitModel
 from spcl.config.settings import Settings
 from spcl.data.packed import read_manifest
 from spcl.datasets.categories import wnids
-from spcl.digests import digest
 from spcl.errors import UserError
-from spcl.models.checkpoints import load_checkpoint, read_export_facts
-from spcl.models.history import History
+from spcl.models.checkpoints import load_checkpoint
+from spcl.models.exports import read_export
+from spcl.models.history import History, read_history
+from spcl.models.model import Model
 from spcl.models.normalisation import implied_std, is_plausible
+from spcl.models.pretrained import runs_at
 from spcl.models.state_dicts import extract_weights, read_weights
+from spcl.models.stored import LIVE_MODULES, build_pretrained
 from spcl.models.tensor_files import read_tensors
 from spcl.outputs.cells import TRAINING
 from spcl.paths import describe_missing
@@ -32,58 +33,53 @@ from spcl.store.trained import TrainedCell, find_cell
 DEFAULT_VIEW = Settings().pick(*VIEW_KEYS)
 
 
-@dataclass(frozen=True)
-class Hints:
-    """The user's options for the models. All but `image_size` supply what a checkpoint does not record."""
-
-    backbone: str | None = None
-    prefix: str | None = None
-    mean: Sequence[float] | None = None
-    std: Sequence[float] | None = None
-    image_size: int | None = None
-
-
-@dataclass(frozen=True)
-class Model:
-    name: str
-    account: str  # tells the user what was loaded
-    weights: dict[str, Tensor]
-    facts: dict[str, Any]  # for `models.stored.build_frozen`
-    view: dict[str, Any]  # its own values of VIEW_KEYS, and a cell's stored_size
-    history: History
-    classifier: dict[str, Tensor] = field(default_factory=dict)  # its own, if that is not among `weights`
-    cell: TrainedCell | None = None
-    training_pack: Path | None = None  # only for a cell
-
-    @property
-    def training(self) -> dict[str, Any]:
-        trained = self.cell.result(TRAINING) if self.cell else None
-        return trained["details"] if trained else {"collapsed": False, "training_seconds": 0}
-
-    def fingerprint(self) -> str:
-        content = hashlib.sha256()
-        for name, tensor in [*self.weights.items(), *self.classifier.items()]:
-            content.update(name.encode() + tensor.contiguous().flatten().view(torch.uint8).numpy().tobytes())
-        return digest([content.hexdigest(), self.facts, asdict(self.history), self.training_pack is None])
-
-
 def read_model(typed: str, hints: Hints) -> Model:
     if typed.startswith(TIMM):
         return _from_timm(typed.removeprefix(TIMM), hints)
+    if typed.startswith(HF):
+        return _from_transformers(typed, hints)
+    if typed in LIVE_MODULES:
+        return _from_module(typed, hints)
     path = Path(typed).expanduser()
     if not path.exists():
-        raise UserError(f"{describe_missing(path.absolute(), typed)} MODEL is a cell, a checkpoint or {TIMM}NAME.")
-    return _from_cell(find_cell(path)) if path.is_dir() else _from_checkpoint(typed, path, hints)
+        raise UserError(
+            f"{describe_missing(path.absolute(), typed)} MODEL is a cell, a checkpoint, {TIMM}NAME or {HF}NAME."
+        )
+    if (path / "config.json").exists():
+        raise UserError(f"{typed} looks like a saved model. Write {HF}{typed}, or {TIMM}local-dir:{typed} for timm's.")
+    return from_cell(find_cell(path)) if path.is_dir() else _from_checkpoint(typed, path, hints)
 
 
-def _from_cell(trained: TrainedCell) -> Model:
-    weights, facts = load_checkpoint(trained.weights() / BACKBONE)
-    has_probe = trained.result("linear") is not None
-    history = History(saw_imagenet=False, saw_composites=trained.saw_composites)
+def describe_model(typed: str, hints: Hints) -> InitModel:
+    """What planning needs to know of the model that a study starts from."""
+    return describe(typed, hints, read_model(typed, hints))
+
+
+def describe(typed: str, hints: Hints, model: Model) -> InitModel:
+    network = build_pretrained(model.weights, model.facts, model.classifier)
+    side = hints.image_size or model.view["image_size"]
+    if not runs_at(network, side):
+        raise UserError(f"{model.name} cannot take image_size={side}. Leave it out.")
+    about = (model.name, model.account, model.fingerprint(), model.facts["backbone"], model.history.classes)
+    view = {key: model.view[key] for key in VIEW_KEYS}
+    return InitModel(typed, asdict(hints), *about, view, takes_any_size=runs_at(network, side * 5 // 7))
+
+
+def from_cell(trained: TrainedCell, with_probe: bool = True) -> Model:
+    """A fine-tuned cell keeps the head and the history of the model that it started from."""
+    folder = trained.weights()
+    weights, facts = load_checkpoint(folder / BACKBONE)
+    history = replace(read_history(folder), thumbnails=None)
+    has_probe = with_probe and not history.classes and trained.result("linear") is not None
+    head = (trained.weights("linear") if has_probe else folder) / CLASSIFIER
     if images := trained.training_images("linear" if has_probe else TRAINING):
         manifest = read_manifest(images.folder)
-        classes = manifest.classes if has_probe else []
-        history = replace(history, classes=classes, trained_on=manifest.paths, checksums=manifest.checksums or [])
+        history = replace(
+            history,
+            classes=manifest.classes if has_probe else history.classes,
+            trained_on=history.trained_on + manifest.paths,
+            checksums=history.checksums + (manifest.checksums or []),
+        )
     account = f"took all {len(weights)} tensors of the cell's {facts['backbone']} backbone"
     images = trained.training_images(TRAINING)
     pack = images.folder if images and images.is_whole() else None
@@ -96,18 +92,42 @@ def _from_cell(trained: TrainedCell) -> Model:
         facts,
         trained.view,
         history,
-        load_checkpoint(trained.weights("linear") / CLASSIFIER)[0] if has_probe else {},
+        load_checkpoint(head)[0] if history.classes and head.exists() else {},
         trained,
         pack,
+        has_probe,
     )
 
 
+def _from_module(name: str, hints: Hints) -> Model:
+    """Its code is unknown, so its name is new each time, and no stored score is taken for its own."""
+    classes = list(hints.classes or ())
+    facts = {"backbone": name, "classifies": bool(classes), "mean": hints.mean or MEAN, "std": hints.std or STD}
+    account = "took the module as it is" + (f", with its head of {len(classes):,} classes" if classes else "")
+    return Model(name.rpartition("#")[0], account, {}, facts, DEFAULT_VIEW, History(classes))
+
+
+def _from_transformers(typed: str, hints: Hints) -> Model:
+    from spcl.models import from_transformers
+
+    name = os.path.expanduser(typed.removeprefix(HF))  # noqa: PTH111 - it may be no path
+    network, classifies, processor = from_transformers.download(name)
+    view, normalisation = from_transformers.read_preprocessing(name, processor)
+    classes = from_transformers.read_classes(network.config) if classifies else []
+    config = json.loads(network.config.to_json_string(use_diff=False))
+    facts = {"backbone": typed, "config": config, "classifies": classifies, **normalisation}
+    weights = network.state_dict()
+    account = f"took all {len(weights)} tensors of a {type(network).__name__}"
+    if classes:
+        account += f", with its {'ImageNet' if classes == wnids() else 'own'} head"
+    if not runs_at(build_pretrained(weights, facts), view["image_size"]):
+        raise UserError(f"{typed} is neither an image classifier nor a backbone with pooled features. Choose one.")
+    return Model(typed, account, weights, facts, view, History(classes, saw_imagenet=classes == wnids() or None))
+
+
 def _from_checkpoint(typed: str, path: Path, hints: Hints) -> Model:
-    if exported := read_export_facts(path):
-        taken = read_weights(path, exported["backbone"], hints.prefix)
-        history = History(checksums=exported.get("checksums", []), saw_composites=exported.get("saw_composites", False))
-        view = DEFAULT_VIEW | exported["view"]
-        return Model(typed, taken.account, taken.weights, {"backbone": taken.backbone}, view, history)
+    if exported := read_export(typed, path):
+        return exported
     if hints.backbone and hints.backbone.startswith(TIMM):
         model = _from_timm_checkpoint(typed, path, hints.backbone, hints)
     else:
@@ -120,6 +140,8 @@ def _from_checkpoint(typed: str, path: Path, hints: Hints) -> Model:
             DEFAULT_VIEW,
             History(wnids() if taken.head else []),
             {name.removeprefix("fc."): tensor for name, tensor in taken.head.items()},
+            own_keys=taken.own_keys,
+            rest=taken.rest,
         )
     _check_normalisation(model, hints)
     if hints.mean and hints.std:
@@ -141,7 +163,7 @@ def _from_timm_checkpoint(typed: str, path: Path, backbone: str, hints: Hints) -
     taken = taken or extract_weights(tensors, path, backbone, hints.prefix)
     account = f"{taken.account}. It gets the preprocessing of {from_timm.full_name(about)}"
     history = History(wnids() if taken.head else [])
-    model = Model(typed, account, taken.weights | taken.head, {"backbone": backbone}, {}, history)
+    model = Model(typed, account, taken.weights | taken.head, {"backbone": backbone}, {}, history, rest=taken.rest)
     options = {"num_classes": len(history.classes)}
     if about["fixed_input_size"]:
         options["img_size"] = about["input_size"][-1]

@@ -14,6 +14,7 @@ from spcl.config.backbones import SIZES
 from spcl.datasets.categories import wnids
 from spcl.errors import UserError
 from spcl.models.backbones import build_classifier
+from spcl.models.checkpoints import under
 from spcl.models.tensor_files import read_tensors
 
 CONTAINER = re.compile(r"^(state_dict|model|model_state_dict)\.")  # which --prefix may leave out
@@ -28,6 +29,8 @@ class Extracted(NamedTuple):
     weights: dict[str, Tensor]
     head: dict[str, Tensor]  # its classifier, if it has one with ImageNet's number of classes
     account: str  # tells the user which keys were taken and which were left
+    own_keys: dict[str, str]  # the file's key for each weight, less the prefix
+    rest: dict[str, Tensor]  # all else under that prefix, such as another head
 
 
 class Match(NamedTuple):
@@ -70,7 +73,9 @@ def extract_weights(
     account += _describe_rest(tensors.keys() - taken, match.prefix)
     if others := [other for other in found if not other.faults and other is not match]:
         account += f". The file also holds a whole network under {_name(others)}, which --prefix can choose"
-    return Extracted(match.backbone, weights, head, account)
+    own_keys = {name: key.removeprefix(match.prefix) for name, key in match.keys.items()}
+    rest = under(match.prefix, {key: tensor for key, tensor in tensors.items() if key not in taken})
+    return Extracted(match.backbone, weights, head, account, own_keys, rest)
 
 
 def _under(prefix: str, matches: list[Match], path: Path) -> list[Match]:

@@ -1,44 +1,84 @@
-"""A frozen network, from an entry of the store that training or an import has made."""
+"""A network from an entry of the store that training or an import has made."""
 
 from collections.abc import Mapping
+from math import ceil
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
-from spcl.config.backbones import TIMM
+from spcl.config.backbones import HF, TIMM
 from spcl.models.backbones import build_backbone
 from spcl.models.checkpoints import load_checkpoint
-from spcl.models.normalisation import Renormalise
-from spcl.store.entries import BACKBONE
+from spcl.models.pretrained import OwnHead, Pretrained, ResNet, TimmModel, TransformersModel, UsersModule
+from spcl.store.entries import BACKBONE, CLASSIFIER
+
+# The modules that `spcl.api.evaluate` is scoring, by name. Their code cannot be stored.
+LIVE_MODULES: dict[str, nn.Module] = {}
+TRAINED_SHARE = 0.75  # of a stored model's tensors, from the input on. In a ResNet-18 that is all but the last stage
 
 
-class Pretrained(nn.Module):
-    """A timm model that returns features, or logits if `with_head`."""
+class Start(NamedTuple):
+    """The model that fine-tuning starts from."""
 
-    def __init__(self, model: Any, with_head: bool) -> None:
-        super().__init__()
-        self.model, self.with_head = model, with_head
+    folder: Path  # its entry in the store
+    side: int  # of the images that it will see
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.model.forward_head(self.model.forward_features(images), pre_logits=not self.with_head).flatten(1)
+
+def build_pretrained(
+    weights: Mapping[str, Tensor] | None, facts: Mapping[str, Any], classifier: Mapping[str, Tensor] = {}
+) -> Pretrained:
+    """A frozen network. `weights` must have exactly its keys. Without them it is untrained."""
+    name = facts["backbone"]
+    kind: type[Pretrained] = TimmModel if name.startswith(TIMM) else ResNet
+    if name in LIVE_MODULES:
+        kind, model, weights = UsersModule, LIVE_MODULES[name], None
+    elif name.startswith(HF):
+        from spcl.models import from_transformers
+
+        kind, model = TransformersModel, from_transformers.build(facts["config"], facts["classifies"])
+    elif "timm_options" in facts:
+        import timm
+
+        model = timm.create_model(name.removeprefix(TIMM), **facts["timm_options"])
+    else:
+        model = build_backbone(name)[0]
+    if weights is not None:
+        model.load_state_dict(weights)
+    return kind(model, facts, classifier).eval().requires_grad_(False)
 
 
 def build_frozen(weights: Mapping[str, Tensor], facts: Mapping[str, Any], with_own_head: bool = False) -> nn.Module:
-    """A frozen network for images with spcl's normalisation. `weights` must have exactly its keys."""
-    if "timm_options" in facts:
-        import timm
+    """From images with spcl's normalisation to features, or to logits. A backbone that spcl built is not wrapped."""
+    network = build_pretrained(weights, facts)
+    if with_own_head:
+        return OwnHead(network)
+    return network if "mean" in facts else network.model
 
-        model = timm.create_model(facts["backbone"].removeprefix(TIMM), **facts["timm_options"])
-        model.load_state_dict(weights)
-        network: nn.Module = Pretrained(model, with_own_head)
-    else:
-        network = build_backbone(facts["backbone"])[0]
-        network.load_state_dict(weights)
-    if "mean" in facts:
-        network = nn.Sequential(Renormalise(facts["mean"], facts["std"]), network)
-    return network.eval().requires_grad_(False)
+
+def load_pretrained(folder: Path) -> Pretrained:
+    classifier = load_checkpoint(folder / CLASSIFIER)[0] if (folder / CLASSIFIER).exists() else {}
+    return build_pretrained(*load_checkpoint(folder / BACKBONE), classifier)
 
 
 def load_frozen(folder: Path, with_own_head: bool = False) -> nn.Module:
-    return build_frozen(*load_checkpoint(folder / BACKBONE), with_own_head)
+    return OwnHead(load_pretrained(folder)) if with_own_head else build_frozen(*load_checkpoint(folder / BACKBONE))
+
+
+def start_backbone(start: str | Start) -> tuple[nn.Module, int]:
+    """A backbone to train, and its width: an untrained one by its name, or a stored model.
+
+    A stored model's head stays frozen, and so do its last layers, on which the head depends most.
+    """
+    if isinstance(start, str):
+        return build_backbone(start)
+    network = load_pretrained(start.folder)
+    weights = list(network.model.requires_grad_().parameters())
+    features = network(torch.zeros(1, 3, start.side, start.side))
+    gradients = torch.autograd.grad(features.sum(), weights, allow_unused=True)
+    body = [weight for weight, gradient in zip(weights, gradients, strict=True) if gradient is not None]
+    network.requires_grad_(False)
+    for weight in body[: ceil(TRAINED_SHARE * len(body))]:
+        weight.requires_grad_()
+    return network, features.shape[1]

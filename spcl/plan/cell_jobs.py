@@ -1,19 +1,22 @@
 """The jobs of one data set's cells. Each job's key holds the settings that it reads, and no others."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from spcl.config.evaluations import EVALUATIONS
 from spcl.config.groups import PRETRAINING_KEYS, PROTOTYPE_KEYS, SHAPE_TERM_OPTIONS, SPCL_OPTIONS, TRAINING_KEYS
-from spcl.config.methods import LEARNER_KEYS, SUPERVISED, UNTRAINED, Phase, family
+from spcl.config.init import InitModel
+from spcl.config.methods import DISTIL, INITIAL, LEARNER_KEYS, NOT_TRAINED, SUPERVISED, UNTRAINED, Phase, family
 from spcl.config.settings import Settings
 from spcl.datasets.categories import why_not_ood
 from spcl.datasets.cgn import list_cgn
 from spcl.digests import digest_module
 from spcl.outputs.cells import TRAINING, Cell
 from spcl.plan import costs
-from spcl.plan.data_jobs import DataJobs
-from spcl.plan.evaluation_jobs import EvaluationJobs
+from spcl.plan.data_jobs import DataJobs, plan_texture_features
+from spcl.plan.head_jobs import HeadJobs
+from spcl.plan.init import plan_import
 from spcl.plan.tree import Segment, continues_plain_run, path_to
 from spcl.store.jobs import Job
 
@@ -30,6 +33,7 @@ ADDED_LEARNER_KEYS = tuple(
 @dataclass
 class CellJobs(DataJobs):
     recipe_for: Callable[[str], Settings]  # of any method, whether or not the study has it
+    init: InitModel | None = None
     _segments: dict[tuple[str, Segment, int], Job] = field(default_factory=dict, init=False)
     _checked_kinds: set[str] = field(default_factory=set, init=False)
 
@@ -46,6 +50,14 @@ class CellJobs(DataJobs):
         needs, phases = EVALUATIONS[name].needs, self.phases(cell)
         if "shape clusters" in needs:
             return None if any(phase.shape_prototypes for phase in phases) else "it has no shape prototypes"
+        if name == "dial":
+            return None if self.init and cell.method != UNTRAINED else "it does not start from a model"
+        if name == "ood" and self._scoring(cell).takes_benchmark:
+            return None
+        if name == "test" and "test" in self.folders:
+            return None
+        if name == "test":
+            return None if self._scoring(cell).knows_held_out else "it has no test set, which test=FOLDER gives"
         if not self.source.labelled:
             return "it has no labels"
         if "clusters" in needs and not any(phase.prototypes for phase in phases):
@@ -54,12 +66,34 @@ class CellJobs(DataJobs):
 
     def result(self, cell: Cell, name: str) -> Job:
         """The job behind one of a cell's result files."""
-        jobs = self.training(cell)
         if name == TRAINING:
-            return jobs[-1]
+            return self._weights(cell)
+        jobs, scoring = self.training(cell), self._scoring(cell)
+        if name == "dial":  # it tries every blend, so it does not depend on the chosen one
+            return replace(scoring, encoder=jobs[-1]).dial(self._imported)
         if "shape clusters" in EVALUATIONS[name].needs:  # a hybrid's are those of its last epoch that had any
             jobs = [job for job, part in zip(jobs, self.path(cell), strict=True) if part.phases[-1].shape_prototypes]
-        return EvaluationJobs(cell.label, jobs[-1], self, self.recipes[cell.method], cell.seed).plan(name)
+        return (replace(scoring, encoder=jobs[-1]) if EVALUATIONS[name].is_of_training else scoring).plan(name)
+
+    def _scoring(self, cell: Cell) -> HeadJobs:
+        loses_head = cell.method == UNTRAINED or any(phase.learner == SUPERVISED for phase in self.phases(cell))
+        classes = self.init.classes if self.init and not loses_head else []
+        recipe = self.recipes[cell.method]
+        return HeadJobs(cell.label, self._weights(cell), classes, self, recipe, self.folders, cell.seed)
+
+    def _weights(self, cell: Cell) -> Job:
+        """The network that is scored: the trained one, or its blend with `init`."""
+        trained, settings = self.training(cell)[-1], self.recipes[cell.method]
+        if not self.init or cell.method in NOT_TRAINED or settings.blend == 1:
+            return trained
+        needs = {"trained": trained, "init": self._imported, "images": self.images.train}
+        chosen, cost = settings.pick("blend", "image_size"), costs.passes_cost(settings, 10, 300, trained.cost.disk_mb)
+        return Job("blend_weights", cell.label, chosen, needs, options=settings.pick("device"), cost=cost)
+
+    @cached_property
+    def _imported(self) -> Job:
+        assert self.init
+        return plan_import("init", self.init.typed, self.init.hints, self.init.fingerprint)
 
     def training(self, cell: Cell) -> list[Job]:
         """The cell's segments, root first."""
@@ -75,8 +109,13 @@ class CellJobs(DataJobs):
         plain = self.recipe_for(family(cell.method)) if continues_plain_run(cell.method, own) else own
         settings = own if segment.phase == cell.method else plain
         schedule = {"seed": cell.seed, "budget": segment.budget, "history": [list(run) for run in segment.history]}
-        if segment.phase == UNTRAINED:
-            return Job("pretrain", f"{name}.{UNTRAINED}.seed{cell.seed}", settings.pick("backbone") | schedule)
+        if cell.method == INITIAL:
+            return self._imported
+        start = {"init": self._imported} if self.init else {}
+        if cell.method == UNTRAINED:
+            return Job("pretrain", f"{name}.{UNTRAINED}.seed{cell.seed}", settings.pick("backbone") | schedule, start)
+        if self.init:
+            settings = plain = replace(settings, image_size=settings.training_size or settings.image_size)
         keys, options = _keys_read_by(segment)
         if parent and (changed := [key for key in (*keys, *options) if getattr(plain, key) != getattr(settings, key)]):
             schedule["plain_values"] = plain.pick(*changed)  # a parent's key is not part of its child's
@@ -89,7 +128,7 @@ class CellJobs(DataJobs):
             "pretrain",
             f"{name}.{method}.e{segment.budget}.seed{cell.seed}.{segment.start}to{segment.end}",
             settings.pick(*keys) | settings.pick_changed(*options) | schedule,
-            needs=self._training_inputs(phases, settings),
+            needs=start | self._training_inputs(phases, settings),
             after={"index": self.images.index, **({"parent": parent} if parent else {})},
             options=settings.pick("device", "gpus", "compile", "checkpoint_seconds"),
             cost=costs.training_cost(settings, phases[-1], self.source.pretraining_images, epochs, clustered_epochs),
@@ -100,6 +139,8 @@ class CellJobs(DataJobs):
         needs = {"images": self.images.train}
         if any(phase.needs_silhouettes for phase in phases):
             needs["masks"] = self.masks
+        if phases[-1].learner == DISTIL:
+            needs |= plan_texture_features(settings)
         if settings.doubtful_share and any(phase.shape_prototypes for phase in phases):
             needs["doubts"] = self.mask_ranking
         if kind := phases[-1].counterfactuals:

@@ -3,7 +3,7 @@
 from math import ceil
 
 from spcl.config.backbones import size_of
-from spcl.config.methods import MOCO, SUPERVISED, Phase
+from spcl.config.methods import DISTIL, MOCO, SUPERVISED, Phase
 from spcl.config.settings import Settings
 from spcl.store.jobs import Cost
 
@@ -11,7 +11,7 @@ SLOW_GPU, SLOW_THREAD = 10_000, 15  # billions of operations a second
 MOST_IMAGES_PER_SECOND = 5_000
 START_MINUTES = 10
 # Forward passes that an image costs an epoch. A backward pass counts two, and MoCo's include clustering.
-PASSES = {MOCO: 5, SUPERVISED: 3}
+PASSES = {MOCO: 5, SUPERVISED: 3, DISTIL: 12}
 PASSES_OF_PAIRS = 6
 
 

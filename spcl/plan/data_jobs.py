@@ -31,7 +31,7 @@ class DataJobs:
     source: Source
     settings: Settings
     paintings: list[Painting]
-    folders: Mapping[str, str]  # the fingerprints of `extra_inputs`
+    folders: Mapping[str, Any]  # the fingerprints of `extra_inputs`
     recipes: Mapping[str, Settings]  # of every method that trains here, so that the index checks what they need
 
     @cached_property
@@ -188,6 +188,11 @@ def plan_silhouette_weights(name: str, settings: Settings) -> dict[str, Job]:
     """The download of a backend's weights, under the role `weights`, if it has any."""
     backend = SILHOUETTE_BACKENDS[name]
     return {"weights": plan_download(name, _local_copy(backend.local_weights, settings))} if backend.weights else {}
+
+
+def plan_texture_features(settings: Settings) -> dict[str, Job]:
+    """The download of the network that retextures images, unless that is untrained."""
+    return {"texture_features": plan_download("texture_features")} if settings.gram_features == "imagenet" else {}
 
 
 def _local_copy(key: str | None, settings: Settings) -> Path | None:

@@ -12,7 +12,7 @@ from spcl.plan.tree import continues_plain_run
 PAPER_DATASETS = ("imagenette", "stl10", "imagenet100")
 COMMON_KEYS = {
     *(*TRAINING_KEYS, *SGD_PROBE_KEYS, *VIEW_KEYS),
-    *("embedding_size", "temperature", "optimiser", "probe", "silhouettes", "stored_size"),
+    *("embedding_size", "temperature", "optimiser", "probe", "silhouettes", "stored_size", "init"),
 } - {"precision"}
 SPCL_KEYS = {*LEARNER_KEYS[MOCO], *PROTOTYPE_KEYS, *SPCL_OPTIONS, "warmup_epochs", "switch_epoch"}
 SECOND_PAPER_KEYS = {"finetune_epochs", "shapeaug_views", "imagenet_split", "imagenet_classes", "tuning"}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from spcl.config.datasets import DATASETS
 from spcl.config.evaluations import EVALUATIONS, Shown, shown_by
-from spcl.config.methods import UNTRAINED, baselines_of
+from spcl.config.methods import NOT_TRAINED, baselines_of
 from spcl.outputs.cells import TRAINING, Cell, data_result
 from spcl.outputs.report_items import ReportItem, Row
 from spcl.plan.study import Plan
@@ -80,7 +80,7 @@ def _of_training(contents: Contents) -> Iterator[ReportItem]:
     yield of_cells("tables/claims", "claims", "The paper's claims", contents.rows_with(*SCORES), ("linear", "style"))
     yield of_all("figures/accuracy_by_epochs", "by_epochs", "Accuracy against epochs", "linear")
     yield of_all("figures/accuracy_by_time", "by_time", "Accuracy against compute time", "linear")
-    trained = [row for row in contents.rows_with(TRAINING, longest=True) if row[1] != UNTRAINED]
+    trained = [row for row in contents.rows_with(TRAINING, longest=True) if row[1] not in NOT_TRAINED]
     yield of_cells("figures/training", "training", "Training", trained, [TRAINING])
     yield of_data("figures/silhouettes", "silhouettes", "Silhouettes", "silhouettes")
     yield of_data("figures/doubts", "doubts", "The most uncertain silhouettes", "doubts")

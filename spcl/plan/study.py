@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from spcl.config.datasets import OWN_IMAGES
 from spcl.config.groups import SPCL_OPTIONS
@@ -22,6 +23,7 @@ from spcl.plan.cell_jobs import CellJobs
 from spcl.plan.dataset_names import choose_name, known_datasets
 from spcl.plan.evaluation_jobs import samples_for
 from spcl.plan.extra_inputs import fingerprint_folders
+from spcl.plan.init import with_init
 from spcl.plan.resplit import mark_resplit
 from spcl.store.jobs import Job, upstream
 
@@ -56,7 +58,7 @@ class StudyDataset:
 
 
 class Plan:
-    def __init__(self, request: Request, paintings: list[Painting], folders: dict[str, str], remember: bool) -> None:
+    def __init__(self, request: Request, paintings: list[Painting], folders: dict[str, Any], remember: bool) -> None:
         """An empty plan. `remember` allows a cache of file digests in the store; without it nothing is written."""
         self.request, self.paintings, self.folders, self.remember = request, paintings, folders, remember
         self.folder = RESULTS / request.study
@@ -69,6 +71,7 @@ class Plan:
     @classmethod
     def of_grids(cls, request: Request, remember: bool) -> "Plan":
         check_paths(request.settings)
+        request = with_init(request, remember)
         grids = request.grids()
         plan = cls(
             request, choose_paintings(request.settings), fingerprint_folders(request.settings, remember), remember
@@ -78,10 +81,12 @@ class Plan:
         for chosen, grid in grids:
             for kind, method in product(chosen, grid.methods):
                 plan.check_method(names[kind], method)
-                for epochs, seed in product(request.budgets(grid, method), grid.seeds):
+                budgets = request.budgets(grid, method, plan.datasets[names[kind]].source.pretraining_images)
+                for epochs, seed in product(budgets, grid.seeds):
                     plan.add_cell(Cell(names[kind], method, epochs, seed), grid.evaluations)
-        if "evaluations" in request.keys and "ood" in request.settings.evaluations:
-            plan._require_ood()
+        for name in ("ood", "test", "dial"):
+            if "evaluations" in request.keys and name in request.settings.evaluations:
+                plan._require(name)
         return plan
 
     def add_dataset(self, kind: str, keys: Keys, name: str | None = None, source: Source | None = None) -> str:
@@ -89,7 +94,7 @@ class Plan:
         location = {key: keys[key] for key in find_dataset(kind).location_keys if key in keys}
         placing = {*OwnImages.location_keys, *location}
         others = {key: value for key, value in self.request.keys.items() if key not in placing}
-        request = Request(others | location | {"preset": self.request.preset})
+        request = Request(others | location | {"preset": self.request.preset}, init=self.request.init)
         if source is None:
             recipe = request.recipe(kind)
             source = describe_source(kind, recipe, self.remember)
@@ -100,7 +105,7 @@ class Plan:
         dataset = self.datasets[source.name] = StudyDataset(source, location, request)
         recipes = {cell.method: dataset.recipe_for(cell.method) for cell in self.cells if cell.dataset == source.name}
         self._jobs[source.name] = CellJobs(
-            source, dataset.recipe, self.paintings, self.folders, recipes, dataset.recipe_for
+            source, dataset.recipe, self.paintings, self.folders, recipes, dataset.recipe_for, request.init
         )
         return source.name
 
@@ -108,11 +113,11 @@ class Plan:
         source = self.datasets[dataset].source
         check_recipe(self.datasets[dataset].recipe_for(method), method, source.has_masks, source.labelled)
 
-    def _require_ood(self) -> None:
-        """A preset's `ood` is skipped with a note. If a user asked for it, some cell must be able to take it."""
-        if not any("ood" in names for names in self.cells.values()):
+    def _require(self, name: str) -> None:
+        """A preset's evaluation may be skipped. If a user asked for it, some cell must be able to take it."""
+        if not any(name in names for names in self.cells.values()):
             cell = next(iter(self.cells))
-            raise UserError(f"{cell.dataset} has no ood result: {self.jobs_of(cell.dataset).why_not(cell, 'ood')}.")
+            raise UserError(f"{cell.dataset} has no {name} result: {self.jobs_of(cell.dataset).why_not(cell, name)}.")
 
     def add_cell(self, cell: Cell, evaluations: Iterable[str]) -> None:
         jobs = self._jobs[cell.dataset] = self.jobs_with(cell)
@@ -172,6 +177,8 @@ class Plan:
     def notes(self) -> Iterator[str]:
         """What a user might not expect of this plan."""
         yield from self.warnings
+        if init := self.request.init:
+            yield f"every method starts from {init.name}: {init.account}."
         for name in self.datasets:
             yield from (f"{name}: {note}" for note in dict.fromkeys(self._notes_on(name)))
 
@@ -188,7 +195,8 @@ class Plan:
                 typed = " ".join(f"{key}={str(value).replace(' ', '')}" for key, value in values)
                 yield f"{method} scaled to its {source.pretraining_images:,} pretraining images: {typed}".strip()
         if not source.labelled:
-            yield "the images have no class folders, so it is pretrained and every score is skipped."
+            skipped = "every score that needs a probe" if self.request.init or recipe.test else "every score"
+            yield f"the images have no class folders, so it is pretrained and {skipped} is skipped."
         if recipe.tuning:
             yield "tuning is on, so scores are on a held-out part of the training images."
         cells = [cell for cell in self.cells if cell.dataset == name]

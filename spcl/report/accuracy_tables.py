@@ -1,5 +1,6 @@
 """The tables of accuracy, and of the S-PCL paper. `formats` writes them out."""
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import cache, partial
 
@@ -72,6 +73,18 @@ def by_budget(results: Results, item: ReportItem) -> Table:
         for method in methods
     ]
     return with_notes(results, item, ["Method", *(f"{epochs} epochs" for epochs in budgets)], rows)
+
+
+def by_test_set(results: Results, item: ReportItem) -> Table:
+    sets = {row: results.details(row, "test").get("sets", {}) for row in item.rows}
+    names = dict.fromkeys(name for each in sets.values() for name in each)
+    heads: dict[str, list[str]] = defaultdict(list)
+    for row, each in sets.items():
+        for name, about in each.items():
+            how = f"{name} has {about['images']:,} images, answered by {about['head']}, among {about['among']}"
+            heads[how].append(results.label(row).splitlines()[0])
+    notes = [f"{how}: {', '.join(dict.fromkeys(models))}." for how, models in heads.items()]
+    return by_row(results, item, {name: ("test", f"top1_{name}") for name in names}, *notes)
 
 
 def claims(results: Results, item: ReportItem) -> Table:

@@ -11,7 +11,7 @@ from spcl.plan.report_items import Contents, items_of_scores
 from spcl.report.results import Results
 
 FORMAT = 1
-NO_IMAGES = "ood"  # the data set's name when only the benchmark is scored
+NO_IMAGES = "ood"  # the data set's name when there is no images=
 
 
 class ComparisonResults(Results):
@@ -43,7 +43,13 @@ class ComparisonResults(Results):
         sizes = " or ".join(map(str, sorted({model["view"]["image_size"] for model in self.models.values()})))
         own = ", ".join(model["name"] for model in self.models.values() if model["own_classifier"])
         heads = f", but for ood {own} by its own head" if own else ""
+        if self.saved.get("finetuned") and not self.is_planned("linear"):
+            return f"at {sizes} px"
         return f"at {sizes} px, by a {self.saved['recipe']['probe']} probe{heads}"
+
+    def initial_of(self, row: Row) -> Row | None:
+        first = next(iter(self.cells))[:3]
+        return first if self.saved.get("finetuned") and row != first else None
 
     def identify(self, cell: Cell) -> dict[str, Any]:
         model = self.models[cell.method]

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from spcl.config.methods import NOT_TRAINED
 from spcl.outputs.cells import TRAINING
 from spcl.outputs.report_items import ReportItem, Row
 from spcl.outputs.results import Result
@@ -54,7 +55,7 @@ def _accuracy(study: Results, item: ReportItem, label: str, place: Callable[[Row
             rows = [row for row in item.rows if row[:2] == (dataset, method)]
             points = {row: found for row in rows if (found := study.mean(row, "linear"))}
             means = [found.mean for found in points.values()]
-            if points and method == "random":
+            if points and method in NOT_TRAINED:
                 axes.axhline(means[-1], **line_of(method))
             elif points:
                 margins = [found.margin or 0 for found in points.values()]

@@ -13,7 +13,7 @@ LATEX = {
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"},
     **{"±": r"$\pm$", "−": "$-$", "–": "--", "÷": r"$\div$", "†": r"$^\dagger$"},
-    **{"‡": r"$^\ddagger$", "²": "$^2$"},
+    **{"‡": r"$^\ddagger$", "²": "$^2$", "σ": r"$\sigma$"},
 }
 
 
@@ -47,6 +47,8 @@ def _numbers(table: Table, column: str, value: Value) -> dict[str, float | None]
     others = [other for other in _column(table, column) if isinstance(other, Value)]
     if any(other.unleaked for other in others):
         numbers[" unleaked"] = value.unleaked.mean if value.unleaked else None
+    if any(other.change for other in others):
+        numbers[" change"] = value.change.mean if value.change else None
     if any(other.published for other in others):
         numbers[" published"] = value.published
     if any(other.published and other.comparable for other in others):

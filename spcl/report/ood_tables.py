@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import islice
 
 from spcl.datasets.ood import GROUPS, SETS, SIDE
 from spcl.outputs.report_items import ReportItem, Row
@@ -23,7 +24,7 @@ CLEAN = {
 def ood(results: Results, item: ReportItem) -> Table:
     item = ranked_by_shape(results, item, "ood")
     clean = clean_scores(results, item)
-    hint = "" if clean else "Clean accuracy needs the set colour, or images= with the evaluation linear."
+    hint = "" if clean else "Clean accuracy needs the set colour, test=, or images= with the evaluation linear."
     scores = conflict_scores("ood") | (clean or {"Clean top-1": ("linear", "top1")})
     scores |= {"All sets": ("ood", "top1"), **_group_means(results, item)}
     scores |= _if_measured(results, item, "Error consistency", "error_consistency")
@@ -39,9 +40,11 @@ def ood(results: Results, item: ReportItem) -> Table:
 
 
 def clean_scores(results: Results, item: ReportItem) -> dict[str, Score]:
-    """The clean-accuracy columns: for each row, the first of CLEAN that it has."""
-    firsts = {next((title for title in CLEAN if results.scores(row, *CLEAN[title])), None) for row in item.rows}
-    return {title: score for title, score in CLEAN.items() if title in firsts}
+    """The clean-accuracy columns: for each row, its first test set, or else the first of CLEAN that it has."""
+    sets = (name for row in item.rows for name in results.details(row, "test").get("sets", ()))
+    clean = {f"Top-1 on {name}": ("test", f"top1_{name}") for name in islice(sets, 1)} | CLEAN
+    firsts = {next((title for title in clean if results.scores(row, *clean[title])), None) for row in item.rows}
+    return {title: score for title, score in clean.items() if title in firsts}
 
 
 def ood_sets(results: Results, item: ReportItem) -> Table:
@@ -123,6 +126,8 @@ def _notes_on(results: Results, row: Row) -> Iterator[str]:
     if not (details := results.details(row, "ood")):
         return
     model = results.heading(row)[0]
+    if details.get("own_head") and "Epochs" in results.row_columns:
+        yield f"{results.heading(row)[1]} answers by the initial model's own head."
     present = details["present"]
     if missing := [name for name in SETS if name not in present]:
         yield f"The folder lacks {len(missing)} of the 17 sets: {', '.join(missing)}."

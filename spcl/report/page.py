@@ -9,6 +9,7 @@ from PIL import Image
 
 from spcl.config.keys import meanings
 from spcl.config.methods import describe
+from spcl.datasets.test_sets import HELD_OUT
 from spcl.files import printable
 from spcl.outputs.cells import data_result
 from spcl.outputs.results import Result
@@ -53,7 +54,11 @@ def study_page(study: StudyResults, parts: Parts) -> str:
 
 def comparison_page(results: ComparisonResults, parts: Parts) -> str:
     finished = [results.read(cell.result(name)) for cell, names in results.cells.items() for name in names]
-    return _render("comparison", results, parts, machines=_machines(list(filter(None, finished)), "evaluate_"))
+    sets = (name for cell in results.cells for name in results.details(cell[:3], "test").get("sets", ()))
+    scored_on = [*results.datasets, *dict.fromkeys(name for name in sets if name != HELD_OUT)]
+    scored_on += ["the model-vs-human benchmark"] if "tables/ood" in parts else []
+    machines = _machines(list(filter(None, finished)), "evaluate_")
+    return _render("comparison", results, parts, machines=machines, scored_on=scored_on)
 
 
 def _render(template: str, results: Results, parts: Parts, **context: Any) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from spcl.config.methods import family
+from spcl.config.methods import NOT_TRAINED, family
 from spcl.report.results import method_name
 
 STYLE: dict[Any, Any] = {
@@ -23,6 +23,8 @@ STYLE: dict[Any, Any] = {
 }
 COLOURS = {
     "random": "#888888",
+    "initial": "#888888",
+    "distil": "#000000",
     "moco": "#0072b2",
     "pcl": "#009e73",
     "spcl": "#d55e00",
@@ -45,7 +47,7 @@ MARKERS = {"shapeaug": "^", "counterfactual": "s", "background": "D", "layers": 
 def line_of(method: str) -> dict[str, Any]:
     """A variant without a colour of its own takes its family's, and is told apart by its dashes."""
     suffix = method.partition("-")[2]
-    dashes = DASHES.get(suffix, ":") if suffix or method == "random" else "-"
+    dashes = DASHES.get(suffix, ":") if suffix or method in NOT_TRAINED else "-"
     colour = COLOURS.get(method) or COLOURS.get(family(method), "black")
     return {"color": colour, "linestyle": "--" if "+" in method else dashes, "label": method_name(method)}
 

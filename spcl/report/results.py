@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from spcl.config.groups import SPCL_OPTIONS
-from spcl.config.methods import UNTRAINED, describe
+from spcl.config.methods import INITIAL, NOT_TRAINED, describe
 from spcl.errors import UserError
 from spcl.files import printable, read_csv
 from spcl.outputs.cells import TRAINING, Cell
@@ -62,6 +62,20 @@ class Results:
 
     def describe_networks(self, dataset: str) -> str:
         raise NotImplementedError
+
+    def initial_of(self, row: Row) -> Row | None:
+        """The row of the model that this one was fine-tuned from."""
+        rows = sorted({cell[:3] for cell in self.cells if cell[:2] == (row[0], INITIAL)})
+        return None if row[1] in NOT_TRAINED else min(rows, key=lambda other: other[2] != row[2], default=None)
+
+    def change(self, row: Row, evaluation: str, metric: str) -> Estimate | None:
+        """From the initial model's score, seed by seed."""
+        initial = self.initial_of(row)
+        before, after = (
+            self.scores(initial, evaluation, metric) if initial else {},
+            self.scores(row, evaluation, metric),
+        )
+        return estimate(after[seed] - before[seed] for seed in after if seed in before)
 
     def identify(self, cell: Cell) -> dict[str, Any]:
         """The first four columns of metrics.csv."""
@@ -164,7 +178,7 @@ class StudyResults(Results):
 
     def label(self, row: Row) -> str:
         dataset, method, epochs = row
-        about = [] if method == UNTRAINED else [f"{epochs} epochs"]
+        about = [] if method in NOT_TRAINED else [f"{epochs} epochs"]
         if len(self.datasets) > 1:
             about.append(dataset)
         return f"{method_name(method)}\n{', '.join(about)}".strip()
@@ -180,4 +194,6 @@ class StudyResults(Results):
         heads = "; supervised methods scored by their own heads" if "head" in probes else ""
         extras = ", ".join(f"{key}={recipe[key]}" for key in SPCL_OPTIONS if recipe.get(key))
         altered = f"; with {extras}, so S-PCL is not the paper's" if extras else ""
+        if init := self.saved.get("init"):
+            return f"from {init['name']}, at {recipe['image_size']} px{heads}{altered}"
         return f"{recipe['backbone']} backbone at {recipe['image_size']} px{heads}{altered}"

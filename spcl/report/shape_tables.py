@@ -110,4 +110,5 @@ def _difference(results: Results, row: Row, other: Row, evaluation: str, metric:
         collapsed=own.collapsed or baseline.collapsed,
         complete=own.complete and baseline.complete,
         signed=True,
+        change=None,
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from spcl.config.backends import EXACT, SILHOUETTE_BACKENDS
 from spcl.datasets.base import find_dataset
-from spcl.evaluation.scores import UNLEAKED
+from spcl.evaluation.scores import CHANCE, UNLEAKED
 from spcl.outputs.report_items import ReportItem, Row
 from spcl.report.estimates import Estimate
 from spcl.report.results import Results
@@ -28,6 +28,7 @@ class Value:
     withheld: bool = False
     signed: bool = False
     digits: int = 1
+    change: Estimate | None = None  # from the initial model
 
     @property
     def text(self) -> str:
@@ -36,7 +37,8 @@ class Value:
         applies = {"†": self.collapsed, "‡": self.flags, "*": not self.complete}
         marks = "".join(mark for mark in applies if applies[mark])
         unleaked = f" ({self.unleaked.text(self.signed, self.digits)})" if self.unleaked else ""
-        return self.estimate.text(self.signed, self.digits) + marks + unleaked
+        change = f" [{self.change.text(True, self.digits)}]" if self.change else ""
+        return self.estimate.text(self.signed, self.digits) + marks + unleaked + change
 
     @property
     def difference(self) -> float | None:
@@ -74,6 +76,7 @@ def value_of(results: Results, row: Row, evaluation: str, metric: str = "top1") 
         unleaked=results.mean(row, evaluation, UNLEAKED + metric),
         withheld=results.is_withheld(row, evaluation, metric),
         digits=2 if metric.startswith(AS_FRACTIONS) else 1,
+        change=None if metric == CHANCE else results.change(row, evaluation, metric),
     )
 
 
@@ -106,6 +109,8 @@ def _legend(values: list[Value], has_seeds: bool) -> Iterator[str]:
         yield f"{GAP} has not been measured."
     if any(value.estimate and not value.complete for value in values):
         yield "* lacks some of its seeds so far."
+    if any(value.estimate and value.change for value in values):
+        yield "In square brackets is the change from the initial model."
     if any(value.collapsed for value in values):
         yield "† includes a run that collapsed."
     if reasons := _explain([value for value in values if value.estimate]):
@@ -131,11 +136,12 @@ def _describe_dataset(results: Results, name: str, styled: bool) -> str:
     """The setup, as a footnote to every table, because parts of it are our guesses where the papers are silent."""
     dataset = results.datasets[name]
     recipe, source = dataset["recipe"], dataset["source"]
-    facts = [find_dataset(source["kind"]).describe_split(source, recipe)]
+    facts = [find_dataset(source["kind"]).describe_split(source, recipe) if source["labelled"] else "no labels"]
     if recipe["tuning"]:
         facts.append("scored on held-out training images")
     facts.append(results.describe_networks(name))
-    facts.append(f"silhouettes {describe_silhouettes(dataset)}")
+    if not recipe.get("init") or {"figures/silhouettes", "tables/cues", "tables/fusion"} & set(results.report_items):
+        facts.append(f"silhouettes {describe_silhouettes(dataset)}")
     if "figures/counterfactuals" in results.report_items:
         facts.append(f"counterfactuals {describe_counterfactuals(dataset)}")
     if styled:

@@ -11,7 +11,7 @@ from spcl.files import replacing, write_csv, write_text
 from spcl.outputs.report_items import ReportItem
 from spcl.outputs.staleness import item_inputs, record_inputs
 from spcl.outputs.study_folder import StudyFiles
-from spcl.report import accuracy_tables, curves, formats, maps, ood_tables, pictures, profiles, shape_tables
+from spcl.report import accuracy_tables, curves, dial, formats, maps, ood_tables, pictures, profiles, shape_tables
 from spcl.report.comparison import ComparisonResults
 from spcl.report.page import comparison_page, study_page
 from spcl.report.plotting import STYLE
@@ -21,8 +21,8 @@ from spcl.report.table import Table
 Writing = Callable[[str], AbstractContextManager[Path]]  # maps a file's name to the scratch path to write
 METRIC_COLUMNS = ("dataset", "method", "epochs", "seed", "evaluation", "metric", "value", "flag")
 # An item's `form` is the name of a function (results, item) in one of these modules.
-TABLE_MODULES = (accuracy_tables, shape_tables, ood_tables)
-FIGURE_MODULES = (curves, pictures, maps, profiles)
+TABLE_MODULES = (accuracy_tables, shape_tables, ood_tables, dial)
+FIGURE_MODULES = (curves, pictures, maps, profiles, dial)
 
 
 def write_report(study: StudyResults, name: str) -> None:

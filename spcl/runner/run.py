@@ -275,4 +275,4 @@ class Run:
 
 
 def _is_quick(job: Job) -> bool:
-    return not any(each.stage in SLOW_STAGES for each in upstream([job]).values())
+    return not any(each.stage in SLOW_STAGES or "encoder" in each.needs for each in upstream([job]).values())

@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from spcl.config.methods import check_method
+from spcl.config.init import InitModel
+from spcl.config.methods import check_method, needs_init
 from spcl.config.presets import Request
 from spcl.config.settings import KEYS
 from spcl.datasets.base import Source
@@ -33,6 +34,7 @@ def describe_study(plan: Plan, report_items: Collection[ReportItem]) -> Saved:
         "notes": list(plan.notes()),
         "paintings": plan.paintings,
         "folders": plan.folders,
+        **({"init": asdict(plan.request.init)} if plan.request.init else {}),
         "datasets": {
             name: {
                 "source": asdict(dataset.source),
@@ -75,7 +77,7 @@ def keep_finished_cells(plan: Plan, saved: Saved, named: Collection[str]) -> Non
     places = with_snapshots(plan.folder)
     for place in places:
         for cell, names in saved_cells(load_study(place) or {"cells": []}).items():
-            if cell.dataset in plan.datasets and _is_method(cell.method):
+            if cell.dataset in plan.datasets and _is_method(cell.method, plan):
                 unplanned = [name for name in names if name not in plan.cells.get(cell, ())]
                 if kept := [name for name in unplanned if _is_kept(plan, places, place, cell, name)]:
                     plan.add_cell(cell, kept)
@@ -83,10 +85,10 @@ def keep_finished_cells(plan: Plan, saved: Saved, named: Collection[str]) -> Non
         del plan.datasets[name]
 
 
-def _is_method(name: str) -> bool:
-    """A method that a user added may have been renamed or removed since."""
+def _is_method(name: str, plan: Plan) -> bool:
+    """A method that a user added may have been renamed or removed since, and the study may have lost its `init`."""
     try:
-        return bool(check_method(name))
+        return bool(check_method(name)) and bool(plan.request.init or not needs_init(name))
     except ValueError:
         return False
 
@@ -107,7 +109,8 @@ def _is_kept(plan: Plan, places: Sequence[Path], place: Path, cell: Cell, name: 
     result = _result_if_current(plan, place, cell, name)
     if result is None or place == plan.folder:
         return result is not None
-    if Entry(plan.store, "pretrain", plan.jobs_with(cell).result(cell, TRAINING).key).record():
+    weights = plan.jobs_with(cell).training(cell)[-1]
+    if Entry(plan.store, weights.stage, weights.key).record():
         return True
     trained = next(filter(None, (_result_if_current(plan, each, cell, TRAINING) for each in places)), None)
     made = result["provenance"]
@@ -118,7 +121,8 @@ def saved_plan(name: str) -> Plan:
     """A study as its last run planned it, without looking at its images again."""
     saved = require_study(name)
     paintings = [Painting(*painting) for painting in saved["paintings"]]
-    plan = Plan(Request(saved["keys"] | {"study": name}), paintings, saved.get("folders", {}), remember=False)
+    request = Request(saved["keys"] | {"study": name}, init=InitModel(**saved["init"]) if "init" in saved else None)
+    plan = Plan(request, paintings, saved.get("folders", {}), remember=False)
     for own_name, dataset in saved["datasets"].items():
         plan.add_dataset(dataset["source"]["kind"], dataset["location"], own_name, Source(**dataset["source"]))
     for cell, names in saved_cells(saved).items():

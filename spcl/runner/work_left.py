@@ -12,7 +12,7 @@ from spcl.plan.study import Plan
 from spcl.store.entries import Entry, Record
 from spcl.store.jobs import Job
 
-TRAINED_STAGES = ("pretrain", "evaluate_linear")  # making one of these again may give other weights
+TRAINED_STAGES = ("pretrain", "blend_weights", "evaluate_linear")  # making one of these again may give other weights
 
 
 class State:
@@ -82,7 +82,8 @@ class State:
                 self.returning[path] = snapshot.relative_to(self.plan.folder)
                 return False
         job = self.plan.results[path]
-        training = job if job.stage == "pretrain" else job.needs.get("encoder")
+        training = job if job.stage in ("pretrain", "blend_weights") else job.needs.get("encoder")
+        training = training and training.needs.get("trained", training)
         if training and not self.is_stored(job) and not self.is_stored(training):
             self.lost += missing
             return False

@@ -9,6 +9,7 @@ from torch import nn
 from spcl.config.evaluations import CONFLICT, CUES
 from spcl.data.packed import Pack, read_pack
 from spcl.evaluation.frozen_model import FrozenModel, load_model
+from spcl.evaluation.leaks import RETEXTURED
 from spcl.evaluation.linear import load_classifier
 from spcl.evaluation.predictions import Prediction, accuracy, predict
 from spcl.evaluation.scores import UNLEAKED, Scores
@@ -25,7 +26,11 @@ def run(task: Task) -> dict[str, Any]:
     rows = predict_cues(model, load_classifier(task.inputs["linear"], model.device), cues, textures)
     classes = len(cues.manifest.classes)
     scores = score_rows(task, rows, lambda some: score_cues(some, classes))
-    if read_history(task.inputs["encoder"]).saw_composites:
+    history = read_history(task.inputs["encoder"])
+    if history.saw_retextured:
+        names = ("conflict_by_shape", "shape_bias")
+        scores.flag(RETEXTURED, [name for name, value in scores.metrics.items() if value and name.endswith(names)])
+    if history.saw_composites:
         reason = "it was trained on composites made as the swapped-background images are"
         scores.flag(reason, ["top1_swapped", f"{UNLEAKED}top1_swapped"])
     return summarise(task, scores, images=len(textures), chance=100 / classes)

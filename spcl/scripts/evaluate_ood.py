@@ -1,4 +1,4 @@
-"""Score a classifier on the model-vs-human benchmark: the linear probe, or else an imported model's own."""
+"""Score a classifier on the model-vs-human benchmark: the linear probe, or else the model's own head."""
 
 from pathlib import PurePosixPath
 from typing import Any
@@ -16,7 +16,7 @@ from spcl.evaluation.scores import UNLEAKED, Scores
 from spcl.evaluation.summary import summarise
 from spcl.files import read_json, write_csv
 from spcl.models.history import read_history
-from spcl.store.entries import CLASSIFIER, read_record
+from spcl.store.entries import read_record
 from spcl.store.tasks import Task
 
 CLASS_ORDER = ". Its head is read in ImageNet's usual class order, by WordNet id, and may have another"
@@ -32,7 +32,7 @@ def run(task: Task) -> dict[str, Any]:
         index = read_index(task.inputs["index"])
         classes = index.classes
         trained_on = trained_on + [record.path for record in index.splits["train"]]
-    has_probe = (fitted / CLASSIFIER).exists()
+    has_probe = "linear" in task.inputs
     model = load_model(task, with_own_head=not has_probe)
     classifier = load_classifier(fitted, model.device) if has_probe else nn.Identity()
     stimuli = list(map(parse_stimulus, images.manifest.paths))
@@ -47,7 +47,7 @@ def run(task: Task) -> dict[str, Any]:
     for row in rows:
         row["scored"] = row.pop("stimulus").counts and row["category"] in known and not row["seen"]
     write_csv(task.out / "result.csv", rows)
-    return summarise(task, scores, **counts, image_size=model.transform.image_size)
+    return summarise(task, scores, **counts, image_size=model.transform.image_size, own_head=not has_probe)
 
 
 def _clean_accuracy(linear: dict[str, Any]) -> Scores:

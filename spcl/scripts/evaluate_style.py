@@ -9,10 +9,12 @@ from torch import nn
 from spcl.data.packed import Pack, styled_packs
 from spcl.datasets.paintings import STYLE_ROLE
 from spcl.evaluation.frozen_model import FrozenModel, load_model
+from spcl.evaluation.leaks import RETEXTURED
 from spcl.evaluation.linear import load_classifier
 from spcl.evaluation.predictions import Prediction, accuracy, predict
 from spcl.evaluation.scores import Scores
 from spcl.evaluation.summary import score_rows, summarise
+from spcl.models.history import read_history
 from spcl.store.entries import read_record
 from spcl.store.tasks import Task
 from spcl.styles.features import digest_of_stem
@@ -27,6 +29,8 @@ def run(task: Task) -> dict[str, Any]:
     if digest_of_stem(model.backbone) in made_with:
         reason = "its own features gave the loss that made the styled images, and kept their content"
         scores.flag(reason, scores.metrics)
+    if read_history(task.inputs["encoder"]).saw_retextured:
+        scores.flag(RETEXTURED, scores.metrics)
     return summarise(task, scores, styles=list(styled))
 
 

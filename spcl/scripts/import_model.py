@@ -5,21 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from spcl.config.init import Hints
 from spcl.data.duplicates import thumbnail
 from spcl.data.packed import Pack, read_pack
 from spcl.errors import UserError
 from spcl.models.checkpoints import save_checkpoint
 from spcl.models.history import write_history
-from spcl.models.reading import Hints, read_model
+from spcl.models.reading import read_model
 from spcl.parallel import map_in_order
+from spcl.plan.init import description_file
 from spcl.store.entries import BACKBONE, CLASSIFIER
 from spcl.store.tasks import Task
 
 
 def run(task: Task) -> dict[str, Any]:
-    model = read_model(task.options["typed"], Hints(**task.options["hints"]))
+    typed, hints = task.options["typed"], task.options["hints"]
+    model = read_model(typed, Hints(**hints))
     if model.fingerprint() != task.settings["fingerprint"]:
-        raise UserError(f"{model.name} changed while it was being read. Run again.")
+        description_file(task.out.parents[1], typed, hints).unlink(missing_ok=True)
+        raise UserError(f"{model.name} has changed since this run was planned. Run again.")
     save_checkpoint(task.out / BACKBONE, {name: each.clone() for name, each in model.weights.items()}, model.facts)
     if model.classifier:
         save_checkpoint(task.out / CLASSIFIER, model.classifier, {})

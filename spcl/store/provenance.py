@@ -9,7 +9,7 @@ from typing import Any
 import spcl
 from spcl.paths import ROOT
 
-LIBRARIES = ("torch", "torchvision", "timm", "faiss", "numpy", "sklearn", "cv2", "PIL")
+LIBRARIES = ("torch", "torchvision", "timm", "transformers", "faiss", "numpy", "sklearn", "cv2", "PIL")
 
 
 def describe_machine(threads: int) -> dict[str, Any]:

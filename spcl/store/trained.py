@@ -8,7 +8,7 @@ from spcl.config.groups import VIEW_KEYS
 from spcl.config.settings import Settings
 from spcl.errors import UserError
 from spcl.outputs.cells import TRAINING, Cell, parse_cell
-from spcl.outputs.results import read_result, trained_on_composites
+from spcl.outputs.results import read_result
 from spcl.outputs.study_file import load_study
 from spcl.paths import STUDY_FILE, describe_missing
 from spcl.store.entries import RECORD, Entry, read_record, replaced_name, require_weights
@@ -27,10 +27,6 @@ class TrainedCell:
     @property
     def recipe(self) -> dict[str, Any]:
         return self.dataset["recipe"] | self.dataset.get("methods", {}).get(self.cell.method, {}).get("values", {})
-
-    @property
-    def saw_composites(self) -> bool:
-        return trained_on_composites(self.jobs(TRAINING))
 
     @property
     def view(self) -> dict[str, Any]:

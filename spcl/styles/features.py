@@ -43,12 +43,12 @@ class Features(nn.Module):
         self.layer2 = nn.Sequential(Block(64, 128, stride=2), Block(128, 128))
         self.eval().requires_grad_(False)
 
-    def forward(self, images: Tensor) -> list[Tensor]:
-        """Maps at 1/2, 1/4 and 1/8 of the size of `images`, which are (B, 3, H, W) in [0, 1]."""
+    def forward(self, images: Tensor, depth: int = 3) -> list[Tensor]:
+        """The first `depth` of the maps at 1/2, 1/4 and 1/8 of the size of `images`, (B, 3, H, W) in [0, 1]."""
         mean, std = images.new_tensor([MEAN, STD]).view(2, 3, 1, 1)
         stem = self.bn1(self.conv1((images - mean) / std)).relu()
         first = self.layer1(self.maxpool(stem))
-        return [stem, first, self.layer2(first)]
+        return [stem, first, self.layer2(first)] if depth == 3 else [stem, first][:depth]
 
 
 def digest_of_stem(network: nn.Module) -> str:
@@ -78,3 +78,8 @@ def imagenet_features(path: Path) -> Features:
             "or set gram_features=untrained."
         ) from error
     return features
+
+
+def load_features(download: Path | None) -> Features:
+    """From the store's folder of the download, which `gram_features=untrained` does without."""
+    return imagenet_features(download / "model.safetensors") if download else untrained_features()

@@ -19,7 +19,7 @@ from spcl.errors import UserError
 from spcl.files import replacing
 from spcl.progress import progress
 from spcl.store.tasks import Task
-from spcl.styles.features import Features, digest_of_stem, imagenet_features, untrained_features
+from spcl.styles.features import Features, digest_of_stem, load_features
 from spcl.styles.painter import SEED, STROKE_SIDE, Brush, Painter, shrink
 from spcl.styles.repaint import Stylist
 from spcl.styles.views import central_squares, painting_view
@@ -156,12 +156,8 @@ def fit_painter(
 
 def load(task: Task, painting: np.ndarray, device: torch.device) -> Stylist:
     """Fit a painter, unless a killed attempt has left one."""
-    if task.settings["gram_features"] == "imagenet":
-        features = imagenet_features(task.inputs["weights"] / "model.safetensors")
-        loss_from = digest_of_stem(features)
-    else:
-        features = untrained_features()
-        loss_from = None
+    features = load_features(task.inputs.get("weights"))
+    loss_from = digest_of_stem(features) if "weights" in task.inputs else None
     path = task.out / "painter.safetensors"
     if not path.exists():
         train = read_pack(task.inputs["train"])

@@ -23,13 +23,12 @@ class Feed:
     counterfactual_labels: np.ndarray | None  # (N, 3)
     seed: int
 
-    def rows(self, phase: Phase) -> np.ndarray:
-        """The real images that a phase can train on."""
-        manifest = self.packs["images"].pack.manifest
-        return manifest.labelled_rows if phase.labels else np.arange(len(manifest))
+    @property
+    def rows(self) -> np.ndarray:
+        return self.learner.rows(self.packs["images"].pack.manifest)
 
     def steps_per_epoch(self, phase: Phase) -> int:
-        images = len(self.rows(phase))
+        images = len(self.rows)
         batch_size = self.learner.settings.batch_size
         if images < batch_size:
             raise UserError(f"{phase.title} has {images} images to train on. Lower batch_size (now {batch_size}).")
@@ -58,7 +57,7 @@ class Feed:
     def _draw_indices(self, phase: Phase, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Each step's rows. Real images alternate with counterfactuals, so every GPU and batch-norm group has both."""
         shape = (self.steps_per_epoch(phase), self.learner.settings.batch_size)
-        rows = self.rows(phase)
+        rows = self.rows
         if not phase.counterfactuals:
             return np.resize(rng.permutation(rows), shape), np.ones(shape[1], bool)
         indices = np.empty(shape, np.int64)

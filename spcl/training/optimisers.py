@@ -8,13 +8,17 @@ from torch import Tensor, nn
 
 from spcl.config.settings import Settings
 from spcl.plan.tree import fading_epochs
+from spcl.training.soap import Soap
 
 FINETUNE_MILESTONES = (1 / 3, 2 / 3)  # epochs 15 and 30 of 45
+RISING_STEPS, FALLING_SHARE = 10, 2 / 3
 
 
 def build_optimiser(weights: list[nn.Parameter], settings: Settings) -> torch.optim.Optimizer:
     """An optimiser with its state already allocated, so that checkpoints have the same keys from the first step."""
     lr, momentum, decay = settings.lr, settings.momentum, settings.weight_decay
+    if settings.optimiser == "soap":
+        return Soap(weights, lr, momentum, decay)
     optimiser: torch.optim.Optimizer
     if settings.optimiser == "adam":
         optimiser = torch.optim.Adam(weights, lr, (momentum, 0.999), weight_decay=decay, fused=True)
@@ -50,6 +54,11 @@ def learning_rate(settings: Settings, done: int, budget: int) -> float:
     epochs = min(settings.finetune_epochs, budget)
     falls = sum(done - (budget - epochs) >= max(1, round(share * epochs)) for share in FINETUNE_MILESTONES)
     return settings.lr * 0.1**falls
+
+
+def finetuning_rate(lr: float, step: int, steps: int) -> float:
+    """From a trained model the rate changes every step: it rises, holds, and falls in a line to nothing."""
+    return lr * min((step + 1) / RISING_STEPS, 1, (1 - step / steps) / FALLING_SHARE)
 
 
 def prototype_weight(settings: Settings, done: int, budget: int) -> float:

@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,19 @@ import torch
 from torch import nn
 from tqdm import tqdm
 
-from spcl.config.methods import PHASES
+from spcl.config.methods import DISTIL, PHASES, Phase
 from spcl.data.batches import Batches
 from spcl.data.packed import read_pack
 from spcl.errors import UserError
 from spcl.files import write_csv
 from spcl.models.backbones import build_backbone
-from spcl.models.checkpoints import save_checkpoint
+from spcl.models.checkpoints import load_checkpoint, save_checkpoint
+from spcl.models.history import read_history, write_history
+from spcl.models.pretrained import Pretrained
+from spcl.models.stored import build_pretrained
+from spcl.outputs.results import trained_on_composites
 from spcl.progress import progress
-from spcl.store.entries import BACKBONE, CLASSIFIER, STATE
+from spcl.store.entries import BACKBONE, CLASSIFIER, STATE, read_record
 from spcl.store.tasks import Task, as_settings
 from spcl.training.assignments import ASSIGNMENTS, save_assignments
 from spcl.training.learners.base import seeded_weights
@@ -34,9 +39,12 @@ log = logging.getLogger(__name__)
 
 
 def save_untrained(task: Task) -> dict[str, Any]:
-    """Save the untrained control: the backbone that training under this seed starts from."""
+    """Save the untrained control: what training under this seed starts from, or `init`'s network with new weights."""
     with seeded_weights(task.settings["seed"]):
-        backbone = build_backbone(task.settings["backbone"])[0]
+        if "init" in task.inputs:
+            backbone: nn.Module = build_pretrained(None, load_checkpoint(task.inputs["init"] / BACKBONE)[1])
+        else:
+            backbone = build_backbone(task.settings["backbone"])[0]
     return _save_backbone(task, backbone, [])
 
 
@@ -47,7 +55,8 @@ def train_segment(
     phase, end = task.settings["history"][-1]
     packs = {name: Batches(read_pack(task.inputs[name]), device) for name in PACKS if name in task.inputs}
     tables = {name: np.load(task.inputs[name] / file) for name, file in TABLES.items() if name in task.inputs}
-    trainer = Trainer(settings, task.settings["seed"], task.settings["budget"], packs, device, processes, phase, tables)
+    seed, budget = task.settings["seed"], task.settings["budget"]
+    trainer = Trainer(settings, seed, budget, packs, device, processes, phase, tables, task.inputs)
     state = task.out / STATE
     if state.exists():
         trainer.load(state)
@@ -81,8 +90,25 @@ def train_segment(
         return {}
     if classifier := trainer.learner.classifier():
         save_checkpoint(task.out / CLASSIFIER, classifier, {})
+    if "init" in task.inputs:
+        _pass_on_history(task, PHASES[phase], keeps_head=not classifier)
     summary = _save_backbone(task, trainer.learner.trained.get_submodule("backbone"), trainer.log)
     return summary | {"precision": str(trainer.dtype).removeprefix("torch."), "processes": processes.count}
+
+
+def _pass_on_history(task: Task, phase: Phase, keeps_head: bool) -> None:
+    """A fine-tuned network has seen all that its `init` had."""
+    init = task.inputs["init"]
+    history, jobs = read_history(init), (job for each in task.inputs.values() for job in read_record(each)["jobs"])
+    if keeps_head and (init / CLASSIFIER).exists():
+        shutil.copyfile(init / CLASSIFIER, task.out / CLASSIFIER)
+    history = replace(
+        history,
+        classes=history.classes if keeps_head else [],
+        saw_composites=history.saw_composites or trained_on_composites(jobs),
+        saw_retextured=history.saw_retextured or phase.learner == DISTIL,
+    )
+    write_history(task.out, history)
 
 
 @contextmanager
@@ -114,7 +140,10 @@ def _log_epoch(trainer: Trainer, end: int) -> None:
 
 def _save_backbone(task: Task, backbone: nn.Module, rows: list[dict[str, Any]]) -> dict[str, Any]:
     """Save the backbone and the log, and return the summary. Equal weights give an identical backbone file."""
-    save_checkpoint(task.out / BACKBONE, backbone.state_dict(), {"backbone": task.settings["backbone"]})
+    if isinstance(backbone, Pretrained):
+        save_checkpoint(task.out / BACKBONE, backbone.model.state_dict(), dict(backbone.facts))
+    else:
+        save_checkpoint(task.out / BACKBONE, backbone.state_dict(), {"backbone": task.settings["backbone"]})
     write_csv(task.out / "result.csv", rows, ["epoch"])
     return {
         "metrics": {name: rows[-1][name] for name in ("loss", "info_nce", "proto_nce") if rows and name in rows[-1]},

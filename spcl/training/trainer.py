@@ -22,7 +22,7 @@ from spcl.training import health
 from spcl.training.clustering import Clusterer
 from spcl.training.feed import Feed
 from spcl.training.learners.base import Step, Targets, find_learner
-from spcl.training.optimisers import build_optimiser, learning_rate, named_state, prototype_weight
+from spcl.training.optimisers import build_optimiser, finetuning_rate, learning_rate, named_state, prototype_weight
 from spcl.training.processes import Processes
 
 
@@ -50,6 +50,7 @@ class Trainer:
     processes: Processes = field(default_factory=Processes)
     phase: str = "moco"  # chooses the networks. Any phase with the same learner can then be trained
     tables: Mapping[str, np.ndarray] = field(default_factory=dict)  # "counterfactuals": labels. "doubts": uncertainty
+    inputs: Mapping[str, Path] = field(default_factory=dict)  # in fine-tuning: "init", and any "texture_features"
 
     def __post_init__(self) -> None:
         settings = self.settings
@@ -58,10 +59,10 @@ class Trainer:
         self.epoch: Epoch | None = None
         self.dtype = choose_dtype(settings.precision, self.device)
         classes = len(self.packs["images"].pack.manifest.classes)
-        self.learner = find_learner(phase)(phase, settings, classes, self.seed, self.dtype, self.processes)
+        self.learner = find_learner(phase)(phase, settings, classes, self.seed, self.dtype, self.processes, self.inputs)
         self.learner.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.feed = Feed(self.learner, self.packs, self.tables.get("counterfactuals"), self.seed)
-        self.weights = dict(self.learner.trained.named_parameters())
+        self.weights = {name: each for name, each in self.learner.trained.named_parameters() if each.requires_grad}
         self.optimiser = build_optimiser(list(self.weights.values()), settings)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
         self._is_cold = self.device.type == "cuda" or should_compile(settings, self.device)
@@ -81,8 +82,6 @@ class Trainer:
         """Train the next epoch, or the rest of one. Between steps, where it yields, the state can be saved."""
         clock = time.perf_counter()
         epoch = self.epoch = self.epoch or self._begin_epoch(phase)
-        for group in self.optimiser.param_groups:
-            group["lr"] = epoch.row["lr"]
         weight = torch.tensor(epoch.row.get("prototype_weight", 1.0), device=self.device)
         targets = Targets(PHASES[epoch.row["phase"]].info_nce, epoch.clusterings, weight)
         for step in self.steps(epoch):
@@ -100,6 +99,8 @@ class Trainer:
         self._end_epoch(epoch)
 
     def take_step(self, step: Step, targets: Targets, epoch: Epoch) -> None:
+        for group in self.optimiser.param_groups:
+            group["lr"] = self._learning_rate(epoch.row["phase"], epoch.steps_done)
         self.learner.before_step()
         loss, terms, keep = self.forward(step, targets)
         self.optimiser.zero_grad()
@@ -115,10 +116,16 @@ class Trainer:
         """The epoch's remaining steps."""
         return self.feed.steps(PHASES[epoch.row["phase"]], epoch.row["epoch"], epoch.clusterings, epoch.steps_done)
 
+    def _learning_rate(self, phase: str, steps_done: int) -> float:
+        if "init" not in self.inputs:
+            return learning_rate(self.settings, len(self.log), self.budget)
+        steps = self.feed.steps_per_epoch(PHASES[phase])
+        return finetuning_rate(self.settings.lr, len(self.log) * steps + steps_done, self.budget * steps)
+
     def _begin_epoch(self, phase: str) -> Epoch:
         settings = self.settings
         done = len(self.log)
-        lr = learning_rate(settings, done, self.budget)
+        lr = self._learning_rate(phase, 0)
         row: dict[str, Any] = {"epoch": done + 1, "phase": phase, "lr": lr, "seconds": 0.0}
         source = PHASES[phase].prototypes
         if source is None:

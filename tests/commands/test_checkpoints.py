@@ -15,9 +15,9 @@ from scipy.ndimage import gaussian_filter
 from torch import nn
 
 from spcl.augment.views import normalise
-from spcl.commands.evaluate.hints import read_hints
+from spcl.config.init import Hints, read_hints
 from spcl.errors import UserError
-from spcl.models.reading import Hints, read_model
+from spcl.models.reading import read_model
 from spcl.models.state_dicts import read_weights
 from spcl.models.stored import build_frozen
 
@@ -222,8 +222,7 @@ def test_a_network_made_for_other_inputs_is_refused_until_they_are_given(mean, s
 
 @pytest.mark.parametrize("text", ["0.5", "0.5,0.5,0.5", "[0.5, 0.5, 0.5]", "(.5 .5 .5)"])
 def test_a_normalisation_as_people_type_it(text):
-    Path("a.pt").touch()
-    assert read_hints(["a.pt"], {"mean": text, "std": "1"}, None) == Hints(mean=[0.5] * 3, std=[1] * 3)
+    assert read_hints({"mean": text, "std": "1"}, True) == Hints(mean=[0.5] * 3, std=[1] * 3)
 
 
 @pytest.mark.parametrize(
@@ -237,9 +236,8 @@ def test_a_normalisation_as_people_type_it(text):
     ],
 )
 def test_a_mistyped_normalisation_is_refused(keys, message):
-    Path("a.pt").touch()
     with pytest.raises(UserError, match=message):
-        read_hints(["a.pt"], keys, None)
+        read_hints(keys, True)
 
 
 @pytest.mark.parametrize("backbone", ["timm:test_vit", "timm:test_vit.r160_in1k"])

@@ -78,3 +78,14 @@ rule pack_ood:
     conda: pipeline.environment
     group: "data"
     shell: RUN_JOB
+
+
+rule pack_test:
+    """Pack a labelled test set as the model is shown it."""
+    output: marker("pack_test")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: pipeline.cost("threads")
+    resources: **RESOURCES
+    conda: pipeline.environment
+    shell: RUN_JOB

@@ -1,10 +1,13 @@
 # Each evaluation is declared in spcl/config/evaluations.py. On a cluster, all of one network's run as one job.
 
+# A network is as it was trained, or its blend with the model that it started from, or that model itself.
+NETWORKS = ("pretrain", "blend_weights", "import_model")
+
 
 rule extract_features:
     """Pass the images through a frozen network, once for all the evaluations that read its features."""
     input:
-        encoder=made_by("pretrain"),
+        encoder=made_by(*NETWORKS),
         images=made_by("pack_views"),
     output: marker("extract_features")
     log: LOG
@@ -19,7 +22,7 @@ rule extract_features:
 rule evaluate_linear:
     """Fit a linear classifier on the frozen network, and score it on the held-out images."""
     input:
-        encoder=made_by("pretrain"),
+        encoder=made_by(*NETWORKS),
         features=made_by("extract_features"),
         labels=made_by("pack_views"),
         images_to_augment=made_by("pack_images"),
@@ -37,7 +40,7 @@ rule evaluate_linear:
 rule evaluate_knn:
     """Classify each held-out image by its nearest training images."""
     input:
-        encoder=made_by("pretrain"),
+        encoder=made_by(*NETWORKS),
         features=made_by("extract_features"),
         labels=made_by("pack_views"),
         index=made_by("index_images"),
@@ -54,7 +57,7 @@ rule evaluate_knn:
 rule evaluate_style:
     """Score the linear classifier on repainted images."""
     input:
-        encoder=made_by("pretrain"),
+        encoder=made_by(*NETWORKS),
         classifier=made_by("evaluate_linear"),
         styled=made_by("stylise_images"),
         index=made_by("index_images"),
@@ -71,7 +74,7 @@ rule evaluate_style:
 rule evaluate_smoothgrad:
     """Draw sensitivity maps of a few held-out images, plain and repainted."""
     input:
-        encoder=made_by("pretrain"),
+        encoder=made_by(*NETWORKS),
         classifier=made_by("evaluate_linear"),
         images=made_by("pack_views"),
         styled=made_by("stylise_images"),
@@ -89,7 +92,7 @@ rule evaluate_smoothgrad:
 rule evaluate_cues:
     """Score the linear classifier on cue conflicts, and with one cue kept or removed."""
     input:
-        encoder=made_by("pretrain"),
+        encoder=made_by(*NETWORKS),
         classifier=made_by("evaluate_linear"),
         cues=made_by("make_cues"),
         index=made_by("index_images"),
@@ -104,9 +107,9 @@ rule evaluate_cues:
 
 
 rule evaluate_ood:
-    """Score the linear classifier on the model-vs-human benchmark."""
+    """Score the model's own head, or else the linear classifier, on the model-vs-human benchmark."""
     input:
-        encoder=made_by("pretrain"),
+        encoder=made_by(*NETWORKS),
         classifier=made_by("evaluate_linear"),
         images=made_by("pack_ood"),
         index=made_by("index_images"),
@@ -123,7 +126,7 @@ rule evaluate_ood:
 rule evaluate_fusion:
     """Fit probes on the features of the photograph, of its silhouette, and of both."""
     input:
-        encoder=made_by("pretrain"),
+        encoder=made_by(*NETWORKS),
         features=made_by("extract_features"),
         labels=made_by("pack_views"),
         masks=made_by("pack_masks"),
@@ -135,6 +138,41 @@ rule evaluate_fusion:
     resources: **GROUP_RESOURCES
     conda: pipeline.environment
     group: "evaluation"
+    shell: RUN_JOB
+
+
+rule evaluate_test:
+    """Score the model's own head, or else the linear classifier, on more labelled sets."""
+    input:
+        encoder=made_by(*NETWORKS),
+        classifier=made_by("evaluate_linear"),
+        test_sets=made_by("pack_test", "pack_views"),
+        trained_on=made_by("pack_images"),
+        index=made_by("index_images"),
+    output: marker("evaluate_test")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: pipeline.cost("threads")
+    resources: **GROUP_RESOURCES
+    conda: pipeline.environment
+    group: "evaluation"
+    shell: RUN_JOB
+
+
+rule evaluate_dial:
+    """Measure shape against accuracy at several blends or, for the initial model, under several blurs."""
+    input:
+        networks=made_by("pretrain", "import_model"),
+        images=made_by("pack_images"),
+        test_set=made_by("pack_test"),
+        benchmark=made_by("pack_ood"),
+        texture_features=made_by("download"),
+    output: marker("evaluate_dial")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: pipeline.cost("threads")
+    resources: **RESOURCES
+    conda: pipeline.environment
     shell: RUN_JOB
 
 

@@ -2,17 +2,18 @@
 
 import logging
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from spcl.commands.evaluate.hints import CHECKPOINT_KEYS, read_hints
 from spcl.commands.evaluate.jobs import READ_KEYS, Comparison, check_keys, plan_comparison
 from spcl.commands.evaluate.output import replacing_report, require_free, require_no_class_hidden
 from spcl.config.evaluations import EVALUATIONS, shown_by
-from spcl.config.groups import VIEW_KEYS
+from spcl.config.groups import CHECKPOINT_KEYS, VIEW_KEYS
+from spcl.config.init import Hints, is_checkpoint, read_hints
 from spcl.config.keys import Keys, lay_over_config
+from spcl.config.settings import KEYS
 from spcl.errors import UserError
 from spcl.files import write_json
 from spcl.models.reading import read_model
@@ -32,24 +33,35 @@ CONFIGURED_KEYS = set(READ_KEYS) - {"datasets", "evaluations", "probe", "stored_
 log = logging.getLogger(__name__)
 
 
-def evaluate(typed: Sequence[str], given: Keys, out: Path, prefix: str | None = None) -> dict[str, Table]:
-    """Returns the report's tables, by name."""
+def evaluate(typed: Sequence[str], given: Keys, out: Path, hints: Hints | None = None) -> dict[str, Table]:
+    """Returns the report's tables, by name. Without `hints`, they are read from the `given` keys."""
     own = {key: value for key, value in given.items() if key not in CHECKPOINT_KEYS}
     check_keys(own)
     if not typed:
-        raise UserError("Name a model: a cell's folder, a checkpoint, or timm:NAME.")
+        raise UserError("Name a model: a cell's folder, a checkpoint, timm:NAME or hf:NAME.")
     require_free(out)
-    keys = {key: value for key, value in lay_over_config(own).items() if key in own or key in CONFIGURED_KEYS}
-    hints = read_hints(typed, given, prefix)
+    keys = with_configured(own)
+    hints = hints or read_hints(given, any(map(is_checkpoint, typed)))
     models = {each: read_model(each, hints) for each in typed}
     if len({model.name for model in models.values()}) < len(typed):
         raise UserError("One model is named twice, or two cells have the same path from their study's name on.")
     comparison = plan_comparison(models, hints, keys, out)
+    for scored in comparison.scored_models:
+        print(f"{scored.model.name}: {scored.model.account}. It sees {scored.settings.image_size} px.", flush=True)
+    return carry_out(comparison, out)
+
+
+def with_configured(given: Keys) -> Keys:
+    return {key: value for key, value in lay_over_config(given).items() if key in given or key in CONFIGURED_KEYS}
+
+
+def carry_out(
+    comparison: Comparison, out: Path, add_files: Callable[[Path], None] = lambda draft: None
+) -> dict[str, Table]:
+    """Run the jobs and write the report. `add_files` may put more files beside it."""
     require_no_class_hidden(out, comparison.settings.images)
     for note in comparison.source.notes if comparison.source else ():
         print(note, flush=True)
-    for scored in comparison.scored_models:
-        print(f"{scored.model.name}: {scored.model.account}. It sees {scored.settings.image_size} px.", flush=True)
     out.mkdir(parents=True, exist_ok=True)
     store, scored_models = comparison.settings.store, comparison.scored_models
     jobs = upstream(job for each in scored_models for job in (*each.samples.values(), *each.results.values()))
@@ -60,6 +72,7 @@ def evaluate(typed: Sequence[str], given: Keys, out: Path, prefix: str | None = 
         run_jobs(_inputs_first(jobs.values()), store, comparison.settings.threads)
         with replacing_report(out) as draft:
             tables = _write_folder(comparison, draft, {"id": identify(out) or uuid.uuid4().hex, "entries": entries})
+            add_files(draft)
         for each in {store, *cell_stores}:
             register(each, out)
     return tables
@@ -74,7 +87,7 @@ def print_tables(tables: Mapping[str, Table]) -> None:
 
 def _inputs_first(jobs: Iterable[Job]) -> list[Job]:
     """So that a fault in any model's inputs shows before the long passes begin."""
-    ranks = {"download": 0, "pack_ood": 0, "make_cues": 0, "stylise_images": 1, "collect_samples": 1}
+    ranks = {"download": 0, "pack_ood": 0, "pack_test": 0, "make_cues": 0, "stylise_images": 1, "collect_samples": 1}
     return sorted(jobs, key=lambda job: ranks.get(job.stage, 2))
 
 
@@ -90,12 +103,13 @@ def _write_folder(comparison: Comparison, out: Path, for_cleaning: dict[str, Any
         copy_result(Entry(store, job.stage, job.key), out / "data" / source.name / f"{name}.json")
     saved = {
         "format": FORMAT,
-        "keys": comparison.keys | {key: value for key, value in asdict(comparison.hints).items() if value},
+        "keys": comparison.keys | {key: value for key in CHECKPOINT_KEYS if (value := getattr(comparison.hints, key))},
         "source": source and asdict(source),
-        "recipe": comparison.settings.pick(*READ_KEYS),
+        "recipe": comparison.settings.pick(*(KEYS if comparison.finetuned else READ_KEYS)),
         "paintings": comparison.paintings,
         "samples": list(shown.samples),
         "models": models,
+        "finetuned": comparison.finetuned,
         **for_cleaning,
     }
     write_json(out / COMPARISON_FILE, saved)

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from spcl.config.backbones import takes_size
 from spcl.config.backends import EXACT
 from spcl.config.datasets import DATASETS, OWN_IMAGES
 from spcl.config.evaluations import EVALUATIONS
 from spcl.config.groups import DATA_KEYS, EVALUATION_KEYS, VIEW_KEYS
+from spcl.config.init import Hints
 from spcl.config.keys import Keys, to_settings
 from spcl.config.presets import NO_EXACT_MASKS, check_paths
 from spcl.config.settings import Settings
@@ -17,10 +17,14 @@ from spcl.datasets.base import Source, describe_source, find_dataset
 from spcl.datasets.categories import why_not_ood
 from spcl.datasets.paintings import Painting, choose_paintings
 from spcl.errors import UserError
-from spcl.models.reading import Hints, Model
-from spcl.plan.data_jobs import DataJobs, plan_ood
-from spcl.plan.evaluation_jobs import EvaluationJobs, samples_for
+from spcl.models.model import Model
+from spcl.models.pretrained import runs_at
+from spcl.models.stored import build_pretrained
+from spcl.plan.data_jobs import DataJobs
+from spcl.plan.evaluation_jobs import samples_for
 from spcl.plan.extra_inputs import fingerprint_folders
+from spcl.plan.head_jobs import HeadJobs
+from spcl.plan.init import plan_import
 from spcl.plan.resplit import mark_resplit
 from spcl.store.jobs import Job
 
@@ -44,6 +48,7 @@ class Comparison:
     source: Source | None
     paintings: list[Painting]
     scored_models: list[ScoredModel]
+    finetuned: bool = False  # whether the second model is the first, fine-tuned
 
 
 def check_keys(keys: Keys) -> None:
@@ -66,18 +71,20 @@ def plan_comparison(models: Mapping[str, Model], hints: Hints, keys: Keys, out: 
     folders, scored_models = fingerprint_folders(settings, remember=True), []
     for number, (typed, model) in enumerate(models.items(), 1):
         scored, label = ScoredModel(model, _own_settings(model, settings, keys)), f"model{number}"
-        reading = {"typed": typed, "hints": asdict(hints)}
-        encoder = Job("import_model", label, {"fingerprint": model.fingerprint()}, options=reading)
-        data_jobs = source and DataJobs(source, scored.settings, paintings, folders, {})
-        for name in names:
-            if name == "ood" and (data_jobs is None or (model.history.classes and model.cell is None)):
-                scored.results[name] = _ood_by_own_classifier(scored, label, encoder, folders)
-                continue
-            assert source and data_jobs
-            if name == "ood" and (reason := why_not_ood(source.classes)):
-                raise UserError(f"{model.name} would answer by a probe on {source.name}, but {reason}.")
-            scored.results[name] = EvaluationJobs(label, encoder, data_jobs, scored.settings, 0).plan(name)
-        if data_jobs and set(names) != {"ood"}:
+        encoder = plan_import(label, typed, asdict(hints), model.fingerprint())
+        data_jobs = DataJobs(source, scored.settings, paintings, folders, {}) if source else None
+        classes = [] if model.has_probe and source else model.history.classes
+        jobs = HeadJobs(label, encoder, classes, data_jobs, scored.settings, folders)
+        if "ood" in names and not jobs.takes_benchmark:
+            _require_probe_for_ood(model, source)
+        has_test = bool(settings.test) or jobs.knows_held_out
+        if "test" in names and not has_test:
+            raise UserError(
+                f"The head of {model.name} knows no test set's classes. Give test=FOLDER, or leave out test."
+            )
+        usual = ["test"] if has_test and "evaluations" not in keys else []
+        scored.results = {name: jobs.plan(name) for name in (*names, *usual)}
+        if data_jobs and set(names) - {"ood", "test"}:
             wanted = ["images", *(name for name in samples_for(names) if name in ("styles", "cues"))]
             scored.samples = {name: data_jobs.samples(name) for name in wanted}
         scored_models.append(scored)
@@ -87,7 +94,7 @@ def plan_comparison(models: Mapping[str, Model], hints: Hints, keys: Keys, out: 
 def _data_of_cell(models: Sequence[Model], keys: Keys) -> Keys:
     """If no images are given, score on the first cell's data set, with its study's settings."""
     trained = next((model.cell for model in models if model.cell), None)
-    if trained is None or {"images", "datasets", "ood"} & set(keys):
+    if trained is None or {"images", "datasets", "ood", "test"} & set(keys):
         return {}
     kind = trained.dataset["source"]["kind"]
     elsewhere = {key for other in (*DATASETS, OWN_IMAGES) if other != kind for key in find_dataset(other).location_keys}
@@ -118,12 +125,13 @@ def _describe_images(settings: Settings, keys: Keys) -> Source | None:
 def _choose_evaluations(settings: Settings, keys: Keys, source: Source | None) -> list[str]:
     usual = [name for name, evaluation in EVALUATIONS.items() if evaluation.by_default and source]
     names = list(settings.evaluations) if "evaluations" in keys else usual
-    if settings.ood and "ood" not in names:
-        names.append("ood")
+    names += [name for name in ("test", "ood") if getattr(settings, name) and name not in names]
+    if "dial" in names:
+        raise UserError("dial is of a fine-tuning. `spcl finetune` makes it, and so does a study with init=MODEL.")
     if of_training := [name for name in names if EVALUATIONS[name].is_of_training]:
         raise UserError(f"{of_training[0]} is of a training run. Add it to the evaluations of the cell's study.")
-    if not names or (source is None and names != ["ood"]):
-        raise UserError("There is nothing to score on. Give images=FOLDER, or --ood FOLDER for the benchmark alone.")
+    if not names or (source is None and set(names) - {"test", "ood"}):
+        raise UserError("There is nothing to score on. Give images=FOLDER, test=FOLDER, or --ood FOLDER.")
     if settings.probe == "head":
         raise UserError("probe=head is for a study's supervised cells. Choose logistic or sgd.")
     return names
@@ -133,21 +141,16 @@ def _own_settings(model: Model, settings: Settings, keys: Keys) -> Settings:
     """Each model gets images of its own size, so that its scores do not depend on the other models."""
     view = {key: getattr(settings, key) if key in keys else model.view[key] for key in VIEW_KEYS}
     is_own_size = view["image_size"] == model.view["image_size"]
-    if (
-        not is_own_size
-        and "timm_options" not in model.facts
-        and not takes_size(model.facts["backbone"], view["image_size"])
-    ):
+    if not is_own_size and not runs_at(build_pretrained(model.weights, model.facts), view["image_size"]):
         raise UserError(f"{model.name} cannot take image_size={view['image_size']}. Leave it out.")
     stored = (is_own_size and model.view.get("stored_size")) or view["image_size"] * STORED_OVER_SEEN
     return replace(settings, **view, stored_size=settings.stored_size if "stored_size" in keys else stored)
 
 
-def _ood_by_own_classifier(scored: ScoredModel, label: str, encoder: Job, folders: Mapping[str, str]) -> Job:
-    model, settings = scored.model, scored.settings
-    if not model.history.classes:
+def _require_probe_for_ood(model: Model, source: Source | None) -> None:
+    if source and (reason := why_not_ood(source.classes)):
+        raise UserError(f"{model.name} would answer by a probe on {source.name}, but {reason}.")
+    if not source and model.history.classes:
+        raise UserError(f"{model.name} cannot take the benchmark: {why_not_ood(model.history.classes)}.")
+    if not source:
         raise UserError(f"{model.name} has no classifier of its own. Give images=FOLDER, to fit one on its classes.")
-    if reason := why_not_ood(model.history.classes):
-        raise UserError(f"{model.name} cannot take the benchmark: {reason}.")
-    needs = {"encoder": encoder, "ood": plan_ood(settings, folders)}
-    return Job("evaluate_ood", label, settings.pick(*VIEW_KEYS), needs, options=settings.pick("device"))

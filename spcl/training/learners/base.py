@@ -3,15 +3,21 @@
 import pkgutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from spcl.augment.views import Views
 from spcl.config.methods import Phase
 from spcl.config.settings import Settings
+from spcl.data.packed import Manifest
 from spcl.devices import autocast
+from spcl.errors import UserError
+from spcl.models.pretrained import Pretrained
+from spcl.models.stored import Start
 from spcl.objectives.prototypes import Prototypes
 from spcl.randomness import derived_seed
 from spcl.training.processes import Processes
@@ -50,17 +56,28 @@ class Learner(nn.Module):
     view_count: ClassVar[int] = 2
 
     def __init__(
-        self, phase: Phase, settings: Settings, classes: int, seed: int, dtype: torch.dtype, processes: Processes
+        self,
+        phase: Phase,
+        settings: Settings,
+        classes: int,
+        seed: int,
+        dtype: torch.dtype,
+        processes: Processes,
+        inputs: Mapping[str, Path] = {},
     ) -> None:
         super().__init__()
         self.phase, self.settings, self.classes, self.dtype, self.processes = phase, settings, classes, dtype, processes
         self.groups = settings.batch_norm_groups // processes.count
         self.views = Views.of(vars(settings))
+        self.inputs = inputs
+        self.start = Start(inputs["init"], settings.image_size) if "init" in inputs else settings.backbone
         with seeded_weights(seed):
             self.build()
+        if "init" in inputs and not isinstance(self.trained.get_submodule("backbone"), Pretrained):
+            raise UserError(f"{type(self).__name__} ignores init=. Build its backbone by start_backbone(self.start).")
 
     def build(self) -> None:
-        """Make the networks, the backbone first, so that under one seed all methods start from the same one."""
+        """Make the networks, and first the backbone from `self.start`, so that all methods start from the same one."""
         raise NotImplementedError
 
     @property
@@ -74,6 +91,10 @@ class Learner(nn.Module):
     def describe(self, terms: Sequence[float], row: Row, earlier: Sequence[Row], budget: int) -> Row:
         """The log's columns for an epoch's mean `terms`, with `collapsed` among them."""
         raise NotImplementedError
+
+    def rows(self, manifest: Manifest) -> np.ndarray:
+        """The real images that it trains on."""
+        return manifest.labelled_rows if self.phase.labels else np.arange(len(manifest))
 
     def before_step(self) -> None:
         pass

@@ -19,7 +19,7 @@ class Moco(Learner):
 
     def build(self) -> None:
         settings = self.settings
-        self.query_encoder = Encoder(settings.backbone, settings.embedding_size, self.groups)
+        self.query_encoder = Encoder(self.start, settings.embedding_size, self.groups)
         self.register_buffer("queue", F.normalize(torch.randn(settings.queue_size, settings.embedding_size)))
         self.query_encoder.add_heads(settings.prototype_layers)  # last, so that the warm-up is the same without them
         self.key_encoder = copy.deepcopy(self.query_encoder).requires_grad_(False)

@@ -16,7 +16,7 @@ class Pairs(Learner):
         raise NotImplementedError
 
     def build(self) -> None:
-        self.encoder = Encoder(self.settings.backbone, self.settings.embedding_size, self.groups)
+        self.encoder = Encoder(self.start, self.settings.embedding_size, self.groups)
 
     @property
     def trained(self) -> nn.Module:

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from spcl.models.backbones import build_backbone
 from spcl.models.encoder import normalise_in_groups
+from spcl.models.stored import Start, start_backbone
 from spcl.objectives.losses import heads_loss
 from spcl.training.learners.base import Learner, Outcome, Row, Step, Targets
 
@@ -14,9 +14,9 @@ from spcl.training.learners.base import Learner, Outcome, Row, Step, Targets
 class Network(nn.Module):
     """Images to logits (B, heads, classes), float32."""
 
-    def __init__(self, backbone: str, classes: int, heads: int, groups: int) -> None:
+    def __init__(self, backbone: str | Start, classes: int, heads: int, groups: int) -> None:
         super().__init__()
-        self.backbone, width = build_backbone(backbone)
+        self.backbone, width = start_backbone(backbone)
         self.heads = nn.ModuleList(nn.Linear(width, classes) for _ in range(heads))
         normalise_in_groups(self.backbone, groups)
 
@@ -30,7 +30,7 @@ class Supervised(Learner):
 
     def build(self) -> None:
         heads = 3 if self.phase.counterfactuals else 1
-        self.network = Network(self.settings.backbone, self.classes, heads, self.groups)
+        self.network = Network(self.start, self.classes, heads, self.groups)
 
     @property
     def trained(self) -> nn.Module:

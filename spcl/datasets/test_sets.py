@@ -1,0 +1,46 @@
+"""The labelled folders that `test=` names. They are only ever scored."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from spcl.datasets.inventory import inventory_of
+from spcl.errors import UserError
+from spcl.images.layouts import Listing, list_folder
+from spcl.paths import require_folder, slug
+
+TEST_ROLE = "test:"  # and the set's name, among a job's inputs
+HELD_OUT = "held-out"  # the name under which a data set's own held-out images count as a test set
+
+
+class TestSet(NamedTuple):
+    name: str
+    folder: str
+    classes: list[str]
+    images: int
+    fingerprint: str
+
+
+def list_test_set(folder: Path) -> Listing:
+    """All its images as `train`, or if it has a split of its own, the held-out ones."""
+    require_folder(folder, "test")
+    listing = list_folder(folder)
+    if not listing.classes:
+        raise UserError(f"test={folder} needs two or more class folders. Sort its images into them.")
+    images = listing.val or listing.train
+    return Listing(images, [], sorted({image.class_name for image in images if image.class_name}))
+
+
+def fingerprint_test_set(folder: Path, listing: Listing, cache: Path | None = None, remember: bool = False) -> str:
+    return inventory_of(listing, folder, None, False, cache, remember).fingerprints["train"]
+
+
+def describe_test_sets(folders: Sequence[Path], cache: Path, remember: bool) -> list[TestSet]:
+    sets: dict[str, TestSet] = {}
+    for number, folder in enumerate(folders, 1):
+        listing, name = list_test_set(folder), slug(folder.resolve().name) or "test"
+        while name in (*sets, HELD_OUT):
+            name += f"-{number}"
+        fingerprint = fingerprint_test_set(folder, listing, cache, remember)
+        sets[name] = TestSet(name, str(folder), listing.classes, len(listing.train), fingerprint)
+    return list(sets.values())

@@ -1,0 +1,34 @@
+"""Move the initial model's weights part of the way to the trained ones."""
+
+import logging
+import shutil
+from typing import Any
+
+from spcl.config.settings import AUTO
+from spcl.data.packed import read_pack
+from spcl.evaluation.fidelity import HeldOut, choose_blend
+from spcl.evaluation.frozen_model import load_network, scoring_device
+from spcl.models.blending import blend
+from spcl.models.checkpoints import save_checkpoint
+from spcl.models.history import HISTORY, THUMBNAILS
+from spcl.store.entries import BACKBONE, CLASSIFIER, read_record
+from spcl.store.tasks import Task
+
+log = logging.getLogger(__name__)
+
+
+def run(task: Task) -> dict[str, Any]:
+    device, folder = scoring_device(task), task.inputs["trained"]
+    initial, trained = load_network(task.inputs["init"], device), load_network(folder, device)
+    chosen = {"blend": task.settings["blend"]}
+    if chosen["blend"] == AUTO:
+        held_out = HeldOut(read_pack(task.inputs["images"]), initial, task.settings["image_size"], device)
+        amount, loss = choose_blend(lambda amount: float(held_out.loss_of(blend(initial, trained, amount)).mean()))
+        chosen = {"blend": amount, "expected_loss": loss, "held_out": held_out.images, "has_head": held_out.has_head}
+        log.info("blend=%g loses an estimated %.1f points, on %d held-out images", amount, loss, held_out.images)
+    blended = blend(initial, trained, chosen["blend"])
+    save_checkpoint(task.out / BACKBONE, blended.model.state_dict(), dict(blended.facts))
+    for name in (CLASSIFIER, HISTORY, THUMBNAILS, "result.csv"):
+        if (folder / name).exists():
+            shutil.copyfile(folder / name, task.out / name)
+    return read_record(folder)["summary"] | chosen

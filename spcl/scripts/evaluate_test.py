@@ -1,0 +1,38 @@
+"""Score a model on labelled sets: by its own head where that knows a set's classes, and else by the linear probe."""
+
+from typing import Any
+
+from spcl.data.originals import read_index
+from spcl.data.packed import read_pack
+from spcl.datasets.categories import unanswerable
+from spcl.datasets.test_sets import HELD_OUT
+from spcl.evaluation.frozen_model import load_model
+from spcl.evaluation.leaks import find_leaks, find_test_leaks
+from spcl.evaluation.linear import load_classifier
+from spcl.evaluation.predictions import accuracy
+from spcl.evaluation.scores import Scores
+from spcl.evaluation.summary import summarise
+from spcl.evaluation.test_sets import answer, packs_of
+from spcl.files import write_csv
+from spcl.models.history import read_history
+from spcl.store.tasks import Task
+
+
+def run(task: Task) -> dict[str, Any]:
+    inputs, scores, all_rows, sets = task.inputs, Scores({}), [], {}
+    own_classes = read_history(inputs["encoder"]).classes
+    for name, folder in packs_of(inputs).items():
+        pack = read_pack(folder)
+        is_own = not unanswerable(pack.manifest.classes, own_classes)
+        model = load_model(task, with_own_head=is_own)
+        logits, classes = model.features(pack), own_classes
+        if not is_own:
+            logits = load_classifier(inputs["linear"], model.device)(logits)
+            classes = read_index(inputs["index"]).classes
+        rows, among = answer(logits, classes, pack.manifest)
+        leaks = find_leaks(inputs["index"], inputs["encoder"]) if name == HELD_OUT else find_test_leaks(folder, inputs)
+        scores.add(leaks.score(rows, lambda some: Scores(accuracy(some))), suffix=f"_{name}")
+        all_rows += [{"set": name, **row} for row in rows]
+        sets[name] = {"images": len(rows), "head": "its own head" if is_own else "the linear probe", "among": among}
+    write_csv(task.out / "result.csv", all_rows)
+    return summarise(task, scores, sets=sets)

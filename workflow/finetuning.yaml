@@ -1,0 +1,23 @@
+# The recipe with init=MODEL. It lies over any preset, and under the model's own preprocessing and your keys.
+methods: [distil]
+# The default budget is the number of epochs in which a method sees about this many images.
+images_seen: 10000
+
+settings:
+  optimiser: adam
+  lr: 3e-5
+  momentum: 0.9
+  weight_decay: 0
+  batch_size: 32
+  batch_norm_groups: 1
+  compile: false
+  threads: 8
+
+  key_momentum: 0.99
+  queue_size: 1024
+  warmup_epochs: 0
+  switch_epoch: 3
+  finetune_epochs: 0
+
+method_recipes:
+  distil: {optimiser: soap, lr: 3e-4, batch_size: 8, crop_scale: 0.3, blend: auto}
