@@ -1,5 +1,6 @@
 """One interface to a trained model of any library. Each takes images with spcl's normalisation."""
 
+import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
@@ -62,11 +63,13 @@ class TimmModel(Pretrained):
 
 class TransformersModel(Pretrained):
     def run(self, images: Tensor) -> Outputs:
+        is_vit = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
+        inputs = {"pixel_values": images, **({"interpolate_pos_encoding": True} if is_vit else {})}
         if not self.facts["classifies"]:
-            found = self.model(pixel_values=images)
+            found = self.model(**inputs)
             return Outputs(found.last_hidden_state, found.pooler_output.flatten(1), None)
         with _recording(self.model.base_model) as body, _recording(_last_linear(self.model)) as head:
-            logits = self.model(pixel_values=images).logits
+            logits = self.model(**inputs).logits
         return Outputs(body["output"][0], head["inputs"][0].flatten(1), logits)
 
 

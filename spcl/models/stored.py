@@ -41,7 +41,9 @@ def build_pretrained(
     elif "timm_options" in facts:
         import timm
 
-        model = timm.create_model(name.removeprefix(TIMM), **facts["timm_options"])
+        name = name.removeprefix(TIMM)
+        is_vit = ":" not in name and timm.models.is_model_in_modules(name, ["vision_transformer", "deit"])
+        model = timm.create_model(name, **facts["timm_options"], **({"dynamic_img_size": True} if is_vit else {}))
     else:
         model = build_backbone(name)[0]
     if weights is not None:

@@ -21,7 +21,7 @@ from spcl.styles.features import load_features
 from spcl.styles.retexture import Retexture, tile
 from spcl.training.learners.base import Learner, Outcome, Row, Step, Targets
 
-PLAIN_WEIGHT, PULL_WEIGHT = 3.0, 4.0  # against the retextured views' loss, which weighs 1
+PLAIN_WEIGHT, PULL_WEIGHT = 4.0, 6.0  # against the retextured views' loss, which weighs 1
 
 
 class Crops(Views):
