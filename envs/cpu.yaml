@@ -24,3 +24,4 @@ dependencies:
       - scipy>=1.14
       - timm>=1.0.15
       - tqdm>=4.66
+      - transformers>=5

@@ -21,3 +21,4 @@ dependencies:
       - scipy>=1.14
       - timm>=1.0.15
       - tqdm>=4.66
+      - transformers>=5

@@ -8,6 +8,9 @@ from spcl.data.batches import Batches
 from spcl.data.drawing import draw_shape
 from spcl.data.packed import Manifest, Pack
 from spcl.datasets.shapes import SHAPE_CLASSES
+from spcl.models.backbones import build_backbone
+from spcl.models.checkpoints import save_checkpoint
+from spcl.store.entries import BACKBONE, CLASSIFIER
 from spcl.training.processes import Processes
 from spcl.training.trainer import Trainer
 
@@ -31,11 +34,11 @@ def packs(count=50, seed=0):
     }
 
 
-def trainer(data=None, seed=0, budget=4, processes=None, phase="moco", tables=None, **keys):
+def trainer(data=None, seed=0, budget=4, processes=None, phase="moco", tables=None, inputs=None, **keys):
     settings = Settings(**RECIPE | keys)
     device = torch.device(settings.device)
     batches = {name: Batches(pack, device) for name, pack in (data or packs()).items()}
-    return Trainer(settings, seed, budget, batches, device, processes or Processes(), phase, tables or {})
+    return Trainer(settings, seed, budget, batches, device, processes or Processes(), phase, tables or {}, inputs or {})
 
 
 def any_trainer(phase, count=50, **keys):
@@ -44,6 +47,25 @@ def any_trainer(phase, count=50, **keys):
     data["counterfactuals"] = packs(20, seed=1)["images"]
     tables = {"counterfactuals": np.tile([0, 1, 2], (20, 1)), "doubts": random.random(count)}
     return trainer(data, phase=phase, tables=tables, **keys)
+
+
+def classifier(classes=1000, seed=0):
+    """A ResNet-18 whose head passes for a trained one."""
+    import torchvision
+
+    torch.manual_seed(seed)
+    network = torchvision.models.resnet18(num_classes=classes).eval()
+    torch.nn.init.normal_(network.fc.weight, std=0.3)
+    return network
+
+
+def finetuner(folder, phase="distil", **keys):
+    """A trainer that starts from a small network with a head, which it keeps in `folder`."""
+    if not (folder / BACKBONE).exists():
+        torch.manual_seed(0)
+        save_checkpoint(folder / BACKBONE, build_backbone("small")[0].state_dict(), {"backbone": "small"})
+        save_checkpoint(folder / CLASSIFIER, {"weight": 5 * torch.randn(5, 128), "bias": torch.zeros(5)}, {})
+    return trainer(phase=phase, inputs={"init": folder}, **{"optimiser": "soap", "lr": 1e-3, "batch_size": 8} | keys)
 
 
 def train(trainer, *phases):

@@ -4,8 +4,8 @@ methods: [distil]
 images_seen: 8000
 
 settings:
-  optimiser: adam
-  lr: 3e-5
+  optimiser: soap
+  lr: 1e-4
   momentum: 0.9
   weight_decay: 0
   batch_size: 32
@@ -20,4 +20,4 @@ settings:
   finetune_epochs: 0
 
 method_recipes:
-  distil: {optimiser: soap, lr: 3e-4, batch_size: 8, crop_scale: 0.3, blend: auto}
+  distil: {lr: 3e-4, batch_size: 8, crop_scale: 0.3, blend: auto}

@@ -53,7 +53,8 @@ def finetune(typed: str, given: Keys, out: Path) -> dict[str, Table]:
     names = _choose_evaluations(request, jobs, after)
     jobs.paintings = choose_paintings(grid) if "styles" in samples_for(names) else []
 
-    account = f"fine-tuned it for {epochs:,} epochs on {images:,} images"
+    budget = f"for {epochs:,} epoch{'s' * (epochs > 1)} on {images:,} images"
+    account = f"fine-tuned it {budget}"
     scored = [
         ScoredModel(each, jobs.recipes[cell.method], {name: jobs.result(cell, name) for name in names})
         for each, cell in ((model, before), (replace(model, name="Fine-tuned", account=account, cell=None), after))
@@ -61,7 +62,7 @@ def finetune(typed: str, given: Keys, out: Path) -> dict[str, Table]:
     weights = jobs.result(after, TRAINING)
     scored[1].results = {TRAINING: weights, **scored[1].results}
     scored[0].samples = {name: jobs.samples(name) for name in samples_for(names) if name in ("styles", "cues")}
-    print(f"{model.name}: {model.account}. It will train for {epochs:,} epochs on {images:,} images.", flush=True)
+    print(f"{model.name}: {model.account}. It will train {budget}.", flush=True)
     comparison = Comparison(keys, hints, jobs.recipes[METHOD], jobs.source, jobs.paintings, scored, finetuned=True)
     return carry_out(comparison, out, lambda draft: _write_model(model, weights, jobs, draft / MODEL_FILE))
 

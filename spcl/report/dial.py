@@ -81,7 +81,7 @@ def _notes(results: Results, item: ReportItem) -> list[str]:
             notes.append(f"Accuracy is {details['accuracy_on']}. By shape is on {details['shape_on']}.")
         for trained in results.finished(row, TRAINING).values() if results.initial_of(row) else ():
             chosen, name = trained["details"], results.label(row).splitlines()[0]
-            how = ", chosen on held-out training images" if "held_out" in chosen else ""
+            how = f", chosen on {chosen['held_out']} held-out training images" if "held_out" in chosen else ""
             notes.append(f"{name} is scored elsewhere at blend={chosen.get('blend', 1):g}{how}.")
     return list(dict.fromkeys(notes))
 

@@ -68,8 +68,10 @@ def as_markdown(table: Table) -> str:
 
 
 def as_text(table: Table) -> str:
-    """For a terminal, transposed so that each row is a column."""
-    lines = [list(map(_text, line)) for line in zip(table.columns, *table.rows, strict=True)]
+    """For a terminal. A table that is wider than it is long is turned, so that each row is a column."""
+    lines = [list(map(_text, line)) for line in (table.columns, *table.rows)]
+    if len(table.rows) <= len(table.columns):
+        lines = list(map(list, zip(*lines, strict=True)))
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     grid = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
     return "\n".join([table.title, *(f"  {line}" for line in grid), *(f"  {note}" for note in table.notes)])

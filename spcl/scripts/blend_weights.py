@@ -14,6 +14,7 @@ from spcl.models.history import HISTORY, THUMBNAILS
 from spcl.store.entries import BACKBONE, CLASSIFIER, read_record
 from spcl.store.tasks import Task
 
+FEW = 50
 log = logging.getLogger(__name__)
 
 
@@ -26,6 +27,8 @@ def run(task: Task) -> dict[str, Any]:
         amount, loss = choose_blend(lambda amount: float(held_out.loss_of(blend(initial, trained, amount)).mean()))
         chosen = {"blend": amount, "expected_loss": loss, "held_out": held_out.images, "has_head": held_out.has_head}
         log.info("blend=%g loses an estimated %.1f points, on %d held-out images", amount, loss, held_out.images)
+        if held_out.images < FEW:
+            log.warning("So few give only a rough estimate. Add images, or check the blend with test=FOLDER.")
     blended = blend(initial, trained, chosen["blend"])
     save_checkpoint(task.out / BACKBONE, blended.model.state_dict(), dict(blended.facts))
     for name in (CLASSIFIER, HISTORY, THUMBNAILS, "result.csv"):

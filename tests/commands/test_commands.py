@@ -51,7 +51,7 @@ def test_several_models_give_one_report_with_the_studys_own_numbers(tmp_path):
     printed = spcl(
         "evaluate", CELL, COMPOSED, checkpoint, *DATA, "knn_neighbours=1", "threads=1", "--ood", "ood", "--out", out
     )
-    assert "tensors of a small, under *. It sees 32 px" in printed and "Shape bias" in printed
+    assert "tensors of an exported small. It sees 32 px" in printed and "Shape bias" in printed
     cell, exported = metrics_in(out, "quick/photos/spcl/e2/seed0"), metrics_in(out, str(checkpoint))
     assert cell == exported and {name for name, _ in cell} == {"linear", "knn", "style", "cues", "ood"}
     for name in ("linear", "knn", "cues", "ood"):

@@ -111,3 +111,8 @@ def test_probes_run_on_the_device():
     assert choose_dtype("auto", GPU) != torch.float32
     assert (vote(features, labels, features, 3, 1).argmax(1) == labels).float().mean() > 0.9
     assert fit_sgd(model, pack, 1, 0.1, 16, 0)(features).isfinite().all()
+
+
+def test_distil_learns_as_on_the_cpu(tmp_path):
+    cpu, gpu = (tiny.train(tiny.finetuner(tmp_path, device=device), "distil") for device in ("cpu", "cuda"))
+    assert gpu.log[0]["loss"] == pytest.approx(cpu.log[0]["loss"], rel=0.1)

@@ -10,6 +10,8 @@ import time
 from pathlib import Path
 
 import pytest
+import tiny
+import torch
 from miniatures import picture, save, write_imagenet, write_imagenette, write_photos, write_stl10
 from studies import SMALL, command, read_rows, rules_run, run_here, snakemake
 
@@ -119,13 +121,15 @@ def test_snakemakes_own_flags_do_what_its_users_expect(working_folder):
 
 
 def test_every_rule_takes_its_inputs_from_the_stages_that_its_jobs_read(tmp_path):
+    torch.save(tiny.classifier().state_dict(), tmp_path / "model.pt")
     settings = [
-        *("preset=quick", "datasets=shapes,stl10", "methods=spcl-sure,supcon-shapeaug,supervised-counterfactual"),
+        *(f"init={tmp_path / 'model.pt'}", f"test={write_photos(tmp_path / 'test', None, ('cat', 'dog'), 1, 0)}"),
+        *("preset=quick", "datasets=stl10", "methods=spcl-sure,supcon-shapeaug,supervised-counterfactual,distil"),
         *(f"evaluations={','.join(EVALUATIONS)}", "probe=sgd", f"store={tmp_path / 'store'}"),
     ]
-    plan = Plan.of_grids(Request(parse_pairs(settings)), remember=False)
+    plan = Plan.of_grids(Request(parse_pairs(settings)), remember=True)
     jobs = upstream(plan.results.values()).values()
-    assert {job.stage for job in jobs} == set(STAGE_VERSIONS) - {"import_model"}
+    assert {job.stage for job in jobs} == set(STAGE_VERSIONS) - {"generate_shapes"}
     drawn = edges_of(snakemake(tmp_path, "--rulegraph", "--config", *settings).stdout)
     planned = {(other.stage, job.stage) for job in jobs for other in job.inputs.values()}
     assert {edge for edge in drawn if edge[1] in STAGE_VERSIONS} == planned

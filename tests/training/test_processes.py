@@ -18,14 +18,18 @@ CASES = [
     ("simclr-shapeaug", {}),
     ("supcon-background", {}),
     ("supervised-counterfactual", {}),
+    ("distil", {}),
 ]
 
 
-def first_step(processes=None):
+def first_step(folder, processes=None):
     """For each kind of learner: the loss, gradients, and any queue and clustering, after one step."""
     found = {}
     for phase, keys in CASES:
-        trainer = tiny.any_trainer(phase, 51, processes=processes, batch_norm_groups=4, **keys)
+        if phase == "distil":  # SOAP would clip the gradients
+            trainer = tiny.finetuner(folder / "init", processes=processes, optimiser="sgd")
+        else:
+            trainer = tiny.any_trainer(phase, 51, processes=processes, batch_norm_groups=4, **keys)
         steps = trainer.run_epoch(phase)
         next(steps)
         epoch = next(steps)
@@ -40,13 +44,13 @@ def first_step(processes=None):
 def test_two_processes_give_the_same_loss_and_gradients_as_one(tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     environment = os.environ | {"PYTHONPATH": str(Path(tiny.__file__).parent)}
+    alone = first_step(tmp_path)
     subprocess.run([*torchrun, "--nproc-per-node=2", __file__, tmp_path], env=environment, check=True)
-    alone = first_step()
     for rank in range(2):
         torch.testing.assert_close(load_file(tmp_path / f"{rank}"), alone, atol=2e-5, rtol=1e-3)
 
 
 if __name__ == "__main__":
     joined = Processes.join(torch.device("cpu"))
-    save_file(first_step(joined), Path(sys.argv[1], str(joined.rank)))
+    save_file(first_step(Path(sys.argv[1]), joined), Path(sys.argv[1], str(joined.rank)))
     torch.distributed.destroy_process_group()
