@@ -35,12 +35,7 @@ class InitModel:
     backbone: str
     classes: list[str]  # of its own head
     view: dict[str, Any]  # its values of VIEW_KEYS
-    takes_any_size: bool
-
-
-def smaller_side(image_size: int) -> int:
-    """The default side of the views in fine-tuning, with half the pixels. A small model keeps its own."""
-    return image_size * 5 // 7 if image_size > 128 else image_size
+    training_size: int  # the default
 
 
 def is_checkpoint(typed: str) -> bool:

@@ -11,10 +11,10 @@ import yaml
 from spcl.config.backbones import TIMM, takes_size
 from spcl.config.backends import EXACT
 from spcl.config.datasets import OWN_IMAGES
-from spcl.config.init import InitModel, smaller_side
+from spcl.config.init import InitModel
 from spcl.config.keys import Keys, to_settings
 from spcl.config.methods import INITIAL, SUPERVISED, VARIANTS, family, needs_init, phases_of
-from spcl.config.settings import Settings
+from spcl.config.settings import AUTO, Settings
 from spcl.errors import UserError
 from spcl.files import printable
 from spcl.paths import FINETUNING, PRESETS, describe_missing
@@ -111,12 +111,10 @@ class Request:
         recipe = recipe | self._finetuning["settings"] | self._finetuning["method_recipes"].get(method, {})
         settings = self._over(recipe | init.view)
         side = settings.image_size
-        if settings.training_size not in (None, side) and not init.takes_any_size:
-            raise UserError(f"{init.name} takes only {side} px, so leave out training_size.")
         return replace(
             settings,
             backbone=init.backbone,
-            training_size=settings.training_size or (smaller_side(side) if init.takes_any_size else side),
+            training_size=settings.training_size or init.training_size,
             stored_size=settings.stored_size if "stored_size" in self.keys else round(side * STORED_OVER_SEEN),
         )
 
@@ -186,6 +184,8 @@ def check_recipe(settings: Settings, method: str, has_masks: bool = True, labell
         faults.append(f"{method} starts from a trained model. Give init=MODEL, as in init=timm:resnet18.tv_in1k.")
     if settings.init and (options := settings.pick_changed("prototype_layers", "finetune_epochs")):
         faults.append(f"{method} has {', '.join(options)} set, which is for training from nothing. Leave out init.")
+    if settings.blend == AUTO and any(phase.learner == SUPERVISED for phase in phases):
+        faults.append(f"blend=auto compares the answers of one head, and {method} trains a new one. Give a number.")
     if not settings.init and not takes_size(settings.backbone, settings.image_size):
         faults.append(f"{settings.backbone} cannot take image_size={settings.image_size}. Change one of them.")
     if settings.prototype_layers and settings.backbone.startswith(TIMM):

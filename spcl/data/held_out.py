@@ -1,4 +1,4 @@
-"""The training images that `distil` leaves alone, so that its cost can be measured without a test set."""
+"""The training images that fine-tuning leaves alone, so that its cost can be measured without a test set."""
 
 import numpy as np
 

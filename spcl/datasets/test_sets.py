@@ -22,13 +22,14 @@ class TestSet(NamedTuple):
 
 
 def list_test_set(folder: Path) -> Listing:
-    """All its images as `train`, or if it has a split of its own, the held-out ones."""
+    """All its images are in `train`."""
     require_folder(folder, "test")
     listing = list_folder(folder)
     if not listing.classes:
         raise UserError(f"test={folder} needs two or more class folders. Sort its images into them.")
-    images = listing.val or listing.train
-    return Listing(images, [], sorted({image.class_name for image in images if image.class_name}))
+    if listing.val:
+        raise UserError(f"test={folder} has splits. Name the folder of the one to score, as in test=data/val.")
+    return listing
 
 
 def fingerprint_test_set(folder: Path, listing: Listing, cache: Path | None = None, remember: bool = False) -> str:

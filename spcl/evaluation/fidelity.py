@@ -18,7 +18,7 @@ VIEWS, VIEWS_OF_EACH, LEAST_AREA, BATCH_SIZE = 300, 8, 0.5, 16
 SHARPNESS = 3  # an answer is taken from a sharpened softmax, which varies less than the top class alone
 NEIGHBOURS, NEIGHBOUR_TEMPERATURE = 200, 0.05
 MOST_LOSS = 2.5  # points of accuracy that `blend=auto` gives up
-BLENDS = (0.25, 0.5, 0.75, 1, 1.25, 1.5)
+BLENDS = (0.25, 0.5, 0.75, 1)
 
 
 def expected_loss(initial: Tensor, logits: Tensor) -> Tensor:

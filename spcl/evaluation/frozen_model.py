@@ -14,7 +14,7 @@ from spcl.data.transform import Transform
 from spcl.devices import claim_device, forbid_tf32
 from spcl.errors import UserError
 from spcl.models.inference import embed
-from spcl.models.pretrained import Pretrained
+from spcl.models.pretrained import Pretrained, UsersModule
 from spcl.models.stored import load_frozen, load_pretrained
 from spcl.store.tasks import Task
 
@@ -47,7 +47,10 @@ class FrozenModel:
 def load_model(task: Task, with_own_head: bool = False) -> FrozenModel:
     device = scoring_device(task)
     backbone = load_frozen(task.inputs["encoder"], with_own_head)
-    backbone.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    is_users = any(
+        isinstance(each, UsersModule) for each in backbone.modules()
+    )  # whose `.view` may need the usual order
+    backbone.to(device, memory_format=torch.contiguous_format if is_users else torch.channels_last)  # type: ignore[call-overload]
     return FrozenModel(backbone, Transform.of(task.settings), device)
 
 

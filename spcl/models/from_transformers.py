@@ -60,8 +60,11 @@ def _auto_class(classifies: bool) -> Any:
 def read_classes(config: Any) -> list[str]:
     """The head's classes. ImageNet's are given by WordNet id, since their names are spelt in many ways."""
     labels = [config.id2label[index] for index in range(config.num_labels)]
-    agreeing = sum(wnid_of(label.partition(",")[0]) == wnid for label, wnid in zip(labels, wnids(), strict=False))
-    return wnids() if len(labels) == len(wnids()) and agreeing > 0.9 * len(labels) else labels
+    others, last = labels[: -len(wnids())], labels[-len(wnids()) :]  # some have a class for the background first
+    agreeing = sum(wnid_of(label.partition(",")[0]) == wnid for label, wnid in zip(last, wnids(), strict=False))
+    if agreeing > 0.9 * len(wnids()):
+        return others + wnids()
+    return [(wnid_of(label.partition(",")[0]) or label) if "," in label else label for label in labels]
 
 
 def read_preprocessing(name: str, processor: Any) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -78,7 +78,7 @@ class UsersModule(Pretrained):
 
     def run(self, images: Tensor) -> Outputs:
         with _recording(_last_linear(self.model)) as head:
-            found = self.model(images)
+            found = self.model(images.contiguous())
         found = getattr(found, "logits", found)
         if not isinstance(found, Tensor) or len(found) != len(images):
             raise UserError("The module must return one tensor, with a row for each image. Wrap it in one that does.")

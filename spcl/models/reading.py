@@ -12,13 +12,14 @@ from spcl.augment.views import MEAN, STD
 from spcl.config.backbones import HF, TIMM
 from spcl.config.groups import VIEW_KEYS
 from spcl.config.init import Hints, InitModel
+from spcl.config.methods import family
 from spcl.config.settings import Settings
 from spcl.data.packed import read_manifest
 from spcl.datasets.categories import wnids
 from spcl.errors import UserError
 from spcl.models.checkpoints import load_checkpoint
 from spcl.models.exports import read_export
-from spcl.models.history import History, read_history
+from spcl.models.history import HISTORY, History, read_history
 from spcl.models.model import Model
 from spcl.models.normalisation import implied_std, is_plausible
 from spcl.models.pretrained import runs_at
@@ -62,7 +63,9 @@ def describe(typed: str, hints: Hints, model: Model) -> InitModel:
         raise UserError(f"{model.name} cannot take image_size={side}. Leave it out.")
     about = (model.name, model.account, model.fingerprint(), model.facts["backbone"], model.history.classes)
     view = {key: model.view[key] for key in VIEW_KEYS}
-    return InitModel(typed, asdict(hints), *about, view, takes_any_size=runs_at(network, side * 5 // 7))
+    smaller = [side * 5 // 7 // step * step for step in (32, 28) if side > 128]  # whole patches of 16, or of 14
+    training_size = next((each for each in smaller if runs_at(network, each)), side)
+    return InitModel(typed, asdict(hints), *about, view, training_size)
 
 
 def from_cell(trained: TrainedCell, with_probe: bool = True) -> Model:
@@ -70,6 +73,7 @@ def from_cell(trained: TrainedCell, with_probe: bool = True) -> Model:
     folder = trained.weights()
     weights, facts = load_checkpoint(folder / BACKBONE)
     history = replace(read_history(folder), thumbnails=None)
+    has_first_head = (folder / HISTORY).exists() and family(trained.cell.method) != "supervised"
     has_probe = with_probe and not history.classes and trained.result("linear") is not None
     head = (trained.weights("linear") if has_probe else folder) / CLASSIFIER
     if images := trained.training_images("linear" if has_probe else TRAINING):
@@ -77,7 +81,7 @@ def from_cell(trained: TrainedCell, with_probe: bool = True) -> Model:
         history = replace(
             history,
             classes=manifest.classes if has_probe else history.classes,
-            trained_on=history.trained_on + manifest.paths,
+            trained_on=list(dict.fromkeys(history.trained_on + manifest.paths)),
             checksums=history.checksums + (manifest.checksums or []),
         )
     account = f"took all {len(weights)} tensors of the cell's {facts['backbone']} backbone"
@@ -92,7 +96,7 @@ def from_cell(trained: TrainedCell, with_probe: bool = True) -> Model:
         facts,
         trained.view,
         history,
-        load_checkpoint(head)[0] if history.classes and head.exists() else {},
+        load_checkpoint(head)[0] if head.exists() and (has_probe or has_first_head) else {},
         trained,
         pack,
         has_probe,
@@ -114,15 +118,16 @@ def _from_transformers(typed: str, hints: Hints) -> Model:
     network, classifies, processor = from_transformers.download(name)
     view, normalisation = from_transformers.read_preprocessing(name, processor)
     classes = from_transformers.read_classes(network.config) if classifies else []
+    is_imagenets = classes[-len(wnids()) :] == wnids()
     config = json.loads(network.config.to_json_string(use_diff=False))
     facts = {"backbone": typed, "config": config, "classifies": classifies, **normalisation}
     weights = network.state_dict()
     account = f"took all {len(weights)} tensors of a {type(network).__name__}"
     if classes:
-        account += f", with its {'ImageNet' if classes == wnids() else 'own'} head"
+        account += f", with its {'ImageNet' if is_imagenets else 'own'} head"
     if not runs_at(build_pretrained(weights, facts), view["image_size"]):
         raise UserError(f"{typed} is neither an image classifier nor a backbone with pooled features. Choose one.")
-    return Model(typed, account, weights, facts, view, History(classes, saw_imagenet=classes == wnids() or None))
+    return Model(typed, account, weights, facts, view, History(classes, saw_imagenet=is_imagenets or None))
 
 
 def _from_checkpoint(typed: str, path: Path, hints: Hints) -> Model:
@@ -138,7 +143,7 @@ def _from_checkpoint(typed: str, path: Path, hints: Hints) -> Model:
             taken.weights,
             {"backbone": taken.backbone},
             DEFAULT_VIEW,
-            History(wnids() if taken.head else []),
+            History(taken.classes),
             {name.removeprefix("fc."): tensor for name, tensor in taken.head.items()},
             own_keys=taken.own_keys,
             rest=taken.rest,
@@ -162,9 +167,9 @@ def _from_timm_checkpoint(typed: str, path: Path, backbone: str, hints: Hints) -
             about |= {"input_size": (3, hints.image_size, hints.image_size)}
     taken = taken or extract_weights(tensors, path, backbone, hints.prefix)
     account = f"{taken.account}. It gets the preprocessing of {from_timm.full_name(about)}"
-    history = History(wnids() if taken.head else [])
+    history = History(taken.classes)
     model = Model(typed, account, taken.weights | taken.head, {"backbone": backbone}, {}, history, rest=taken.rest)
-    options = {"num_classes": len(history.classes)}
+    options = {"num_classes": taken.head_width}
     if about["fixed_input_size"]:
         options["img_size"] = about["input_size"][-1]
     return _with_timm_preprocessing(model, about, options, hints)

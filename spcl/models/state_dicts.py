@@ -27,10 +27,19 @@ COUNTER = "num_batches_tracked"  # no part of the network's function, and absent
 class Extracted(NamedTuple):
     backbone: str
     weights: dict[str, Tensor]
-    head: dict[str, Tensor]  # its classifier, if it has one with ImageNet's number of classes
+    head: dict[str, Tensor]  # its classifier, if it has a trained one
     account: str  # tells the user which keys were taken and which were left
     own_keys: dict[str, str]  # the file's key for each weight, less the prefix
-    rest: dict[str, Tensor]  # all else under that prefix, such as another head
+    rest: dict[str, Tensor]  # all else under that prefix, such as a projection head
+
+    @property
+    def head_width(self) -> int:
+        return _width(self.head)
+
+    @property
+    def classes(self) -> list[str]:
+        """A file does not name them, but 1,000 are taken for ImageNet's."""
+        return wnids() if self.head_width == len(wnids()) else []
 
 
 class Match(NamedTuple):
@@ -68,8 +77,10 @@ def extract_weights(
         raise UserError(f"{path} has weights that are not finite, in {keys[broken[0]]}. Use an earlier checkpoint.")
     taken = tensors.keys() & keys.values()
     account = f"took all {len(taken)} tensors of a {match.backbone}, under {match.prefix}*"
-    if head:
+    if _width(head) == len(wnids()):
         account += ", with its head, read in ImageNet's class order"
+    elif head:
+        account += f", with its head of {_width(head):,} unnamed classes"
     account += _describe_rest(tensors.keys() - taken, match.prefix)
     if others := [other for other in found if not other.faults and other is not match]:
         account += f". The file also holds a whole network under {_name(others)}, which --prefix can choose"
@@ -108,16 +119,22 @@ def _shapes(backbone: str, classes: int, side: int | None) -> dict[str, torch.Si
         return {name: tensor.shape for name, tensor in build_classifier(backbone, classes, side).state_dict().items()}
 
 
-def _head_shapes(backbone: str) -> dict[str, torch.Size]:
+def _head_shapes(backbone: str, classes: int = 1000) -> dict[str, torch.Size]:
     headless = _shapes(backbone, 0, None)
-    return {name: shape for name, shape in _shapes(backbone, len(wnids()), None).items() if name not in headless}
+    return {name: shape for name, shape in _shapes(backbone, classes, None).items() if name not in headless}
 
 
 def _read_head(match: Match, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    shapes = _head_shapes(match.backbone)
-    head = {name: tensors[match.prefix + name] for name in shapes if match.prefix + name in tensors}
-    is_whole = bool(head) and {name: tensor.shape for name, tensor in head.items()} == shapes
+    names = _head_shapes(match.backbone)
+    head = {name: tensors[match.prefix + name] for name in names if match.prefix + name in tensors}
+    if _width(head) < 2 or ("encoder_q" in match.prefix and _width(head) != len(wnids())):  # MoCo v1's is a projection
+        return {}
+    is_whole = {name: tensor.shape for name, tensor in head.items()} == _head_shapes(match.backbone, _width(head))
     return head if is_whole and not _is_untrained(head) else {}
+
+
+def _width(head: Mapping[str, Tensor]) -> int:
+    return next((len(tensor) for tensor in reversed(list(head.values())) if tensor.ndim), 0)
 
 
 def _is_untrained(head: Mapping[str, Tensor]) -> bool:

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from spcl.config.backbones import HF, TIMM
+from spcl.errors import UserError
 from spcl.models.backbones import build_backbone
 from spcl.models.checkpoints import load_checkpoint
-from spcl.models.pretrained import OwnHead, Pretrained, ResNet, TimmModel, TransformersModel, UsersModule
+from spcl.models.pretrained import OwnHead, Pretrained, ResNet, TimmModel, TransformersModel, UsersModule, runs_at
 from spcl.store.entries import BACKBONE, CLASSIFIER
 
 # The modules that `spcl.api.evaluate` is scoring, by name. Their code cannot be stored.
@@ -76,6 +77,8 @@ def start_backbone(start: str | Start) -> tuple[nn.Module, int]:
     if isinstance(start, str):
         return build_backbone(start)
     network = load_pretrained(start.folder)
+    if not runs_at(network, start.side):
+        raise UserError(f"{network.facts['backbone']} cannot take training_size={start.side}. Leave it out.")
     weights = list(network.model.requires_grad_().parameters())
     features = network(torch.zeros(1, 3, start.side, start.side))
     gradients = torch.autograd.grad(features.sum(), weights, allow_unused=True)

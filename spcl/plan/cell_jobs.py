@@ -9,7 +9,7 @@ from spcl.config.groups import PRETRAINING_KEYS, PROTOTYPE_KEYS, SHAPE_TERM_OPTI
 from spcl.config.init import InitModel
 from spcl.config.methods import DISTIL, INITIAL, LEARNER_KEYS, NOT_TRAINED, SUPERVISED, UNTRAINED, Phase, family
 from spcl.config.settings import Settings
-from spcl.datasets.categories import why_not_ood
+from spcl.datasets.categories import unanswerable, why_not_ood
 from spcl.datasets.cgn import list_cgn
 from spcl.digests import digest_module
 from spcl.outputs.cells import TRAINING, Cell
@@ -51,11 +51,13 @@ class CellJobs(DataJobs):
         if "shape clusters" in needs:
             return None if any(phase.shape_prototypes for phase in phases) else "it has no shape prototypes"
         if name == "dial":
-            return None if self.init and cell.method != UNTRAINED else "it does not start from a model"
+            return None if self._keeps_head(cell) else "it is for a method that starts from `init`, and keeps its head"
         if name == "ood" and self._scoring(cell).takes_benchmark:
             return None
         if name == "test" and "test" in self.folders:
-            return None
+            is_odd_one_out = self.init and not self._keeps_head(cell)  # any other's is the user's fault, and an error
+            unknown = any(unanswerable(each.classes, self.source.classes) for each in self._scoring(cell).test_sets)
+            return "it lacks the head of `init`, which the test sets need" if is_odd_one_out and unknown else None
         if name == "test":
             return None if self._scoring(cell).knows_held_out else "it has no test set, which test=FOLDER gives"
         if not self.source.labelled:
@@ -75,9 +77,12 @@ class CellJobs(DataJobs):
             jobs = [job for job, part in zip(jobs, self.path(cell), strict=True) if part.phases[-1].shape_prototypes]
         return (replace(scoring, encoder=jobs[-1]) if EVALUATIONS[name].is_of_training else scoring).plan(name)
 
+    def _keeps_head(self, cell: Cell) -> bool:
+        replaces_it = cell.method == UNTRAINED or any(phase.learner == SUPERVISED for phase in self.phases(cell))
+        return bool(self.init) and not replaces_it
+
     def _scoring(self, cell: Cell) -> HeadJobs:
-        loses_head = cell.method == UNTRAINED or any(phase.learner == SUPERVISED for phase in self.phases(cell))
-        classes = self.init.classes if self.init and not loses_head else []
+        classes = self.init.classes if self.init and self._keeps_head(cell) else []
         recipe = self.recipes[cell.method]
         return HeadJobs(cell.label, self._weights(cell), classes, self, recipe, self.folders, cell.seed)
 

@@ -1,7 +1,7 @@
 """The evaluations that a model can answer by its own head, and that need no labelled training images if it does."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from spcl.config.groups import VIEW_KEYS
@@ -79,7 +79,8 @@ class HeadJobs:
         if "images" in self.encoder.needs:  # to find copies of what it was trained on
             needs["images"] = self.encoder.needs["images"]
         after = {"index": self.data.images.index} if self.data and (probed or self.knows_held_out) else {}
-        return self._job("test", needs, images, after)
+        job = self._job("test", needs, images, after)
+        return replace(job, settings={**job.settings, "probed": [each.name for each in probed]})
 
     def _why_unanswered(self, test: TestSet) -> str:
         missing = min((unanswerable(test.classes, each) for each in (self.classes, self._probe_classes)), key=len)

@@ -126,8 +126,10 @@ class Plan:
             if (reason := jobs.why_not(cell, name)) is None:
                 if name not in names:
                     names.append(name)
-            elif name == "ood" and (note := f"{cell.dataset}: ood is skipped, since {reason}.") not in self.warnings:
-                self.warnings.append(note)
+            elif name == "ood" or (name == "test" and "test" in self.folders):
+                whose = f" for {cell.method}" if self.request.init else ""
+                if (note := f"{cell.dataset}: {name} is skipped{whose}, since {reason}.") not in self.warnings:
+                    self.warnings.append(note)
 
     def add_named(self, cell: Cell, name: str) -> None:
         """Add a result that a user named by its path, and say why if there can be no such result."""

@@ -126,7 +126,7 @@ def _notes_on(results: Results, row: Row) -> Iterator[str]:
     if not (details := results.details(row, "ood")):
         return
     model = results.heading(row)[0]
-    if details.get("own_head") and "Epochs" in results.row_columns:
+    if "init" in results.saved and not results.uses_probe(row, "ood"):
         yield f"{results.heading(row)[1]} answers by the initial model's own head."
     present = details["present"]
     if missing := [name for name in SETS if name not in present]:

@@ -17,6 +17,7 @@ from spcl.outputs.study_file import require_study, saved_cells
 from spcl.report.estimates import Estimate, estimate
 
 STYLE_SHARE = "style share"  # derived: style top-1 as a percentage of linear top-1
+TASK_FACTS = ("categories", "scored", "sets")  # among the details of `ood` and `test`
 
 
 def method_name(method: str) -> str:
@@ -68,14 +69,19 @@ class Results:
         rows = sorted({cell[:3] for cell in self.cells if cell[:2] == (row[0], INITIAL)})
         return None if row[1] in NOT_TRAINED else min(rows, key=lambda other: other[2] != row[2], default=None)
 
+    def uses_probe(self, row: Row, name: str) -> bool:
+        return any("linear" in result["provenance"]["input_stamps"] for result in self.finished(row, name).values())
+
     def change(self, row: Row, evaluation: str, metric: str) -> Estimate | None:
-        """From the initial model's score, seed by seed."""
-        initial = self.initial_of(row)
-        before, after = (
-            self.scores(initial, evaluation, metric) if initial else {},
-            self.scores(row, evaluation, metric),
-        )
-        return estimate(after[seed] - before[seed] for seed in after if seed in before)
+        """From the initial model's score, seed by seed, if both had the same images and the same choice of answers."""
+        if (initial := self.initial_of(row)) is None:
+            return None
+        tasks = [
+            [self.uses_probe(each, evaluation), *map(self.details(each, evaluation).get, TASK_FACTS)]
+            for each in (initial, row)
+        ]
+        before, after = (self.scores(each, evaluation, metric) for each in (initial, row))
+        return estimate(after[seed] - before[seed] for seed in after if seed in before and tasks[0] == tasks[1])
 
     def identify(self, cell: Cell) -> dict[str, Any]:
         """The first four columns of metrics.csv."""

@@ -47,7 +47,7 @@ def run(task: Task) -> dict[str, Any]:
     for row in rows:
         row["scored"] = row.pop("stimulus").counts and row["category"] in known and not row["seen"]
     write_csv(task.out / "result.csv", rows)
-    return summarise(task, scores, **counts, image_size=model.transform.image_size, own_head=not has_probe)
+    return summarise(task, scores, **counts, image_size=model.transform.image_size)
 
 
 def _clean_accuracy(linear: dict[str, Any]) -> Scores:

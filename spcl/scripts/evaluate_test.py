@@ -4,7 +4,6 @@ from typing import Any
 
 from spcl.data.originals import read_index
 from spcl.data.packed import read_pack
-from spcl.datasets.categories import unanswerable
 from spcl.datasets.test_sets import HELD_OUT
 from spcl.evaluation.frozen_model import load_model
 from spcl.evaluation.leaks import find_leaks, find_test_leaks
@@ -23,7 +22,7 @@ def run(task: Task) -> dict[str, Any]:
     own_classes = read_history(inputs["encoder"]).classes
     for name, folder in packs_of(inputs).items():
         pack = read_pack(folder)
-        is_own = not unanswerable(pack.manifest.classes, own_classes)
+        is_own = name not in task.settings["probed"]
         model = load_model(task, with_own_head=is_own)
         logits, classes = model.features(pack), own_classes
         if not is_own:

@@ -22,7 +22,7 @@ from spcl.store.entries import Entry, is_held, replaced_name
 from spcl.store.jobs import Job
 
 FORMAT = 2  # format 1 is the folder's path alone
-WEIGHT_STAGES = ("pretrain", "import_model", "evaluate_linear")
+WEIGHT_STAGES = ("pretrain", "blend_weights", "import_model", "evaluate_linear")
 
 
 @dataclass(frozen=True)
@@ -125,6 +125,11 @@ def _held_by(folder: Path, store: Path) -> frozenset[str]:
     entries = set(read_json(file).get("entries", ()))
     for name in ("training", "linear"):
         entries |= {replaced_name(read_json(result)) for result in folder.glob(f"cells/*/*/*/*/{name}.json")}
+    for result in map(read_json, folder.glob("cells/*/*/*/*/training.json")):  # a blend rests on a training
+        if stamp := result["provenance"]["input_stamps"].get("trained"):
+            entries |= {
+                f"pretrain/{job['key']}-{stamp}" for job in result["provenance"]["jobs"] if job["stage"] == "pretrain"
+            }
     is_study = file.name == STUDY_FILE and folder.parent.name != PREVIOUS
     return frozenset(entries) if is_study else _weights_among(store, entries)
 

@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from spcl.config.methods import DISTIL, PHASES, Phase
 from spcl.data.batches import Batches
-from spcl.data.packed import read_pack
+from spcl.data.packed import read_manifest, read_pack
 from spcl.errors import UserError
 from spcl.files import write_csv
 from spcl.models.backbones import build_backbone
@@ -105,6 +105,7 @@ def _pass_on_history(task: Task, phase: Phase, keeps_head: bool) -> None:
     history = replace(
         history,
         classes=history.classes if keeps_head else [],
+        trained_on=history.trained_on + read_manifest(task.inputs["images"]).paths,
         saw_composites=history.saw_composites or trained_on_composites(jobs),
         saw_retextured=history.saw_retextured or phase.learner == DISTIL,
     )

@@ -13,7 +13,7 @@ from browser import check_in_a_browser
 from miniatures import write_ood, write_photos
 from PIL import Image
 from safetensors.torch import load_file
-from studies import read_rows, run_here, spcl
+from studies import notes_of, read_rows, run_here, spcl
 from torchvision import transforms
 
 from spcl import api
@@ -125,6 +125,24 @@ def test_a_users_model_file_is_not_replaced(tmp_path):
     (tmp_path / "model.safetensors").write_text("mine")
     with pytest.raises(UserError, match="spcl did not write"):
         spcl(*FINETUNE, "--out", tmp_path)
+    with pytest.raises(UserError, match="holds a fine-tuned model"):
+        spcl("evaluate", "whole/model.safetensors", "test=birds", "--out", "whole")
+
+
+def test_a_checkpoints_own_ten_classes_guide_its_fine_tuning(tmp_path):
+    torch.save(tiny.classifier(10).state_dict(), tmp_path / "ten.pt")
+    spcl(
+        "finetune",
+        tmp_path / "ten.pt",
+        "images=loose",
+        *QUICK,
+        "epochs=1",
+        "evaluations=dial",
+        "--out",
+        tmp_path / "out",
+    )
+    assert read_json(tmp_path / "out/models/2-fine-tuned/training.json")["details"]["has_head"]
+    tiny.classifier(10).load_state_dict(load_file(tmp_path / "out/model.safetensors"))
 
 
 def test_a_study_starts_every_method_from_init_and_shows_the_change(tmp_path):
@@ -132,8 +150,7 @@ def test_a_study_starts_every_method_from_init_and_shows_the_change(tmp_path):
     write_photos(tmp_path / "sketches", None, ("x", "y"), 2, 0)
     data = (f"images={tmp_path}/photos", f"masks={tmp_path}/masks", f"test={tmp_path}/sketches,birds", "ood=ood")
     keys = ("init=model.pt", "methods=distil,spcl,supervised,random", "evaluations=linear", "epochs=1", "study=tuned")
-    with pytest.raises(UserError, match="has the classes goldfinch"):  # supervised gives up the head
-        run_here(*QUICK, *data, *keys)
+    assert any("test is skipped for supervised" in note for note in notes_of(*QUICK, *data, *keys))
     keys += ("methods=distil,spcl",)
     run_here(*QUICK, *data, *keys, report=True)
     study = Path("results/tuned")
@@ -147,6 +164,8 @@ def test_a_study_starts_every_method_from_init_and_shows_the_change(tmp_path):
     assert any("trained on 4" in reason for reason in tested["details"]["flags"])  # the sketches are copies
     assert len(saved_plan("tuned").cells) == 3 and not run_here(*QUICK, *data, *keys)
     assert "pretrain" not in run_here(*QUICK, *data, *keys, "blend=0.5")
+    spcl("clean", "--delete")
+    spcl("export", next(study.glob("previous/*/cells/photos/distil/e1/seed0")), tmp_path / "earlier.safetensors")
 
     spcl("export", study / "cells/photos/spcl/e1/seed0", tmp_path / "spcl.safetensors")
     tiny.classifier().load_state_dict(load_file(tmp_path / "spcl.safetensors"))
@@ -190,6 +209,21 @@ def test_a_module_scores_as_its_checkpoint_does_and_is_left_as_it_was(tmp_path):
     assert module.training and module.fc.weight.requires_grad
     assert {row["evaluation"] for row in rows} == {"test", "ood"}
     assert read_rows(tmp_path / "models/1-resnet/test.csv") == read_rows("whole/models/1-model-pt/test.csv")
+
+    class Flat(torch.nn.Conv2d):
+        def forward(self, images):
+            return super().forward(images).view(len(images), -1)
+
+    rows = api.evaluate(
+        Flat(3, 4, 16, 16),
+        tmp_path / "flat",
+        images="all-birds",
+        evaluations="knn",
+        image_size=32,
+        threads=1,
+        knn_neighbours=1,
+    )
+    assert [row["evaluation"] for row in rows] == ["knn"]
     with pytest.raises(UserError, match="1,000 outputs, and classes has 2"):
         api.evaluate(module, tmp_path, classes=["a", "b"], test="birds", image_size=32)
 

@@ -45,7 +45,7 @@ def test_the_expected_loss_is_what_a_changed_answer_costs_a_calibrated_model():
     assert expected_loss(logits(2 / 3, 1 / 3), logits(2 / 3, 1 / 3)).item() == 0
 
 
-@pytest.mark.parametrize(("slope", "chosen"), [(4, (0.62, 2.5)), (50, (0.05, 2.5)), (1, (1.5, 1.5))])
+@pytest.mark.parametrize(("slope", "chosen"), [(4, (0.62, 2.5)), (50, (0.05, 2.5)), (2, (1, 2))])
 def test_the_blend_is_where_the_loss_reaches_its_limit(slope, chosen):
     assert choose_blend(lambda amount: slope * amount) == pytest.approx(chosen, abs=0.011)
 

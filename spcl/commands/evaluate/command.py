@@ -15,7 +15,7 @@ from spcl.config.init import Hints, is_checkpoint, read_hints
 from spcl.config.keys import Keys, lay_over_config
 from spcl.config.settings import KEYS
 from spcl.errors import UserError
-from spcl.files import write_json
+from spcl.files import read_json, write_json
 from spcl.models.reading import read_model
 from spcl.paths import COMPARISON_FILE, slug
 from spcl.report.comparison import FORMAT, ComparisonResults
@@ -40,6 +40,8 @@ def evaluate(typed: Sequence[str], given: Keys, out: Path, hints: Hints | None =
     if not typed:
         raise UserError("Name a model: a cell's folder, a checkpoint, timm:NAME or hf:NAME.")
     require_free(out)
+    if (out / COMPARISON_FILE).exists() and read_json(out / COMPARISON_FILE).get("finetuned"):
+        raise UserError(f"{out} holds a fine-tuned model, which a new report would move away. Choose another --out.")
     keys = with_configured(own)
     hints = hints or read_hints(given, any(map(is_checkpoint, typed)))
     models = {each: read_model(each, hints) for each in typed}

@@ -30,6 +30,7 @@ def evaluate_module(
     keys = {key: _as_typed(value) for key, value in settings.items() if value is not None}
     hints, typed, threads = read_hints(keys, has_checkpoint=True), f"{name}#{uuid.uuid4().hex}", torch.get_num_threads()
     LIVE_MODULES[typed] = copy.deepcopy(module).cpu().float()
+    tf32 = torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32
     try:
         width = _count_outputs(typed, hints.image_size or Settings.image_size)
         classes = (wnids() if width == len(wnids()) else []) if classes is None else list(classes)
@@ -39,6 +40,7 @@ def evaluate_module(
     finally:
         del LIVE_MODULES[typed]
         torch.set_num_threads(threads)
+        torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32 = tf32
     return list(ComparisonResults(out).metrics())
 
 

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from spcl.augment.views import Views
 from spcl.config.methods import Phase
 from spcl.config.settings import Settings
+from spcl.data.held_out import split_rows
 from spcl.data.packed import Manifest
 from spcl.devices import autocast
 from spcl.errors import UserError
@@ -93,8 +94,9 @@ class Learner(nn.Module):
         raise NotImplementedError
 
     def rows(self, manifest: Manifest) -> np.ndarray:
-        """The real images that it trains on."""
-        return manifest.labelled_rows if self.phase.labels else np.arange(len(manifest))
+        """The real images that it trains on. Fine-tuning holds some out, to measure what it costs."""
+        rows = manifest.labelled_rows if self.phase.labels else np.arange(len(manifest))
+        return np.intersect1d(rows, split_rows(len(manifest))[0]) if "init" in self.inputs else rows
 
     def before_step(self) -> None:
         pass

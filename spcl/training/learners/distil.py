@@ -11,8 +11,6 @@ from torch import Tensor, nn
 
 from spcl.augment.crops import crop, draw_boxes
 from spcl.augment.views import Views, normalise
-from spcl.data.held_out import split_rows
-from spcl.data.packed import Manifest
 from spcl.devices import autocast
 from spcl.models.pretrained import Outputs
 from spcl.models.stored import start_backbone
@@ -44,9 +42,6 @@ class Distil(Learner):
     @property
     def trained(self) -> nn.Module:
         return self.student
-
-    def rows(self, manifest: Manifest) -> np.ndarray:
-        return split_rows(len(manifest))[0]
 
     def forward(self, step: Step, targets: Targets) -> Outcome:
         """The student sees each image plain too, so that it keeps what it knew."""
