@@ -44,7 +44,7 @@ def build_pretrained(
 
         name = name.removeprefix(TIMM)
         is_vit = ":" not in name and timm.models.is_model_in_modules(name, ["vision_transformer", "deit"])
-        model = timm.create_model(name, **facts["timm_options"], **({"dynamic_img_size": True} if is_vit else {}))
+        model = timm.create_model(name, **facts["timm_options"] | ({"dynamic_img_size": True} if is_vit else {}))
     else:
         model = build_backbone(name)[0]
     if weights is not None:

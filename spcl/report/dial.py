@@ -100,7 +100,10 @@ def dial_curves(results: Results, item: ReportItem) -> Figure:
             marked = (
                 "‡" if any(point.values[metric].flags and point.values[metric].estimate for point in points) else ""
             )
-            look = {"color": PALETTE[-2 - place % 8] if initial else "#777777", "linestyle": "-" if initial else "--"}
+            look = {
+                "color": PALETTE[(place - 1) % len(PALETTE)] if initial else "#777777",
+                "linestyle": "-" if initial else "--",
+            }
             points = [*curves.get(initial, [])[:1], *points] if initial else points
             places = [(point.lost, point.mean(metric)) for point in points]
             name += f"{marked}, by blend" if initial else ", by the σ of blur"

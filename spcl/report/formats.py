@@ -69,7 +69,7 @@ def as_markdown(table: Table) -> str:
 
 def as_text(table: Table) -> str:
     """For a terminal. A table that is wider than it is long is turned, so that each row is a column."""
-    lines = [list(map(_text, line)) for line in (table.columns, *table.rows)]
+    lines = [table.columns, *(list(map(_text, row)) for row in table.rows)]
     if len(table.rows) <= len(table.columns):
         lines = list(map(list, zip(*lines, strict=True)))
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]

@@ -11,6 +11,7 @@ import torch
 from browser import check_in_a_browser
 from miniatures import picture, rewrite, save, write_ood, write_photos
 from PIL import Image
+from safetensors.torch import load_file
 from studies import SMALL, examples_in, read_rows, run_here, spcl
 
 from spcl import api
@@ -102,10 +103,11 @@ def test_held_out_images_that_a_model_has_met_are_marked(tmp_path):
     spcl("export", COMPOSED, tmp_path / "a.safetensors")
     printed = spcl("evaluate", tmp_path / "a.safetensors", *DATA, "evaluations=cues", "--out", tmp_path / "a")
     assert "it was trained on composites" in printed
-    printed = spcl(
-        "evaluate", tmp_path / "a.safetensors", f"images={tmp_path}/own", "evaluations=knn", "--out", tmp_path / "a"
-    )
-    assert "may have been trained on ImageNet, and 2 held-out images" in printed
+    torch.save(load_file(tmp_path / "a.safetensors"), tmp_path / "a.pt")  # which says nothing of its training
+    for name, is_marked in (("a.safetensors", False), ("a.pt", True)):
+        keys = (f"images={tmp_path}/own", "evaluations=knn", "image_size=32")
+        printed = spcl("evaluate", tmp_path / name, *keys, "--out", tmp_path / "a")
+        assert ("may have been trained on ImageNet, and 2 held-out images" in printed) == is_marked
 
 
 def test_a_cells_training_images_are_known_under_any_name_and_its_names_on_others_are_not(tmp_path):

@@ -13,7 +13,7 @@ from browser import check_in_a_browser
 from miniatures import write_ood, write_photos
 from PIL import Image
 from safetensors.torch import load_file
-from studies import notes_of, read_rows, run_here, spcl
+from studies import notes_of, read_rows, run_here, spcl, start_run
 from torchvision import transforms
 
 from spcl import api
@@ -253,3 +253,17 @@ def test_a_model_of_transformers_answers_as_under_its_own_image_processor(kind, 
     spcl("finetune", f"hf:{tmp_path}/saved", "images=loose", "test=birds", *QUICK[1:], "--out", tmp_path / "out")
     network.load_state_dict(load_file(tmp_path / "out/model.safetensors"))
     assert "its own head, among 3 classes" in (tmp_path / "out/report.html").read_text()
+
+
+def test_the_settings_of_init_and_test_are_part_of_the_keys_that_they_bear_on():
+    def keys(*pairs):
+        plan = start_run(*QUICK, "images=loose", "init=model.pt", "test=birds", *pairs, real=False).plan
+        return {Path(path).stem: job.key for path, job in plan.results.items() if "/distil/" in path}
+
+    def changed(*pairs):
+        return {name for name, key in keys(*pairs).items() if key != usual[name]}
+
+    usual = keys()
+    shutil.copytree("birds", "other/birds", ignore=shutil.ignore_patterns("0.png"), dirs_exist_ok=True)
+    assert changed("blend=0.3") == {"training", "test"} and changed("test=other/birds") == {"test", "dial"}
+    assert changed("training_size=24") == changed("mean=0.5", "std=0.25") == {"training", "test", "dial"}

@@ -86,7 +86,8 @@ def test_matched_colours_have_the_textures_mean_and_covariance():
 
 def test_a_view_keeps_its_images_layout_takes_its_donors_colour_and_ignores_its_batch():
     torch.manual_seed(0)
-    images, donors = torch.zeros(4, 3, 48, 64), torch.rand(4, 3, 48, 64) * torch.tensor([1, 0.4, 0.4])[:, None, None]
+    blotches = nn.functional.interpolate(torch.rand(4, 1, 6, 8), (48, 64))
+    images, donors = torch.zeros(4, 3, 48, 64), (0.2 + 0.8 * blotches) * torch.tensor([1, 0.5, 0.5])[:, None, None]
     images[..., 32:] = 1
     retexture, seeds = Retexture(untrained_features()), torch.arange(4)
     views = retexture(images, donors, seeds)
