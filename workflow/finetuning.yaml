@@ -1,7 +1,7 @@
 # The recipe with init=MODEL. It lies over any preset, and under the model's own preprocessing and your keys.
 methods: [distil]
 # The default budget is the number of epochs in which a method sees about this many images.
-images_seen: 8000
+images_seen: 3000
 
 settings:
   optimiser: soap
@@ -20,4 +20,4 @@ settings:
   finetune_epochs: 0
 
 method_recipes:
-  distil: {lr: 3e-4, batch_size: 8, crop_scale: 0.3, blend: auto}
+  distil: {lr: 2e-4, batch_size: 8, crop_scale: 0.55, blend: auto}

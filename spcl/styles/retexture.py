@@ -1,6 +1,6 @@
 """The views of `distil`: an image's light and dark, under the colours and texture of another.
 
-Half of them get that texture by a few steps of style transfer (Gatys et al. 2016), which bends it along the image's
+Most of them get that texture by a few steps of style transfer (Gatys et al. 2016), which bends it along the image's
 contours. The others have it laid on top, which costs nothing and keeps its pattern whole.
 """
 
@@ -17,6 +17,7 @@ TILE_SIDE, TILE_SHIFT, TILE_ZOOM, TILE_TURN = (32, 102), (-0.15, 0.15), (0.65, 1
 LEAST_CONTRAST, MID_TONES = 0.12, (0.25, 0.75)  # so that a plain or dark texture does not hide the image
 GRAIN_SIGMA, GRAIN_CONTRAST, GRAIN_STRENGTH = 4, (0.04, 0.14), (0.5, 1.3)
 TRANSFER_STEPS, TRANSFER_RATE, TRANSFER_NOISE, LAYOUT_WEIGHT = 6, 0.05, 0.02, 50
+TRANSFERRED, TURNS = 3, 4  # so many views, of every so many
 STYLE_SIDE = 128  # of the part of a texture that its statistics are taken from
 
 
@@ -36,11 +37,11 @@ class Retexture(nn.Module):
 
     @torch.no_grad()
     def paint(self, images: Tensor, textures: Tensor, seeds: Tensor) -> Tensor:
-        """Those with an even seed get style transfer."""
+        """An image's seed also decides whether it gets style transfer."""
         views = overlay(images, textures, _between(GRAIN_STRENGTH, _draw(seeds + 1, 1).to(images)))
-        if (even := (seeds.cpu() % 2 == 0).nonzero()[:, 0]).numel():
-            noise = _draw(seeds.cpu()[even] + 2, *images.shape[1:]).to(images)
-            views[even] = self._transfer(images[even], textures[even], (2 * noise - 1) * 3**0.5 * TRANSFER_NOISE)
+        if (chosen := (seeds.cpu() % TURNS < TRANSFERRED).nonzero()[:, 0]).numel():
+            noise = _draw(seeds.cpu()[chosen] + 2, *images.shape[1:]).to(images)
+            views[chosen] = self._transfer(images[chosen], textures[chosen], (2 * noise - 1) * 3**0.5 * TRANSFER_NOISE)
         return views.clamp_(0, 1)
 
     def _transfer(self, images: Tensor, textures: Tensor, noise: Tensor) -> Tensor:

@@ -16,17 +16,18 @@ from spcl.models.pretrained import Outputs
 from spcl.models.stored import start_backbone
 from spcl.objectives.distillation import distillation_loss, texture_pull
 from spcl.styles.features import load_features
-from spcl.styles.retexture import Retexture, tile
+from spcl.styles.retexture import TURNS, Retexture, tile
 from spcl.training.learners.base import Learner, Outcome, Row, Step, Targets
 
-PLAIN_WEIGHT, PULL_WEIGHT = 4.0, 6.0  # against the retextured views' loss, which weighs 1
+PLAIN_WEIGHT, PULL_WEIGHT = 2.5, 6.0  # against the retextured views' loss, which weighs 1
 
 
 class Crops(Views):
     """Plain crops. Each row of parameters ends in the seed of its retexturing."""
 
     def draw(self, sizes: np.ndarray, shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        seeds = 2 * rng.integers(2**22, size=len(sizes)) + np.arange(len(sizes)) % 2  # odd and even take turns
+        turns = np.arange(len(sizes)) % TURNS  # so that every batch has both kinds of view
+        seeds = TURNS * rng.integers(2**21, size=len(sizes)) + turns
         return np.column_stack([draw_boxes(sizes, self.crop_scale, rng), shapes, seeds]).astype(np.float32)
 
 
