@@ -5,8 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test test-slurm test-gpu format
 
 demo: $(VENV)/.installed
-	$(BIN)/snakemake --cores all --quiet rules
-	@echo "The report is at $(CURDIR)/results/demo/report.html"
+	@$(BIN)/spcl run
 
 test: $(VENV)/.installed-test
 	$(BIN)/ruff check .

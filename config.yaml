@@ -251,6 +251,9 @@
 ## Batch size of the `sgd` probe.
 # probe_batch_size: 256
 
+## Held-out images to score, or `all`. It limits the probe's training images too. `spcl evaluate` takes 2000.
+# sample: all
+
 ## Neighbours that vote in `knn`.
 # knn_neighbours: 20
 

@@ -41,12 +41,12 @@ def _print_any_name() -> None:
 def run(
     context: typer.Context,
     retrain: Annotated[list[str] | None, typer.Option(metavar="CELL", help="Train and score a cell again.")] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Show Snakemake's own output.")] = False,
 ) -> None:
     """Run a study here: spcl run [TARGET]... [KEY=VALUE]... [Snakemake's flags]."""
-    from spcl.commands.run import snakemake_command
+    from spcl.commands.run.command import run
 
-    command, environment = snakemake_command(context.args, retrain or [])
-    os.execve(command[0], command, os.environ | environment)
+    sys.exit(run(context.args, retrain or [], verbose))
 
 
 @app.command()
@@ -102,10 +102,10 @@ def evaluate(
     prefix: Prefix = None,
 ) -> None:
     """Does a model see shape? MODEL is a cell, a checkpoint, timm:NAME or hf:NAME. Give images=, test= or --ood."""
-    from spcl.commands.evaluate.command import evaluate, print_tables
+    from spcl.commands.evaluate.command import evaluate
 
     pairs, models = _pairs_and_paths(words)
-    print_tables(evaluate(models, _with_options(pairs, ood, prefix), out))
+    print(f"\n{evaluate(models, _with_options(pairs, ood, prefix), out).answer.text}")
     print(f"\nThe report is at {(out / 'report.html').absolute()}")
 
 
@@ -117,13 +117,12 @@ def finetune(
     prefix: Prefix = None,
 ) -> None:
     """Teach a trained model to see shape, from unlabelled images. After a kill, the same command continues."""
-    from spcl.commands.evaluate.command import print_tables
     from spcl.commands.finetune import MODEL_FILE, finetune
 
     pairs, models = _pairs_and_paths(words)
     if len(models) != 1:
         raise UserError("Name one model, and give its images as images=FOLDER.")
-    print_tables(finetune(models[0], _with_options(pairs, ood, prefix), out))
+    print(f"\n{finetune(models[0], _with_options(pairs, ood, prefix), out).answer.text}")
     print(f"\nThe model is at {(out / MODEL_FILE).absolute()}\nThe report is at {(out / 'report.html').absolute()}")
 
 

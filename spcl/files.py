@@ -1,6 +1,7 @@
 """Files that appear whole or not at all."""
 
 import csv
+import io
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -48,13 +49,18 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], columns: Iterable[str] = ()) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(as_csv(rows, columns))
+
+
+def as_csv(rows: Iterable[Mapping[str, Any]], columns: Iterable[str] = ()) -> bytes:
     """Columns come in the order of first use. Text that a spreadsheet would run as a formula gets a leading '."""
-    rows = list(rows)
+    rows, text = list(rows), io.StringIO()
     columns = list(dict.fromkeys([*columns, *(column for row in rows for column in row)]))
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        writer = csv.DictWriter(file, columns, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows({column: _as_text(value) for column, value in row.items()} for row in rows)
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
+    writer.writerow({column: _as_text(column) for column in columns})
+    writer.writerows({column: _as_text(value) for column, value in row.items()} for row in rows)
+    return text.getvalue().encode("utf-8", "backslashreplace")
 
 
 def _as_text(value: Any) -> Any:

@@ -28,7 +28,7 @@ from spcl.plan.evaluation_jobs import samples_for
 from spcl.plan.extra_inputs import fingerprint_folders
 from spcl.plan.resplit import mark_resplit
 from spcl.plan.study import StudyDataset
-from spcl.report.table import Table
+from spcl.report.write import Report
 from spcl.store.entries import BACKBONE, Entry, read_record
 from spcl.store.jobs import Job
 
@@ -37,8 +37,8 @@ RECIPE_KEYS = ("backbone", "epochs", "seeds", "batch_size", "optimiser", "lr", "
 TAKEN_KEYS = {*READ_KEYS, *FINETUNING_KEYS, *MACHINE_KEYS, *RECIPE_KEYS, "precision"} - {"init", "datasets", "gpus"}
 
 
-def finetune(typed: str, given: Keys, out: Path) -> dict[str, Table]:
-    """Writes the model and its report into `out`, and returns the report's tables."""
+def finetune(typed: str, given: Keys, out: Path) -> Report:
+    """Writes the model and its report into `out`."""
     keys = with_configured(given)
     request = Request({"threads": len(os.sched_getaffinity(0))} | keys | {"init": typed})
     _check(request, keys)
@@ -59,6 +59,7 @@ def finetune(typed: str, given: Keys, out: Path) -> dict[str, Table]:
         ScoredModel(each, jobs.recipes[cell.method], {name: jobs.result(cell, name) for name in names})
         for each, cell in ((model, before), (replace(model, name="Fine-tuned", account=account, cell=None), after))
     ]
+    scored[0].typed = typed
     weights = jobs.result(after, TRAINING)
     scored[1].results = {TRAINING: weights, **scored[1].results}
     scored[0].samples = {name: jobs.samples(name) for name in samples_for(names) if name in ("styles", "cues")}

@@ -30,8 +30,8 @@ SIZES = {
 
 
 def size_of(backbone: str) -> Size:
-    """A network from timm or transformers is assumed to be large."""
-    return SIZES.get(backbone, SIZES["resnext101_32x8d"])
+    """A network from timm or transformers is assumed to be large, unless it has the name of one of ours."""
+    return SIZES.get(backbone.removeprefix(TIMM).partition(".")[0], SIZES["resnext101_32x8d"])
 
 
 def check_backbone(name: str) -> str:

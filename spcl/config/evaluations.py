@@ -39,6 +39,7 @@ CUES = {
     "removed": "Object removed",
     CONFLICT: "Cue conflict",
 }
+FUSION_METRICS = {"both": "top1", "photograph": "top1_photograph", "silhouette": "top1_silhouette"}  # by probe
 
 
 class Shown(NamedTuple):

@@ -16,6 +16,7 @@ from spcl.config.methods import check_method
 from spcl.config.validators import After, Before, Limits, OneOf
 
 AUTO, MOST_BLEND = "auto", 2
+ALL, LEAST_SAMPLE = "all", 10
 
 
 def _split(value: Any) -> Any:
@@ -71,6 +72,14 @@ def _read_blend(given: Any) -> str | float:
         if given == AUTO or 0 <= float(given) <= MOST_BLEND:
             return AUTO if given == AUTO else float(given)
     raise ValueError(f"give a number from 0 to {MOST_BLEND}, as in 0.5, or {AUTO}")
+
+
+def _read_sample(given: Any) -> str | int:
+    if str(given).lower() == ALL:
+        return ALL
+    if str(given).isdecimal() and int(given) >= LEAST_SAMPLE:
+        return int(given)
+    raise ValueError(f"give {ALL}, or a number of images from {LEAST_SAMPLE} up, as in 2000")
 
 
 Several = Before(_split)
@@ -259,6 +268,8 @@ class Settings:
     """Initial learning rate of the `sgd` probe."""
     probe_batch_size: Count = 256
     """Batch size of the `sgd` probe."""
+    sample: Annotated[Any, After(_read_sample)] = ALL
+    """Held-out images to score, or `all`. It limits the probe's training images too. `spcl evaluate` takes 2000."""
     knn_neighbours: Count = 20
     """Neighbours that vote in `knn`."""
     smoothgrad_count: Annotated[int, Limits(ge=1, le=64)] = 4

@@ -20,7 +20,7 @@ class Batches:
         self.pack = pack
         self.device = device
         self.sizes = torch.from_numpy(pack.proportions).to(device)
-        if resident is None and device.type == "cuda":
+        if resident is None and device.type == "cuda" and isinstance(pack.pixels, np.ndarray):
             resident = pack.pixels.nbytes < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
         self._resident = self._upload() if resident else None
 

@@ -135,15 +135,18 @@ def _read_unchanged(path: Path, expected: str | None, offset: int = 0, length: i
 
 
 def open_originals(task: Task, split: str) -> Originals:
-    """The images of "train" or "val" in their pack's row order.
+    """The images of "train" or "val" that their pack has, in its order.
 
     The task needs the index job as its input "index", and that job's own inputs and options.
     """
     index = read_index(task.inputs["index"])
     records = index.splits[split]
-    if (pack := task.inputs.get(split)) and read_manifest(pack).paths != [record.path for record in records]:
-        raise UserError(
-            f"{pack} holds other images than the data set's split now has, so no mask would meet its image. "
-            "Give this study another store=FOLDER."
-        )
+    if pack := task.inputs.get(split):
+        paths, by_path = read_manifest(pack).paths, {record.path: record for record in records}
+        if not set(paths) <= set(by_path):
+            raise UserError(
+                f"{pack} holds other images than the data set's split now has, so no mask would meet its image. "
+                "Give this study another store=FOLDER."
+            )
+        records = [by_path[path] for path in paths]
     return Originals(Files.of(task, index.pixel_range), index.classes, records)

@@ -1,7 +1,8 @@
 """The packed format: decoded images in one uint8 array, beside a manifest.
 
     pixels.npy     (N, C, S, S) uint8, or for images of several shapes (N, C, P): each flattened and padded to P pixels.
-    manifest.json  format, classes, and for each row the fields of `Manifest`.
+    pixels.pngs    in its place, for images that are only scored: one PNG file after another, at half the size or less.
+    manifest.json  format, classes, for each row the fields of `Manifest`, and where each PNG file ends.
 
 Photographs have three channels. Silhouettes have one, 255 on the object, and are stretched to the square S.
 """
@@ -10,13 +11,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import isqrt
 from pathlib import Path
+from typing import Any
 
+import cv2
 import numpy as np
 
+from spcl.data.lazy_rows import LazyRows
 from spcl.datasets.paintings import STYLE_ROLE
+from spcl.errors import UserError
 from spcl.files import check_format, read_json, replacing, write_json
 
-FORMAT = 2
+FORMAT = 3
+ARRAY, PNGS = "pixels.npy", "pixels.pngs"
 UNLABELLED = -1
 
 
@@ -36,11 +42,14 @@ class Manifest:
     def labelled_rows(self) -> np.ndarray:
         return np.flatnonzero(self.labels != UNLABELLED)
 
+    def classes_of(self, rows: np.ndarray) -> list[str]:
+        return ["" if label == UNLABELLED else self.classes[label] for label in self.labels[rows]]
+
 
 @dataclass(frozen=True)
 class Pack:
     manifest: Manifest
-    pixels: np.ndarray  # (N, C, S, S) or (N, C, P) uint8, memory-mapped
+    pixels: np.ndarray | LazyRows  # (N, C, S, S) or (N, C, P) uint8. An array is memory-mapped
 
     def __len__(self) -> int:
         return len(self.manifest)
@@ -86,14 +95,34 @@ def as_row(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def write_pack(folder: Path, manifest: Manifest, shape: tuple[int, ...], rows: Iterable[np.ndarray]) -> None:
     """Stream `rows`, each uint8 of this `shape`, to disk. Plain writes report a full disk; a memory map crashes."""
     header = {"descr": "|u1", "fortran_order": False, "shape": (len(manifest), *shape)}
-    with replacing(folder / "pixels.npy") as scratch, scratch.open("wb") as file:
+    with replacing(folder / ARRAY) as scratch, scratch.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
         for _, row in zip(manifest.paths, rows, strict=True):
             if row.shape != shape or row.dtype != np.uint8:
                 raise ValueError(f"expected uint8 rows of shape {shape}, got {row.dtype} {row.shape}")
             file.write(row.tobytes())
+    write_manifest(folder, manifest)
+
+
+def write_compressed_pack(folder: Path, manifest: Manifest, side: int, pngs: Iterable[bytes]) -> None:
+    """`pngs` are from `as_png`, which a caller may spread over threads."""
+    ends = []
+    with replacing(folder / PNGS) as scratch, scratch.open("wb") as file:
+        for _, png in zip(manifest.paths, pngs, strict=True):
+            file.write(png)
+            ends.append(file.tell())
+    write_manifest(folder, manifest, side=side, ends=ends)
+
+
+def as_png(image: np.ndarray) -> bytes:
+    """Of (S, S, 3) uint8. Channels keep their order, though OpenCV takes it for blue first."""
+    options = [cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_RLE]
+    return cv2.imencode(".png", image, options)[1].tobytes()
+
+
+def write_manifest(folder: Path, manifest: Manifest, **more: Any) -> None:
     fields = {name: each.tolist() if isinstance(each, np.ndarray) else each for name, each in vars(manifest).items()}
-    write_json(folder / "manifest.json", {"format": FORMAT, **fields})
+    write_json(folder / "manifest.json", {"format": FORMAT, **fields, **more})
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -106,7 +135,21 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def read_pack(folder: Path) -> Pack:
-    return Pack(read_manifest(folder), np.load(folder / "pixels.npy", mmap_mode="r"))
+    manifest = read_manifest(folder)
+    return Pack(manifest, _read_pngs(folder) if (folder / PNGS).exists() else np.load(folder / ARRAY, mmap_mode="r"))
+
+
+def _read_pngs(folder: Path) -> LazyRows:
+    saved, content = read_json(folder / "manifest.json"), np.memmap(folder / PNGS, mode="r")
+    starts = [0, *saved["ends"]]
+
+    def read(row: int) -> np.ndarray:
+        image = cv2.imdecode(content[starts[row] : starts[row + 1]], cv2.IMREAD_UNCHANGED)
+        if image is None:
+            raise UserError(f"{folder / PNGS} is damaged. Delete its folder and run again.")
+        return image.transpose(2, 0, 1)
+
+    return LazyRows((len(saved["ends"]), 3, saved["side"], saved["side"]), read)
 
 
 def styled_packs(inputs: Mapping[str, Path]) -> dict[str, Pack]:

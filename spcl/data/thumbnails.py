@@ -18,7 +18,7 @@ def pick_rows(manifest: Manifest, count: int, named: Sequence[str] = ()) -> np.n
         for name in named:
             if name not in manifest.paths:
                 hint = nearest(name, manifest.paths) or f"Paths look like {manifest.paths[0]!r}."
-                raise UserError(f"smoothgrad_images: {name!r} is not a held-out image. {hint}")
+                raise UserError(f"smoothgrad_images: {name!r} is not a held-out image that is scored. {hint}")
         return np.array([manifest.paths.index(name) for name in named])
     order = generator(0, "samples").permutation(len(manifest))
     firsts = np.sort(np.unique(manifest.labels[order], return_index=True)[1])

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-VERSION = 3  # raise it when a code change alters what a table or figure shows
+VERSION = 4  # raise it when a code change alters what a table or figure shows
 SUFFIXES = {"tables": ("csv", "md", "tex"), "figures": ("png", "pdf")}
 Row = tuple[str, str, int]  # data set, method, epochs
 

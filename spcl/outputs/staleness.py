@@ -40,6 +40,11 @@ def item_inputs(item: ReportItem, read: Callable[[str], Result | None]) -> dict[
     }
 
 
+def answer_file(folder: Path, name: str) -> Path:
+    """What the terminal shows of a report item. It is up to date whenever the item is."""
+    return folder / JOBS / "answers" / f"{digest(name)}.txt"
+
+
 def has_records(folder: Path) -> bool:
     return (folder / RECORDS).exists()
 

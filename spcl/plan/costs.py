@@ -31,6 +31,7 @@ def network_cost(
         minutes=START_MINUTES + ceil(operations / speed / 60),
         gpus=processes * on_gpu,
         disk_mb=disk_mb,
+        operations=operations,
     )
 
 

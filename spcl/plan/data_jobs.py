@@ -1,7 +1,7 @@
 """The jobs that make what one data set's cells train and are scored on: silhouettes, styles, cues and samples."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil
 from pathlib import Path
@@ -18,12 +18,14 @@ from spcl.datasets.paintings import STYLE_ROLE, Painting
 from spcl.digests import code_version
 from spcl.plan import costs
 from spcl.plan.image_jobs import ImageJobs
+from spcl.plan.sample import Sample
 from spcl.store.downloads import plan_download
 from spcl.store.jobs import Cost, Job
 
 OOD_IMAGES = sum(each.images for each in ood.SETS.values())
 IMAGES_PER_SHARD = 2500
 IMAGES_TO_FIT_A_STYLE = 1000
+LEAST_OF_A_CLASS = 20  # in a sample of the training images, or all that it has
 
 
 @dataclass
@@ -33,6 +35,21 @@ class DataJobs:
     paintings: list[Painting]
     folders: Mapping[str, Any]  # the fingerprints of `extra_inputs`
     recipes: Mapping[str, Settings]  # of every method that trains here, so that the index checks what they need
+    keeps_views: bool = field(default=True, kw_only=True)  # of the training images, for many networks to read
+
+    @cached_property
+    def sample(self) -> Sample:
+        return Sample.of(self.source, self.settings)
+
+    def views(self, split: str, transform: Mapping[str, Any]) -> Job:
+        """What a network is scored on."""
+        if split == "val":
+            return self.images.views(split, transform, self.sample.val)
+        return self.images.views(split, transform, self.sample.train, LEAST_OF_A_CLASS, self.keeps_views)
+
+    @property
+    def altered_images(self) -> int:
+        return self.sample.altered or self.source.val_images
 
     @cached_property
     def images(self) -> ImageJobs:
@@ -61,7 +78,7 @@ class DataJobs:
     def val_masks(self) -> Job:
         if self.source.has_masks:
             return self.images.held_out_masks(self.val)
-        return self._extract(self.val, "val", self.source.val_images, self._square["image_size"])
+        return self._extract(self.val, "val", self.altered_images, self._square["image_size"])
 
     def _extract(self, pack: Job, split: str, images: int, side: int) -> Job:
         """A backend's masks of `pack`, made in shards and then joined. The number of shards is not part of the key."""
@@ -107,7 +124,7 @@ class DataJobs:
 
     @property
     def cue_images(self) -> int:
-        return len(CUES) * min(self.settings.cue_images, self.source.val_images)
+        return len(CUES) * min(self.settings.cue_images, self.altered_images)
 
     @cached_property
     def cues(self) -> Job:
@@ -130,7 +147,7 @@ class DataJobs:
     def val(self) -> Job:
         """What styles and cues are made from, so that all models of one size are scored on the same ones."""
         assert self.source.labelled, "only labelled data sets are evaluated"
-        return self.images.views("val", self._square)
+        return self.images.views("val", self._square, self.sample.altered)
 
     @cached_property
     def styled(self) -> dict[str, Job]:
@@ -145,7 +162,7 @@ class DataJobs:
             needs["train"] = self.images.views("train", self._square, IMAGES_TO_FIT_A_STYLE)
         if download := backend.download(settings):
             needs["weights"] = plan_download(download, _local_copy(backend.local_weights, settings))
-        images = self.source.val_images
+        images = self.altered_images
         operations = 1.5e-3 * max(side, backend.least_side) ** 2 * (images + 10 * settings.gram_steps)
         return {
             STYLE_ROLE + painting.name: Job(

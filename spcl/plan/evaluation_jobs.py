@@ -1,7 +1,7 @@
 """From an evaluation's declaration to its job, for a network that a study trains or that a user brings."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from typing import get_args
 
@@ -13,6 +13,7 @@ from spcl.digests import digest_module
 from spcl.errors import UserError, suggest
 from spcl.plan import costs
 from spcl.plan.data_jobs import OOD_IMAGES, DataJobs
+from spcl.plan.sample import Sample
 from spcl.store.jobs import Cost, Job
 
 # The data set's pictures that go with an evaluation in the report, by what it needs.
@@ -47,14 +48,16 @@ class EvaluationJobs:
         if "clusters" in evaluation.needs:  # it runs no network
             assignments = self.encoder.settings["budget"] * len(settings.clusters) * images
             cost = Cost(minutes=costs.START_MINUTES + ceil(assignments / 1e6))
+        elif all(need.endswith(" features") for need in evaluation.needs):
+            cost = replace(cost, operations=0)  # `extract_features` has made the passes
         return Job(f"evaluate_{name}", self.label, chosen, needs, after, settings.pick("device"), cost)
 
     def _inputs_for(self, need: Need) -> tuple[dict[str, Job], int]:
         """The jobs by role, and how many images they hold."""
-        data, train, val = self.data, self.data.source.pretraining_images, self.data.source.val_images
+        data, train, val = self.data, self.data.source.pretraining_images, self._count("val")
         match need:
             case "train features":
-                return {"train": self._views("train")}, train
+                return {"train": self._views("train")}, self._count("train")
             case "val features" | "val images":
                 return {"val": self._views("val")}, val
             case "train images" | "clusters":
@@ -63,11 +66,13 @@ class EvaluationJobs:
                 clustered = {role: job for role, job in self.encoder.needs.items() if role in ("masks", "doubts")}
                 return {"train": data.images.train, **clustered}, train
             case "masks":
+                if data.sample != Sample():
+                    raise UserError("An evaluation that reads the masks, such as fusion, needs sample=all.")
                 return {"masks": data.masks, "val_masks": data.val_masks}, train + val
             case "linear":
                 return {"linear": self.plan("linear")}, 0
             case "styles":
-                return data.styled, len(data.styled) * val
+                return data.styled, len(data.styled) * data.altered_images
             case "cues":
                 return {"cues": data.cues}, data.cue_images
             case "ood":
@@ -75,20 +80,25 @@ class EvaluationJobs:
         raise UserError(f"An evaluation cannot need {need!r}. {suggest(need, get_args(Need))}")
 
     def _views(self, split: str) -> Job:
-        return self.data.images.views(split, self.settings.pick(*VIEW_KEYS))
+        return self.data.views(split, self.settings.pick(*VIEW_KEYS))
+
+    def _count(self, split: str) -> int:
+        sample, source = self.data.sample, self.data.source
+        return (sample.val or source.val_images) if split == "val" else (sample.train or source.pretraining_images)
 
     def _features(self, split: str) -> Job:
         """The logistic probe reads both splits, so one job makes both. Under another probe, each has its own."""
-        settings, source = self.settings, self.data.source
-        counts = {"train": source.pretraining_images, "val": source.val_images}
-        splits = list(counts) if settings.probe == "logistic" else [split]
-        images = sum(counts[each] for each in splits)
+        settings, index = self.settings, self.data.images.index
+        splits = ["train", "val"] if settings.probe == "logistic" else [split]
+        images = sum(map(self._count, splits))
+        reads_files = not self.data.keeps_views
         return Job(
             "extract_features",
             self.label if len(splits) > 1 else f"{self.label}.{split}",
             settings.pick(*VIEW_KEYS),
             {"encoder": self.encoder, **{each: self._views(each) for each in splits}},
-            options=settings.pick("device"),
+            after={**index.inputs, "index": index} if reads_files else {},
+            options=settings.pick("device") | (dict(index.options) if reads_files else {}),
             cost=costs.passes_cost(settings, 1, images, disk_mb=4 * images * size_of(settings.backbone).width / 1e6),
         )
 

@@ -74,8 +74,8 @@ class HeadJobs:
         if probed:
             needs["linear"] = self.plan("linear")
         if self.data and self.knows_held_out:
-            needs[TEST_ROLE + HELD_OUT] = self.data.images.views("val", self.settings.pick(*VIEW_KEYS))
-            images += self.data.source.val_images
+            needs[TEST_ROLE + HELD_OUT] = self.data.views("val", self.settings.pick(*VIEW_KEYS))
+            images += self.data.sample.val or self.data.source.val_images
         if "images" in self.encoder.needs:  # to find copies of what it was trained on
             needs["images"] = self.encoder.needs["images"]
         after = {"index": self.data.images.index} if self.data and (probed or self.knows_held_out) else {}

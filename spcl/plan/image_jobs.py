@@ -48,12 +48,24 @@ class ImageJobs:
             "pack_images", "train", settings, self._cost(self.source.pretraining_images, 3 * size**2)
         )
 
-    def views(self, split: str, transform: Mapping[str, Any], most_images: int | None = None) -> Job:
-        """The labelled images of "train" or "val", each through a model's `transform`."""
+    def views(
+        self,
+        split: str,
+        transform: Mapping[str, Any],
+        most_images: int | None = None,
+        least_of_a_class: int = 0,
+        has_pixels: bool = True,
+    ) -> Job:
+        """The labelled images of "train" or "val", each through a model's `transform`.
+
+        Without pixels it only lists them, for a job that reads each file once.
+        """
         images = self.source.pretraining_images if split == "train" else self.source.val_images
         settings = {**self._identify(self._parts(split)), "split": split, **transform, "most_images": most_images}
+        settings |= {"least_of_a_class": least_of_a_class} if most_images and least_of_a_class else {}
+        settings |= {} if has_pixels else {"has_pixels": False}
         size = transform["image_size"]
-        cost = self._cost(min(images, most_images or images), 3 * size**2)
+        cost = self._cost(min(images, most_images or images) * has_pixels, 3 * size**2)
         return self._reading_job("pack_views", f"{split}.{size}px", settings, cost)
 
     @cached_property

@@ -19,6 +19,7 @@ AUGMENTATION_ROWS = {
     **{name + suffix: 350 for name in ("supcon", "simclr") for suffix in ("", "-counterfactual", "-shapeaug")},
 }
 SCORES = ("linear", "knn", "style")
+HEADLINES = (*SCORES, "cues", "ood", "test")
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,9 @@ def items_of_scores(contents: Contents) -> Iterator[ReportItem]:
     for shown, names in users.items():
         rows = contents.rows_with(*names, longest=shown.longest_only)
         yield contents.of_cells(shown.name, shown.form, shown.title, rows, [*names, *shown.beside])
+    yield contents.of_all("figures/summary", "summary", "The main scores", *HEADLINES)
+    if len(contents.rows_with(*HEADLINES)) > 1:
+        yield contents.of_all("tables/differences", "differences", "Differences on the same images", *HEADLINES)
     yield contents.of_data("figures/styles", "styles", "Styled test images", "styles")
     yield contents.of_data("figures/cue_samples", "cue_samples", "The cues", "cues")
 

@@ -93,7 +93,7 @@ def claims(results: Results, item: ReportItem) -> Table:
         start = [claim.dataset, claim.statement, claim.verdict]
         for finding in claim.findings:
             needed = f"above {finding.threshold:g}".replace("-", "−")
-            rows.append([*start, finding.description, Value(finding.estimate, signed=True), needed, finding.verdict])
+            rows.append([*start, finding.description, finding.value, needed, finding.verdict])
         if not claim.findings:
             rows.append([*start, "The study lacks its cells", Value(None), "", ""])
     columns = ["Data set", "Claim", "Verdict", "Contrast", "Difference", "Claimed", "Finding"]

@@ -10,8 +10,9 @@ from scipy.special import stdtrit
 from spcl.evaluation.scores import UNLEAKED
 from spcl.outputs.report_items import Row
 from spcl.outputs.results import outdated_by
-from spcl.report.estimates import Estimate, estimate
+from spcl.report.estimates import Estimate, Measurement, estimate, weighted_sum
 from spcl.report.results import Results, method_name
+from spcl.report.table import Metric, Value
 
 SUPPORTED, CONTRADICTED, UNDECIDED, UNTESTED = "supported", "contradicted", "undecided", "not tested"
 MISSING = "missing"  # of a contrast whose cells the study does not plan
@@ -46,8 +47,12 @@ Case = Sequence[Contrast | AtEqualAccuracy]  # one way for a claim to be true, w
 class Finding:
     description: str
     threshold: float
-    estimate: Estimate | None
+    value: Value
     verdict: str
+
+    @property
+    def estimate(self) -> Estimate | None:
+        return self.value.estimate
 
 
 @dataclass(frozen=True)
@@ -130,11 +135,11 @@ def _find(study: Results, dataset: str, contrast: Contrast | AtEqualAccuracy, ca
     description, evaluation = _describe(contrast), contrast.evaluation
     if lacking := [f"{row[1]} at {row[2]} epochs" for row in rows if not study.planned(row, evaluation)]:
         description += f" (add {evaluation} scores of {' and '.join(lacking)})"
-        return Finding(description, contrast.threshold, None, MISSING)
+        return Finding(description, contrast.threshold, Value(None), MISSING)
     scores = [_top1(study, row, evaluation) for row in rows]
     seeds = sorted(set.intersection(*map(set, scores)))
     signs = [sign for sign, _, _ in contrast.terms]
-    found = estimate(sum(sign * each[seed] for sign, each in zip(signs, scores, strict=True)) for seed in seeds)
+    found = estimate({seed: weighted_sum([each[seed] for each in scores], signs) for seed in seeds})
     if case_count > 1 and found and found.margin is not None:
         # A claim with two cases has two chances of a lucky seed, so they share the 5% (Bonferroni).
         widening = stdtrit(found.seeds - 1, 1 - 0.025 / case_count) / stdtrit(found.seeds - 1, 0.975)
@@ -143,7 +148,11 @@ def _find(study: Results, dataset: str, contrast: Contrast | AtEqualAccuracy, ca
     caveats = _caveats(study, rows, [evaluation])
     if any("+" in method and epochs <= _switch_epoch(study, dataset) for _, method, epochs in rows):
         caveats.append("the hybrid has not switched yet")
-    return _finding(description, contrast.threshold, found, caveats)
+    terms = "".join(
+        f"{'plus' if sign > 0 else 'minus'}_{study.tag(row)}_" for sign, row in zip(signs[1:], rows[1:], strict=True)
+    )
+    metric, sources = Metric(rows[0], evaluation, f"claim_{terms}top1"), tuple((row, evaluation) for row in rows)
+    return _finding(description, contrast.threshold, Value(found, signed=True, metric=metric, sources=sources), caveats)
 
 
 def _at_equal_accuracy(study: Results, dataset: str, baseline: str) -> Finding:
@@ -152,7 +161,9 @@ def _at_equal_accuracy(study: Results, dataset: str, baseline: str) -> Finding:
     planned = sorted({cell[:3] for cell, names in study.cells.items() if scored <= set(names)})
     rows = {method: [row for row in planned if row[:2] == (dataset, method)] for method in ("spcl", baseline)}
     if lacking := [method for method in rows if not rows[method]]:
-        return Finding(f"{description} (add linear and style scores of {' and '.join(lacking)})", 0, None, MISSING)
+        return Finding(
+            f"{description} (add linear and style scores of {' and '.join(lacking)})", 0, Value(None), MISSING
+        )
     own, other = _curves(study, rows["spcl"]), _curves(study, rows[baseline])
     caveats = _caveats(study, [*rows["spcl"], *rows[baseline]], sorted(scored))
     levels = {seed: min(max(own[seed])[0], max(other[seed])[0]) for seed in sorted(own.keys() & other.keys())}
@@ -163,12 +174,18 @@ def _at_equal_accuracy(study: Results, dataset: str, baseline: str) -> Finding:
             f"their accuracies do not overlap in {len(apart)} of {len(levels)} seeds: "
             f"add a longer budget of {behind} or a shorter one of {ahead}"
         )
-        return _finding(description, 0, None, caveats or [advice])
-    found = estimate(_style_at(level, own[seed]) - _style_at(level, other[seed]) for seed, level in levels.items())
+        return _finding(description, 0, Value(None), caveats or [advice])
+    gains = {seed: _style_at(level, own[seed]) - _style_at(level, other[seed]) for seed, level in levels.items()}
+    found = Value(
+        estimate({seed: Measurement(gain) for seed, gain in gains.items()}),
+        signed=True,
+        metric=Metric(rows["spcl"][-1], "style", f"claim_minus_{baseline}_at_equal_accuracy_top1"),
+        sources=tuple((row, name) for each in rows.values() for row in each for name in sorted(scored)),
+    )
     return _finding(description + (f" at {fmean(levels.values()):.1f}%" if levels else ""), 0, found, caveats)
 
 
-def _top1(study: Results, row: Row, evaluation: str) -> dict[int, float]:
+def _top1(study: Results, row: Row, evaluation: str) -> dict[int, Measurement]:
     """Each seed's top-1, without any held-out images that leaked."""
     return study.scores(row, evaluation, f"{UNLEAKED}top1") or study.scores(row, evaluation)
 
@@ -179,7 +196,7 @@ def _curves(study: Results, rows: Sequence[Row]) -> Mapping[int, Curve]:
     for row in rows:
         linear, style = _top1(study, row, "linear"), _top1(study, row, "style")
         for seed in linear.keys() & style.keys():
-            curves.setdefault(seed, []).append((linear[seed], style[seed]))
+            curves.setdefault(seed, []).append((linear[seed].value, style[seed].value))
     return curves
 
 
@@ -203,10 +220,10 @@ def _caveats(study: Results, rows: Sequence[Row], evaluations: Sequence[str]) ->
     return [caveat for caveat in applies if applies[caveat]]
 
 
-def _finding(description: str, threshold: float, found: Estimate | None, caveats: Sequence[str]) -> Finding:
+def _finding(description: str, threshold: float, found: Value, caveats: Sequence[str]) -> Finding:
     if caveats:
         return Finding(f"{description} ({'; '.join(caveats)})", threshold, found, UNDECIDED)
-    return Finding(description, threshold, found, judge(found, threshold))
+    return Finding(description, threshold, found, judge(found.estimate, threshold))
 
 
 def _switch_epoch(study: Results, dataset: str) -> int:

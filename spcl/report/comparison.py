@@ -1,14 +1,17 @@
 """Read the folder that `spcl evaluate` writes. Each model takes the place of a study's method."""
 
+import shlex
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from spcl.config.groups import CHECKPOINT_KEYS
 from spcl.files import printable, read_versioned
 from spcl.outputs.cells import Cell, data_result
 from spcl.outputs.report_items import Row
 from spcl.paths import COMPARISON_FILE
 from spcl.plan.report_items import Contents, items_of_scores
-from spcl.report.results import Results
+from spcl.report.results import STYLE_SHARE, Results, Source, typed_keys
 
 FORMAT = 1
 NO_IMAGES = "ood"  # the data set's name when there is no images=
@@ -38,6 +41,28 @@ class ComparisonResults(Results):
 
     def label(self, row: Row) -> str:
         return self.models[row[1]]["name"]
+
+    def name(self, row: Row) -> str:
+        if self.saved.get("finetuned"):
+            return "the fine-tuned model" if self.initial_of(row) else "the initial model"
+        return self.label(row)
+
+    def tag(self, row: Row) -> str:
+        return row[1].removeprefix("models/")
+
+    def command(self, sources: Iterable[Source]) -> str:
+        """An evaluation writes to a new folder, since its report would have only these models."""
+        sources, keys, out = list(sources), dict(self.saved["keys"]), self.saved.get("out", "")
+        if self.saved.get("finetuned"):
+            verb, models = "finetune", list(self.models.values())[:1]
+        else:
+            verb, models, out = "evaluate", [self.models[row[1]] for row in dict(sources)], f"{out}-again"
+            names = (each for _, name in sources for each in (("linear", "style") if name == STYLE_SHARE else (name,)))
+            keys["evaluations"] = list(dict.fromkeys(names))
+            if not any(model.get("is_checkpoint") for model in models):
+                keys = {key: value for key, value in keys.items() if key not in CHECKPOINT_KEYS}
+        typed = [model.get("typed", "") for model in models]
+        return shlex.join(["spcl", verb, *typed, *typed_keys(keys), "--out", out]) if typed and all(typed) else ""
 
     def describe_networks(self, dataset: str) -> str:
         sizes = " or ".join(map(str, sorted({model["view"]["image_size"] for model in self.models.values()})))

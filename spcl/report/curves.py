@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from statistics import fmean
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -13,7 +14,7 @@ from spcl.config.methods import NOT_TRAINED
 from spcl.outputs.cells import TRAINING
 from spcl.outputs.report_items import ReportItem, Row
 from spcl.outputs.results import Result
-from spcl.report.plotting import add_legend, line_of, marker_of, panels
+from spcl.report.plotting import add_legend, error_bars, line_of, marker_of, panels
 from spcl.report.results import Results
 
 TRAINING_PANELS = {
@@ -43,7 +44,10 @@ def by_time(study: Results, item: ReportItem) -> Figure:
     def minutes(row: Row) -> float:
         return fmean(map(compute_seconds, study.finished(row, "linear").values())) / 60
 
-    return _accuracy(study, item, "Minutes of compute", minutes)
+    figure = _accuracy(study, item, "Minutes of compute", minutes)
+    for axes in figure.axes:
+        axes.set_xlim(0, 1.05 * axes.get_xlim()[1])
+    return figure
 
 
 def _accuracy(study: Results, item: ReportItem, label: str, place: Callable[[Row], float]) -> Figure:
@@ -58,7 +62,7 @@ def _accuracy(study: Results, item: ReportItem, label: str, place: Callable[[Row
             if points and method in NOT_TRAINED:
                 axes.axhline(means[-1], **line_of(method))
             elif points:
-                margins = [found.margin or 0 for found in points.values()]
+                margins = np.hstack([error_bars(found) for found in points.values()])
                 style = {"marker": marker_of(method), "ms": 4, "elinewidth": 0.8, **line_of(method)}
                 axes.errorbar(list(map(place, points)), means, margins, **style)
     add_legend(figure)
@@ -129,7 +133,7 @@ def _plot_means(axes: Axes, lines: Iterable[dict[str, str]], column: str, method
         marker = "." if len(values) <= 20 else ""
         means = list(map(fmean, values.values()))
         axes.plot(list(values), means, marker=marker, ms=4, linewidth=1.2, **line_of(method))
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
 
 
 def _csv_lines(study: Results, row: Row, name: str) -> list[dict[str, str]]:

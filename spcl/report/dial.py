@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 
 from spcl.outputs.cells import TRAINING
 from spcl.outputs.report_items import ReportItem, Row
-from spcl.report.estimates import Estimate
+from spcl.report.estimates import Estimate, Measurement, estimate, paired
 from spcl.report.plotting import PALETTE, add_legend, panels, shorten
 from spcl.report.results import Results
-from spcl.report.table import Line, Table, Value, value_of, with_notes
+from spcl.report.table import Line, Metric, Table, Value, value_of, with_notes
 
 BY_SHAPE, BIAS = "conflict_by_shape", "shape_bias"
 MOST_LOSS_DRAWN = 30
@@ -19,12 +19,22 @@ MOST_LOSS_DRAWN = 30
 @dataclass(frozen=True)
 class Point:
     setting: float
-    lost: float  # points of accuracy
     values: dict[str, Value]  # by metric, with the change from the initial model
 
-    def mean(self, metric: str) -> float:
-        found = self.values[metric].estimate
-        return found.mean if found else np.nan
+    def score(self, metric: str, seed: int | None = None) -> float:
+        """One seed's, or the mean."""
+        return _number(self.values[metric].estimate, seed)
+
+    def lost(self, seed: int | None = None) -> float:
+        """Points of accuracy."""
+        if self.values["expected_loss"].estimate:
+            return self.score("expected_loss", seed)
+        return -_number(self.values["top1"].change, seed) if self.setting else 0
+
+
+def _number(found: Estimate | None, seed: int | None) -> float:
+    found = found if seed is None or found is None else found.by_seed.get(seed)
+    return found.mean if found else np.nan
 
 
 def _points(results: Results, row: Row) -> list[Point]:
@@ -32,28 +42,25 @@ def _points(results: Results, row: Row) -> list[Point]:
     initial = results.initial_of(row) or row
 
     def value(metric: str, setting: float) -> Value:
-        found = value_of(results, row, "dial", f"{metric}_{details['dial']}_{setting:g}")
-        before = results.mean(initial, "dial", f"{metric}_blur_0")
-        if not (setting and before and found.estimate) or metric == "expected_loss":
-            return replace(found, change=None)
-        return replace(found, change=Estimate(found.estimate.mean - before.mean, None, found.estimate.seeds))
+        name = f"{metric}_{details['dial']}_{setting:g}"
+        change = paired(results.scores(row, "dial", name), results.scores(initial, "dial", f"{metric}_blur_0"))
+        has_change = setting and metric != "expected_loss"
+        return replace(value_of(results, row, "dial", name), change=change if has_change else None)
 
-    points = []
-    for setting in details.get("settings", ()):
-        values = {
-            each: value(each, setting) for each in ("top1", "expected_loss", BY_SHAPE, "conflict_by_texture", BIAS)
-        }
-        change, expected = values["top1"].change, values["expected_loss"].estimate
-        lost = expected.mean if expected else -change.mean if change else np.nan if setting else 0
-        points.append(Point(setting, lost, values))
-    return points
+    metrics = ("top1", "expected_loss", BY_SHAPE, "conflict_by_texture", BIAS)
+    return [Point(setting, {each: value(each, setting) for each in metrics}) for setting in details.get("settings", ())]
 
 
-def above_blur(lost: float, by_shape: float, blur: list[Point]) -> float | None:
+def above_blur(point: Point, blur: list[Point]) -> Estimate | None:
     """The points more by shape than blur gives for no greater a loss. None where blur was not measured so far."""
-    losses = np.maximum.accumulate([point.lost for point in blur])
-    shares = np.maximum.accumulate([point.mean(BY_SHAPE) for point in blur])
-    return by_shape - float(np.interp(lost, losses, shares)) if blur and lost <= losses[-1] else None
+    gains, found = {}, point.values[BY_SHAPE].estimate
+    for seed in found.by_seed if found and blur else ():
+        losses = np.maximum.accumulate([each.lost(seed) for each in blur])
+        shares = np.maximum.accumulate([each.score(BY_SHAPE, seed) for each in blur])
+        if not point.lost(seed) <= losses[-1]:
+            return None
+        gains[seed] = Measurement(point.score(BY_SHAPE, seed) - float(np.interp(point.lost(seed), losses, shares)))
+    return estimate(gains)
 
 
 def dial(results: Results, item: ReportItem) -> Table:
@@ -65,9 +72,11 @@ def dial(results: Results, item: ReportItem) -> Table:
     for row, points in curves.items():
         initial = results.initial_of(row)
         for point in points:
-            gain = above_blur(point.lost, point.mean(BY_SHAPE), curves.get(initial, [])) if initial else None
-            above = Value(None if gain is None else Estimate(gain, None, 1), signed=True)
-            above = replace(above, flags=point.values[BY_SHAPE].flags, row_name=point.values[BY_SHAPE].row_name)
+            gain = above_blur(point, curves.get(initial, [])) if initial else None
+            metric = Metric(row, "dial", f"above_blur_blend_{point.setting:g}")
+            above = replace(
+                point.values[BY_SHAPE], estimate=gain, change=None, unleaked=None, signed=True, metric=metric
+            )
             setting = f"blend {point.setting:g}" if initial else f"blur σ {point.setting:g}"
             rows.append([*results.heading(row), setting, *(point.values[key] for key in shown), above])
     columns = [*results.row_columns, "Dial", *(titles[key] for key in shown), "Above blur"]
@@ -105,9 +114,12 @@ def dial_curves(results: Results, item: ReportItem) -> Figure:
                 "linestyle": "-" if initial else "--",
             }
             points = [*curves.get(initial, [])[:1], *points] if initial else points
-            places = [(point.lost, point.mean(metric)) for point in points]
+            places = [(point.lost(), point.score(metric)) for point in points]
             name += f"{marked}, by blend" if initial else ", by the σ of blur"
             axes.plot(*zip(*places, strict=True), marker="o", ms=3.5, label=name, **look)
+            for point in points:
+                if (found := point.values[metric].estimate) and found.interval:
+                    axes.vlines(point.lost(), *found.interval, color=look["color"], linewidth=0.8, alpha=0.3)
             for point, xy in list(zip(points, places, strict=True))[1:]:
                 offset = {"xytext": (-4, 5) if initial else (3, -9), "textcoords": "offset points"}
                 axes.annotate(f"{point.setting:g}", xy, fontsize=7, color=look["color"], **offset)

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import astuple
 from typing import Any
 
+from spcl.files import as_csv
 from spcl.report.results import rounded
 from spcl.report.table import Table, Value
 
@@ -13,8 +13,10 @@ LATEX = {
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"},
     **{"±": r"$\pm$", "−": "$-$", "–": "--", "÷": r"$\div$", "†": r"$^\dagger$"},
-    **{"‡": r"$^\ddagger$", "²": "$^2$", "σ": r"$\sigma$"},
+    **{"‡": r"$^\ddagger$", "²": "$^2$", "σ": r"$\sigma$", "κ": r"$\kappa$", "φ": r"$\phi$"},
+    **dict.fromkeys("\n\r\t", " "),
 }
+TERMINAL_WIDTH = 100
 
 
 def beside_published(value: Value) -> str:
@@ -23,6 +25,12 @@ def beside_published(value: Value) -> str:
     difference = "" if value.difference is None else f", {value.difference:+.1f}".replace("-", "−")
     digits = 1 if round(value.published, 1) == value.published else 2
     return f"paper {value.published:.{digits}f}{difference}"
+
+
+def as_files(table: Table, name: str) -> dict[str, bytes]:
+    """By suffix."""
+    texts = {"md": as_markdown(table), "tex": as_latex(table, name)}
+    return {"csv": as_csv(as_records(table), table.columns[:1])} | {key: text.encode() for key, text in texts.items()}
 
 
 def as_records(table: Table) -> list[dict[str, Any]]:
@@ -42,9 +50,14 @@ def as_records(table: Table) -> list[dict[str, Any]]:
 
 def _numbers(table: Table, column: str, value: Value) -> dict[str, float | None]:
     """The CSV columns of one value. An optional column is present if any row of the table needs it."""
-    mean, margin, seeds = astuple(value.estimate) if value.estimate else (None, None, 0)
+    found = value.estimate
+    if value.is_count:
+        return {column: round(found.mean) if found else None}
+    mean, margin, seeds = (found.mean, found.margin, found.seeds) if found else (None, None, 0)
     numbers = {"": mean, " ci95": margin, " seeds": seeds}
     others = [other for other in _column(table, column) if isinstance(other, Value)]
+    if any(other.estimate and other.estimate.interval for other in others):
+        numbers[" low"], numbers[" high"] = (found and found.interval) or (None, None)
     if any(other.unleaked for other in others):
         numbers[" unleaked"] = value.unleaked.mean if value.unleaked else None
     if any(other.change for other in others):
@@ -68,35 +81,48 @@ def as_markdown(table: Table) -> str:
 
 
 def as_text(table: Table) -> str:
-    """For a terminal. A table that is wider than it is long is turned, so that each row is a column."""
+    """For a terminal. A table that is too wide for one is turned, if that makes it narrower."""
+
+    def grid(lines: Sequence[Sequence[str]]) -> list[str]:
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+
+    table = table.without_constant_labels()
     lines = [table.columns, *(list(map(_text, row)) for row in table.rows)]
-    if len(table.rows) <= len(table.columns):
-        lines = list(map(list, zip(*lines, strict=True)))
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    grid = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
-    return "\n".join([table.title, *(f"  {line}" for line in grid), *(f"  {note}" for note in table.notes)])
+    ways = grid(lines), grid(list(zip(*lines, strict=True)))
+    chosen = min(ways, key=lambda each: max(TERMINAL_WIDTH, *map(len, each)))
+    return "\n".join([table.title, *(f"  {line}" for line in (*chosen, *table.notes))])
 
 
-def as_latex(table: Table) -> str:
-    """Our numbers alone, ready for a manuscript that loads booktabs."""
+def as_latex(table: Table, label: str) -> str:
+    """Our numbers alone, ready for a manuscript. It shrinks to the line's width if it must."""
 
-    def text(value: str | int | Value) -> str:
-        return _text(value).translate(str.maketrans(LATEX))
+    def escape(text: str) -> str:
+        return text.translate(str.maketrans(LATEX))
+
+    def cell(value: str | int | Value) -> str:
+        if not (isinstance(value, Value) and value.small_print):
+            return escape(_text(value))
+        small = "".join(rf"\\[-0.7ex]\scriptsize {escape(line)}" for line in value.small_print)
+        return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{escape(value.headline)}{small}\end{{tabular}}"
 
     def line(row: Sequence[str | int | Value]) -> str:
-        return " & ".join(map(text, row)) + r" \\"
+        return " & ".join(map(cell, row)) + r" \\"
 
     alignment = "".join("r" if numeric else "l" for numeric in _numeric(table))
     rows = "\n".join([line(table.columns), r"\midrule", *map(line, table.rows)])
-    return rf"""\begin{{table}}
+    return rf"""% Needs \usepackage{{booktabs,graphicx}}.
+\begin{{table}}
 \centering
-\caption{{{text(table.title)}}}
-\begin{{tabular}}{{{alignment}}}
+\caption{{{escape(table.title)}}}
+\label{{tab:{label}}}
+\sbox0{{\begin{{tabular}}{{{alignment}}}
 \toprule
 {rows}
 \bottomrule
-\end{{tabular}}
-\par\smallskip\parbox{{\linewidth}}{{\footnotesize {text(" ".join(table.notes))}}}
+\end{{tabular}}}}
+\ifdim\wd0>\linewidth\resizebox{{\linewidth}}{{!}}{{\usebox0}}\else\usebox0\fi
+\par\smallskip\parbox{{\linewidth}}{{\footnotesize {escape(" ".join(table.notes))}}}
 \end{{table}}
 """
 

@@ -48,7 +48,7 @@ def _maps(study: Results, item: ReportItem, choose: Chooser, overlaid: bool) -> 
             images = [arrays["images"][place] for place in chosen]
             heats = [_colour(arrays["maps"][place]) for place in chosen]
             styles, labels = result["details"]["styles"], result["details"]["labels"]
-            names = [styles[variant] if variant else readable(labels[image]) for variant, image in chosen]
+            names = [f"{readable(labels[image])}\n{styles[variant]}" for variant, image in chosen]
             heading = Strip(dataset, images, names)
             methods.append(Strip(label, heats))
             if overlaid:

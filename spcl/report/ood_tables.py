@@ -9,8 +9,8 @@ from spcl.outputs.report_items import ReportItem, Row
 from spcl.plan.report_items import AUGMENTATION_ROWS
 from spcl.report.accuracy_tables import published_values
 from spcl.report.results import Results
-from spcl.report.shape_tables import RANKED, conflict_scores, ranked_by_shape
-from spcl.report.table import GAP, Line, Score, Table, Value, by_row, value_of, with_notes
+from spcl.report.shape_tables import RANKED, conflict_scores, counts, ranked_by_shape
+from spcl.report.table import Line, Score, Table, Value, by_row, count_of, value_of, with_notes
 
 PAPER = "Shape augmentation"
 PAPERS_NOISE_IMAGES = 543
@@ -32,11 +32,11 @@ def ood(results: Results, item: ReportItem) -> Table:
     scores |= _if_measured(results, item, title, "error_consistency_partial")
     scores |= _if_measured(results, item, "Class top-1", "class_top1")
     table = by_row(results, item, scores, RANKED, hint, *_notes(results, item))
-    details = [results.details(row, "ood") for row in item.rows]
-    table = table.with_column("Images", [sum(each.get("scored", {}).values()) for each in details])
-    table = table.with_column("Conflicts", [each.get("conflicts", 0) for each in details])
-    chances = [f"{each['chance']:.1f} ({len(each['categories'])} categories)" if each else GAP for each in details]
-    return table.with_column("Chance", chances)
+    images = {row: sum(results.details(row, "ood").get("scored", {}).values()) for row in item.rows}
+    table = table.with_column("Images", [count_of(results, row, "ood", "images", images[row]) for row in item.rows])
+    table = table.with_column("Conflicts", counts(results, item, "ood", "conflicts"))
+    known = {row: len(results.details(row, "ood").get("categories", ())) for row in item.rows}
+    return table.with_column("Categories", [count_of(results, row, "ood", "categories", known[row]) for row in known])
 
 
 def clean_scores(results: Results, item: ReportItem) -> dict[str, Score]:
@@ -58,11 +58,20 @@ def ood_conditions(results: Results, item: ReportItem) -> Table:
         details = results.details(row, "ood")
         for name, count in details.get("scored", {}).items():
             values = [value_of(results, row, "ood", f"{metric}_{name}") for metric in ("top1", "error_consistency")]
-            rows.append([*results.heading(row), name, "all that count", count, *values])
+            rows.append(
+                [
+                    *results.heading(row),
+                    name,
+                    "all that count",
+                    count_of(results, row, "ood", f"images_{name}", count),
+                    *values,
+                ]
+            )
             for _, condition, count in (each for each in details["conditions"] if each[0] == name):
                 shown = condition if condition in SETS[name].conditions else f"{condition} (not counted)"
                 value = value_of(results, row, "ood", f"top1_{name}_{condition}")
-                rows.append([*results.heading(row), name, shown, count, value, replace(value, estimate=None)])
+                images = count_of(results, row, "ood", f"images_{name}_{condition}", count)
+                rows.append([*results.heading(row), name, shown, images, value, Value(None)])
     columns = [*results.row_columns, "Set", "Condition", "Images", "Top-1", "Error consistency"]
     return with_notes(results, item, columns, rows)
 
@@ -72,8 +81,8 @@ def shape_augmentation(results: Results, item: ReportItem) -> Table:
     for title, score in _group_means(results, item).items():
         scores[title.replace("OOD-noise", "OOD-noise, unseen")] = score
     departures = {name for row in item.rows for name in _departures(results, row)}
-    counts = {details["class_images"] for row in item.rows if (details := results.details(row, "ood"))}
-    ours = f" where we have {' or '.join(f'{count:,}' for count in sorted(counts))}" if counts else ""
+    sizes = {details["class_images"] for row in item.rows if (details := results.details(row, "ood"))}
+    ours = f" where we have {' or '.join(f'{count:,}' for count in sorted(sizes))}" if sizes else ""
     notes = [
         "The paper's values are for ResNet-50 on ImageNet-100, with U²-Net's masks. OOD-noise is its reading: top-1 "
         f"over the trained classes, on the benchmark's images of them. It has {PAPERS_NOISE_IMAGES} such images"
@@ -103,8 +112,8 @@ def _if_measured(results: Results, item: ReportItem, title: str, metric: str) ->
 
 def _partial(results: Results, item: ReportItem, title: str, metric: str, sets: Collection[str]) -> str:
     """The title of the separate column for a mean over only some of the sets or images."""
-    counts = {sum(bool(results.scores(row, "ood", f"{metric}_{name}")) for name in sets) for row in item.rows}
-    return f"{title}, partial ({' or '.join(map(str, sorted(counts - {0})))} of {len(sets)} sets)"
+    present = {sum(bool(results.scores(row, "ood", f"{metric}_{name}")) for name in sets) for row in item.rows}
+    return f"{title}, partial ({' or '.join(map(str, sorted(present - {0})))} of {len(sets)} sets)"
 
 
 def _group_means(results: Results, item: ReportItem) -> dict[str, Score]:

@@ -1,6 +1,7 @@
 """report.html: one file that opens offline, written for a reader who did not run it."""
 
 import base64
+import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -8,87 +9,134 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from spcl.config.keys import meanings
-from spcl.config.methods import describe
+from spcl.config.methods import PHASES, VARIANTS, describe
 from spcl.datasets.test_sets import HELD_OUT
 from spcl.files import printable
 from spcl.outputs.cells import data_result
 from spcl.outputs.results import Result
 from spcl.report.claims import MATCH_MARGIN, judge_claims
-from spcl.report.comparison import ComparisonResults
-from spcl.report.formats import beside_published
-from spcl.report.results import Results, StudyResults, method_name
-from spcl.report.table import Table, Value, describe_counterfactuals, describe_silhouettes, group_by_flag
+from spcl.report.findings import Answer
+from spcl.report.formats import as_files, beside_published
+from spcl.report.results import Results, StudyResults, as_typed, method_name, typed_keys
+from spcl.report.summary import shape_and_accuracy
+from spcl.report.table import Line, Table, Value, describe_counterfactuals, describe_silhouettes
 
 GRID_KEYS = ("study", "datasets", "methods", "epochs", "seeds", "evaluations")
 WIDEST_ON_A_PHONE = 1100  # pixels of a figure that can be shrunk to fit and still be read
+DOWNLOADS = {"csv": ("CSV", "text/csv"), "tex": ("LaTeX", "application/x-tex"), "pdf": ("PDF", "application/pdf")}
+LABELS = {"Epochs": "{} epochs", "Against": "minus {}"}
 Parts = Mapping[str, Table | None]  # each item that has been written, by name, with its table if it is one
 
 
-def study_page(study: StudyResults, parts: Parts) -> str:
-    results = {path: study.read(path) for path in study.report_items["report"].results}
-    finished = {path: result for path, result in results.items() if result}
-    own_values = {
-        (method_name(method), " ".join(f"{key}={_as_text(value)}" for key, value in values.items()))
-        for dataset in study.datasets
-        for method, values in study.own_values(dataset).items()
-    }
-    claims = list(judge_claims(study))
-    return _render(
-        "study",
-        study,
-        parts,
-        cells=study.cells,
-        seeds=sorted({cell.seed for cell in study.cells}),
-        budgets=sorted({cell.epochs for cell in study.cells}),
-        missing=[path for path in results if path not in finished],
-        collapsed=sorted({path.rpartition("/")[0] for path in finished if finished[path]["details"].get("collapsed")}),
-        methods=dict(describe(part) for cell in study.cells for part in cell.method.split("+")),
-        has_hybrid=any("+" in cell.method for cell in study.cells),
-        own_values=sorted(own_values),
-        claims=claims if any(claim.findings for claim in claims) else [],
-        match_margin=MATCH_MARGIN,
-        settings=list(_settings(study)),
-        machines=_machines(list(finished.values()), "pretrain"),
-    )
-
-
-def comparison_page(results: ComparisonResults, parts: Parts) -> str:
-    finished = [results.read(cell.result(name)) for cell, names in results.cells.items() for name in names]
-    sets = (name for cell in results.cells for name in results.details(cell[:3], "test").get("sets", ()))
-    scored_on = [*results.datasets, *dict.fromkeys(name for name in sets if name != HELD_OUT)]
-    scored_on += ["the model-vs-human benchmark"] if "tables/ood" in parts else []
-    machines = _machines(list(filter(None, finished)), "evaluate_")
-    return _render("comparison", results, parts, machines=machines, scored_on=scored_on)
-
-
-def _render(template: str, results: Results, parts: Parts, **context: Any) -> str:
+def render_page(results: Results, parts: Parts, answer: Answer, metrics: bytes) -> str:
     environment = Environment(
         loader=PackageLoader("spcl.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        extensions=["jinja2.ext.do"],
     )
-    environment.filters["beside_published"] = beside_published
+    environment.filters |= {"beside_published": beside_published, "command": lambda each: results.command(each.sources)}
     environment.tests["value"] = lambda value: isinstance(value, Value)
+    template = "study" if isinstance(results, StudyResults) else "comparison"
+    summary = results.report_items.get("figures/summary")
     return environment.get_template(f"{template}.html.jinja").render(
         name=printable(results.folder.absolute().name),
         saved=results.saved,
+        answer=answer,
         report_items={name: _show(results, name, table) for name, table in parts.items()},
+        summary_axes=summary and shape_and_accuracy(results, summary.rows),
+        planned={name for names in results.cells.values() for name in names},
+        seeds=sorted({cell.seed for cell in results.cells}),
         datasets=list(_datasets(results)),
-        flagged=group_by_flag(value for table in parts.values() if table for value in table.values if value.estimate),
-        **context,
+        metrics=_downloads("metrics", {"csv": metrics}),
+        sections=[],
+        **(_of_study(results) if isinstance(results, StudyResults) else _of_comparison(results, parts)),
     )
 
 
+def _of_study(study: StudyResults) -> dict[str, Any]:
+    results = {path: study.read(path) for path in study.report_items["report"].results}
+    finished = {path: result for path, result in results.items() if result}
+    own_values = {
+        (method_name(method), " ".join(typed_keys(values)))
+        for dataset in study.datasets
+        for method, values in study.own_values(dataset).items()
+    }
+    claims = [claim for claim in judge_claims(study) if claim.findings]
+    names = (VARIANTS[cell.method].method if cell.method in VARIANTS else cell.method for cell in study.cells)
+    phases = [PHASES[part] for name in names for part in name.split("+") if part in PHASES]
+    return {
+        "cells": study.cells,
+        "budgets": sorted({cell.epochs for cell in study.cells}),
+        "missing": [path for path in results if path not in finished],
+        "collapsed": sorted(
+            {path.rpartition("/")[0] for path in finished if finished[path]["details"].get("collapsed")}
+        ),
+        "methods": dict(describe(part) for cell in study.cells for part in cell.method.split("+")),
+        "has_hybrid": any("+" in cell.method for cell in study.cells),
+        "has_prototypes": any(phase.prototypes for phase in phases),
+        "uses_silhouettes": any(phase.needs_silhouettes for phase in phases),
+        "own_values": sorted(own_values),
+        "claims": claims,
+        "match_margin": MATCH_MARGIN,
+        "settings": _show_table("settings", _settings(study)),
+        "command": shlex.join(["spcl", "run", *typed_keys(study.saved["keys"] | {"study": study.folder.name})]),
+        "machines": _machines(list(finished.values()), "pretrain"),
+    }
+
+
+def _of_comparison(results: Results, parts: Parts) -> dict[str, Any]:
+    finished = [results.read(cell.result(name)) for cell, names in results.cells.items() for name in names]
+    sets = (name for cell in results.cells for name in results.details(cell[:3], "test").get("sets", ()))
+    scored_on = [*results.datasets, *dict.fromkeys(name for name in sets if name != HELD_OUT)]
+    scored_on += ["the model-vs-human benchmark"] if "tables/ood" in parts else []
+    return {
+        "scored_on": scored_on,
+        "command": results.command((cell[:3], name) for cell, names in results.cells.items() for name in names),
+        "machines": _machines(list(filter(None, finished)), "evaluate_"),
+    }
+
+
 def _show(results: Results, name: str, table: Table | None) -> dict[str, Any]:
-    item = results.report_items[name]
+    item, stem = results.report_items[name], name.partition("/")[2]
     if table:
-        return {"title": item.title, "table": table, "form": item.form}
-    file = results.folder / item.files[0]
-    with Image.open(file) as picture:
+        return _show_table(stem, table) | {"form": item.form}
+    png, pdf = (results.folder / file for file in item.files)
+    with Image.open(png) as picture:
         is_wide = picture.width > WIDEST_ON_A_PHONE
-    return {"title": item.title, "png": base64.b64encode(file.read_bytes()).decode(), "is_wide": is_wide}
+    downloads = _downloads(stem, {"pdf": pdf.read_bytes()})
+    return {"title": item.title, "png": _url("image/png", png.read_bytes()), "is_wide": is_wide, "downloads": downloads}
+
+
+def _show_table(stem: str, table: Table) -> dict[str, Any]:
+    """A row's labels share one cell, which stays in view while the rest scrolls."""
+    downloads, table = _downloads(stem, as_files(table, stem)), table.without_constant_labels()
+    heads = table.columns[: table.labels]
+    labels = [
+        [LABELS.get(head, "{}").format(each) for head, each in zip(heads, row, strict=False)] for row in table.rows
+    ]
+    numbers = table.keeping(range(table.labels, len(table.columns)))
+    return {
+        "title": table.title,
+        "corner": ", ".join(head for head in heads if head not in LABELS),
+        "labels": labels,
+        "table": numbers,
+        "downloads": downloads,
+    }
+
+
+def _downloads(stem: str, files: Mapping[str, bytes]) -> list[dict[str, str]]:
+    return [
+        {"title": title, "file": f"{stem}.{suffix}", "url": _url(kind, files[suffix])}
+        for suffix, (title, kind) in DOWNLOADS.items()
+        if suffix in files
+    ]
+
+
+def _url(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def _datasets(results: Results) -> Iterator[dict[str, Any]]:
@@ -103,18 +151,14 @@ def _datasets(results: Results) -> Iterator[dict[str, Any]]:
         }
 
 
-def _settings(study: StudyResults) -> Iterator[tuple[str, list[str], str | None]]:
+def _settings(study: StudyResults) -> Table:
     """Each key that has a value, with that value for each data set."""
+    rows: list[Line] = []
     for key, meaning in meanings().items():
         values = [dataset["recipe"].get(key) for dataset in study.datasets.values()]
         if key not in GRID_KEYS and any(value not in (None, []) for value in values):
-            yield key, list(map(_as_text, values)), meaning
-
-
-def _as_text(value: Any) -> str:
-    if value is None:
-        return ""
-    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+            rows.append([key, *map(as_typed, values), meaning.replace("`", "")])
+    return Table("Every setting", ["Key", *study.datasets, "Meaning"], rows, [])
 
 
 def _machines(results: list[Result], stage: str) -> list[str]:

@@ -1,6 +1,9 @@
 """Figures that show a data set's images, and what was made from them."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import zip_longest
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -29,9 +32,14 @@ def _of_samples(strips_of: Callable[[str, Arrays, dict[str, Any]], Iterable[Stri
     return draw
 
 
+def _classes(details: dict[str, Any]) -> list[str]:
+    """Of the images that are shown, where they have labels."""
+    return list(map(readable, details.get("shown_classes", ())))
+
+
 @_of_samples
 def silhouettes(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[Strip]:
-    yield Strip(dataset, list(arrays["images"]))
+    yield Strip(dataset, list(arrays["images"]), _classes(details))
     yield Strip("silhouette", list(arrays["masks"]))
 
 
@@ -39,14 +47,17 @@ def silhouettes(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterat
 def doubts(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[Strip]:
     for start in range(0, len(arrays["doubts"]), MOST_TILES):
         part = slice(start, start + MOST_TILES)
-        yield Strip(dataset, list(arrays["images"][part]), [f"{each:.2f}" for each in arrays["doubts"][part]])
+        columns = zip_longest(_classes(details)[part], arrays["doubts"][part], fillvalue="")
+        headings = [f"{name}\nuncertainty {doubt:.2f}".strip() for name, doubt in columns]
+        yield Strip(dataset, list(arrays["images"][part]), headings)
         yield Strip("silhouette", list(arrays["masks"][part]))
 
 
 @_of_samples
 def styles(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[Strip]:
     originals, *styled = arrays["images"]
-    yield Strip(dataset, [np.full_like(originals[0], 255), *originals])
+    headings = ["painting", *(_classes(details) or [""] * len(originals))]
+    yield Strip(f"{dataset},\noriginal", [np.full_like(originals[0], 255), *originals], headings)
     for name, painting, images in zip(details["styles"], arrays["paintings"], styled, strict=True):
         yield Strip(name, [painting, *images])
 
@@ -54,20 +65,22 @@ def styles(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[St
 @_of_samples
 def views(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[Strip]:
     for label, name in ((dataset, "images"), ("plain view", "plain"), ("shape-focused", "focused")):
-        yield Strip(label, list(arrays[name]))
+        yield Strip(label, list(arrays[name]), _classes(details) if name == "images" else ())
 
 
 @_of_samples
 def counterfactuals(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[Strip]:
     headings = ["\n".join(map(readable, classes)) for classes in details["shown"]]
-    yield Strip(f"{dataset}\n{details['images']:,} images\nby {details['made_by']}", list(arrays["images"]), headings)
+    label = f"{dataset}\n{details['images']:,} images\nby {details['made_by']}"
+    yield Strip(label, list(arrays["images"]), headings, "shape:\ntexture:\nbackground:")
 
 
 @_of_samples
 def cue_samples(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[Strip]:
-    for place, (images, (shape, texture)) in enumerate(zip(arrays["images"], details["shown"], strict=True)):
-        headings = [title.replace(" ", "\n") for title in CUES.values()] if place == 0 else []
-        yield Strip(f"{readable(shape)}\n{CONFLICT} texture:\n{readable(texture)}", list(images), headings)
+    for images, (shape, texture) in zip(arrays["images"], details["shown"], strict=True):
+        titles = {cue: title.replace(" ", "\n") for cue, title in CUES.items()}
+        titles[CONFLICT] = f"Conflict, with\n{readable(texture)}"
+        yield Strip(readable(shape), list(images), list(titles.values()))
 
 
 def gallery(results: Results, item: ReportItem) -> Figure:
@@ -84,4 +97,7 @@ def gallery(results: Results, item: ReportItem) -> Figure:
         lines += [f"{float(row['purity']):.0f}% {readable(row['class'])}"] if row.get("purity") else []
         lines += [f"overlap {float(row['overlap']):.2f}"] if row.get("overlap") else []
         strips.append(Strip("\n".join(lines), [silhouette, *nearest]))
+    for first in {0, ceil(len(strips) / 2)} & set(range(len(strips))):
+        ranks = [f"nearest {number}" for number in range(1, len(strips[first].tiles))]
+        strips[first] = replace(strips[first], headings=["mean silhouette", *ranks])
     return draw_strips(strips, side_by_side=2)

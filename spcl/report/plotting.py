@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from spcl.config.methods import NOT_TRAINED, family
+from spcl.report.estimates import Estimate
 from spcl.report.results import method_name
 
 STYLE: dict[Any, Any] = {
@@ -40,6 +41,8 @@ COLOURS = {
     "supcon": "#882255",
 }
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#332288", "#56b4e9", "#8c6d31", "#d55e00", "#444444")
+MARKS = "osv^P*X<>h"  # to go with the palette
+PEOPLE = "#b2182b"
 DASHES = {"counterfactual": "--", "background": "-.", "layers": "-.", "fade": "--"}
 MARKERS = {"shapeaug": "^", "counterfactual": "s", "background": "D", "layers": "s", "fade": "v", "sure": "D"}
 
@@ -60,6 +63,12 @@ def shorten(text: str, most: int) -> str:
     """Shorten each line to `most` characters by cutting its middle, as long names tend to differ at their ends."""
     keep = (most - 1) // 2
     return "\n".join(line if len(line) <= most else f"{line[:keep]}…{line[-keep:]}" for line in text.split("\n"))
+
+
+def error_bars(found: Estimate) -> list[list[float]]:
+    """The interval over test images, as matplotlib takes it."""
+    low, high = found.interval or (found.mean, found.mean)
+    return [[max(0, found.mean - low)], [max(0, high - found.mean)]]
 
 
 def panels(rows: int, columns: int, width: float = 3.4, height: float = 2.7) -> tuple[Figure, np.ndarray]:

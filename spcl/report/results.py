@@ -1,23 +1,27 @@
 """A folder of results, read back. A result that is planned but not there yet is a gap."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from spcl.config.groups import SPCL_OPTIONS
-from spcl.config.methods import INITIAL, NOT_TRAINED, describe
+from spcl.config.methods import INITIAL, NOT_TRAINED, UNTRAINED, describe
 from spcl.errors import UserError
 from spcl.files import printable, read_csv
 from spcl.outputs.cells import TRAINING, Cell
 from spcl.outputs.report_items import ReportItem, Row
 from spcl.outputs.results import Result, outdated_by, read_result
 from spcl.outputs.study_file import require_study, saved_cells
-from spcl.report.estimates import Estimate, estimate
+from spcl.paths import RESULTS
+from spcl.report.estimates import Estimate, Measurement, estimate, paired
+from spcl.report.outcomes import measure
 
 STYLE_SHARE = "style share"  # derived: style top-1 as a percentage of linear top-1
-TASK_FACTS = ("categories", "scored", "sets")  # among the details of `ood` and `test`
+Source = tuple[Row, str]  # the results of one evaluation, for each seed of a row
 
 
 def method_name(method: str) -> str:
@@ -26,6 +30,16 @@ def method_name(method: str) -> str:
 
 def rounded(number: float | None, digits: int) -> float | None:
     return None if number is None else round(number, digits)
+
+
+def as_typed(value: Any) -> str:
+    if value is None:
+        return ""
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def typed_keys(keys: Mapping[str, Any]) -> list[str]:
+    return [f"{key}={as_typed(value)}" for key, value in keys.items()]
 
 
 def _result_of(evaluation: str) -> str:
@@ -52,6 +66,8 @@ class Results:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._read: dict[str, Result | None] = {}
+        self._measured: dict[str, dict[str, Measurement]] = {}
+        self._image_numbers: dict[str, int] = {}
 
     def heading(self, row: Row) -> list[str | int]:
         """A row's entries under `row_columns`."""
@@ -64,24 +80,59 @@ class Results:
     def describe_networks(self, dataset: str) -> str:
         raise NotImplementedError
 
+    def tag(self, row: Row) -> str:
+        """A row's name within the name of a metric."""
+        return f"{row[1]}_e{row[2]}"
+
+    def command(self, sources: Iterable[Source]) -> str:
+        """What a user types to make these results again, or nothing if no command can."""
+        raise NotImplementedError
+
+    def name(self, row: Row) -> str:
+        """A row's name in a sentence."""
+        return self.label(row).splitlines()[0]
+
+    def row_of(self, method: str, beside: Row) -> Row | None:
+        """The row of an untrained or initial model, which is the same at every budget."""
+        rows = sorted({cell[:3] for cell in self.cells if cell[:2] == (beside[0], method)})
+        return min(rows, key=lambda other: other[2] != beside[2], default=None)
+
     def initial_of(self, row: Row) -> Row | None:
         """The row of the model that this one was fine-tuned from."""
-        rows = sorted({cell[:3] for cell in self.cells if cell[:2] == (row[0], INITIAL)})
-        return None if row[1] in NOT_TRAINED else min(rows, key=lambda other: other[2] != row[2], default=None)
+        return None if row[1] in NOT_TRAINED else self.row_of(INITIAL, row)
+
+    def floor_of(self, row: Row) -> Row | None:
+        """The row of the network as it was before this one's training."""
+        return None if row[1] in NOT_TRAINED else self.initial_of(row) or self.row_of(UNTRAINED, row)
+
+    def classes(self, dataset: str) -> int:
+        return len(self.datasets[dataset]["source"]["classes"])
 
     def uses_probe(self, row: Row, name: str) -> bool:
         return any("linear" in result["provenance"]["input_stamps"] for result in self.finished(row, name).values())
 
-    def change(self, row: Row, evaluation: str, metric: str) -> Estimate | None:
-        """From the initial model's score, seed by seed, if both had the same images and the same choice of answers."""
-        if (initial := self.initial_of(row)) is None:
+    def task(self, row: Row, evaluation: str, metric: str) -> tuple[Any, ...]:
+        """Two scores compare only if they had the same images, and the same choice of answers."""
+        details = self.details(row, evaluation)
+        choices = [about["among"] for name, about in details.get("sets", {}).items() if metric.endswith(f"_{name}")]
+        return row[0], *details.get("categories", ()), *details.get("scored", {}).items(), *choices
+
+    def difference(self, row: Row, other: Row, evaluation: str, metric: str) -> Estimate | None:
+        if self.task(row, evaluation, metric) != self.task(other, evaluation, metric):
             return None
-        tasks = [
-            [self.uses_probe(each, evaluation), *map(self.details(each, evaluation).get, TASK_FACTS)]
-            for each in (initial, row)
-        ]
-        before, after = (self.scores(each, evaluation, metric) for each in (initial, row))
-        return estimate(after[seed] - before[seed] for seed in after if seed in before and tasks[0] == tasks[1])
+        return paired(*(self.scores(each, evaluation, metric) for each in (row, other)))
+
+    def change(self, row: Row, evaluation: str, metric: str) -> Estimate | None:
+        """From the initial model's score, if one kind of head gave both."""
+        initial = self.initial_of(row)
+        if initial is None or self.uses_probe(initial, evaluation) != self.uses_probe(row, evaluation):
+            return None
+        return self.difference(row, initial, evaluation, metric)
+
+    def is_same_run(self, row: Row, other: Row, evaluation: str) -> bool:
+        """A hybrid that has not switched yet is its first method."""
+        own, others = ({each["key"] for each in self.finished(one, evaluation).values()} for one in (row, other))
+        return bool(own & others)
 
     def identify(self, cell: Cell) -> dict[str, Any]:
         """The first four columns of metrics.csv."""
@@ -113,17 +164,36 @@ class Results:
         """The first finished seed's details, for facts that all seeds share."""
         return next((result["details"] for result in self.finished(row, name).values()), {})
 
-    def scores(self, row: Row, evaluation: str, metric: str = "top1") -> dict[int, float]:
+    def scores(self, row: Row, evaluation: str, metric: str = "top1") -> dict[int, Measurement]:
         """Each seed's score. If one is withheld then all are, since a mean of the others would be biased."""
         if evaluation == STYLE_SHARE:
             styled, clean = self.scores(row, "style", metric), self.scores(row, "linear", metric)
-            return {seed: 100 * styled[seed] / clean[seed] for seed in styled if clean.get(seed)}
-        metrics = {cell.seed: result["metrics"] for cell, result in self.finished(row, evaluation).items()}
-        found = {seed: each[metric] for seed, each in metrics.items() if metric in each}
-        return {} if self.is_withheld(row, evaluation, metric) else found
+            seeds = (seed for seed in styled if seed in clean and clean[seed].value)
+            return {seed: styled[seed].as_percentage_of(clean[seed]) for seed in seeds}
+        if self.is_withheld(row, evaluation, metric):
+            return {}
+        cells = (cell for cell, result in self.finished(row, evaluation).items() if metric in result["metrics"])
+        return {cell.seed: self.measurement(cell, evaluation, metric) for cell in cells}
+
+    def measurement(self, cell: Cell, evaluation: str, metric: str) -> Measurement:
+        path = cell.result(evaluation)
+        result = self.read(path)
+        assert result
+        if path not in self._measured:
+            file = self.file(path).with_suffix(".csv")
+            lines = read_csv(file) if file.exists() and evaluation != TRAINING else []
+            self._measured[path] = measure(evaluation, result, lines, self._image_numbers)
+        value = result["metrics"][metric]
+        if evaluation == "ood" and metric.endswith("clean_top1"):  # a copy of the probe's own score
+            if (linear := self.read(cell.result("linear"))) and linear["metrics"].get(
+                own := metric.replace("clean_", "")
+            ) == value:
+                return self.measurement(cell, "linear", own)
+            return Measurement(value, count=result["details"].get("clean_images", 0) if metric == "clean_top1" else 0)
+        return replace(self._measured[path].get(metric, Measurement(value)), value=value)
 
     def mean(self, row: Row, evaluation: str, metric: str = "top1") -> Estimate | None:
-        return estimate(self.scores(row, evaluation, metric).values())
+        return estimate(self.scores(row, evaluation, metric))
 
     def is_withheld(self, row: Row, evaluation: str, metric: str) -> bool:
         """A category's shape bias is also withheld when the overall one is."""
@@ -156,17 +226,6 @@ class Results:
             raise UserError(f"{file} is missing. Run the study to restore it; if that cannot, use --retrain CELL.")
         return file
 
-    def metrics(self) -> Iterator[dict[str, Any]]:
-        for cell in sorted(self.cells):
-            for name in sorted(set(self.cells[cell]) - {TRAINING}):
-                result = self.read(cell.result(name)) or {"metrics": {}}
-                for metric, value in result["metrics"].items():
-                    flags = flags_of(result, metric)
-                    if result["details"]["collapsed"]:
-                        flags.append("its training collapsed")
-                    score = {"metric": metric, "value": rounded(value, 6), "flag": ". ".join(flags)}
-                    yield {**self.identify(cell), "evaluation": name, **score}
-
 
 class StudyResults(Results):
     row_columns = ("Data set", "Method", "Epochs")
@@ -188,6 +247,20 @@ class StudyResults(Results):
         if len(self.datasets) > 1:
             about.append(dataset)
         return f"{method_name(method)}\n{', '.join(about)}".strip()
+
+    def name(self, row: Row) -> str:
+        if row[1] in NOT_TRAINED:
+            return "the untrained network" if row[1] == UNTRAINED else "the initial model"
+        has_budgets = len({cell.epochs for cell in self.cells if cell.dataset == row[0]}) > 1
+        return method_name(row[1]) + (f" at {row[2]} epochs" if has_budgets else "")
+
+    def command(self, sources: Iterable[Source]) -> str:
+        study, targets = self.folder.name, []
+        for row, evaluation in sources:
+            for name in ("linear", "style") if evaluation == STYLE_SHARE else (evaluation,):
+                targets += [str(RESULTS / study / cell.result(name)) for cell in self.planned(row, name)]
+        run, report = ["spcl", "run", "--force", *dict.fromkeys(targets)], ["spcl", "report", study]
+        return f"{shlex.join(run)} && {shlex.join(report)}" if targets else ""
 
     def own_values(self, dataset: str) -> dict[str, dict[str, Any]]:
         """The settings in which each method differs from the data set's recipe, for those that do."""

@@ -4,12 +4,9 @@ from dataclasses import replace
 
 from spcl.config.evaluations import CONFLICT, CUES
 from spcl.config.methods import baselines_of
-from spcl.evaluation.scores import UNLEAKED
 from spcl.outputs.report_items import ReportItem, Row
-from spcl.report.claims import CONTRADICTED, SUPPORTED, UNDECIDED, judge
-from spcl.report.estimates import Estimate, estimate
 from spcl.report.results import Results, method_name
-from spcl.report.table import Line, Score, Table, Value, by_row, value_of, with_notes
+from spcl.report.table import Line, Score, Table, Value, by_row, count_of, difference_of, value_of, with_notes
 
 RANKED = "Rows are ranked by the share of cue conflicts that are answered by shape, among those of equal chance."
 CONFLICT_METRICS = {
@@ -24,7 +21,7 @@ CONTRASTED = {
     "By shape": ("cues", "conflict_by_shape"),
     "By texture": ("cues", "conflict_by_texture"),
 }
-EFFECTS = {SUPPORTED: "better", CONTRADICTED: "worse", UNDECIDED: "not clearly different"}
+EFFECTS = {1: "better", -1: "worse", 0: "not clearly different", None: "undecided"}
 
 
 def ranked_by_shape(results: Results, item: ReportItem, evaluation: str) -> ReportItem:
@@ -43,11 +40,16 @@ def conflict_scores(evaluation: str) -> dict[str, Score]:
     return {title: (evaluation, metric) for title, metric in CONFLICT_METRICS.items()}
 
 
+def counts(results: Results, item: ReportItem, evaluation: str, name: str) -> list[Value]:
+    """One of the results' details, for each row."""
+    return [count_of(results, row, evaluation, name, results.details(row, evaluation).get(name)) for row in item.rows]
+
+
 def cues(results: Results, item: ReportItem) -> Table:
     scores = {title: ("cues", f"top1_{cue}") for cue, title in CUES.items() if cue != CONFLICT}
     item = ranked_by_shape(results, item, "cues")
     table = by_row(results, item, conflict_scores("cues") | scores, RANKED)
-    return table.with_column("Images", [results.details(row, "cues").get("images", 0) for row in item.rows])
+    return table.with_column("Images", counts(results, item, "cues", "images"))
 
 
 def fusion(results: Results, item: ReportItem) -> Table:
@@ -61,7 +63,7 @@ def fusion(results: Results, item: ReportItem) -> Table:
 def prototypes(results: Results, item: ReportItem) -> Table:
     metrics = {"Purity": "purity", "Purity by chance": "purity_by_chance", "Stability": "stability"}
     table = by_row(results, item, {column: ("prototypes", metric) for column, metric in metrics.items()})
-    return table.with_column("K", [results.details(row, "prototypes").get("clusters", 0) for row in item.rows])
+    return table.with_column("K", counts(results, item, "prototypes", "clusters"))
 
 
 def variants(results: Results, item: ReportItem) -> Table:
@@ -69,23 +71,18 @@ def variants(results: Results, item: ReportItem) -> Table:
     rows: list[Line] = []
     for row in item.rows:
         for other in _baselines(item, row):
-            values = [_difference(results, row, other, *score) for score in scores.values()]
+            values = [difference_of(results, row, other, *score) for score in scores.values()]
             against = method_name(other[1]) if other[2] == row[2] else f"{method_name(other[1])} at {other[2]}"
-            effect = "the same run" if _keys(results, row) & _keys(results, other) else _effect(values[0])
+            effect = "the same run" if results.is_same_run(row, other, "linear") else _effect(values[0])
             rows.append([*results.heading(row), against, *values, effect])
     columns = [*results.row_columns, "Against", *scores, "Linear is"]
-    note = "Differences are in points, paired by seed. Better or worse means that the whole interval says so."
+    note = "Differences are in points, paired by seed and by image. Better or worse means that each interval says so."
     return with_notes(results, item, columns, rows, note)
 
 
-def _keys(results: Results, row: Row) -> set[str]:
-    return {result["key"] for result in results.finished(row, "linear").values()}
-
-
 def _effect(difference: Value) -> str:
-    if not difference.complete or difference.estimate is None or difference.estimate.margin is None:
-        return UNDECIDED
-    return EFFECTS[judge(difference.unleaked or difference.estimate, 0)]
+    found = difference.unleaked or difference.estimate
+    return EFFECTS[found.sign if found and difference.complete else None]
 
 
 def _baselines(item: ReportItem, row: Row) -> list[Row]:
@@ -95,20 +92,3 @@ def _baselines(item: ReportItem, row: Row) -> list[Row]:
         for name in baselines_of(row[1])
     ]
     return [max(each) for each in found if each]
-
-
-def _difference(results: Results, row: Row, other: Row, evaluation: str, metric: str) -> Value:
-    def paired(name: str) -> Estimate | None:
-        first, second = (results.scores(each, evaluation, name) for each in (row, other))
-        return estimate(first[seed] - second[seed] for seed in first if seed in second)
-
-    own, baseline = (value_of(results, each, evaluation, metric) for each in (row, other))
-    return replace(
-        own,
-        estimate=paired(metric),
-        unleaked=paired(UNLEAKED + metric),
-        collapsed=own.collapsed or baseline.collapsed,
-        complete=own.complete and baseline.complete,
-        signed=True,
-        change=None,
-    )

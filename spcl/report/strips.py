@@ -25,6 +25,7 @@ class Strip:
     label: str
     tiles: Sequence[np.ndarray] = ()  # each (H, W, 1 or 3) uint8
     headings: Sequence[str] = ()
+    key: str = ""  # what each line of the headings is
 
     @property
     def heading_inches(self) -> float:
@@ -48,6 +49,7 @@ def draw_strips(strips: Sequence[Strip], side_by_side: int = 1) -> Figure:
             top += strip.heading_inches
             label = "\n".join(map(_wrap, strip.label.split("\n")))
             axes.text(start - 0.08, top + side / 2, label, ha="right", va="center", size=8)
+            axes.text(start - 0.08, top - 0.05, strip.key, ha="right", size=7, color="#777777")
             if not strip.tiles:
                 axes.text(start, top + side / 2, "not measured", va="center", color="#777777")
             for column, tile in enumerate(strip.tiles[:columns]):

@@ -2,17 +2,30 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from spcl.config.backends import EXACT, SILHOUETTE_BACKENDS
+from spcl.config.keys import to_settings
+from spcl.datasets.base import Source as DataSource
 from spcl.datasets.base import find_dataset
 from spcl.evaluation.scores import CHANCE, UNLEAKED
 from spcl.outputs.report_items import ReportItem, Row
-from spcl.report.estimates import Estimate
-from spcl.report.results import Results
+from spcl.plan.sample import SAMPLING_KEYS, Sample
+from spcl.report.estimates import Estimate, Measurement, estimate
+from spcl.report.results import STYLE_SHARE, Results, Source
 
 GAP = "–"
 Score = tuple[str, str]  # an evaluation and its metric
 AS_FRACTIONS = ("error_consistency", "stability")
+TOP = 5
+
+
+class Metric(NamedTuple):
+    """Where metrics.csv has a number."""
+
+    row: Row
+    evaluation: str
+    name: str
 
 
 @dataclass(frozen=True)
@@ -29,16 +42,34 @@ class Value:
     signed: bool = False
     digits: int = 1
     change: Estimate | None = None  # from the initial model
+    metric: Metric | None = None
+    sources: tuple[Source, ...] = ()
+    is_count: bool = False
 
     @property
-    def text(self) -> str:
+    def headline(self) -> str:
         if self.estimate is None:
             return "withheld" if self.withheld else GAP
         applies = {"†": self.collapsed, "‡": self.flags, "*": not self.complete}
-        marks = "".join(mark for mark in applies if applies[mark])
-        unleaked = f" ({self.unleaked.text(self.signed, self.digits)})" if self.unleaked else ""
-        change = f" [{self.change.text(True, self.digits)}]" if self.change else ""
-        return self.estimate.text(self.signed, self.digits) + marks + unleaked + change
+        return self.estimate.text(self.signed, self.digits) + "".join(mark for mark in applies if applies[mark])
+
+    @property
+    def small_print(self) -> list[str]:
+        if self.estimate is None:
+            return []
+        lines = [self.estimate.interval_text(self.signed, self.digits)]
+        lines += [f"({self.unleaked.whole_text(self.signed, self.digits)})"] if self.unleaked else []
+        lines += [f"change {self.change.whole_text(True, self.digits)}"] if self.change else []
+        return list(filter(None, lines))
+
+    @property
+    def text(self) -> str:
+        return " ".join([self.headline, *self.small_print])
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it has nothing to show, and nothing to come."""
+        return self.estimate is None and self.complete and not self.withheld and self.published is None
 
     @property
     def difference(self) -> float | None:
@@ -61,12 +92,40 @@ class Table:
     def values(self) -> list[Value]:
         return [value for row in self.rows for value in row if isinstance(value, Value)]
 
-    def with_column(self, name: str, entries: Sequence[str | int]) -> "Table":
+    @property
+    def labels(self) -> int:
+        """How many of the first columns name the rows."""
+        places = (place for row in self.rows for place, each in enumerate(row) if isinstance(each, Value))
+        return min(places, default=1)
+
+    def with_column(self, name: str, entries: Sequence[str | int | Value]) -> "Table":
         rows: list[Line] = [[*row, entry] for row, entry in zip(self.rows, entries, strict=True)]
         return replace(self, columns=[*self.columns, name], rows=rows)
 
+    def keeping(self, places: Sequence[int]) -> "Table":
+        rows = [[row[place] for place in places] for row in self.rows]
+        return replace(self, columns=[self.columns[place] for place in places], rows=rows)
+
+    def without_blank_columns(self) -> "Table":
+        """A table with nothing to show keeps its columns, to say what it lacks."""
+        if all(value.is_blank for value in self.values):
+            return self
+        columns = enumerate(zip(*self.rows, strict=True))
+        return self.keeping([n for n, each in columns if not all(isinstance(v, Value) and v.is_blank for v in each)])
+
+    def without_constant_labels(self) -> "Table":
+        """For a reader: the notes name the data set, and one budget needs no column."""
+        kept = []
+        for place, column in enumerate(self.columns):
+            if column not in ("Data set", "Epochs") or len({row[place] for row in self.rows}) > 1:
+                kept.append(place)
+        return self.keeping(kept)
+
 
 def value_of(results: Results, row: Row, evaluation: str, metric: str = "top1") -> Value:
+    if metric == f"top{TOP}" and row[0] in results.datasets and results.classes(row[0]) <= TOP:
+        return Value(None)  # every answer is among the first five
+    is_share = evaluation == STYLE_SHARE
     return Value(
         results.mean(row, evaluation, metric),
         collapsed=results.collapsed(row, evaluation),
@@ -77,7 +136,32 @@ def value_of(results: Results, row: Row, evaluation: str, metric: str = "top1") 
         withheld=results.is_withheld(row, evaluation, metric),
         digits=2 if metric.startswith(AS_FRACTIONS) else 1,
         change=None if metric == CHANCE else results.change(row, evaluation, metric),
+        metric=Metric(row, "style", f"share_of_linear_{metric}") if is_share else Metric(row, evaluation, metric),
+        sources=((row, evaluation),),
     )
+
+
+def difference_of(results: Results, row: Row, other: Row, evaluation: str, metric: str = "top1") -> Value:
+    own, others = (value_of(results, each, evaluation, metric) for each in (row, other))
+    return Value(
+        results.difference(row, other, evaluation, metric),
+        collapsed=own.collapsed or others.collapsed,
+        complete=own.complete and others.complete,
+        flags=tuple(f"{each.row_name}'s score is marked" for each in (own, others) if each.flags and each.estimate),
+        row_name="A difference",
+        unleaked=results.difference(row, other, evaluation, UNLEAKED + metric),
+        signed=True,
+        metric=Metric(row, evaluation, f"minus_{results.tag(other)}_{metric}"),
+        sources=own.sources + others.sources,
+    )
+
+
+def count_of(results: Results, row: Row, evaluation: str, name: str, count: int | None) -> Value:
+    """A count that all of a row's seeds share."""
+    seeds = [cell.seed for cell in results.finished(row, evaluation)]
+    found = None if count is None else estimate(dict.fromkeys(seeds, Measurement(count)))
+    metric, sources = Metric(row, evaluation, f"count_{name}"), ((row, evaluation),)
+    return Value(found and replace(found, margin=None), digits=0, metric=metric, sources=sources, is_count=True)
 
 
 def by_row(
@@ -91,30 +175,36 @@ def by_row(
 
 
 def with_notes(results: Results, item: ReportItem, columns: list[str], rows: list[Line], *notes: str) -> Table:
-    table = Table(item.title, columns, rows, [])
+    table = Table(item.title, columns, rows, []).without_blank_columns()
     datasets = dict.fromkeys(row[0] for row in item.rows if row[0] in results.datasets)
     styled = any(path.endswith("style.json") for path in item.results)
     setups = [_describe_dataset(results, name, styled) for name in datasets]
-    legend = " ".join(_legend(table.values, has_seeds="Epochs" in results.row_columns))
+    legend = " ".join([*explain_numbers(results, table.values), *_explain_marks(table.values)])
     return replace(table, notes=[note for note in (*notes, legend, *setups) if note])
 
 
-def _legend(values: list[Value], has_seeds: bool) -> Iterator[str]:
-    counts = sorted({value.estimate.seeds for value in values if value.estimate and has_seeds})
+def explain_numbers(results: Results, values: list[Value]) -> Iterator[str]:
+    estimates = [value.estimate for value in values if value.estimate]
+    counts = sorted({each.seeds for each in estimates}) if "Epochs" in results.row_columns else []
     if counts == [1]:
-        yield "One seed, so no intervals."
+        yield "One seed."
     elif counts:
         yield f"Mean ± half of the 95% Student interval over {' or '.join(map(str, counts))} seeds."
+    if any(each.interval for each in estimates):
+        yield "In square brackets is the 95% interval over test images."
+
+
+def _explain_marks(values: list[Value]) -> Iterator[str]:
     if any(value.estimate is None and not value.withheld for value in values):
         yield f"{GAP} has not been measured."
     if any(value.estimate and not value.complete for value in values):
         yield "* lacks some of its seeds so far."
     if any(value.estimate and value.change for value in values):
-        yield "In square brackets is the change from the initial model."
+        yield "A change is from the initial model, on the same images."
     if any(value.collapsed for value in values):
         yield "† includes a run that collapsed."
     if reasons := _explain([value for value in values if value.estimate]):
-        brackets = "; in brackets is the score on the images with no known leak"
+        brackets = "; in round brackets is the score on the images with no known leak"
         yield f"‡ may be inflated{brackets if any(value.unleaked for value in values) else ''}. {reasons}"
     if reasons := _explain([value for value in values if value.withheld]):
         yield f"Why a shape bias is withheld. {reasons}"
@@ -139,6 +229,8 @@ def _describe_dataset(results: Results, name: str, styled: bool) -> str:
     facts = [find_dataset(source["kind"]).describe_split(source, recipe) if source["labelled"] else "no labels"]
     if recipe["tuning"]:
         facts.append("scored on held-out training images")
+    if sample := describe_sample(dataset):
+        facts.append(sample)
     facts.append(results.describe_networks(name))
     if not recipe.get("init") or {"figures/silhouettes", "tables/cues", "tables/fusion"} & set(results.report_items):
         facts.append(f"silhouettes {describe_silhouettes(dataset)}")
@@ -148,6 +240,12 @@ def _describe_dataset(results: Results, name: str, styled: bool) -> str:
         paintings = ", ".join(painting[0] for painting in results.saved["paintings"])
         facts.append(f"{recipe['style_transfer']} styles ({paintings}), which are not the paper's")
     return f"{name}: {'; '.join(facts)}."
+
+
+def describe_sample(dataset: dict) -> str:
+    """How much of a data set its scores rest on, if not all."""
+    recipe = to_settings({key: dataset["recipe"][key] for key in SAMPLING_KEYS if key in dataset["recipe"]})
+    return Sample.of(DataSource(**dataset["source"]), recipe).description
 
 
 def describe_silhouettes(dataset: dict) -> str:

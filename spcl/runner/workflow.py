@@ -3,16 +3,17 @@
 spcl decides from keys which jobs are left, and tells Snakemake to run exactly those. File times decide nothing.
 """
 
-import json
+import atexit
 import os
 import shlex
 import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from snakemake.io import ancient
 
@@ -22,30 +23,42 @@ from spcl.config.stages import EVALUATION_STAGES
 from spcl.errors import UserError, describe_failure
 from spcl.files import read_json
 from spcl.paths import JOBS, PACKAGE, RESULTS, ROOT
+from spcl.runner.ending import Ending
 from spcl.runner.graph import REPORT, UPDATE, Markers, spec_file
 from spcl.runner.run import Run
 from spcl.runner.scope import Scope
 from spcl.runner.targets import choose_request
+from spcl.runner.watch import Watch
 from spcl.store.execute import Spec
 from spcl.store.jobs import Job
 
-COMMAND_VARIABLE = "SPCL_COMMAND"  # how `spcl run` hands over settings, out of reach of --config's parsing
 TURN = "group_turn"  # a resource that makes the jobs within one cluster job run one after another
 Wildcards = Any
+
+
+@dataclass
+class Command:
+    """What `spcl run` hands over. Its settings are out of reach of --config's parsing."""
+
+    keys: Keys = field(default_factory=dict)
+    retrain: list[str] = field(default_factory=list)
+    on_start: Callable[[Watch], None] | None = None  # it takes over all that is said to the user
 
 
 class Workflow:
     """Targets are unknown while the Snakefile is read, so the run is planned when a rule first needs it."""
 
+    command: ClassVar[Command] = Command()
+
     def __init__(self, snakemake: Any) -> None:
         self.snakemake = snakemake
+        self.has_failed = False
         if not snakemake.is_main_process:  # on a cluster's node, it sizes a group's job steps again
             snakemake.register_resource(TURN, 1)
 
     @cached_property
     def run(self) -> Run:
         snakemake, asked = self.snakemake, self.snakemake.dag_settings
-        command = json.loads(os.environ.get(COMMAND_VARIABLE, "{}"))
         real = snakemake.executor_plugin is not None and not snakemake.dryrun and not snakemake.touch
         dag = snakemake.dag
         targets = _names((), dag.targetfiles)
@@ -53,10 +66,10 @@ class Workflow:
         until = _names(dag.untilrules, dag.untilfiles) + markers
         scope = Scope(_names(dag.forcerules, dag.forcefiles), until, _names(dag.omitrules, dag.omitfiles))
         try:
-            request = choose_request(self._given_keys() | command.get("keys", {}), targets)
+            request = choose_request(self._given_keys() | self.command.keys, targets)
             if targets and (not asked.targets or "all" in asked.targets):
                 targets.append(str(RESULTS / request.study / "report.html"))
-            run = Run(request, targets, command.get("retrain", []), real, scope)
+            run = Run(request, targets, self.command.retrain, real, scope)
         except (UserError, OSError) as error:
             sys.exit(f"spcl: {describe_failure(error)}")
         for note in run.notes():
@@ -68,7 +81,15 @@ class Workflow:
             snakemake.register_resource(TURN, 1)
         if real and self._under_conda:
             _link_package(run.folder)
+        if real:
+            self._start(Watch(run, snakemake.cores if snakemake.local_exec else None))
         return run
+
+    def _start(self, watch: Watch) -> None:
+        if self.command.on_start:
+            self.command.on_start(watch)
+        else:  # Snakemake's own hooks come before its last lines, and not at all when there is nothing to do
+            atexit.register(lambda: Ending(watch).tell(self.has_failed))
 
     def report(self, wildcards: Wildcards) -> str:
         return str(self.run.folder / "report.html")
@@ -106,22 +127,18 @@ class Workflow:
 
     def finish(self) -> None:
         self.run.update_if_skipped()
-        written = {str(file) for job in self.snakemake.dag.finished_jobs for file in job.output}
-        for item in self.run.work.wanted_items:
-            if str(file := self.run.folder / item.files[0]) in written:
-                print(f"spcl: wrote {file.absolute()}", file=sys.stderr)
 
     def salvage(self) -> None:
         """After a failure, report what did finish."""
-        folder = self.run.folder
-        if not self.run.has_updated_study:
-            print(f"spcl: a job failed, so {folder} is as it was. {folder / 'logs'} has the reason.", file=sys.stderr)
-            return
+        self.has_failed, folder = True, self.run.folder
         finished = any((folder / path).exists() for path in self.run.plan.results if path.startswith("cells"))
-        if finished and any(item.name == "report" for item in self.run.work.wanted_items):
+        if (
+            self.run.has_updated_study
+            and finished
+            and any(item.name == "report" for item in self.run.work.wanted_items)
+        ):
             spec = spec_file(folder, REPORT, "report")
             subprocess.run([sys.executable, "-P", "-m", "spcl.scripts", spec], check=False)
-        print("spcl: the study is unfinished. `spcl status` shows what failed; run again to continue.", file=sys.stderr)
 
     def _given_keys(self) -> Keys:
         """Read again from the text, since Snakemake takes `my photos #2` for `my photos`, and 2024_01 for 202401."""

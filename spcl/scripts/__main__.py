@@ -10,6 +10,7 @@ from pathlib import Path
 
 from spcl.errors import UserError, describe_failure
 from spcl.files import read_json
+from spcl.runner.job_logs import Formatter
 from spcl.runner.publish import finish_job
 from spcl.store.execute import Spec, make_entry
 
@@ -50,7 +51,9 @@ def _start_logging(label: str, file: Path | None) -> None:
     handlers: list[logging.Handler] = [logging.StreamHandler()]
     if file:
         handlers.append(logging.FileHandler(file, encoding="utf-8", errors="backslashreplace"))
-    logging.basicConfig(format=f"%(asctime)s {label}: %(message)s", datefmt="%H:%M:%S", handlers=handlers)
+    for handler in handlers:
+        handler.setFormatter(Formatter(label))
+    logging.basicConfig(handlers=handlers)
     logging.raiseExceptions = False  # a full disk must not bury its own message
     log.setLevel(logging.INFO)
 

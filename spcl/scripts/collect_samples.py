@@ -30,7 +30,7 @@ def _silhouettes(task: Task) -> dict[str, Any]:
     train, masks = read_pack(task.inputs["train"]), read_pack(task.inputs["masks"])
     rows = pick_rows(train.manifest, SHOWN)
     np.savez_compressed(task.out / "result.npz", images=thumbnails(train, rows), masks=thumbnails(masks, rows))
-    return read_record(task.inputs["masks"])["summary"]
+    return read_record(task.inputs["masks"])["summary"] | {"shown_classes": train.manifest.classes_of(rows)}
 
 
 def _views(task: Task) -> dict[str, Any]:
@@ -51,7 +51,7 @@ def _views(task: Task) -> dict[str, Any]:
         for name, parameters in (("plain", plain), ("focused", views.add_background(plain, rng)))
     }
     np.savez_compressed(task.out / "result.npz", images=thumbnails(train, rows), **made)
-    return {}
+    return {"shown_classes": train.manifest.classes_of(rows)}
 
 
 def _styles(task: Task) -> dict[str, Any]:
@@ -61,4 +61,4 @@ def _styles(task: Task) -> dict[str, Any]:
     images = np.stack([thumbnails(pack, rows) for pack in (val, *styled.values())])
     paintings = [resize(read_image(task.inputs[STYLE_ROLE + name] / "painting.png"), 128, 128) for name in styled]
     np.savez_compressed(task.out / "result.npz", images=images, paintings=np.stack(paintings))
-    return {"styles": list(styled)}
+    return {"styles": list(styled), "shown_classes": val.manifest.classes_of(rows)}

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from spcl.config.evaluations import FUSION_METRICS
 from spcl.data.packed import read_pack
 from spcl.evaluation.frozen_model import load_features, load_model
 from spcl.evaluation.linear import fit_logistic
@@ -12,8 +13,6 @@ from spcl.evaluation.predictions import Prediction, accuracy, predict
 from spcl.evaluation.scores import Scores
 from spcl.evaluation.summary import score_rows, summarise
 from spcl.store.tasks import Task
-
-PROBES = {"top1": "both", "top1_photograph": "photograph", "top1_silhouette": "silhouette"}
 
 
 def run(task: Task) -> dict[str, Any]:
@@ -35,5 +34,7 @@ def run(task: Task) -> dict[str, Any]:
 
 
 def _measure(rows: Sequence[Prediction]) -> Scores:
-    metrics = {name: accuracy([row for row in rows if row["given"] == given])["top1"] for name, given in PROBES.items()}
+    metrics = {
+        name: accuracy([row for row in rows if row["given"] == given])["top1"] for given, name in FUSION_METRICS.items()
+    }
     return Scores(metrics | {"gain": metrics["top1"] - metrics["top1_photograph"]})

@@ -42,12 +42,14 @@ def run(task: Task) -> dict[str, Any]:
     answers = read_json(task.inputs["ood"] / "answers.json")
     scores, counts = score_ood(trials, known, answers, history.saw_imagenet, "" if trained_on else CLASS_ORDER)
     if "linear" in task.inputs:
-        scores.add(_clean_accuracy(read_record(fitted)["summary"]))
+        linear = read_record(fitted)["summary"]
+        scores.add(_clean_accuracy(linear))
+        counts["clean_images"] = linear["images"]
     rows = [trial.stimulus._asdict() | trial._asdict() for trial in trials]
     for row in rows:
         row["scored"] = row.pop("stimulus").counts and row["category"] in known and not row["seen"]
     write_csv(task.out / "result.csv", rows)
-    return summarise(task, scores, **counts, image_size=model.transform.image_size)
+    return summarise(task, scores, **counts, image_size=model.transform.image_size, saw_imagenet=history.saw_imagenet)
 
 
 def _clean_accuracy(linear: dict[str, Any]) -> Scores:

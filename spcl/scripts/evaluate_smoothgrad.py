@@ -24,8 +24,8 @@ def run(task: Task) -> dict[str, Any]:
     model = load_model(task)
     classifier = load_classifier(task.inputs["linear"], model.device)
     val = read_pack(task.inputs["val"])
-    manifest = val.manifest
     packs = [("original", val), *styled_packs(task.inputs).items()]
+    manifest = packs[-1][1].manifest  # in a sample, only the first images are repainted
     rows = pick_rows(manifest, settings["smoothgrad_count"], settings["smoothgrad_images"])
     views = torch.stack([model.view(torch.from_numpy(pack.pixels[rows]), pack is not val) for _, pack in packs])
 

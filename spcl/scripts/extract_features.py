@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from spcl.data.packed import read_pack
+from spcl.data.lazy_rows import LazyRows
+from spcl.data.originals import open_originals
+from spcl.data.packed import Pack, read_manifest, read_pack
+from spcl.data.transform import Transform
 from spcl.evaluation.frozen_model import load_model
 from spcl.store.tasks import Task
 
@@ -10,4 +13,12 @@ from spcl.store.tasks import Task
 def run(task: Task) -> None:
     model = load_model(task)
     for split in sorted({"train", "val"} & set(task.inputs)):
-        np.save(task.out / f"{split}.npy", model.features(read_pack(task.inputs[split])).cpu().numpy())
+        pack = _from_files(task) if split == "train" and "index" in task.inputs else read_pack(task.inputs[split])
+        np.save(task.out / f"{split}.npy", model.features(pack).cpu().numpy())
+
+
+def _from_files(task: Task) -> Pack:
+    originals, transform = open_originals(task, "train"), Transform.of(task.settings)
+    shape = (len(originals), 3, transform.image_size, transform.image_size)
+    views = LazyRows(shape, lambda row: transform(originals[row]).transpose(2, 0, 1))
+    return Pack(read_manifest(task.inputs["train"]), views)

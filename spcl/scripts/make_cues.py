@@ -8,7 +8,7 @@ from spcl.augment.composites import Cutout, from_other_classes
 from spcl.augment.crops import as_uint8, central_views
 from spcl.augment.cues import make_cues
 from spcl.config.evaluations import CUES
-from spcl.data.packed import Manifest, read_pack, write_pack
+from spcl.data.packed import Manifest, as_png, read_pack, write_compressed_pack
 from spcl.data.thumbnails import pick_rows, thumbnails
 from spcl.errors import UserError
 from spcl.images.decode import resize
@@ -39,9 +39,10 @@ def run(task: Task) -> dict[str, Any]:
         )
     backdrops, patterns = (rows[from_other_classes(labels, labels, rng)] for _ in range(2))
 
-    def make(triple: list[int]) -> dict[str, np.ndarray]:
+    def make(triple: list[int]) -> list[bytes]:
         own, backdrop, pattern = map(cut, triple)
-        return make_cues(own, backdrop, pattern, generator(0, "cues of an image", triple[0]))
+        cues = make_cues(own, backdrop, pattern, generator(0, "cues of an image", triple[0]))
+        return [as_png(cues[cue]) for cue in CUES]
 
     triples = np.column_stack([rows, backdrops, patterns]).tolist()
     made = map_in_order(make, triples, task.options["threads"], "Making cues")
@@ -49,7 +50,7 @@ def run(task: Task) -> dict[str, Any]:
     classes = val.manifest.classes
     paths = [val.manifest.paths[row] for row in repeated]
     manifest = Manifest(classes, paths, val.manifest.labels[repeated], np.full((len(repeated), 2), size))
-    write_pack(task.out, manifest, (3, size, size), (cues[cue].transpose(2, 0, 1) for cues in made for cue in CUES))
+    write_compressed_pack(task.out, manifest, size, (png for pngs in made for png in pngs))
     np.save(task.out / "textures.npy", val.manifest.labels[patterns])
     shown = thumbnails(read_pack(task.out), np.arange(len(repeated))[: SHOWN * len(CUES)])
     np.savez_compressed(task.out / "result.npz", images=shown.reshape(-1, len(CUES), *shown.shape[1:]))

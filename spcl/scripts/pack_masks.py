@@ -22,7 +22,7 @@ def run(task: Task) -> dict[str, int]:
     size = read_pack(task.inputs[split]).side
     masks = _from_shards(task, size) if "silhouettes" in task.settings else _from_folder(task, originals, split, size)
     write_pack(task.out, originals.manifest(), (1, size, size), (mask[None] for mask in masks))
-    summary = count_degenerate(read_pack(task.out).pixels)
+    summary = count_degenerate(np.asarray(read_pack(task.out).pixels))
     if summary["blank"] or summary["full"]:
         log.warning("Of %(images)d silhouettes, %(blank)d are blank and %(full)d fill the image.", summary)
     return summary

@@ -27,4 +27,5 @@ def run(task: Task) -> dict[str, Any]:
     pictures: dict[str, Any] = {"images": thumbnails(train, rows), "masks": thumbnails(masks, rows)}
     np.savez_compressed(task.out / "result.npz", doubts=uncertainty[rows], **pictures)
     over_half = int((uncertainty > 0.5).sum())
-    return {"images": len(uncertainty), "median": float(np.median(uncertainty)), "over_half": over_half}
+    counts = {"images": len(uncertainty), "median": float(np.median(uncertainty)), "over_half": over_half}
+    return counts | {"shown_classes": train.manifest.classes_of(rows)}

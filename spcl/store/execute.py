@@ -17,7 +17,7 @@ from spcl.config.stages import STAGE_VERSIONS
 from spcl.errors import UserError
 from spcl.files import printable, write_text
 from spcl.store.entries import Entry
-from spcl.store.jobs import Job, upstream
+from spcl.store.jobs import Job
 from spcl.store.provenance import describe_machine
 from spcl.store.tasks import Task
 
@@ -39,8 +39,8 @@ def job_spec(job: Job, store: Path, replaces: str | None = None) -> Spec:
 
 
 def run_jobs(jobs: Iterable[Job], store: Path, threads: int) -> None:
-    """Run `jobs` and their inputs in this process, without Snakemake."""
-    for job in upstream(jobs).values():
+    """Run `jobs` in this process, without Snakemake. Each must come after its inputs, as from `jobs.upstream`."""
+    for job in jobs:
         if Entry(store, job.stage, job.key).record() is None:
             log.info("%s: %s", job.stage.replace("_", " "), job.label)
         make_entry(job_spec(job, store), threads, None)

@@ -18,11 +18,20 @@ class Cost:
     minutes: int = 15
     gpus: int = 0
     disk_mb: float = 1
+    # What it typically takes, where `minutes` is a generous bound:
+    operations: float = 0  # billions, in networks
+    seconds: float = 0  # of one thread, in all else
 
     @classmethod
     def of_images(cls, images: int, bytes_each: int, threads: int) -> "Cost":
         """For a job that decodes or draws `images`, and stores them."""
-        return cls(max(threads, 4), 3000 + images // 100, 10 + images // 1500, disk_mb=images * bytes_each / 1e6)
+        return cls(
+            max(threads, 4),
+            3000 + images // 100,
+            10 + images // 1500,
+            disk_mb=images * bytes_each / 1e6,
+            seconds=images * (1e-3 + 1e-8 * bytes_each),
+        )
 
 
 @dataclass(frozen=True, eq=False)

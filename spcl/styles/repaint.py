@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spcl.data.packed import Pack, write_pack
+from spcl.data.packed import Pack, as_png, write_compressed_pack
 from spcl.errors import UserError
 from spcl.files import replacing
 from spcl.progress import progress
@@ -38,7 +38,8 @@ def repaint_pack(pack: Pack, paint: Paint, out: Path, device: torch.device) -> N
     for path in progress([path for path in shards if not path.exists()], "repainting shards"):
         with replacing(path) as scratch:
             np.save(scratch, repaint_rows(pack, shards[path], paint, device))
-    write_pack(out, pack.manifest, pack.pixels.shape[1:], (row for path in shards for row in read_shard(path)))
+    pngs = (as_png(row.transpose(1, 2, 0)) for path in shards for row in read_shard(path))
+    write_compressed_pack(out, pack.manifest, pack.side, pngs)
     shutil.rmtree(out / "shards")
 
 

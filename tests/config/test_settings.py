@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from miniatures import write_photos
 
-from spcl.commands.run import snakemake_command
+from spcl.commands.run.arguments import read_arguments
 from spcl.config.keys import parse_pairs, read_keys, to_settings
 from spcl.config.presets import Request
 from spcl.config.settings import KEYS, Settings
@@ -182,18 +182,18 @@ def test_stored_images_grow_with_image_size():
 
 def test_spcl_run_keeps_settings_apart_from_snakemakes_flags():
     arguments = ["results/a/report.html", "images=my photos #2", "-n", "lr=1", "--resources", "gpu=2", "--cores", "3"]
-    command, environment = snakemake_command(arguments, [])
-    assert command[4] == "results/a/report.html"
-    assert command[-5:] == ["-n", "--resources", "gpu=2", "--cores", "3"]
-    assert '{"images": "my photos #2", "lr": "1"}' in environment["SPCL_COMMAND"]
+    words, command = read_arguments(arguments, [])
+    assert words[0] == "results/a/report.html"
+    assert words[-5:] == ["-n", "--resources", "gpu=2", "--cores", "3"]
+    assert command.keys == {"images": "my photos #2", "lr": "1"}
 
 
 def test_spcl_run_reads_a_configfile_itself_and_takes_targets_from_the_working_folder(working_folder):
     Path("more.yaml").write_text("lr: 2\nstudy: 2024_01\n")
     files = ["--configfile", str(ROOT / "config.yaml"), "--configfile", "more.yaml"]
-    command, environment = snakemake_command([*files, "lr=1", "-d", "there", f"{working_folder}/there/results/a/b"], [])
-    assert command[4] == "results/a/b" and "--configfile" not in command
-    assert '{"lr": "1", "study": "2024_01"}' in environment["SPCL_COMMAND"]
+    words, command = read_arguments([*files, "lr=1", "-d", "there", f"{working_folder}/there/results/a/b"], [])
+    assert words[0] == "results/a/b" and "--configfile" not in words
+    assert command.keys == {"lr": "1", "study": "2024_01"}
 
 
 def test_planning_imports_no_torch_and_saves_nothing():

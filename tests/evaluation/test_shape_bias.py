@@ -5,7 +5,7 @@ import pytest
 
 from spcl.evaluation.shape_bias import score_conflicts, score_each_shape, shape_bias
 from spcl.outputs.report_items import ReportItem
-from spcl.report.estimates import estimate
+from spcl.report.estimates import Estimate
 from spcl.report.shape_tables import ranked_by_shape
 
 
@@ -55,6 +55,6 @@ def test_each_shape_has_its_own_shares_and_is_withheld_by_itself():
 
 def test_a_high_share_among_few_classes_does_not_outrank_one_among_many():
     shares = {"few": (66, 50), "low": (15, 6.25), "high": (20, 6.25)}
-    results = SimpleNamespace(mean=lambda row, _, metric: estimate([shares[row[1]][metric == "conflict_chance"]]))
+    results = SimpleNamespace(mean=lambda row, _, metric: Estimate(shares[row[1]][metric == "conflict_chance"]))
     ranked = ranked_by_shape(results, ReportItem("", "", "", [("", name, 0) for name in shares]), "ood")
     assert [row[1] for row in ranked.rows] == ["high", "low", "few"]

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from browser import check_in_a_browser
 from miniatures import save, write_photos
 from studies import BIN, SMALL, command, read_rows, run_here, start_run
 
@@ -81,7 +82,7 @@ def test_sigkill_at_ten_random_moments_changes_no_metric():
     moments, kills = random.Random(0), 0
     while kills < 10:
         run = subprocess.Popen(
-            [BIN / "spcl", "run", *pairs], stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
+            [BIN / "spcl", "run", "--verbose", *pairs], stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
         )
         # Counting lines, not seconds, spreads the kills over the whole run on a machine of any speed.
         lines = (line for line in run.stderr if "/150:" in line or "Finished jobid" in line or "Building DAG" in line)
@@ -144,7 +145,9 @@ def test_editing_the_config_while_a_job_waits_does_not_alter_it():
 def test_a_loss_that_is_not_finite_gives_no_result_and_the_rest_is_reported():
     run_here(*BASE, "methods=random")
     failed = command("spcl", "run", *BASE, "methods=random,moco", "lr=1e30", check=False)
-    assert failed.returncode and "stopped being finite" in failed.stdout
+    assert failed.returncode and failed.stdout.count("stopped being finite") == 1
+    assert failed.stdout.endswith("or set precision=fp32.\n") and "Error in rule" not in failed.stdout
+    assert "Untrained" in failed.stdout and "Error in rule" in (STUDY / "logs/snakemake.log").read_text()
     assert {row["method"] for row in read_rows(STUDY / "metrics.csv")} == {"random"}
     assert "This study is unfinished" in (STUDY / "report.html").read_text()
 
@@ -155,7 +158,8 @@ def test_a_collapsed_run_is_marked_in_the_log_the_cell_and_the_report(caplog):
     run_here(*BASE, "epochs=5", "key_momentum=0.5", report=True)
     assert "COLLAPSED" in caplog.text
     assert read_json(STUDY / "cells/photos/spcl/e5/seed0/linear.json")["details"]["collapsed"]
-    assert "Training collapsed in 1 cell" in (STUDY / "report.html").read_text()
+    assert "Training collapsed in S-PCL" in (STUDY / "report.html").read_text()
+    check_in_a_browser(STUDY / "report.html")
     assert "†" in (STUDY / "tables/accuracy.md").read_text()
 
 

@@ -46,7 +46,9 @@ def test_the_shape_augmentation_preset_shrunk_by_settings_makes_the_papers_table
     ]
     assert (entries[0] / CLASSIFIER).read_bytes() == (entries[1] / CLASSIFIER).read_bytes()
     assert {"views", "counterfactuals", "shape_bias"} <= {path.stem for path in study.glob("figures/*.png")}
-    assert check_in_a_browser(study / "report.html") == len(list(study.glob("figures/*.png")))
+    assert (
+        check_in_a_browser(study / "report.html") == len(list(study.glob("figures/*.png"))) - 1
+    )  # one budget has no curve
 
 
 def test_each_open_question_has_its_part_of_the_report():

@@ -47,9 +47,21 @@ def test_a_study_of_your_own_images_from_start_to_reruns(tmp_path):
     assert "pretrain" in snakemake(tmp_path, "-n", "--config", *settings).stdout
     assert not (tmp_path / "results").exists() and not (tmp_path / "a {store}").exists()
 
-    assert str(study / "report.html") in snakemake(tmp_path, "--config", *settings).stdout
+    ending = snakemake(tmp_path, "--config", *settings).stdout.partition("Scores, in percent")[2]
+    assert "Linear top-1" in ending and ending.endswith(f"The report is at {study / 'report.html'}\n")
     metrics = read_rows(study / "metrics.csv")
-    assert list(metrics[0]) == ["dataset", "method", "epochs", "seed", "evaluation", "metric", "value", "flag"]
+    assert list(metrics[0]) == [
+        "dataset",
+        "method",
+        "epochs",
+        "seed",
+        "evaluation",
+        "metric",
+        "value",
+        "low",
+        "high",
+        "flag",
+    ]
     values = {(row["evaluation"], row["metric"]): float(row["value"]) for row in metrics}
     predictions = read_rows(cell / "linear.csv")
     assert values["linear", "top1"] == pytest.approx(
@@ -67,7 +79,8 @@ def test_a_study_of_your_own_images_from_start_to_reruns(tmp_path):
     assert "&lt;b&gt;" in page and 'a" <b>' not in page and "unfinished" not in page
 
     shutil.rmtree(tmp_path / ".snakemake")
-    assert "Nothing to be done" in snakemake(tmp_path, "--config", *settings).stdout
+    repeated = snakemake(tmp_path, "--config", *settings).stdout
+    assert "Nothing to be done" in repeated and repeated.endswith(ending)
 
     (cell / "linear.json").unlink()
     again = snakemake(tmp_path, (cell / "linear.json").relative_to(tmp_path))
@@ -112,7 +125,7 @@ def test_snakemakes_own_flags_do_what_its_users_expect(working_folder):
     assert [read_json(file) for file in study.glob("previous/*/cells/*/*/*/*/knn.json")] == [first]
 
     assert rules_run(until := run("--forceall", "--until", "index_images")) == {"generate_shapes": 1, "index_images": 1}
-    assert "already in the store" not in until.stdout and "wrote" not in until.stdout
+    assert "already in the store" not in until.stdout
     assert read_rows(study / "metrics.csv") == metrics
 
     settings += ("centre_crop=0.6",)
@@ -188,5 +201,7 @@ def test_the_wheel_carries_the_workflow(tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert str(installed / "spcl" / "bundled" / "Snakefile") in done.stdout + done.stderr
+    assert (
+        str(installed / "spcl" / "bundled" / "Snakefile") in Path(empty, "results/demo/logs/snakemake.log").read_text()
+    )
     assert Path(empty, "results/demo/report.html").exists()

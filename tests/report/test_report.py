@@ -7,7 +7,6 @@ from studies import read_rows
 
 from spcl.config.keys import parse_pairs
 from spcl.files import write_csv, write_json
-from spcl.report.estimates import estimate
 from spcl.report.formats import as_latex, as_markdown
 from spcl.report.results import StudyResults
 from spcl.report.table import Table
@@ -33,19 +32,15 @@ def study_with(pairs, linear, style=None):
                     "details": {"collapsed": False},
                 }
                 path = f"cells/stl10/{method}/e{epochs}/seed{seed}/{evaluation}.json"
-                write_json(work.plan.folder / path, result | {"provenance": {"stamp": "", "jobs": []}})
+                write_json(
+                    work.plan.folder / path, result | {"provenance": {"stamp": "", "jobs": [], "input_stamps": {}}}
+                )
     return StudyResults(work.plan.folder)
 
 
 def table(study, name):
     write_report(study, f"tables/{name}")
     return {(row["Method"], row.get("Epochs")): row for row in read_rows(study.folder / f"tables/{name}.csv")}
-
-
-def test_the_interval_is_students():
-    found = estimate([1, 2, 3])  # s = 1, and t(0.975, 2) = 4.303 in any table
-    assert (found.mean, found.margin) == pytest.approx((2, 4.303 / 3**0.5), abs=1e-3)
-    assert found.text() == "2.0 ± 2.5" and estimate([-0.04]).text(signed=True) == "+0.0"
 
 
 def test_the_claims_table_shows_a_missing_rival():
@@ -84,9 +79,9 @@ def test_users_text_stays_text():
     odd = Table("a_b", ["50% & $5"], [["{x} <b> | \\input ~ ^ #"]], [])
     assert (
         r"\{x\} \textless{}b\textgreater{} \textbar{} \textbackslash{}input \textasciitilde{} \textasciicircum{} \#"
-        in as_latex(odd)
+        in as_latex(odd, "odd")
     )
-    assert r"50\% \& \$5" in as_latex(odd) and r"\caption{a\_b}" in as_latex(odd)
+    assert r"50\% \& \$5" in as_latex(odd, "odd") and r"\caption{a\_b}" in as_latex(odd, "odd")
     assert r"| {x} \<b\> \| \\input \~ ^ # |" in as_markdown(odd)
     write_csv(Path("t.csv"), [{"name": '=HYPERLINK("x")', "value": -1.5}, {"name": "a,b\nc"}])
     assert read_rows("t.csv") == [{"name": '\'=HYPERLINK("x")', "value": "-1.5"}, {"name": "a,b\nc", "value": ""}]

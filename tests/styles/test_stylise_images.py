@@ -77,7 +77,7 @@ def test_non_finite_pixels_are_an_error_that_names_the_image(tmp_path, value):
     pack = make_pack(tmp_path / "val", pixels)
     with pytest.raises(UserError, match=r"non-finite pixels for 4\.png"):
         repaint.repaint_pack(pack, lambda images: images.where(images < 0.9, value), tmp_path / "out", CPU)
-    assert not (tmp_path / "out" / "pixels.npy").exists()
+    assert not (tmp_path / "out" / "pixels.pngs").exists()
 
 
 def test_a_resumed_set_equals_a_straight_one_and_repeats_no_work(task, tmp_path, monkeypatch):
@@ -97,7 +97,7 @@ def test_a_resumed_set_equals_a_straight_one_and_repeats_no_work(task, tmp_path,
     stylise_images.run(task)
     assert starts == [0, 3, 3, 6]
     assert contents(task.out) == contents(tmp_path / "straight")
-    assert set(contents(task.out)) == {"manifest.json", "painter.safetensors", "painting.png", "pixels.npy"}
+    assert set(contents(task.out)) == {"manifest.json", "painter.safetensors", "painting.png", "pixels.pngs"}
 
 
 @pytest.mark.parametrize("name", ["painter.safetensors", "shards/0.npy"])

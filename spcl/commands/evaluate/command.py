@@ -1,15 +1,14 @@
 """Carry out a comparison in this process, and write its folder."""
 
-import logging
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from spcl.commands.evaluate.jobs import READ_KEYS, Comparison, check_keys, plan_comparison
 from spcl.commands.evaluate.output import replacing_report, require_free, require_no_class_hidden
-from spcl.config.evaluations import EVALUATIONS, shown_by
+from spcl.commands.evaluate.scoring import score
 from spcl.config.groups import CHECKPOINT_KEYS, VIEW_KEYS
 from spcl.config.init import Hints, is_checkpoint, read_hints
 from spcl.config.keys import Keys, lay_over_config
@@ -19,22 +18,18 @@ from spcl.files import read_json, write_json
 from spcl.models.reading import read_model
 from spcl.paths import COMPARISON_FILE, slug
 from spcl.report.comparison import FORMAT, ComparisonResults
-from spcl.report.formats import as_text
-from spcl.report.table import Table
-from spcl.report.write import write_comparison
+from spcl.report.write import Report, write_comparison
 from spcl.runner.publish import copy_result
 from spcl.store.entries import Entry
-from spcl.store.execute import run_jobs
-from spcl.store.jobs import Job, upstream
+from spcl.store.jobs import upstream
 from spcl.store.registry import entry_names, identify, register, using
 
 # config.yaml describes a study, whose grid, sizes and backbone are no model's own.
 CONFIGURED_KEYS = set(READ_KEYS) - {"datasets", "evaluations", "probe", "stored_size", *VIEW_KEYS}
-log = logging.getLogger(__name__)
 
 
-def evaluate(typed: Sequence[str], given: Keys, out: Path, hints: Hints | None = None) -> dict[str, Table]:
-    """Returns the report's tables, by name. Without `hints`, they are read from the `given` keys."""
+def evaluate(typed: Sequence[str], given: Keys, out: Path, hints: Hints | None = None) -> Report:
+    """Without `hints`, they are read from the `given` keys."""
     own = {key: value for key, value in given.items() if key not in CHECKPOINT_KEYS}
     check_keys(own)
     if not typed:
@@ -57,9 +52,7 @@ def with_configured(given: Keys) -> Keys:
     return {key: value for key, value in lay_over_config(given).items() if key in given or key in CONFIGURED_KEYS}
 
 
-def carry_out(
-    comparison: Comparison, out: Path, add_files: Callable[[Path], None] = lambda draft: None
-) -> dict[str, Table]:
+def carry_out(comparison: Comparison, out: Path, add_files: Callable[[Path], None] = lambda draft: None) -> Report:
     """Run the jobs and write the report. `add_files` may put more files beside it."""
     require_no_class_hidden(out, comparison.settings.images)
     for note in comparison.source.notes if comparison.source else ():
@@ -71,29 +64,17 @@ def carry_out(
     entries = sorted({*entry_names(jobs.values()), *(name for cell in cells for name in cell.entries())})
     cell_stores = {cell.weights().parents[1] for cell in cells}
     with using(store, out, entries):
-        run_jobs(_inputs_first(jobs.values()), store, comparison.settings.threads)
+        score(comparison)
         with replacing_report(out) as draft:
-            tables = _write_folder(comparison, draft, {"id": identify(out) or uuid.uuid4().hex, "entries": entries})
+            about = {"out": str(out), "id": identify(out) or uuid.uuid4().hex, "entries": entries}
+            report = _write_folder(comparison, draft, about)
             add_files(draft)
         for each in {store, *cell_stores}:
             register(each, out)
-    return tables
+    return report
 
 
-def print_tables(tables: Mapping[str, Table]) -> None:
-    """The main table of each evaluation."""
-    for name in dict.fromkeys(shown_by(evaluation)[0].name for evaluation in EVALUATIONS):
-        if name in tables:
-            print(f"\n{as_text(tables[name])}")
-
-
-def _inputs_first(jobs: Iterable[Job]) -> list[Job]:
-    """So that a fault in any model's inputs shows before the long passes begin."""
-    ranks = {"download": 0, "pack_ood": 0, "pack_test": 0, "make_cues": 0, "stylise_images": 1, "collect_samples": 1}
-    return sorted(jobs, key=lambda job: ranks.get(job.stage, 2))
-
-
-def _write_folder(comparison: Comparison, out: Path, for_cleaning: dict[str, Any]) -> dict[str, Table]:
+def _write_folder(comparison: Comparison, out: Path, about: dict[str, Any]) -> Report:
     store, source = comparison.settings.store, comparison.source
     models = list(_describe_models(comparison))
     for scored, model in zip(comparison.scored_models, models, strict=True):
@@ -112,7 +93,7 @@ def _write_folder(comparison: Comparison, out: Path, for_cleaning: dict[str, Any
         "samples": list(shown.samples),
         "models": models,
         "finetuned": comparison.finetuned,
-        **for_cleaning,
+        **about,
     }
     write_json(out / COMPARISON_FILE, saved)
     return write_comparison(ComparisonResults(out))
@@ -125,6 +106,8 @@ def _describe_models(comparison: Comparison) -> Iterator[dict[str, Any]]:
             "name": model.name,
             "folder": f"models/{number}-{slug(model.name)}".rstrip("-"),
             "account": model.account,
+            "typed": scored.typed,
+            "is_checkpoint": is_checkpoint(scored.typed),
             "cell": model.cell and model.cell.cell._asdict(),
             "view": scored.settings.pick(*VIEW_KEYS, "stored_size"),
             "results": list(scored.results),

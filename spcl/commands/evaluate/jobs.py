@@ -19,16 +19,18 @@ from spcl.datasets.paintings import Painting, choose_paintings
 from spcl.errors import UserError
 from spcl.models.model import Model
 from spcl.models.pretrained import runs_at
-from spcl.models.stored import build_pretrained
+from spcl.models.stored import LIVE_MODULES, build_pretrained
 from spcl.plan.data_jobs import DataJobs
 from spcl.plan.evaluation_jobs import samples_for
 from spcl.plan.extra_inputs import fingerprint_folders
 from spcl.plan.head_jobs import HeadJobs
 from spcl.plan.init import plan_import
 from spcl.plan.resplit import mark_resplit
+from spcl.plan.sample import SAMPLING_KEYS
 from spcl.store.jobs import Job
 
 READ_KEYS = (*DATA_KEYS, *EVALUATION_KEYS, *VIEW_KEYS, "datasets", "evaluations", "store", "device", "threads")
+SAMPLE = 2000  # held-out images, whose 95% interval is at most ±2.2 points
 STORED_OVER_SEEN = 2  # as in the paper preset
 
 
@@ -38,6 +40,7 @@ class ScoredModel:
     settings: Settings
     results: dict[str, Job] = field(default_factory=dict)  # by evaluation
     samples: dict[str, Job] = field(default_factory=dict)
+    typed: str = ""  # how the user named it, unless it is a module
 
 
 @dataclass
@@ -62,7 +65,11 @@ def plan_comparison(models: Mapping[str, Model], hints: Hints, keys: Keys, out: 
     of_cell = _data_of_cell(list(models.values()), keys)
     keys, defaults = of_cell | keys, {"probe": "logistic", "threads": len(os.sched_getaffinity(0))}
     defaults |= {"silhouettes": "exact"} if "datasets" in keys and to_settings(keys).datasets == ("shapes",) else {}
-    settings = to_settings(defaults | keys)
+    asked = to_settings(keys)
+    needs_all = (
+        of_cell or asked.smoothgrad_images or any("masks" in EVALUATIONS[each].needs for each in asked.evaluations)
+    )
+    settings = to_settings(defaults | ({} if needs_all else {"sample": max(SAMPLE, asked.cue_images)}) | keys)
     check_paths(settings)
     source = _describe_images(settings, keys)
     source = source and mark_resplit(source, settings, out)
@@ -71,8 +78,11 @@ def plan_comparison(models: Mapping[str, Model], hints: Hints, keys: Keys, out: 
     folders, scored_models = fingerprint_folders(settings, remember=True), []
     for number, (typed, model) in enumerate(models.items(), 1):
         scored, label = ScoredModel(model, _own_settings(model, settings, keys)), f"model{number}"
+        scored.typed = "" if typed in LIVE_MODULES else typed
         encoder = plan_import(label, typed, asdict(hints), model.fingerprint())
-        data_jobs = DataJobs(source, scored.settings, paintings, folders, {}) if source else None
+        data_jobs = (
+            DataJobs(source, scored.settings, paintings, folders, {}, keeps_views=bool(of_cell)) if source else None
+        )
         classes = [] if model.has_probe and source else model.history.classes
         jobs = HeadJobs(label, encoder, classes, data_jobs, scored.settings, folders)
         if "ood" in names and not jobs.takes_benchmark:
@@ -99,7 +109,7 @@ def _data_of_cell(models: Sequence[Model], keys: Keys) -> Keys:
     kind = trained.dataset["source"]["kind"]
     elsewhere = {key for other in (*DATASETS, OWN_IMAGES) if other != kind for key in find_dataset(other).location_keys}
     scoring = [key for evaluation in EVALUATIONS.values() for key in evaluation.settings]
-    inherited = [key for key in (*DATA_KEYS, *scoring, "cue_images") if key not in (*elsewhere, "stored_size")]
+    inherited = [key for key in (*DATA_KEYS, *scoring, *SAMPLING_KEYS) if key not in (*elsewhere, "stored_size")]
     own = {key: trained.recipe.get(key) for key in inherited}
     own = {key: value for key, value in own.items() if value not in (None, [])}
     own["store"] = str(trained.weights().parents[1])

@@ -17,7 +17,6 @@ from spcl.config.settings import Settings
 from spcl.datasets.categories import wnids
 from spcl.errors import UserError
 from spcl.models.stored import LIVE_MODULES, build_pretrained
-from spcl.report.comparison import ComparisonResults
 
 
 def evaluate_module(
@@ -36,12 +35,11 @@ def evaluate_module(
         classes = (wnids() if width == len(wnids()) else []) if classes is None else list(classes)
         if classes and len(classes) != width:
             raise UserError(f"The module has {width:,} outputs, and classes has {len(classes):,} names. Give one each.")
-        evaluate([typed], keys, out, replace(hints, classes=classes))
+        return evaluate([typed], keys, out, replace(hints, classes=classes)).metrics
     finally:
         del LIVE_MODULES[typed]
         torch.set_num_threads(threads)
         torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32 = tf32
-    return list(ComparisonResults(out).metrics())
 
 
 def _as_typed(value: Any) -> Any:

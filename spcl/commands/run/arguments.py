@@ -1,10 +1,8 @@
-"""`spcl run`: turn its arguments into a Snakemake command."""
+"""Sort the arguments of `spcl run` into Snakemake's and our own."""
 
 import argparse
-import json
 import os
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import chdir
 from pathlib import Path
@@ -16,7 +14,7 @@ from spcl.outputs.cells import TRAINING, parse_cell
 from spcl.outputs.study_file import require_study, saved_cells
 from spcl.paths import RESULTS, ROOT
 from spcl.runner.targets import split_target
-from spcl.runner.workflow import COMMAND_VARIABLE
+from spcl.runner.workflow import Command
 
 # Snakemake's flags that take NAME=VALUE, and those that say how much to run at once.
 PAIR_FLAGS = ("--set-", "--res", "--default-res", "--group", "--batch")
@@ -25,8 +23,8 @@ ROWS_OF_A_RESULT = rf"^({RESULTS}/[^/]+/(?:cells|data)/.+)\.(?:csv|npz)$"  # the
 SLURM_PROFILE = ROOT / "workflow" / "profiles" / "slurm"
 
 
-def snakemake_command(arguments: Sequence[str], retrain: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """The command, and the environment that carries the settings to it."""
+def read_arguments(arguments: Sequence[str], retrain: Sequence[str]) -> tuple[list[str], Command]:
+    """Snakemake's arguments, and what goes straight to the Snakefile."""
     parser = argparse.ArgumentParser(prog="spcl run", add_help=False, allow_abbrev=False)
     parser.add_argument("--directory", "-d", type=Path, default=Path())
     parser.add_argument("--configfile", "--configfiles", type=Path, action="append", default=[])
@@ -44,8 +42,7 @@ def snakemake_command(arguments: Sequence[str], retrain: Sequence[str]) -> tuple
     elif not any(flag.startswith(CAPACITY_FLAGS) for flag in flags):
         flags += ["--cores", "all"]
     place = ["--snakefile", str(ROOT / "Snakefile"), "--directory", str(folder)]
-    command = [sys.executable, "-P", "-m", "snakemake", *targets, *place, *flags]
-    return command, {COMMAND_VARIABLE: json.dumps({"keys": keys, "retrain": cells})}
+    return [*targets, *place, *flags], Command(keys, cells)
 
 
 def _sort_arguments(arguments: Sequence[str]) -> tuple[list[str], list[str], list[str]]:

@@ -1,0 +1,63 @@
+"""Run a comparison's jobs, the quick scores first, and print each score as it arrives."""
+
+from collections.abc import Iterator
+
+from spcl.commands.evaluate.jobs import Comparison, ScoredModel
+from spcl.evaluation.scores import UNLEAKED
+from spcl.files import read_csv
+from spcl.outputs.cells import TRAINING
+from spcl.plan.sample import Sample
+from spcl.report.estimates import Estimate, Measurement
+from spcl.report.headlines import headlines_of
+from spcl.report.outcomes import measure
+from spcl.store.entries import Entry
+from spcl.store.execute import run_jobs
+from spcl.store.jobs import Job, upstream
+
+QUICK_FIRST = (TRAINING, "test", "linear", "knn", "ood", "cues", "style")
+CHECKS = ("download", "index_images", "pack_ood", "pack_test", "import_model")  # they find faults in a user's files
+
+
+def score(comparison: Comparison) -> None:
+    settings, source = comparison.settings, comparison.source
+    if source and (sample := Sample.of(source, settings).description):
+        print(f"{source.name} is {sample}. sample=all takes every image.", flush=True)
+    samples = [job for each in comparison.scored_models for job in each.samples.values()]
+    results = [(each, name, job) for each in comparison.scored_models for name, job in each.results.items()]
+    jobs = upstream([*samples, *(job for _, _, job in results)])
+    checks = [job for job in jobs.values() if job.stage in CHECKS]
+    if comparison.finetuned:  # its training is long, and must not be the first to run
+        checks += samples
+    done: set[str] = set()
+
+    def run(*wanted: Job) -> None:
+        left = [job for key, job in upstream(wanted).items() if key not in done]
+        run_jobs(left, settings.store, settings.threads)
+        done.update(job.key for job in left)
+
+    run(*checks)
+    for scored, name, job in sorted(results, key=lambda each: [*QUICK_FIRST, each[1]].index(each[1])):
+        run(job)
+        for line in _describe(scored, name, Entry(settings.store, job.stage, job.key)):
+            print(line, flush=True)
+    run(*samples)
+
+
+def _describe(scored: ScoredModel, evaluation: str, entry: Entry) -> Iterator[str]:
+    summary = entry.require()["summary"]
+    if not (headlines := [each for each in headlines_of(evaluation, summary) if each.metric in summary["metrics"]]):
+        return
+    result = {"metrics": summary["metrics"], "details": summary}
+    measured = measure(evaluation, result, read_csv(entry.folder / "result.csv"), {})
+
+    def text(metric: str) -> str:
+        if (value := summary["metrics"][metric]) is None:
+            return "withheld"
+        return Estimate(value, interval=measured.get(metric, Measurement(value)).interval).whole_text()
+
+    for title, _, _, metric in headlines:
+        line = f"{scored.model.name}: {title} {text(metric)}"
+        if summary["metrics"][metric] is not None and any(metric in each for each in summary["flags"].values()):
+            line += ", which may be inflated"
+            line += f"; without leaks {text(UNLEAKED + metric)}" if UNLEAKED + metric in summary["metrics"] else ""
+        yield line

@@ -1,0 +1,141 @@
+"""Follow a run's jobs by their markers and logs, which works on a cluster too, and estimate the time left."""
+
+import re
+import shutil
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from spcl.runner.job_logs import read_log
+from spcl.runner.run import Run
+from spcl.store.jobs import Cost
+
+# Typical, until the run's own jobs correct them. Speeds are in billions of operations a second.
+THREAD_SPEED, GPU_SPEED = 45, 30_000
+START_SECONDS, REPORT_SECONDS = 3, 15
+_TRAINING_LEFT = re.compile(r"epoch \d+/\d+: .* ([\d:]+) left")
+
+
+@dataclass
+class WatchedJob:
+    key: str
+    stage: str
+    label: str
+    marker: Path
+    log: Path
+    inputs: list[str]
+    threads: int
+    expected: float  # seconds
+    earlier_log: int | None  # the time of the log that an earlier attempt left
+    started: float | None = None
+    seconds: float | None = None  # once it is done
+
+    @property
+    def has_started(self) -> bool:
+        return _modified(self.log) not in (None, self.earlier_log)
+
+
+class Progress(NamedTuple):
+    done: int
+    total: int
+    elapsed: float
+    seconds_left: float
+    running: list[str]
+
+    @property
+    def share(self) -> float:
+        return self.elapsed / (self.elapsed + self.seconds_left)
+
+
+class Watch:
+    def __init__(self, run: Run, cores: int | None) -> None:
+        """Make it before any job starts. `cores` is None on a cluster."""
+        self.run, self.cores, self.notes = run, cores, list(run.notes())
+        self.working_folder, self.folder = Path.cwd(), run.folder.absolute()
+        self.began = time.monotonic()
+        self.jobs: list[WatchedJob] = []  # inputs first
+        has_gpu = cores is None or shutil.which("nvidia-smi") is not None
+        for key, job in run.jobs.items():
+            if key not in run.skipped:
+                log = self.folder / "logs" / job.stage / f"{run.graph.name(job)}.log"
+                threads = min(job.cost.threads, cores or job.cost.threads)
+                self.jobs.append(
+                    WatchedJob(
+                        *(key, job.stage, run.graph.labels[key], run.graph.marker(job).absolute(), log),
+                        inputs=[other.key for other in job.inputs.values()],
+                        threads=threads,
+                        expected=typical_seconds(job.cost, threads, has_gpu),
+                        earlier_log=_modified(log),
+                    )
+                )
+        self.other_logs = {file: _modified(file) for file in self._other_logs()}
+
+    def look(self) -> Progress:
+        now, left, running = time.monotonic(), {}, []
+        done = {job.key for job in self.jobs if job.seconds is not None}
+        waiting = {job.key for job in self.jobs} - done
+        for job in self.jobs:
+            if job.key in waiting and waiting.isdisjoint(job.inputs):
+                job.started = job.started or (now if job.has_started else None)
+                if job.marker.exists():
+                    job.seconds = now - (job.started or now) + 1
+                    waiting.remove(job.key)
+        corrections = self._corrections()
+        for job in (job for job in self.jobs if job.key in waiting):
+            left[job.key] = expected = job.expected * corrections[job.stage]
+            if job.started:
+                messages = [message.text for message in read_log(job.log) if not message.kind]
+                running.append(": ".join([f"{job.stage.replace('_', ' ')} {job.label}", *messages[-1:]]))
+                own = _own_estimate(messages)
+                left[job.key] = own if own is not None else max(expected - (now - job.started), (now - job.started) / 5)
+        seconds = self._time_to_finish(left) + REPORT_SECONDS
+        return Progress(len(self.jobs) - len(left), len(self.jobs), now - self.began, seconds, running)
+
+    def logs_of_this_run(self) -> list[tuple[str, Path, bool]]:
+        """Each with its job's name, and whether that job is known to be unfinished."""
+        logs = [(f"{job.stage} {job.label}", job.log, not job.marker.exists()) for job in self.jobs if job.has_started]
+        others = (file for file in self._other_logs() if _modified(file) != self.other_logs.get(file))
+        return logs + [(file.stem, file, False) for file in others]
+
+    def _other_logs(self) -> list[Path]:
+        """Of the jobs that write the study's folder."""
+        patterns = ("write_report.log", "update_study/*.log", "tables/*.log", "figures/*.log")
+        return [file for pattern in patterns for file in (self.folder / "logs").glob(pattern)]
+
+    def _corrections(self) -> dict[str, float]:
+        """For each stage, the time that its finished jobs took over the time that was expected."""
+        took: dict[str, float] = defaultdict(lambda: START_SECONDS)  # so that one brief job counts for little
+        expected: dict[str, float] = defaultdict(lambda: START_SECONDS)
+        for job in self.jobs:
+            if job.seconds is not None:
+                took[job.stage] += job.seconds
+                expected[job.stage] += job.expected
+        return {job.stage: took[job.stage] / expected[job.stage] for job in self.jobs}
+
+    def _time_to_finish(self, left: dict[str, float]) -> float:
+        """The longest chain of jobs, or the time that all of them keep the cores busy, if that is longer."""
+        ends: dict[str, float] = {}
+        for job in self.jobs:
+            ends[job.key] = left.get(job.key, 0) + max((ends.get(key, 0) for key in job.inputs), default=0)
+        busy = sum(left.get(job.key, 0) * job.threads for job in self.jobs) / self.cores if self.cores else 0
+        return max([busy, *ends.values()])
+
+
+def typical_seconds(cost: Cost, threads: int, has_gpu: bool) -> float:
+    speed = GPU_SPEED * cost.gpus if has_gpu and cost.gpus else THREAD_SPEED * threads
+    return START_SECONDS + cost.operations / speed + cost.seconds / threads
+
+
+def _own_estimate(messages: list[str]) -> float | None:
+    """Training says after each epoch how long it has left."""
+    found = next(filter(None, map(_TRAINING_LEFT.fullmatch, reversed(messages))), None)
+    return sum(int(part) * 60**place for place, part in enumerate(reversed(found[1].split(":")))) if found else None
+
+
+def _modified(file: Path) -> int | None:
+    try:
+        return file.stat().st_mtime_ns
+    except FileNotFoundError:
+        return None

@@ -1,0 +1,45 @@
+"""Samples of a data set, and the compressed packs of what is scored."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from spcl.config.keys import to_settings
+from spcl.data.packed import Manifest, as_png, read_pack, write_compressed_pack
+from spcl.errors import UserError
+from spcl.plan.sample import Sample
+from spcl.scripts.pack_views import take_sample
+
+
+@pytest.mark.parametrize(
+    ("sample", "train", "val", "classes", "expected"),
+    [
+        ("2000", 9469, 3925, 10, Sample(2000, 2000, 1000)),
+        ("2000", 90_000, 1500, 100, Sample(None, 10_000, 1000)),
+        ("2000", 800, 200, 5, Sample()),
+        ("All", 9469, 3925, 10, Sample()),
+    ],
+)
+def test_only_what_is_larger_than_the_sample_is_cut(sample, train, val, classes, expected):
+    source = SimpleNamespace(labelled=True, pretraining_images=train, val_images=val, classes=range(classes))
+    assert Sample.of(source, to_settings({"sample": sample})) == expected
+
+
+@pytest.mark.parametrize("typed", ["0.5", "2,000", "-1", "none"])
+def test_a_sample_is_a_count_or_all(typed):
+    with pytest.raises(UserError, match="as in 2000"):
+        to_settings({"sample": typed})
+
+
+def test_a_rare_class_is_not_lost_from_the_probes_images():
+    records = [SimpleNamespace(label=label) for label in (0, 0, 0, 0, 0, 1, 0, 1, 1)]
+    assert [each.label for each in take_sample(records, 3, 2)] == [0, 0, 0, 1, 1]
+
+
+def test_a_compressed_pack_reads_as_its_array_does(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (5, 3, 8, 8), np.uint8)
+    manifest = Manifest(["a"], list("abcde"), np.zeros(5, int), np.full((5, 2), 8))
+    write_compressed_pack(tmp_path, manifest, 8, (as_png(each.transpose(1, 2, 0)) for each in pixels))
+    for index in (3, -1, slice(1, 4), np.array([4, 0]), (2, 1), (slice(None), 0, 0, 0), np.array([], int)):
+        np.testing.assert_array_equal(read_pack(tmp_path).pixels[index], pixels[index], strict=True)
