@@ -230,7 +230,7 @@
 ## Of the keys to take, if the checkpoint has two networks.
 # prefix: state_dict_ema
 
-## Side of the views in fine-tuning. Default: about 5/7 of image_size, unless the model takes only one size.
+## Side of the views in fine-tuning. Default: image_size. Smaller ones are quicker, and teach less.
 # training_size: 160
 
 ## How far to go from `init`, at 0, to the trained weights, at 1: up to 2, or `auto`. A change trains nothing.

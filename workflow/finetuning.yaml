@@ -1,7 +1,7 @@
 # The recipe with init=MODEL. It lies over any preset, and under the model's own preprocessing and your keys.
 methods: [distil]
 # The default budget is the number of epochs in which a method sees about this many images.
-images_seen: 3000
+images_seen: 4000
 
 settings:
   optimiser: soap

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -31,7 +31,7 @@ class Views:
     strengths: Strengths
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> "Views":
+    def of(cls, settings: Mapping[str, Any]) -> Self:
         strengths = Strengths(**{key: settings[key] for key in Strengths.__annotations__})
         return cls(settings["image_size"], settings["crop_scale"], strengths)
 

@@ -35,7 +35,6 @@ class InitModel:
     backbone: str
     classes: list[str]  # of its own head
     view: dict[str, Any]  # its values of VIEW_KEYS
-    training_size: int  # the default
 
 
 def is_checkpoint(typed: str) -> bool:

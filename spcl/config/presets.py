@@ -114,7 +114,6 @@ class Request:
         return replace(
             settings,
             backbone=init.backbone,
-            training_size=settings.training_size or init.training_size,
             stored_size=settings.stored_size if "stored_size" in self.keys else round(side * STORED_OVER_SEEN),
         )
 

@@ -255,7 +255,7 @@ class Settings:
     prefix: str | None = None
     """Of the keys to take, if the checkpoint has two networks."""
     training_size: Pixels | None = None
-    """Side of the views in fine-tuning. Default: about 5/7 of image_size, unless the model takes only one size."""
+    """Side of the views in fine-tuning. Default: image_size. Smaller ones are quicker, and teach less."""
     blend: Annotated[Any, After(_read_blend)] = 1.0
     """How far to go from `init`, at 0, to the trained weights, at 1: up to 2, or `auto`. A change trains nothing."""
 

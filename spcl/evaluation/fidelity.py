@@ -14,7 +14,7 @@ from spcl.data.packed import Pack
 from spcl.models.pretrained import Pretrained
 from spcl.randomness import generator
 
-VIEWS, VIEWS_OF_EACH, LEAST_AREA, BATCH_SIZE = 300, 8, 0.5, 16
+VIEWS, VIEWS_OF_EACH, LEAST_AREA, BATCH_SIZE = 500, 8, 0.25, 16
 SHARPNESS = 3  # an answer is taken from a sharpened softmax, which varies less than the top class alone
 NEIGHBOURS, NEIGHBOUR_TEMPERATURE = 200, 0.05
 MOST_LOSS = 2.5  # points of accuracy that `blend=auto` gives up

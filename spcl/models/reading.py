@@ -63,9 +63,7 @@ def describe(typed: str, hints: Hints, model: Model) -> InitModel:
         raise UserError(f"{model.name} cannot take image_size={side}. Leave it out.")
     about = (model.name, model.account, model.fingerprint(), model.facts["backbone"], model.history.classes)
     view = {key: model.view[key] for key in VIEW_KEYS}
-    smaller = [side * 5 // 7 // step * step for step in (32, 28) if side > 128]  # whole patches of 16, or of 14
-    training_size = next((each for each in smaller if runs_at(network, each)), side)
-    return InitModel(typed, asdict(hints), *about, view, training_size)
+    return InitModel(typed, asdict(hints), *about, view)
 
 
 def from_cell(trained: TrainedCell, with_probe: bool = True) -> Model:

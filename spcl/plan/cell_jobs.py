@@ -92,7 +92,7 @@ class CellJobs(DataJobs):
         if not self.init or cell.method in NOT_TRAINED or settings.blend == 1:
             return trained
         needs = {"trained": trained, "init": self._imported, "images": self.images.train}
-        chosen, cost = settings.pick("blend", "image_size"), costs.passes_cost(settings, 10, 300, trained.cost.disk_mb)
+        chosen, cost = settings.pick("blend", "image_size"), costs.passes_cost(settings, 5, 500, trained.cost.disk_mb)
         return Job("blend_weights", cell.label, chosen, needs, options=settings.pick("device"), cost=cost)
 
     @cached_property

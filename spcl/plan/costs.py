@@ -11,7 +11,7 @@ SLOW_GPU, SLOW_THREAD = 10_000, 15  # billions of operations a second
 MOST_IMAGES_PER_SECOND = 5_000
 START_MINUTES = 10
 # Forward passes that an image costs an epoch. A backward pass counts two, and MoCo's include clustering.
-PASSES = {MOCO: 5, SUPERVISED: 3, DISTIL: 12}
+PASSES = {MOCO: 5, SUPERVISED: 3, DISTIL: 13}
 PASSES_OF_PAIRS = 6
 
 

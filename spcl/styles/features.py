@@ -1,5 +1,6 @@
 """The frozen first half of a ResNet-18, whose features give `gram` its loss."""
 
+import copy
 import hashlib
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 from spcl.augment.views import MEAN, STD
 from spcl.errors import UserError
@@ -49,6 +51,16 @@ class Features(nn.Module):
         stem = self.bn1(self.conv1((images - mean) / std)).relu()
         first = self.layer1(self.maxpool(stem))
         return [stem, first, self.layer2(first)] if depth == 3 else [stem, first][:depth]
+
+    def folded(self) -> "Features":
+        """A quicker copy, with batch norm folded into the convolutions."""
+        copied = copy.deepcopy(self)
+        for part in (copied, *copied.layer1):
+            for convolution, norm in (("conv1", "bn1"), ("conv2", "bn2")):
+                if hasattr(part, norm):
+                    setattr(part, convolution, fuse_conv_bn_eval(getattr(part, convolution), getattr(part, norm)))
+                    setattr(part, norm, nn.Identity())
+        return copied.requires_grad_(False)
 
 
 def digest_of_stem(network: nn.Module) -> str:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from spcl.augment.appearance import LUMA, smooth
+from spcl.devices import autocast
 from spcl.styles.features import Features
 from spcl.styles.gram import texture
 
@@ -22,9 +23,9 @@ STYLE_SIDE = 128  # of the part of a texture that its statistics are taken from
 
 
 class Retexture(nn.Module):
-    def __init__(self, features: Features) -> None:
+    def __init__(self, features: Features, in_bf16: bool = False) -> None:
         super().__init__()
-        self.features = features
+        self.features, self.dtype = features.folded(), torch.bfloat16 if in_bf16 else torch.float32
 
     @torch.no_grad()
     def forward(self, images: Tensor, donors: Tensor | None = None, seeds: Tensor | None = None) -> Tensor:
@@ -61,8 +62,9 @@ class Retexture(nn.Module):
 
     def _statistics(self, images: Tensor) -> list[Tensor]:
         """Each (B, …): the means and covariances of the first two layers' channels."""
-        layers = self.features(images.contiguous(memory_format=torch.channels_last), depth=2)
-        return [each.flatten(1) for maps in layers for each in (maps.mean((2, 3)), texture(maps))]
+        with autocast(images.device, self.dtype):
+            layers = self.features(images.contiguous(memory_format=torch.channels_last), depth=2)
+            return [each.flatten(1).float() for maps in layers for each in (maps.mean((2, 3)), texture(maps))]
 
 
 def tile(images: Tensor, seeds: Tensor) -> Tensor:

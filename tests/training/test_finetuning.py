@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import tiny
 import torch
@@ -95,6 +96,22 @@ def test_a_view_keeps_its_images_layout_takes_its_donors_colour_and_ignores_its_
     assert (views[..., 32:].mean((1, 2, 3)) > views[..., :32].mean((1, 2, 3)) + 0.1).all()
     assert (views[:, 0].mean((1, 2)) > views[:, 1].mean((1, 2)) + 0.15).all()
     torch.testing.assert_close(retexture(images[2:], donors[2:], seeds[2:]), views[2:], atol=0.01, rtol=0)
+
+
+def test_a_mosaic_joins_two_images_along_a_border(tmp_path):
+    views = tiny.finetuner(tmp_path).learner.views
+    pixels = torch.tensor([0, 0, 255, 255] * 8, dtype=torch.uint8)[:, None, None, None].expand(-1, 3, 32, 32)
+    sizes = np.full((32, 2), 32)
+    mosaics = views.mosaics(pixels, torch.from_numpy(views.draw(sizes, sizes, np.random.default_rng(0))))
+    dark, light = ((part.float().mean((1, 2, 3))) for part in (mosaics < 0.05, mosaics > 0.75))
+    assert 0.3 < dark.mean() < 0.6 and (dark + light).mean() > 0.85 and (dark * light > 0).float().mean() > 0.9
+
+
+def test_folding_batch_norm_changes_no_feature():
+    features, images = untrained_features(), torch.rand(2, 3, 32, 32)
+    for norm in (each for each in features.modules() if isinstance(each, nn.BatchNorm2d)):
+        norm.running_mean.normal_(), norm.running_var.uniform_(0.5, 2)
+    torch.testing.assert_close(features.folded()(images), features(images), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("phase", ["distil", "spcl", "simclr-shapeaug", "supervised"])
