@@ -73,7 +73,8 @@ def items_of_scores(contents: Contents) -> Iterator[ReportItem]:
         rows = contents.rows_with(*names, longest=shown.longest_only)
         yield contents.of_cells(shown.name, shown.form, shown.title, rows, [*names, *shown.beside])
     yield contents.of_all("figures/summary", "summary", "The main scores", *HEADLINES)
-    if len(contents.rows_with(*HEADLINES)) > 1:
+    methods = {row[:2] for row in contents.rows_with(*HEADLINES)}
+    if len(methods) > len({dataset for dataset, _ in methods}):
         yield contents.of_all("tables/differences", "differences", "Differences on the same images", *HEADLINES)
     yield contents.of_data("figures/styles", "styles", "Styled test images", "styles")
     yield contents.of_data("figures/cue_samples", "cue_samples", "The cues", "cues")

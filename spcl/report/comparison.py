@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from spcl.config.groups import CHECKPOINT_KEYS
+from spcl.config.settings import ALL
 from spcl.files import printable, read_versioned
 from spcl.outputs.cells import Cell, data_result
 from spcl.outputs.report_items import Row
@@ -50,17 +51,21 @@ class ComparisonResults(Results):
     def tag(self, row: Row) -> str:
         return row[1].removeprefix("models/")
 
-    def command(self, sources: Iterable[Source]) -> str:
-        """An evaluation writes to a new folder, since its report would have only these models."""
-        sources, keys, out = list(sources), dict(self.saved["keys"]), self.saved.get("out", "")
-        if self.saved.get("finetuned"):
-            verb, models = "finetune", list(self.models.values())[:1]
-        else:
-            verb, models, out = "evaluate", [self.models[row[1]] for row in dict(sources)], f"{out}-again"
+    def command(self, sources: Iterable[Source] | None) -> str:
+        """With None, that of the whole report. A part goes to a new folder, since its report would lack the rest."""
+        keys, out, models = dict(self.saved["keys"]), self.saved.get("out", ""), list(self.models.values())
+        verb, models = ("finetune", models[:1]) if self.saved.get("finetuned") else ("evaluate", models)
+        if verb == "evaluate" and sources is not None:
+            sources = list(sources)
+            if not all(self.planned(*each) for each in sources):
+                return ""
+            models, out = [self.models[row[1]] for row in dict(sources)], f"{out}-again"
             names = (each for _, name in sources for each in (("linear", "style") if name == STYLE_SHARE else (name,)))
             keys["evaluations"] = list(dict.fromkeys(names))
             if not any(model.get("is_checkpoint") for model in models):
                 keys = {key: value for key, value in keys.items() if key not in CHECKPOINT_KEYS}
+        if verb == "evaluate" and self.datasets:  # its default depends on the other keys
+            keys["sample"] = self.saved["recipe"].get("sample", ALL)
         typed = [model.get("typed", "") for model in models]
         return shlex.join(["spcl", verb, *typed, *typed_keys(keys), "--out", out]) if typed and all(typed) else ""
 

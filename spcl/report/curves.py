@@ -65,7 +65,7 @@ def _accuracy(study: Results, item: ReportItem, label: str, place: Callable[[Row
                 margins = np.hstack([error_bars(found) for found in points.values()])
                 style = {"marker": marker_of(method), "ms": 4, "elinewidth": 0.8, **line_of(method)}
                 axes.errorbar(list(map(place, points)), means, margins, **style)
-    add_legend(figure)
+    add_legend(figure, "Bars are 95% intervals over test images")
     return figure
 
 

@@ -78,7 +78,8 @@ def average(terms: Sequence[Measurement]) -> Measurement:
     if len(terms) == 1:
         return terms[0]
     mean = weighted_sum(terms, [1 / len(terms)] * len(terms))
-    count, is_percentage = min(term.count for term in terms), terms[0].is_percentage
+    count = min(term.count for term in terms) if mean.images is None else len(mean.images)
+    is_percentage = terms[0].is_percentage
     return replace(mean, value=fmean(term.value for term in terms), count=count, is_percentage=is_percentage)
 
 

@@ -76,8 +76,12 @@ def _findings(results: Results, every_row: Sequence[Row], dataset: str) -> Itera
         if results.saved.get("finetuned"):
             sentences = list(_before_and_after(results, rows, headline))
         else:
-            sentences = [_best(results, each, headline) for each in rankings(results, longest(rows), headline)]
-            sentences += _against_the_floor(results, longest(rows), headline)
+            last = longest(results, rows, headline)
+            tasks = rankings(results, last, headline)
+            sentences = [
+                _among(results, each[0], headline) * bool(tasks[1:]) + _best(results, each, headline) for each in tasks
+            ]
+            sentences += _against_the_floor(results, last, headline)
             sentences += _against_rivals(results, rows, headline) if place == 0 else []
         if sentences:
             yield " ".join(map(_capital, [where + sentences[0], *sentences[1:]]))
@@ -86,6 +90,10 @@ def _findings(results: Results, every_row: Sequence[Row], dataset: str) -> Itera
             loss = chosen.get("expected_loss")
             cost = "" if loss is None else f", which gives up an estimated {loss:.1f} points of accuracy"
             yield f"The model has blend={chosen.get('blend', 1):g}{cost}."
+
+
+def _among(results: Results, row: Row, headline: Headline) -> str:
+    return f"Choosing among {results.choices(row, headline.evaluation, headline.metric)}, "
 
 
 def _best(results: Results, ranking: Sequence[Row], headline: Headline) -> str:
@@ -97,8 +105,11 @@ def _best(results: Results, ranking: Sequence[Row], headline: Headline) -> str:
         lead = headline.between(results, ranking[0], ranking[1])
         sentence = f"{name} has the highest {headline.phrase}{so_far}, {_score(best)}."
         if lead.estimate:
-            how_far = f"{_points(lead.estimate)} above" if round(lead.estimate.mean, 1) else "level with"
-            sentence += f" It is {how_far} {results.name(ranking[1])}, {_noise(lead)}."
+            own, others = (results.scores(row, headline.evaluation, headline.metric) for row in ranking[:2])
+            subject = "It" if own.keys() == others.keys() else "On the seeds that both have, it"
+            side = "above" if lead.estimate.mean > 0 else "below"
+            how_far = f"{_points(lead.estimate)} {side}" if round(lead.estimate.mean, 1) else "level with"
+            sentence += f" {subject} is {how_far} {results.name(ranking[1])}, {_noise(lead)}."
     if headline.metric == BY_SHAPE:
         bias = (OOD_BIAS if headline.evaluation == "ood" else CUES_BIAS).of(results, ranking[0])
         withheld = "withheld, as guessing could explain it"
@@ -121,9 +132,7 @@ def _before_and_after(results: Results, rows: Sequence[Row], headline: Headline)
 def _against_the_floor(results: Results, rows: Sequence[Row], headline: Headline) -> Iterator[str]:
     floors = {row: floor for row in rows if (floor := results.floor_of(row))}
     signs = {row: _sign(headline.between(results, row, floor)) for row, floor in floors.items()}
-    signs = {
-        row: sign for row, sign in signs.items() if sign is not None and not results.collapsed(row, headline.evaluation)
-    }
+    signs = {row: sign for row, sign in signs.items() if sign is not None}
     if not signs:
         return
     floor = floors[next(iter(signs))]
@@ -142,7 +151,7 @@ def _against_the_floor(results: Results, rows: Sequence[Row], headline: Headline
 
 def _against_rivals(results: Results, rows: Sequence[Row], headline: Headline) -> Iterator[str]:
     failed: dict[Row, list[str]] = {}
-    for row in longest(rows):
+    for row in longest(results, rows, headline):
         for rival in rivals_of(rows, row):
             if _sign(headline.between(results, row, rival)) in (0, -1):
                 failed.setdefault(rival, []).append(results.name(row))
@@ -153,7 +162,7 @@ def _against_rivals(results: Results, rows: Sequence[Row], headline: Headline) -
 def _sign(difference: Value) -> int | None:
     """Judged without any images that leaked. None if it cannot be judged."""
     found = difference.unleaked or difference.estimate
-    return found.sign if found else None
+    return found.sign if found and not difference.collapsed else None
 
 
 def _noise(difference: Value) -> str:
@@ -196,7 +205,7 @@ def _warnings(results: Results, tables: Iterable[Table]) -> Iterator[str]:
     if missing := [path for path in paths if results.read(path) is None]:
         yield f"This study is unfinished: {len(missing):,} of its {len(paths):,} results are to come, marked –."
     names = {name for each in results.cells.values() for name in each}
-    if collapsed := [results.name(row) for row in rows if any(results.collapsed(row, name) for name in names)]:
+    if collapsed := [_whole_name(results, row) for row in rows if any(results.collapsed(row, name) for name in names)]:
         yield (
             f"Training collapsed in {_list(collapsed)}, marked †: the embeddings were all alike. Such a score may look "
             "fair, but it is not the method's, and is not ranked."
@@ -209,8 +218,19 @@ def _warnings(results: Results, tables: Iterable[Table]) -> Iterator[str]:
             "Nothing independent has judged this model's shape. To do so, run the same command with --ood FOLDER and "
             "test=FOLDER. It will not train again."
         )
+    for dataset in dict.fromkeys(row[0] for row in rows):
+        own = [row for row in rows if row[0] == dataset]
+        for each in (each for each in measured(results, own) if each.evaluation in ("ood", "test")):
+            choices = {row: results.choices(row, *each[2:]) for row in own if results.scores(row, *each[2:])}
+            if len(set(choices.values())) > 1:
+                who = "; ".join(f"{results.name(row)} among {among}" for row, among in choices.items())
+                yield f"Some scores of {each.evaluation} do not compare, as the models chose among other answers: {who}."
     for name in results.datasets:
         yield from (f"{name}: {each}" for each in _faults_of_data(results, name))
+
+
+def _whole_name(results: Results, row: Row) -> str:
+    return results.name(row) + (f" on {row[0]}" if len(results.datasets) > 1 else "")
 
 
 def _faults_of_data(results: Results, dataset: str) -> Iterator[str]:

@@ -77,9 +77,13 @@ def deciding(results: Results, rows: Sequence[Row]) -> list[Headline]:
     return list(filter(None, chosen if is_from_nothing or chosen[1] == STYLE else chosen[::-1])) or found[:1]
 
 
-def longest(rows: Sequence[Row]) -> list[Row]:
-    """Each method's longest budget."""
-    return [row for row in rows if row == max(other for other in rows if other[:2] == row[:2])]
+def longest(results: Results, rows: Sequence[Row], *headlines: Headline) -> list[Row]:
+    """Each method's longest budget that has any of these scores, or else its longest."""
+
+    def rank(row: Row) -> tuple[bool, int]:
+        return any(_has(results, row, each) for each in headlines), row[2]
+
+    return [row for row in rows if row == max((other for other in rows if other[:2] == row[:2]), key=rank)]
 
 
 def rankings(results: Results, rows: Sequence[Row], headline: Headline) -> list[list[Row]]:
@@ -95,11 +99,16 @@ def rankings(results: Results, rows: Sequence[Row], headline: Headline) -> list[
 
 
 def rivals_of(rows: Sequence[Row], row: Row) -> list[Row]:
-    """The methods that this one adds to, at its own budget."""
+    """The methods that this one adds to."""
     parts = [PHASES[name] for name in row[1].split("+") if name in PHASES]
     extends_moco = any(phase.learner == MOCO and phase.prototypes for phase in parts)
-    names = baselines_of(row[1]) or ["moco"] * extends_moco
-    return [other for name in names if (other := (row[0], name, row[2])) in rows]
+    return at_its_budget(rows, row, baselines_of(row[1]) or ["moco"] * extends_moco)
+
+
+def at_its_budget(rows: Sequence[Row], row: Row, methods: Sequence[str]) -> list[Row]:
+    """Each method at the row's budget or else the longest below, which a variant may continue from."""
+    found = ([each for each in rows if each[:2] == (row[0], name) and each[2] <= row[2]] for name in methods)
+    return [max(each) for each in found if each]
 
 
 def differences(results: Results, item: ReportItem) -> Table:
@@ -118,11 +127,12 @@ def _pairs(results: Results, rows: Sequence[Row]) -> list[tuple[Row, Row]]:
     pairs = []
     for dataset in dict.fromkeys(row[0] for row in rows):
         own = [row for row in rows if row[0] == dataset]
-        last = longest(own)
-        for headline in deciding(results, own):
+        for headline in deciding(results, own) or [LINEAR]:
+            last = longest(results, own, headline)
             pairs += [(each[0], each[1]) for each in rankings(results, last, headline) if each[1:]]
-        for row in (row for row in last if row[1] not in NOT_TRAINED):
-            pairs += [(row, other) for other in (results.floor_of(row), *rivals_of(own, row)) if other and other in own]
+            for row in (row for row in last if row[1] not in NOT_TRAINED):
+                others = (results.floor_of(row), *rivals_of(own, row))
+                pairs += [(row, other) for other in others if other and other in own]
         if not isinstance(results, StudyResults) and len(own) <= MOST_PAIRED:
             pairs += [pair for pair in combinations(own, 2) if pair[::-1] not in pairs]
     return sorted(set(pairs), key=lambda pair: tuple(map(rows.index, pair)))

@@ -15,6 +15,7 @@ from spcl.files import printable
 from spcl.outputs.cells import data_result
 from spcl.outputs.results import Result
 from spcl.report.claims import MATCH_MARGIN, judge_claims
+from spcl.report.comparison import ComparisonResults
 from spcl.report.findings import Answer
 from spcl.report.formats import as_files, beside_published
 from spcl.report.results import Results, StudyResults, as_typed, method_name, typed_keys
@@ -28,7 +29,7 @@ LABELS = {"Epochs": "{} epochs", "Against": "minus {}"}
 Parts = Mapping[str, Table | None]  # each item that has been written, by name, with its table if it is one
 
 
-def render_page(results: Results, parts: Parts, answer: Answer, metrics: bytes) -> str:
+def render_page(results: StudyResults | ComparisonResults, parts: Parts, answer: Answer, metrics: bytes) -> str:
     environment = Environment(
         loader=PackageLoader("spcl.report"),
         autoescape=True,
@@ -87,14 +88,14 @@ def _of_study(study: StudyResults) -> dict[str, Any]:
     }
 
 
-def _of_comparison(results: Results, parts: Parts) -> dict[str, Any]:
+def _of_comparison(results: ComparisonResults, parts: Parts) -> dict[str, Any]:
     finished = [results.read(cell.result(name)) for cell, names in results.cells.items() for name in names]
     sets = (name for cell in results.cells for name in results.details(cell[:3], "test").get("sets", ()))
     scored_on = [*results.datasets, *dict.fromkeys(name for name in sets if name != HELD_OUT)]
     scored_on += ["the model-vs-human benchmark"] if "tables/ood" in parts else []
     return {
         "scored_on": scored_on,
-        "command": results.command((cell[:3], name) for cell, names in results.cells.items() for name in names),
+        "command": results.command(None),
         "machines": _machines(list(filter(None, finished)), "evaluate_"),
     }
 

@@ -76,7 +76,7 @@ def panels(rows: int, columns: int, width: float = 3.4, height: float = 2.7) -> 
     return figure, np.asarray(figure.subplots(rows, columns, squeeze=False))
 
 
-def add_legend(figure: Figure) -> None:
+def add_legend(figure: Figure, title: str | None = None) -> None:
     """One legend under all panels. A panel with nothing to show says so."""
     lines: dict[str, Any] = {}
     for axes in figure.axes:
@@ -86,7 +86,9 @@ def add_legend(figure: Figure) -> None:
             mark_gap(axes)
     if lines:
         columns = max(1, int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, lines)))))
-        figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=columns)
+        figure.legend(
+            list(lines.values()), list(lines), loc="outside lower center", ncols=columns, title=title, title_fontsize=8
+        )
 
 
 def mark_gap(axes: Axes) -> None:

@@ -111,11 +111,18 @@ class Results:
     def uses_probe(self, row: Row, name: str) -> bool:
         return any("linear" in result["provenance"]["input_stamps"] for result in self.finished(row, name).values())
 
+    def choices(self, row: Row, evaluation: str, metric: str) -> str:
+        """What a model chose its answers among, where that is not the data set's classes."""
+        details = self.details(row, evaluation)
+        if "categories" in details:
+            return f"{len(details['categories'])} categories"
+        sets = (about for name, about in details.get("sets", {}).items() if metric.partition("top1_")[2] == name)
+        return next((about["among"] for about in sets), "")
+
     def task(self, row: Row, evaluation: str, metric: str) -> tuple[Any, ...]:
         """Two scores compare only if they had the same images, and the same choice of answers."""
-        details = self.details(row, evaluation)
-        choices = [about["among"] for name, about in details.get("sets", {}).items() if metric.endswith(f"_{name}")]
-        return row[0], *details.get("categories", ()), *details.get("scored", {}).items(), *choices
+        details, choices = self.details(row, evaluation), self.choices(row, evaluation, metric)
+        return row[0], choices, *details.get("categories", ()), *details.get("scored", {}).items()
 
     def difference(self, row: Row, other: Row, evaluation: str, metric: str) -> Estimate | None:
         if self.task(row, evaluation, metric) != self.task(other, evaluation, metric):

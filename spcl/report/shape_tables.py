@@ -5,6 +5,7 @@ from dataclasses import replace
 from spcl.config.evaluations import CONFLICT, CUES
 from spcl.config.methods import baselines_of
 from spcl.outputs.report_items import ReportItem, Row
+from spcl.report.headlines import at_its_budget
 from spcl.report.results import Results, method_name
 from spcl.report.table import Line, Score, Table, Value, by_row, count_of, difference_of, value_of, with_notes
 
@@ -70,7 +71,7 @@ def variants(results: Results, item: ReportItem) -> Table:
     scores = {column: score for column, score in CONTRASTED.items() if results.is_planned(score[0])}
     rows: list[Line] = []
     for row in item.rows:
-        for other in _baselines(item, row):
+        for other in at_its_budget(item.rows, row, baselines_of(row[1])):
             values = [difference_of(results, row, other, *score) for score in scores.values()]
             against = method_name(other[1]) if other[2] == row[2] else f"{method_name(other[1])} at {other[2]}"
             effect = "the same run" if results.is_same_run(row, other, "linear") else _effect(values[0])
@@ -83,12 +84,3 @@ def variants(results: Results, item: ReportItem) -> Table:
 def _effect(difference: Value) -> str:
     found = difference.unleaked or difference.estimate
     return EFFECTS[found.sign if found and difference.complete else None]
-
-
-def _baselines(item: ReportItem, row: Row) -> list[Row]:
-    """A variant's baselines, each at the same budget or else the longest below, which a variant may continue from."""
-    found = [
-        [each for each in item.rows if each[:2] == (row[0], name) and each[2] <= row[2]]
-        for name in baselines_of(row[1])
-    ]
-    return [max(each) for each in found if each]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from spcl.datasets.categories import categories
 from spcl.files import read_csv
 from spcl.outputs.report_items import ReportItem, Row
 from spcl.paths import RESOURCES
@@ -29,7 +30,7 @@ GREY = "#777777"
 def summary(results: Results, item: ReportItem) -> Figure:
     if axes := shape_and_accuracy(results, item.rows):
         return _shape_against_accuracy(results, item.rows, *axes)
-    return _scores(results, longest(item.rows))
+    return _scores(results, longest(results, item.rows, *deciding(results, item.rows)))
 
 
 def shape_and_accuracy(results: Results, rows: Sequence[Row]) -> tuple[Headline, Headline] | None:
@@ -45,6 +46,7 @@ def _shape_against_accuracy(results: Results, rows: Sequence[Row], shape: Headli
     for place, row in enumerate(rows):
         x, values = accuracy.of(results, row), [each.of(results, row) for each in (shape, bias)]
         name = shorten(results.label(row), 60) + "‡" * any(each.flags and each.estimate for each in (x, *values))
+        name += f", among {count} categories" if (count := _fewer_categories(results, row, shape)) else ""
         name += " (shape bias withheld)" if values[1].withheld else ""
         look = {"marker": MARKS[place % len(MARKS)], "color": PALETTE[place % len(PALETTE)], "elinewidth": 0.8}
         for axes, y in zip((left, right), values, strict=True):
@@ -53,7 +55,7 @@ def _shape_against_accuracy(results: Results, rows: Sequence[Row], shape: Headli
                 axes.errorbar(x.estimate.mean, y.estimate.mean, *bars, linestyle="", label=name, zorder=3, **look)
     chances = {found.mean for row in rows if (found := results.mean(row, shape.evaluation, "conflict_chance"))}
     for chance in chances:
-        _reference(left, chance, "Chance", GREY)
+        _reference(left, chance, f"Chance among {100 / chance:.0f}", GREY)
     if bias == OOD_BIAS:
         _reference(right, float(read_csv(RESOURCES / "people_shape_bias.csv")[0]["value"]), "People", PEOPLE)
         for each in read_csv(RESOURCES / "published_shape_bias.csv"):
@@ -66,6 +68,12 @@ def _shape_against_accuracy(results: Results, rows: Sequence[Row], shape: Headli
     right.set(xlabel=f"{accuracy.title} (%)", ylabel="Shape bias (%)", xlim=limits, ylim=(0, 103))
     add_legend(figure)
     return figure
+
+
+def _fewer_categories(results: Results, row: Row, shape: Headline) -> int | None:
+    """How many of the benchmark's categories a model chose among, if not all, as people and the anchors did."""
+    known = len(results.details(row, shape.evaluation).get("categories", categories()))
+    return known if known < len(categories()) else None
 
 
 def _reference(axes: Axes, height: float, name: str, colour: str) -> None:

@@ -79,7 +79,7 @@ def write_comparison(results: ComparisonResults) -> Report:
     return _write_page(results, parts, writing)
 
 
-def _write_page(results: Results, parts: Parts, writing: Writing) -> Report:
+def _write_page(results: StudyResults | ComparisonResults, parts: Parts, writing: Writing) -> Report:
     tables = {name: table for name, table in parts.items() if table}
     report = Report(answer(results, tables), metrics.metric_lines(results, tables.values()))
     numbers = as_csv(report.metrics, metrics.COLUMNS)

@@ -14,7 +14,7 @@ from spcl.runner.job_logs import read_log
 from spcl.runner.watch import Watch
 
 MOST_SHOWN = 4  # of the metrics of a result that is a target, and of different causes or warnings
-NO_MESSAGE = "It ended without a message: it was stopped, or the system killed it, often for lack of memory."
+NO_MESSAGE = "There is no message. It was stopped, ran out of time, or was killed, as for lack of memory."
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Ending:
     watch: Watch
 
     def tell(self, has_failed: bool) -> bool:
-        """Returns whether it found a cause for the failure."""
+        """Returns whether a job gave the cause of the failure."""
         run = self.watch.run
         with chdir(self.watch.working_folder):
             is_updated = run.has_updated_study
@@ -38,7 +38,7 @@ class Ending:
         print(f"\nThe run failed. {run.folder} {state}.", file=sys.stderr)
         for cause, jobs in list(causes.items())[:MOST_SHOWN]:
             print(f"\n{some([name for name, _ in jobs])} failed (log: {jobs[0][1]}):\n{cause}", file=sys.stderr)
-        return True
+        return NO_MESSAGE not in causes
 
     def _answer_file(self, item: ReportItem) -> Path:
         return staleness.answer_file(self.watch.folder, item.name)
@@ -61,7 +61,7 @@ class Ending:
 
     def _warnings(self) -> Iterator[str]:
         jobs: dict[str, list[str]] = {}
-        for name, log, _ in self.watch.logs_of_this_run():
+        for name, log in self.watch.logs.items():
             for text in dict.fromkeys(message.text for message in read_log(log) if message.kind == "warning"):
                 jobs.setdefault(text, []).append(name)
         for text, names in list(jobs.items())[:MOST_SHOWN]:

@@ -57,9 +57,11 @@ class Watch:
         self.began = time.monotonic()
         self.jobs: list[WatchedJob] = []  # inputs first
         has_gpu = cores is None or shutil.which("nvidia-smi") is not None
-        for key, job in run.jobs.items():
-            if key not in run.skipped:
-                log = self.folder / "logs" / job.stage / f"{run.graph.name(job)}.log"
+        self.logs: dict[str, Path] = {}  # by the job's name, for finished work too
+        for key, job in (run.jobs | run.graph.jobs).items():
+            log = self.folder / "logs" / job.stage / f"{run.graph.name(job)}.log"
+            self.logs[f"{job.stage} {run.graph.labels[key]}"] = log
+            if key in run.jobs and key not in run.skipped:
                 threads = min(job.cost.threads, cores or job.cost.threads)
                 self.jobs.append(
                     WatchedJob(

@@ -77,7 +77,7 @@ def _make(entry: Entry, spec: Spec, inputs: dict[str, Entry], threads: int) -> b
     if made and made["input_stamps"] == stamps and made["id"] != spec["replaces"]:
         if entry.is_whole():
             return False
-        log.warning("%s has lost a file or a part of one, and is made again", entry.folder)
+        log.info("%s has lost a file or a part of one, and is made again", entry.folder)
     if spec["version"] != STAGE_VERSIONS[entry.stage]:
         raise UserError("spcl was upgraded while this job waited. Start the run again.")
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):

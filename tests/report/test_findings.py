@@ -6,6 +6,7 @@ from studies import read_rows
 
 from spcl.config.keys import parse_pairs
 from spcl.files import write_csv, write_json
+from spcl.outputs.cells import Cell
 from spcl.report.findings import answer
 from spcl.report.results import StudyResults
 from spcl.report.write import write_report
@@ -76,3 +77,14 @@ def test_a_table_keeps_the_two_intervals_apart():
         [0, 45.12, 54.88], abs=0.01
     )
     assert float(spcl["Linear top-1 ci95"]) > 20 and "Linear top-5" not in spcl
+
+
+def test_a_lead_is_given_with_its_true_sign_where_seeds_differ():
+    text = said({"moco": [248, 200], "spcl": [240, None]})
+    assert "S-PCL has the highest" in text and "On the seeds that both have, it is 2.0 points below MoCo v2" in text
+
+
+def test_a_longer_budget_without_a_score_does_not_hide_its_method():
+    study = study_with({"moco": [200], "spcl": [240]})
+    study.cells[Cell("imagenette", "spcl", 40, 0)] = ["training"]
+    assert "S-PCL at 20 epochs has the highest" in answer(study, {}).text

@@ -60,7 +60,9 @@ def test_intervals_cover_the_truth_about_95_times_in_100(count, ease):
         clean, weaker, *styled = (rng.random(count) < scale * chances for scale in (1, 0.9, 0.6, 0.6, 0.6))
         style, by_texture = share(np.concatenate(styled), np.tile(images, 3)), ~weaker & (rng.random(count) < 0.5)
         follows = weaker | by_texture
+        other_set = share(rng.random(count // 4) < 0.5, count + images[: count // 4])
         cases = [
+            (average([share(clean), other_set]), 50 * mean + 25),
             (share(clean), 100 * mean),
             (style, 60 * mean),
             (share(clean) - share(weaker), 10 * mean),

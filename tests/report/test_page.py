@@ -60,6 +60,7 @@ def test_one_seed_first_unfinished_and_then_whole():
     check_in_a_browser(study / "report.html")
     page, ending = (study / "report.html").read_text(), first[first.index("Scores, in percent") :]
     assert not [word for word in ("unfinished", "Linear is", "over seeds", "Style is") if word in page]
+    assert (study / "logs/snakemake.log").read_text().count("Building DAG") == 1
     assert "will take about" in first and "rule " not in first and len(first.splitlines()) < 25
     assert "nothing is left" in again and again.endswith(ending) and ending.endswith(f"{study}/report.html\n")
 

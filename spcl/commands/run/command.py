@@ -1,5 +1,6 @@
 """Run Snakemake in this process, so that a signal to `spcl run` is one to Snakemake."""
 
+import logging
 import os
 import sys
 import tempfile
@@ -24,6 +25,7 @@ STDERR = 2
 def run(arguments: Sequence[str], retrain: Sequence[str], verbose: bool) -> int:
     """Returns the exit status. A dry run, or a flag such as --dag, prints what Snakemake prints."""
     words, command = read_arguments(arguments, retrain)
+    logging.getLogger("snakemake").propagate = False  # it has handlers of its own
     started: list[tuple[Watch, Path]] = []
     with tempfile.TemporaryFile() as early:
         with ExitStack() as stack:
@@ -50,7 +52,7 @@ def run(arguments: Sequence[str], retrain: Sequence[str], verbose: bool) -> int:
     for watch, log in started:
         if not Ending(watch).tell(has_failed=status != 0) and status and not verbose:
             last = log.read_text(encoding="utf-8", errors="backslashreplace").splitlines()[-LAST_LINES:]
-            print(f"Snakemake stopped. This is the end of {log}:", *last, sep="\n", file=sys.stderr)
+            print(f"\nThis is the end of {log}:", *last, sep="\n", file=sys.stderr)
     return status
 
 
