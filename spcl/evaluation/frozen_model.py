@@ -18,6 +18,8 @@ from spcl.models.pretrained import Pretrained, UsersModule
 from spcl.models.stored import load_frozen, load_pretrained
 from spcl.store.tasks import Task
 
+LOGITS = "val_logits.npy"
+
 
 @dataclass(frozen=True)
 class FrozenModel:

@@ -102,6 +102,18 @@ class OwnHead(nn.Module):
         return logits
 
 
+class FeaturesAndLogits(nn.Module):
+    """Returns both, side by side."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> Tensor:
+        _, features, logits = self.network.outputs(images)
+        return torch.cat([features, logits], dim=1)
+
+
 def runs_at(network: Pretrained, side: int) -> bool:
     try:
         with torch.no_grad():

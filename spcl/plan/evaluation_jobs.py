@@ -6,7 +6,7 @@ from math import ceil
 from typing import get_args
 
 from spcl.config.backbones import size_of
-from spcl.config.evaluations import EVALUATIONS, Need
+from spcl.config.evaluations import CUES, EVALUATIONS, Need
 from spcl.config.groups import VIEW_KEYS
 from spcl.config.settings import Settings
 from spcl.digests import digest_module
@@ -29,6 +29,7 @@ class EvaluationJobs:
     data: DataJobs
     settings: Settings
     seed: int
+    with_logits: bool = False  # whether the pass over the held-out images keeps its own head's answers too
 
     def plan(self, name: str) -> Job:
         evaluation, settings = EVALUATIONS[name].under(self.settings), self.settings
@@ -39,10 +40,12 @@ class EvaluationJobs:
                 inputs["train_images"] = inputs.pop("train")  # "train" has the features' labels
             needs, images = needs | inputs, images + count
             if need.endswith(" features"):
-                after[need.replace(" ", "_")] = self._features(need.removesuffix(" features"))
+                after[need.replace(" ", "_")] = self.features(need.removesuffix(" features"))
         chosen = settings.pick(*evaluation.settings, *(() if evaluation.is_of_training else VIEW_KEYS))
         chosen |= {"seed": self.seed} if "seed" in evaluation.settings else {}
         chosen |= {"code": digest_module(f"spcl.scripts.evaluate_{name}")} if evaluation.version is None else {}
+        if name == "cues" and (profiled := self.data.sample.profiled):
+            chosen["profiled_images"], images = profiled, images // len(CUES) + (len(CUES) - 1) * profiled
         disk_mb = 1 + 1e-4 * self.data.source.val_images * len(needs)
         cost = costs.passes_cost(settings, evaluation.passes(settings), images, disk_mb)
         if "clusters" in evaluation.needs:  # it runs no network
@@ -86,16 +89,16 @@ class EvaluationJobs:
         sample, source = self.data.sample, self.data.source
         return (sample.val or source.val_images) if split == "val" else (sample.train or source.pretraining_images)
 
-    def _features(self, split: str) -> Job:
-        """The logistic probe reads both splits, so one job makes both. Under another probe, each has its own."""
+    def features(self, split: str) -> Job:
+        """A study's logistic probe reads both splits, so one job makes both. Otherwise each has its own."""
         settings, index = self.settings, self.data.images.index
-        splits = ["train", "val"] if settings.probe == "logistic" else [split]
+        splits = ["train", "val"] if settings.probe == "logistic" and self.data.keeps_views else [split]
         images = sum(map(self._count, splits))
-        reads_files = not self.data.keeps_views
+        reads_files = split == "train" and not self.data.keeps_views
         return Job(
             "extract_features",
             self.label if len(splits) > 1 else f"{self.label}.{split}",
-            settings.pick(*VIEW_KEYS),
+            settings.pick(*VIEW_KEYS) | ({"with_logits": True} if self.with_logits and splits == ["val"] else {}),
             {"encoder": self.encoder, **{each: self._views(each) for each in splits}},
             after={**index.inputs, "index": index} if reads_files else {},
             options=settings.pick("device") | (dict(index.options) if reads_files else {}),

@@ -46,8 +46,7 @@ class HeadJobs:
             return self._test()
         if name == "ood" and self.takes_benchmark:
             return self._job("ood", {"ood": plan_ood(self.settings, self.folders)}, OOD_IMAGES)
-        assert self.data
-        return EvaluationJobs(self.label, self.encoder, self.data, self.settings, self.seed).plan(name)
+        return self._probed.plan(name)
 
     def dial(self, init: Job) -> Job:
         """`encoder` has the weights as they were trained. If it is `init` itself, the dial is blur."""
@@ -59,6 +58,12 @@ class HeadJobs:
         if self.takes_benchmark and self.settings.ood:
             needs["ood"] = plan_ood(self.settings, self.folders)
         return self._job("dial", needs | plan_texture_features(self.settings), DIAL_PASSES * DIAL_IMAGES)
+
+    @property
+    def _probed(self) -> EvaluationJobs:
+        assert self.data
+        with_logits = self.knows_held_out and not self.data.keeps_views
+        return EvaluationJobs(self.label, self.encoder, self.data, self.settings, self.seed, with_logits)
 
     @property
     def _probe_classes(self) -> list[str]:
@@ -79,6 +84,8 @@ class HeadJobs:
         if "images" in self.encoder.needs:  # to find copies of what it was trained on
             needs["images"] = self.encoder.needs["images"]
         after = {"index": self.data.images.index} if self.data and (probed or self.knows_held_out) else {}
+        if self.data and self._probed.with_logits:
+            after["val_features"] = self._probed.features("val")
         job = self._job("test", needs, images, after)
         return replace(job, settings={**job.settings, "probed": [each.name for each in probed]})
 

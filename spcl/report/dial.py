@@ -1,6 +1,7 @@
 """Shape against accuracy: along each fine-tuned model's blend, and under blur, which raises shape bias for free."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -121,7 +122,8 @@ def dial_curves(results: Results, item: ReportItem) -> Figure:
                 if (found := point.values[metric].estimate) and found.interval:
                     axes.vlines(point.lost(), *found.interval, color=look["color"], linewidth=0.8, alpha=0.3)
             for point, xy in list(zip(points, places, strict=True))[1:]:
-                offset = {"xytext": (-4, 5) if initial else (3, -9), "textcoords": "offset points"}
+                offset: dict[str, Any] = {"xytext": (-3, 3) if initial else (3, -9), "textcoords": "offset points"}
+                offset["ha"] = "right" if initial else "left"
                 axes.annotate(f"{point.setting:g}", xy, fontsize=7, color=look["color"], **offset)
         axes.set_xlim(right=min(axes.get_xlim()[1], MOST_LOSS_DRAWN))
     add_legend(figure)

@@ -210,8 +210,8 @@ def _warnings(results: Results, tables: Iterable[Table]) -> Iterator[str]:
             f"Training collapsed in {_list(collapsed)}, marked †: the embeddings were all alike. Such a score may look "
             "fair, but it is not the method's, and is not ranked."
         )
-    own = (value for table in tables for value in table.values if value.estimate and len(value.sources) == 1)
-    for reason, flagged in group_by_flag(own).items():
+    values = (value for table in tables for value in table.values if value.estimate and len(value.sources) == 1)
+    for reason, flagged in group_by_flag(values).items():
         yield f"Scores marked ‡ may be inflated. {_list(flagged)}: {reason}."
     if results.saved.get("finetuned") and not results.is_planned("ood"):
         yield (
@@ -224,7 +224,7 @@ def _warnings(results: Results, tables: Iterable[Table]) -> Iterator[str]:
             choices = {row: results.choices(row, *each[2:]) for row in own if results.scores(row, *each[2:])}
             if len(set(choices.values())) > 1:
                 who = "; ".join(f"{results.name(row)} among {among}" for row, among in choices.items())
-                yield f"Some scores of {each.evaluation} do not compare, as the models chose among other answers: {who}."
+                yield f"Some scores of {each.evaluation} do not compare. The models chose: {who}."
     for name in results.datasets:
         yield from (f"{name}: {each}" for each in _faults_of_data(results, name))
 

@@ -129,7 +129,8 @@ def _pairs(results: Results, rows: Sequence[Row]) -> list[tuple[Row, Row]]:
         own = [row for row in rows if row[0] == dataset]
         for headline in deciding(results, own) or [LINEAR]:
             last = longest(results, own, headline)
-            pairs += [(each[0], each[1]) for each in rankings(results, last, headline) if each[1:]]
+            leaders = [] if results.saved.get("finetuned") else rankings(results, last, headline)
+            pairs += [(each[0], each[1]) for each in leaders if each[1:]]
             for row in (row for row in last if row[1] not in NOT_TRAINED):
                 others = (results.floor_of(row), *rivals_of(own, row))
                 pairs += [(row, other) for other in others if other and other in own]

@@ -50,7 +50,10 @@ def cues(results: Results, item: ReportItem) -> Table:
     scores = {title: ("cues", f"top1_{cue}") for cue, title in CUES.items() if cue != CONFLICT}
     item = ranked_by_shape(results, item, "cues")
     table = by_row(results, item, conflict_scores("cues") | scores, RANKED)
-    return table.with_column("Images", counts(results, item, "cues", "images"))
+    table = table.with_column("Images", counts(results, item, "cues", "images"))
+    details = [results.details(row, "cues") for row in item.rows]
+    is_sampled = any(each.get("profiled") not in (None, each.get("images")) for each in details)
+    return table.with_column("For other cues", counts(results, item, "cues", "profiled")) if is_sampled else table
 
 
 def fusion(results: Results, item: ReportItem) -> Table:

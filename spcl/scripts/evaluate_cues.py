@@ -1,6 +1,7 @@
 """Score the linear classifier on each cue, and on the cue-conflict images."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,8 @@ def run(task: Task) -> dict[str, Any]:
     model = load_model(task)
     cues = read_pack(task.inputs["cues"])
     textures = np.load(task.inputs["cues"] / "textures.npy")
-    rows = predict_cues(model, load_classifier(task.inputs["linear"], model.device), cues, textures)
+    profiled = min(len(textures), task.settings.get("profiled_images", len(textures)))
+    rows = predict_cues(model, load_classifier(task.inputs["linear"], model.device), cues, textures, profiled)
     classes = len(cues.manifest.classes)
     scores = score_rows(task, rows, lambda some: score_cues(some, classes))
     history = read_history(task.inputs["encoder"])
@@ -33,13 +35,24 @@ def run(task: Task) -> dict[str, Any]:
     if history.saw_composites:
         reason = "it was trained on composites made as the swapped-background images are"
         scores.flag(reason, ["top1_swapped", f"{UNLEAKED}top1_swapped"])
-    return summarise(task, scores, images=len(textures), chance=100 / classes)
+    return summarise(task, scores, images=len(textures), profiled=profiled, chance=100 / classes)
 
 
-def predict_cues(model: FrozenModel, classifier: nn.Module, cues: Pack, textures: np.ndarray) -> list[Prediction]:
-    """One row per cue and image. `textures` has the class that each conflict image took its texture from."""
-    scored = predict(classifier(model.features(cues)), cues.manifest)
-    rows = {cue: scored[place :: len(CUES)] for place, cue in enumerate(CUES)}
+def predict_cues(
+    model: FrozenModel, classifier: nn.Module, cues: Pack, textures: np.ndarray, profiled: int | None = None
+) -> list[Prediction]:
+    """One row per cue and image. `textures` has the class that each conflict image took its texture from.
+
+    The cues other than the conflict are scored on the first `profiled` images.
+    """
+    places = np.arange(len(cues)).reshape(-1, len(CUES))
+    rows = {}
+    for column, cue in enumerate(CUES):
+        chosen = places[: None if cue == CONFLICT else profiled, column]
+        manifest = replace(
+            cues.manifest, paths=[cues.manifest.paths[row] for row in chosen], labels=cues.manifest.labels[chosen]
+        )
+        rows[cue] = predict(classifier(model.features(cues, chosen)), manifest)
     for row, texture in zip(rows[CONFLICT], textures, strict=True):
         row["texture"] = cues.manifest.classes[texture]
     return [{"cue": cue, **row} for cue in CUES for row in rows[cue]]
@@ -47,7 +60,7 @@ def predict_cues(model: FrozenModel, classifier: nn.Module, cues: Pack, textures
 
 def score_cues(rows: Sequence[Prediction], classes: int) -> Scores:
     by_cue = {cue: [row for row in rows if row["cue"] == cue] for cue in CUES}
-    scores = Scores({f"top1_{cue}": accuracy(by_cue[cue])["top1"] for cue in CUES if cue != CONFLICT})
+    scores = Scores({f"top1_{cue}": accuracy(by_cue[cue])["top1"] for cue in CUES if cue != CONFLICT and by_cue[cue]})
     conflicts = [(row["prediction"], row["label"], row["texture"]) for row in by_cue[CONFLICT]]
     scores.add(score_conflicts(conflicts, classes))
     return scores

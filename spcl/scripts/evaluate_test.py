@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+import torch
+
 from spcl.data.originals import read_index
 from spcl.data.packed import read_pack
 from spcl.datasets.test_sets import HELD_OUT
-from spcl.evaluation.frozen_model import load_model
+from spcl.evaluation.frozen_model import LOGITS, load_model
 from spcl.evaluation.leaks import find_leaks, find_test_leaks
 from spcl.evaluation.linear import load_classifier
 from spcl.evaluation.predictions import accuracy
@@ -24,7 +27,9 @@ def run(task: Task) -> dict[str, Any]:
         pack = read_pack(folder)
         is_own = name not in task.settings["probed"]
         model = load_model(task, with_own_head=is_own)
-        logits, classes = model.features(pack), own_classes
+        is_stored = name == HELD_OUT and "val_features" in inputs
+        logits = torch.from_numpy(np.load(inputs["val_features"] / LOGITS)) if is_stored else model.features(pack)
+        classes = own_classes
         if not is_own:
             logits = load_classifier(inputs["linear"], model.device)(logits)
             classes = read_index(inputs["index"]).classes

@@ -1,20 +1,36 @@
 """Pass a split's images through a frozen network, once for all the evaluations that read its features."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from spcl.data.lazy_rows import LazyRows
 from spcl.data.originals import open_originals
 from spcl.data.packed import Pack, read_manifest, read_pack
 from spcl.data.transform import Transform
-from spcl.evaluation.frozen_model import load_model
+from spcl.evaluation.frozen_model import LOGITS, load_model
+from spcl.models.history import read_history
+from spcl.models.pretrained import FeaturesAndLogits
 from spcl.store.tasks import Task
 
 
 def run(task: Task) -> None:
+    if task.settings.get("with_logits"):
+        _with_logits(task)
+        return
     model = load_model(task)
     for split in sorted({"train", "val"} & set(task.inputs)):
         pack = _from_files(task) if split == "train" and "index" in task.inputs else read_pack(task.inputs[split])
         np.save(task.out / f"{split}.npy", model.features(pack).cpu().numpy())
+
+
+def _with_logits(task: Task) -> None:
+    """One pass serves the probe and the model's own head."""
+    model, classes = load_model(task, with_own_head=True), len(read_history(task.inputs["encoder"]).classes)
+    model = replace(model, backbone=FeaturesAndLogits(model.backbone.get_submodule("network")))
+    both = model.features(read_pack(task.inputs["val"])).cpu().numpy()
+    np.save(task.out / "val.npy", both[:, :-classes])
+    np.save(task.out / LOGITS, both[:, -classes:])
 
 
 def _from_files(task: Task) -> Pack:

@@ -42,7 +42,9 @@ def within_the_study(study, monkeypatch):
 
 
 def metrics_in(folder, method):
-    rows = [row for row in read_rows(folder / "metrics.csv") if row["method"] == method]
+    rows = [
+        row for row in read_rows(folder / "metrics.csv") if row["method"] == method and "minus_" not in row["metric"]
+    ]
     return {(row["evaluation"], row["metric"]): float(row["value"]) if row["value"] else None for row in rows}
 
 

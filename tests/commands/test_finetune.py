@@ -203,6 +203,24 @@ def test_which_folders_an_imagenet_head_can_answer(folders, unknown):
     assert unanswerable(folders, wnids()) == unknown
 
 
+def test_a_head_answers_the_held_out_images_as_it_does_a_test_set(tmp_path):
+    photos = write_photos(tmp_path / "photos", None, ("goldfinch", "n01530575"), train=4, val=3)
+    keys = ("image_size=32", "evaluations=test,knn", "knn_neighbours=1", "threads=1")
+    spcl(
+        "evaluate",
+        "model.pt",
+        f"images={photos}",
+        f"test={shutil.copytree(photos / 'val', tmp_path / 'val')}",
+        *keys,
+        "--out",
+        tmp_path / "out",
+    )
+    ranks = {}
+    for row in read_rows(tmp_path / "out/models/1-model-pt/test.csv"):
+        ranks.setdefault(row["set"], {})[row["path"].removeprefix("val/")] = row["rank"]
+    assert ranks["held-out"] == ranks["val"] and len(ranks["val"]) == 6
+
+
 def test_a_module_scores_as_its_checkpoint_does_and_is_left_as_it_was(tmp_path):
     module = tiny.classifier().train()
     rows = api.evaluate(module, tmp_path, test=[Path("birds")], ood="ood", image_size=32, device="cpu", threads=1)

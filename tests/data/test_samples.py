@@ -15,8 +15,8 @@ from spcl.scripts.pack_views import take_sample
 @pytest.mark.parametrize(
     ("sample", "train", "val", "classes", "expected"),
     [
-        ("2000", 9469, 3925, 10, Sample(2000, 2000, 1000)),
-        ("2000", 90_000, 1500, 100, Sample(None, 10_000, 1000)),
+        ("2000", 9469, 3925, 10, Sample(2000, 2000, 1000, 400)),
+        ("2000", 90_000, 1500, 100, Sample(None, 10_000, 1000, 400)),
         ("2000", 800, 200, 5, Sample()),
         ("All", 9469, 3925, 10, Sample()),
     ],

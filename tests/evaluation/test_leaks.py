@@ -32,8 +32,9 @@ def test_a_few_copies_mark_a_studys_scores_in_every_form_and_on_every_run():
     top1, unleaked = read_rows("results/quick/metrics.csv")
     assert top1["flag"].startswith("1 held-out images have a copy among the training images")
     assert 10 * float(top1["value"]) - 100 == pytest.approx(9 * float(unleaked["value"]), abs=1e-3)
-    shown = f"{float(top1['value']):.1f}‡ ({float(unleaked['value']):.1f})"
-    assert all(shown in Path("results/quick", name).read_text() for name in ("tables/accuracy.md", "report.html"))
+    for name in ("tables/accuracy.md", "report.html"):
+        text = Path("results/quick", name).read_text()
+        assert f"{float(top1['value']):.1f}‡ " in text and f"({float(unleaked['value']):.1f} " in text
     assert not run_here(*KEYS) and any("1 held-out images are copies" in note for note in notes_of(*KEYS))
 
 

@@ -181,7 +181,7 @@ def test_every_setting_of_a_recipe_is_part_of_some_key():
     machine = {"store", "device", "gpus", "threads", "compile", "checkpoint_seconds", "tracer_weights", "adain_weights"}
     by_content = {"images", "imagenet", "imagenette", "stl10", "styles", "paintings", "silhouettes", "counterfactuals"}
     of_the_split = {"imagenet_split", "shapes_per_class", "shapes_coloured", "val_fraction", "tuning"}
-    by_their_effect = {"split_folders", "pixel_range", "mask_object"}  # tests/data/test_readings.py has those
+    by_their_effect = {"split_folders", "pixel_range", "mask_object", "sample"}  # tests/data has those
     of_init = {"init", "mean", "std", "prefix", "training_size", "blend", "test"}  # tests/commands/test_finetune.py
     assert unnamed == grid | machine | by_content | of_the_split | by_their_effect | of_init
 

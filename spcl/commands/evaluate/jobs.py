@@ -31,6 +31,7 @@ from spcl.store.jobs import Job
 
 READ_KEYS = (*DATA_KEYS, *EVALUATION_KEYS, *VIEW_KEYS, "datasets", "evaluations", "store", "device", "threads")
 SAMPLE = 2000  # held-out images, whose 95% interval is at most ±2.2 points
+SMOOTHGRAD_SAMPLES = 20
 STORED_OVER_SEEN = 2  # as in the paper preset
 
 
@@ -64,6 +65,7 @@ def plan_comparison(models: Mapping[str, Model], hints: Hints, keys: Keys, out: 
     """`models` are by what the user typed."""
     of_cell = _data_of_cell(list(models.values()), keys)
     keys, defaults = of_cell | keys, {"probe": "logistic", "threads": len(os.sched_getaffinity(0))}
+    defaults |= {} if of_cell else {"smoothgrad_samples": SMOOTHGRAD_SAMPLES}
     defaults |= {"silhouettes": "exact"} if "datasets" in keys and to_settings(keys).datasets == ("shapes",) else {}
     asked = to_settings(keys)
     needs_all = (

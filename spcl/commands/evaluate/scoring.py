@@ -55,6 +55,9 @@ def _describe(scored: ScoredModel, evaluation: str, entry: Entry) -> Iterator[st
             return "withheld"
         return Estimate(value, interval=measured.get(metric, Measurement(value)).interval).whole_text()
 
+    if evaluation == "ood":
+        head = "the linear probe" if "linear" in scored.results["ood"].needs else "its own head"
+        yield f"{scored.model.name} answers the benchmark by {head}, among {len(summary['categories'])} categories."
     for title, _, _, metric in headlines:
         line = f"{scored.model.name}: {title} {text(metric)}"
         if summary["metrics"][metric] is not None and any(metric in each for each in summary["flags"].values()):
