@@ -144,6 +144,8 @@ def _read_pngs(folder: Path) -> LazyRows:
     starts = [0, *saved["ends"]]
 
     def read(row: int) -> np.ndarray:
+        if starts[row] == starts[row + 1]:
+            raise UserError(f"Row {row} of {folder} was left out of its sample. Set sample=all.")
         image = cv2.imdecode(content[starts[row] : starts[row + 1]], cv2.IMREAD_UNCHANGED)
         if image is None:
             raise UserError(f"{folder / PNGS} is damaged. Delete its folder and run again.")

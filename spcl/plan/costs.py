@@ -1,5 +1,6 @@
 """What to ask a cluster for. These are generous bounds from a count of operations, not measurements."""
 
+from dataclasses import replace
 from math import ceil
 
 from spcl.config.backbones import size_of
@@ -10,6 +11,7 @@ from spcl.store.jobs import Cost
 SLOW_GPU, SLOW_THREAD = 10_000, 15  # billions of operations a second
 MOST_IMAGES_PER_SECOND = 5_000
 START_MINUTES = 10
+OVERHEAD = 0.012  # seconds for each billion operations of a small network, which cannot keep a CPU busy
 # Forward passes that an image costs an epoch. A backward pass counts two, and MoCo's include clustering.
 PASSES = {MOCO: 5, SUPERVISED: 3, DISTIL: 13}
 PASSES_OF_PAIRS = 6
@@ -42,7 +44,8 @@ def passes_cost(settings: Settings, passes: float, images: int, disk_mb: float =
         each = max(each, SLOW_GPU / MOST_IMAGES_PER_SECOND / 4)  # small networks wait on other things
     activations_mb = 0 if wants_gpu(settings) else 15 * each * settings.batch_size
     tables_mb = 0.02 * images * processes
-    return network_cost(settings, passes * images * each, activations_mb + tables_mb, disk_mb, processes)
+    cost = network_cost(settings, passes * images * each, activations_mb + tables_mb, disk_mb, processes)
+    return replace(cost, seconds=0 if wants_gpu(settings) else passes * images * min(each, 0.05) * OVERHEAD)
 
 
 def training_cost(settings: Settings, phase: Phase, images: int, epochs: int, clustered_epochs: int) -> Cost:

@@ -124,13 +124,19 @@ class DataJobs:
 
     @property
     def cue_images(self) -> int:
-        return len(CUES) * min(self.settings.cue_images, self.altered_images)
+        conflicts = min(self.settings.cue_images, self.altered_images)
+        return conflicts + (len(CUES) - 1) * (self.sample.profiled or conflicts)
 
     @cached_property
     def cues(self) -> Job:
         cost = replace(self.val.cost, disk_mb=self.cue_images * 3 * self.settings.image_size**2 / 1e6)
+        cost = replace(
+            cost, seconds=min(self.settings.cue_images, self.altered_images) * 2e-6 * self.settings.image_size**2
+        )
         needs = {"val": self.val, "masks": self.val_masks}
-        return Job("make_cues", self.source.name, self.settings.pick("image_size", "cue_images"), needs, cost=cost)
+        chosen = self.settings.pick("image_size", "cue_images")
+        chosen |= {"profiled_images": self.sample.profiled} if self.sample.profiled else {}
+        return Job("make_cues", self.source.name, chosen, needs, cost=cost)
 
     @cached_property
     def ood(self) -> Job:
@@ -164,6 +170,11 @@ class DataJobs:
             needs["weights"] = plan_download(download, _local_copy(backend.local_weights, settings))
         images = self.altered_images
         operations = 1.5e-3 * max(side, backend.least_side) ** 2 * (images + 10 * settings.gram_steps)
+        cost = costs.network_cost(settings, operations, 1000, 3 * side**2 * images / 1e6)
+        if backend.needs_training_images:  # it fits a small network, which takes far less than that bound
+            cost = replace(
+                cost, operations=0, seconds=settings.gram_steps * (0.03 + 1.5e-6 * side**2) + 3e-7 * side**2 * images
+            )
         return {
             STYLE_ROLE + painting.name: Job(
                 "stylise_images",
@@ -171,7 +182,7 @@ class DataJobs:
                 {**chosen, "painting": painting.identity},
                 needs | ({"paintings": plan_download("paintings")} if "download" in painting.identity else {}),
                 options={"painting_path": painting.path, "device": settings.device},
-                cost=costs.network_cost(settings, operations, 1000, 3 * side**2 * images / 1e6),
+                cost=cost,
                 off=patch,
             )
             for painting in self.paintings

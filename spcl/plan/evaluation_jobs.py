@@ -6,7 +6,7 @@ from math import ceil
 from typing import get_args
 
 from spcl.config.backbones import size_of
-from spcl.config.evaluations import CUES, EVALUATIONS, Need
+from spcl.config.evaluations import EVALUATIONS, Need
 from spcl.config.groups import VIEW_KEYS
 from spcl.config.settings import Settings
 from spcl.digests import digest_module
@@ -44,8 +44,6 @@ class EvaluationJobs:
         chosen = settings.pick(*evaluation.settings, *(() if evaluation.is_of_training else VIEW_KEYS))
         chosen |= {"seed": self.seed} if "seed" in evaluation.settings else {}
         chosen |= {"code": digest_module(f"spcl.scripts.evaluate_{name}")} if evaluation.version is None else {}
-        if name == "cues" and (profiled := self.data.sample.profiled):
-            chosen["profiled_images"], images = profiled, images // len(CUES) + (len(CUES) - 1) * profiled
         disk_mb = 1 + 1e-4 * self.data.source.val_images * len(needs)
         cost = costs.passes_cost(settings, evaluation.passes(settings), images, disk_mb)
         if "clusters" in evaluation.needs:  # it runs no network

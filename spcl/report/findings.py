@@ -1,5 +1,6 @@
 """What the numbers say, in a few sentences, and what a reader must know before trusting them."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -25,6 +26,7 @@ from spcl.report.results import Results, StudyResults
 from spcl.report.table import Line, Table, Value, describe_sample, explain_numbers, group_by_flag
 
 MOST_NAMED = 4
+UNLEAKED_COUNT = re.compile(r"; [\d,]+ of the [\d,]+ scored images have no known leak$")
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ def _best(results: Results, ranking: Sequence[Row], headline: Headline) -> str:
     best, name = headline.of(results, ranking[0]), results.name(ranking[0])
     so_far = "" if all(results.is_complete(cell[:3], headline.evaluation) for cell in results.cells) else " so far"
     if not ranking[1:]:
-        sentence = f"{name} has a {headline.phrase} of {_score(best)}{so_far}."
+        sentence = f"{name}'s {headline.phrase} is {_score(best)}{so_far}."
     else:
         lead = headline.between(results, ranking[0], ranking[1])
         sentence = f"{name} has the highest {headline.phrase}{so_far}, {_score(best)}."
@@ -113,7 +115,8 @@ def _best(results: Results, ranking: Sequence[Row], headline: Headline) -> str:
     if headline.metric == BY_SHAPE:
         bias = (OOD_BIAS if headline.evaluation == "ood" else CUES_BIAS).of(results, ranking[0])
         withheld = "withheld, as guessing could explain it"
-        sentence += f" The shape bias of {name} is {_score(bias, '') if bias.estimate else withheld}."
+        whose = f"The shape bias of {name}" if ranking[1:] else "Its shape bias"
+        sentence += f" {whose} is {_score(bias, '') if bias.estimate else withheld}."
     return sentence
 
 
@@ -211,7 +214,9 @@ def _warnings(results: Results, tables: Iterable[Table]) -> Iterator[str]:
             "fair, but it is not the method's, and is not ranked."
         )
     values = (value for table in tables for value in table.values if value.estimate and len(value.sources) == 1)
-    for reason, flagged in group_by_flag(values).items():
+    # Each evaluation counts its own unleaked images, which its table gives.
+    causes = (replace(value, flags=tuple(UNLEAKED_COUNT.sub("", each) for each in value.flags)) for value in values)
+    for reason, flagged in group_by_flag(causes).items():
         yield f"Scores marked ‡ may be inflated. {_list(flagged)}: {reason}."
     if results.saved.get("finetuned") and not results.is_planned("ood"):
         yield (

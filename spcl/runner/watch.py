@@ -13,7 +13,7 @@ from spcl.runner.run import Run
 from spcl.store.jobs import Cost
 
 # Typical, until the run's own jobs correct them. Speeds are in billions of operations a second.
-THREAD_SPEED, GPU_SPEED = 45, 30_000
+THREAD_SPEED, GPU_SPEED = 140, 30_000
 START_SECONDS, REPORT_SECONDS = 3, 15
 _TRAINING_LEFT = re.compile(r"epoch \d+/\d+: .* ([\d:]+) left")
 
@@ -31,6 +31,8 @@ class WatchedJob:
     earlier_log: int | None  # the time of the log that an earlier attempt left
     started: float | None = None
     seconds: float | None = None  # once it is done
+    foreseen: float | None = None  # the whole of its time, by its own account
+    last_told: float | None = None
 
     @property
     def has_started(self) -> bool:
@@ -84,14 +86,15 @@ class Watch:
                 if job.marker.exists():
                     job.seconds = now - (job.started or now) + 1
                     waiting.remove(job.key)
+        for job in (job for job in self.jobs if job.key in waiting and job.started):
+            messages = [message.text for message in read_log(job.log) if not message.kind]
+            running.append(": ".join([f"{job.stage.replace('_', ' ')} {job.label}", *messages[-1:]]))
+            if (own := _own_estimate(messages)) is not None and own != job.last_told:
+                job.last_told, job.foreseen = own, now - (job.started or now) + own
         corrections = self._corrections()
         for job in (job for job in self.jobs if job.key in waiting):
-            left[job.key] = expected = job.expected * corrections[job.stage]
-            if job.started:
-                messages = [message.text for message in read_log(job.log) if not message.kind]
-                running.append(": ".join([f"{job.stage.replace('_', ' ')} {job.label}", *messages[-1:]]))
-                own = _own_estimate(messages)
-                left[job.key] = own if own is not None else max(expected - (now - job.started), (now - job.started) / 5)
+            spent = now - (job.started or now)
+            left[job.key] = max((job.foreseen or job.expected * corrections[job.stage]) - spent, spent / 20)
         seconds = self._time_to_finish(left) + REPORT_SECONDS
         return Progress(len(self.jobs) - len(left), len(self.jobs), now - self.began, seconds, running)
 
@@ -107,12 +110,12 @@ class Watch:
         return [file for pattern in patterns for file in (self.folder / "logs").glob(pattern)]
 
     def _corrections(self) -> dict[str, float]:
-        """For each stage, the time that its finished jobs took over the time that was expected."""
+        """For each stage, the time that its jobs took over the time that was expected."""
         took: dict[str, float] = defaultdict(lambda: START_SECONDS)  # so that one brief job counts for little
         expected: dict[str, float] = defaultdict(lambda: START_SECONDS)
         for job in self.jobs:
-            if job.seconds is not None:
-                took[job.stage] += job.seconds
+            if seconds := job.seconds or job.foreseen:
+                took[job.stage] += seconds
                 expected[job.stage] += job.expected
         return {job.stage: took[job.stage] / expected[job.stage] for job in self.jobs}
 

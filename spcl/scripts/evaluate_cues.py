@@ -17,6 +17,7 @@ from spcl.evaluation.scores import UNLEAKED, Scores
 from spcl.evaluation.shape_bias import score_conflicts
 from spcl.evaluation.summary import score_rows, summarise
 from spcl.models.history import read_history
+from spcl.store.entries import read_record
 from spcl.store.tasks import Task
 
 
@@ -24,7 +25,7 @@ def run(task: Task) -> dict[str, Any]:
     model = load_model(task)
     cues = read_pack(task.inputs["cues"])
     textures = np.load(task.inputs["cues"] / "textures.npy")
-    profiled = min(len(textures), task.settings.get("profiled_images", len(textures)))
+    profiled = read_record(task.inputs["cues"])["summary"].get("profiled", len(textures))
     rows = predict_cues(model, load_classifier(task.inputs["linear"], model.device), cues, textures, profiled)
     classes = len(cues.manifest.classes)
     scores = score_rows(task, rows, lambda some: score_cues(some, classes))

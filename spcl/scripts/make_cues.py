@@ -1,4 +1,7 @@
-"""Pack each cue's version of some held-out images: a row for each of CUES, image after image."""
+"""Pack each cue's version of some held-out images: a row for each of CUES, image after image.
+
+In a sample, the later images have only their conflict, and their other rows are empty.
+"""
 
 from typing import Any
 
@@ -7,7 +10,7 @@ import numpy as np
 from spcl.augment.composites import Cutout, from_other_classes
 from spcl.augment.crops import as_uint8, central_views
 from spcl.augment.cues import make_cues
-from spcl.config.evaluations import CUES
+from spcl.config.evaluations import CONFLICT, CUES
 from spcl.data.packed import Manifest, as_png, read_pack, write_compressed_pack
 from spcl.data.thumbnails import pick_rows, thumbnails
 from spcl.errors import UserError
@@ -38,11 +41,12 @@ def run(task: Task) -> dict[str, Any]:
             f"{len(picked) - len(rows)} of {len(picked)} are blank, full or too thin. Check the masks."
         )
     backdrops, patterns = (rows[from_other_classes(labels, labels, rng)] for _ in range(2))
+    profiled = set(rows[: task.settings.get("profiled_images")].tolist())
 
     def make(triple: list[int]) -> list[bytes]:
         own, backdrop, pattern = map(cut, triple)
         cues = make_cues(own, backdrop, pattern, generator(0, "cues of an image", triple[0]))
-        return [as_png(cues[cue]) for cue in CUES]
+        return [as_png(cues[cue]) if cue == CONFLICT or triple[0] in profiled else b"" for cue in CUES]
 
     triples = np.column_stack([rows, backdrops, patterns]).tolist()
     made = map_in_order(make, triples, task.options["threads"], "Making cues")
@@ -55,4 +59,4 @@ def run(task: Task) -> dict[str, Any]:
     shown = thumbnails(read_pack(task.out), np.arange(len(repeated))[: SHOWN * len(CUES)])
     np.savez_compressed(task.out / "result.npz", images=shown.reshape(-1, len(CUES), *shown.shape[1:]))
     names = [[classes[label] for label in val.manifest.labels[pair]] for pair in np.column_stack([rows, patterns])]
-    return {"images": len(rows), "unusable": len(picked) - len(rows), "shown": names[:SHOWN]}
+    return {"images": len(rows), "profiled": len(profiled), "unusable": len(picked) - len(rows), "shown": names[:SHOWN]}

@@ -1,9 +1,12 @@
 """Samples of a data set, and the compressed packs of what is scored."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from miniatures import write_photos
+from studies import SMALL, read_rows, run_here
 
 from spcl.config.keys import to_settings
 from spcl.data.packed import Manifest, as_png, read_pack, write_compressed_pack
@@ -43,3 +46,16 @@ def test_a_compressed_pack_reads_as_its_array_does(tmp_path):
     write_compressed_pack(tmp_path, manifest, 8, (as_png(each.transpose(1, 2, 0)) for each in pixels))
     for index in (3, -1, slice(1, 4), np.array([4, 0]), (2, 1), (slice(None), 0, 0, 0), np.array([], int)):
         np.testing.assert_array_equal(read_pack(tmp_path).pixels[index], pixels[index], strict=True)
+
+
+def test_a_sample_keeps_every_conflict_and_the_first_images_other_cues(working_folder, monkeypatch):
+    monkeypatch.setattr("spcl.plan.sample.LEAST_PROFILED", 5)
+    write_photos(Path("photos"), Path("masks"), val=4)
+    keys = (*SMALL, "images=photos", "masks=masks", "methods=random", "evaluations=cues")
+    run_here(*keys, "study=whole")
+    run_here(*keys, "study=part", "sample=24", report=True)
+    whole, part = (read_rows(f"results/{name}/cells/photos/random/e3/seed0/cues.csv") for name in ("whole", "part"))
+    conflicts = [row for row in whole if row["cue"] == "conflict"]
+    first = [row["path"] for row in conflicts[:5]]
+    assert len(conflicts) > 5 and part == [row for row in whole if row["cue"] == "conflict" or row["path"] in first]
+    assert read_rows("results/part/tables/cues.csv")[0]["For other cues"] == "5"
