@@ -65,7 +65,7 @@ def above_blur(point: Point, blur: list[Point]) -> Estimate | None:
 
 
 def dial(results: Results, item: ReportItem) -> Table:
-    curves = {row: _points(results, row) for row in item.rows}
+    curves = {row: _points(results, row) for row in results.without_repeats(item.rows)}
     titles = {"top1": "Top-1", "expected_loss": "Points lost", BY_SHAPE: "By shape"}
     titles |= {"conflict_by_texture": "By texture", BIAS: "Shape bias"}
     shown = [key for key in titles if any(point.values[key].estimate for each in curves.values() for point in each)]
@@ -73,7 +73,7 @@ def dial(results: Results, item: ReportItem) -> Table:
     for row, points in curves.items():
         initial = results.initial_of(row)
         for point in points:
-            gain = above_blur(point, curves.get(initial, [])) if initial else None
+            gain = above_blur(point, _points(results, initial)) if initial else None
             metric = Metric(row, "dial", f"above_blur_blend_{point.setting:g}")
             above = replace(
                 point.values[BY_SHAPE], estimate=gain, change=None, unleaked=None, signed=True, metric=metric
@@ -97,7 +97,7 @@ def _notes(results: Results, item: ReportItem) -> list[str]:
 
 
 def dial_curves(results: Results, item: ReportItem) -> Figure:
-    curves = {row: points for row in item.rows if (points := _points(results, row))}
+    curves = {row: points for row in results.without_repeats(item.rows) if (points := _points(results, row))}
     labels = {BY_SHAPE: "Conflicts answered by shape (%)", BIAS: "Shape bias (%)"}
     if not any(point.values[BIAS].estimate for points in curves.values() for point in points):
         labels = {BY_SHAPE: "Retextured images answered by shape (%)"}
@@ -114,7 +114,7 @@ def dial_curves(results: Results, item: ReportItem) -> Figure:
                 "color": PALETTE[(place - 1) % len(PALETTE)] if initial else "#777777",
                 "linestyle": "-" if initial else "--",
             }
-            points = [*curves.get(initial, [])[:1], *points] if initial else points
+            points = [*_points(results, initial)[:1], *points] if initial else points
             places = [(point.lost(), point.score(metric)) for point in points]
             name += f"{marked}, by blend" if initial else ", by the σ of blur"
             axes.plot(*zip(*places, strict=True), marker="o", ms=3.5, label=name, **look)

@@ -65,7 +65,7 @@ def _main_table(results: Results, rows: Sequence[Row]) -> Table | None:
     methods = list(dict.fromkeys(row[1] for row in rows))
     lines: list[Line] = [
         [*results.heading(row), *(each.of(results, row) for each in scores)]
-        for row in sorted(rows, key=lambda row: (row[0], methods.index(row[1]), row[2]))
+        for row in sorted(results.without_repeats(rows), key=lambda row: (row[0], methods.index(row[1]), row[2]))
     ]
     columns = [*results.row_columns, *(each.title for each in scores)]
     return _brief(results, Table("Scores, in percent", columns, lines, []))

@@ -97,6 +97,11 @@ class Results:
         rows = sorted({cell[:3] for cell in self.cells if cell[:2] == (beside[0], method)})
         return min(rows, key=lambda other: other[2] != beside[2], default=None)
 
+    def without_repeats(self, rows: Iterable[Row]) -> list[Row]:
+        """An untrained or initial model has a row for each budget, and they are all alike."""
+        rows = list(rows)
+        return [row for row in rows if row[1] not in NOT_TRAINED or row == max(r for r in rows if r[:2] == row[:2])]
+
     def initial_of(self, row: Row) -> Row | None:
         """The row of the model that this one was fine-tuned from."""
         return None if row[1] in NOT_TRAINED else self.row_of(INITIAL, row)
