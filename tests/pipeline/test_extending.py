@@ -61,7 +61,7 @@ def test_a_method_an_evaluation_a_data_set_and_a_backend_are_each_one_file_and_o
         "silhouettes=otsu",
         "epochs=1",
     )
-    done = spcl("run", *keys)
+    done = spcl("run", "--verbose", *keys)
     assert done.returncode == 0 and rules_run(done)["evaluate_centroid"] == 2, done.stdout
     cell, page = Path("results/demo/cells/pets/barlow/e1/seed0"), Path("results/demo/report.html").read_text()
     assert "<b>Barlow Twins</b> decorrelates its features." in page and "by Otsu" in page

@@ -50,7 +50,7 @@ def test_several_seeds_with_cues_and_prototypes():
 
 
 def test_one_seed_first_unfinished_and_then_whole():
-    study, keys = Path("results/one"), (*KEYS, "evaluations=knn", "study=one")
+    study, keys = Path("results/one"), (*KEYS, "evaluations=knn", "knn_neighbours=3", "study=one")
     run_here(*keys, targets=[f"{study}/cells/photos/random/e2/seed0/knn.json"])
     spcl("report", "one")
     assert "This study is unfinished" in (study / "report.html").read_text()
