@@ -102,7 +102,7 @@ def _best(results: Results, ranking: Sequence[Row], headline: Headline) -> str:
     best, name = headline.of(results, ranking[0]), results.name(ranking[0])
     so_far = "" if all(results.is_complete(cell[:3], headline.evaluation) for cell in results.cells) else " so far"
     if not ranking[1:]:
-        sentence = f"{name}'s {headline.phrase} is {_score(best)}{so_far}."
+        sentence = f"the {headline.phrase} of {name} is {_score(best)}{so_far}."
     else:
         lead = headline.between(results, ranking[0], ranking[1])
         sentence = f"{name} has the highest {headline.phrase}{so_far}, {_score(best)}."
