@@ -122,6 +122,8 @@ def dial_curves(results: Results, item: ReportItem) -> Figure:
                 if (found := point.values[metric].estimate) and found.interval:
                     axes.vlines(point.lost(), *found.interval, color=look["color"], linewidth=0.8, alpha=0.3)
             for point, xy in list(zip(points, places, strict=True))[1:]:
+                if len(curves) > 2 and point.setting != 1:  # the labels would cover one another
+                    continue
                 offset: dict[str, Any] = {"xytext": (-3, 3) if initial else (3, -9), "textcoords": "offset points"}
                 offset["ha"] = "right" if initial else "left"
                 axes.annotate(f"{point.setting:g}", xy, fontsize=7, color=look["color"], **offset)

@@ -136,4 +136,6 @@ def _pairs(results: Results, rows: Sequence[Row]) -> list[tuple[Row, Row]]:
                 pairs += [(row, other) for other in others if other and other in own]
         if not isinstance(results, StudyResults) and len(own) <= MOST_PAIRED:
             pairs += [pair for pair in combinations(own, 2) if pair[::-1] not in pairs]
-    return sorted(set(pairs), key=lambda pair: tuple(map(rows.index, pair)))
+    # An untrained or initial model is the same at each of its budgets.
+    once = {(row, other[:2] if other[1] in NOT_TRAINED else other): (row, other) for row, other in pairs}
+    return sorted(once.values(), key=lambda pair: tuple(map(rows.index, pair)))
