@@ -13,7 +13,6 @@ from math import isqrt
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from spcl.data.lazy_rows import LazyRows
@@ -116,6 +115,8 @@ def write_compressed_pack(folder: Path, manifest: Manifest, side: int, pngs: Ite
 
 def as_png(image: np.ndarray) -> bytes:
     """Of (S, S, 3) uint8. Channels keep their order, though OpenCV takes it for blue first."""
+    import cv2  # training reads packs too, and needs no OpenCV
+
     options = [cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_RLE]
     return cv2.imencode(".png", image, options)[1].tobytes()
 
@@ -140,6 +141,8 @@ def read_pack(folder: Path) -> Pack:
 
 
 def _read_pngs(folder: Path) -> LazyRows:
+    import cv2
+
     saved, content = read_json(folder / "manifest.json"), np.memmap(folder / PNGS, mode="r")
     starts = [0, *saved["ends"]]
 

@@ -9,6 +9,7 @@ from spcl.config.methods import NOT_TRAINED
 from spcl.outputs.cells import TRAINING, data_result
 from spcl.outputs.report_items import Row
 from spcl.plan.report_items import HEADLINES
+from spcl.plan.sample import WAY_OUT
 from spcl.report.estimates import Estimate
 from spcl.report.formats import as_text
 from spcl.report.headlines import (
@@ -250,7 +251,7 @@ def _scope(results: Results) -> Iterator[str]:
     """What the findings do not cover."""
     for name, dataset in results.datasets.items():
         if sample := describe_sample(dataset):
-            yield f"{name} is {sample}. sample=all takes every image."
+            yield f"{name} is {sample}. {WAY_OUT}"
     trained = [cell for cell in results.cells if cell.method not in NOT_TRAINED]
     if isinstance(results, StudyResults) and len({cell.seed for cell in trained}) == 1:
         yield "With one seed, noise is that of the test images alone. seeds=0,1,2 measures that of training too."

@@ -98,9 +98,17 @@ class Results:
         return min(rows, key=lambda other: other[2] != beside[2], default=None)
 
     def without_repeats(self, rows: Iterable[Row]) -> list[Row]:
-        """An untrained or initial model has a row for each budget, and they are all alike."""
+        """An untrained or initial model has a row for each budget. One that a longer one covers adds nothing."""
         rows = list(rows)
-        return [row for row in rows if row[1] not in NOT_TRAINED or row == max(r for r in rows if r[:2] == row[:2])]
+
+        def scored(row: Row) -> set[tuple[int, str]]:
+            cells = (cell for cell in self.cells if cell[:3] == row)
+            return {(cell.seed, name) for cell in cells for name in self.cells[cell] if self.read(cell.result(name))}
+
+        def is_repeat(row: Row) -> bool:
+            return any(other[:2] == row[:2] and other > row and scored(other) >= scored(row) for other in rows)
+
+        return [row for row in rows if not (row[1] in NOT_TRAINED and is_repeat(row))]
 
     def initial_of(self, row: Row) -> Row | None:
         """The row of the model that this one was fine-tuned from."""

@@ -4,7 +4,7 @@ import logging
 import os
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -17,7 +17,7 @@ from spcl.config.stages import STAGE_VERSIONS
 from spcl.errors import UserError
 from spcl.files import printable, write_text
 from spcl.store.entries import Entry
-from spcl.store.jobs import Job
+from spcl.store.jobs import Job, upstream
 from spcl.store.provenance import describe_machine
 from spcl.store.tasks import Task
 
@@ -38,9 +38,9 @@ def job_spec(job: Job, store: Path, replaces: str | None = None) -> Spec:
     }
 
 
-def run_jobs(jobs: Iterable[Job], store: Path, threads: int) -> None:
-    """Run `jobs` in this process, without Snakemake. Each must come after its inputs, as from `jobs.upstream`."""
-    for job in jobs:
+def run_jobs(jobs: Iterable[Job], store: Path, threads: int, done: Container[str] = ()) -> None:
+    """Run `jobs` and their inputs in this process, without Snakemake. Those whose keys are `done` are not checked."""
+    for job in (job for key, job in upstream(jobs).items() if key not in done):
         if Entry(store, job.stage, job.key).record() is None:
             log.info("%s: %s", job.stage.replace("_", " "), job.label)
         make_entry(job_spec(job, store), threads, None)

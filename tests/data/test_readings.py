@@ -248,7 +248,7 @@ def test_a_dark_image_stays_dark_among_bright_ones(images, packed):
     rewrite(images, stretched(12))
     save(np.tile(np.array([0, 160], np.uint16), (36, 24)), images / "val/cat/0.png")
     found = packed().val
-    assert found.pixels[found.manifest.paths.index("val/cat/0.png")].max() <= 10 < 150 < found.pixels.max()
+    assert found.pixels[found.manifest.paths.index("val/cat/0.png")].max() <= 10 < 150 < found.pixels[:].max()
 
 
 def test_a_hot_pixel_is_refused_until_the_range_is_given(images, packed):

@@ -29,6 +29,14 @@ def test_only_what_is_larger_than_the_sample_is_cut(sample, train, val, classes,
     assert Sample.of(source, to_settings({"sample": sample})) == expected
 
 
+def test_a_sample_says_what_each_score_rests_on():
+    source = SimpleNamespace(labelled=True, pretraining_images=1500, val_images=1500, classes=range(5))
+    assert Sample.of(source, to_settings({"sample": 2000, "cue_images": 200})).description == (
+        "scored on a fixed sample (all held-out images for accuracy, 1,000 for any styles, "
+        "200 for any cue conflicts and 200 for other cues)"
+    )
+
+
 @pytest.mark.parametrize("typed", ["0.5", "2,000", "-1", "none"])
 def test_a_sample_is_a_count_or_all(typed):
     with pytest.raises(UserError, match="as in 2000"):

@@ -6,7 +6,7 @@ from spcl.commands.evaluate.jobs import Comparison, ScoredModel
 from spcl.evaluation.scores import UNLEAKED
 from spcl.files import read_csv
 from spcl.outputs.cells import TRAINING
-from spcl.plan.sample import Sample
+from spcl.plan.sample import WAY_OUT, Sample
 from spcl.report.estimates import Estimate, Measurement
 from spcl.report.headlines import headlines_of
 from spcl.report.outcomes import measure
@@ -21,7 +21,7 @@ CHECKS = ("download", "index_images", "pack_ood", "pack_test", "import_model")  
 def score(comparison: Comparison) -> None:
     settings, source = comparison.settings, comparison.source
     if source and (sample := Sample.of(source, settings).description):
-        print(f"{source.name} is {sample}. sample=all takes every image.", flush=True)
+        print(f"{source.name} is {sample}. {WAY_OUT}", flush=True)
     samples = [job for each in comparison.scored_models for job in each.samples.values()]
     results = [(each, name, job) for each in comparison.scored_models for name, job in each.results.items()]
     jobs = upstream([*samples, *(job for _, _, job in results)])
@@ -31,9 +31,8 @@ def score(comparison: Comparison) -> None:
     done: set[str] = set()
 
     def run(*wanted: Job) -> None:
-        left = [job for key, job in upstream(wanted).items() if key not in done]
-        run_jobs(left, settings.store, settings.threads)
-        done.update(job.key for job in left)
+        run_jobs(wanted, settings.store, settings.threads, done)
+        done.update(upstream(wanted))
 
     run(*checks)
     for scored, name, job in sorted(results, key=lambda each: [*QUICK_FIRST, each[1]].index(each[1])):
