@@ -53,7 +53,7 @@ def measure(model: Model, sigma: float, keys: dict[str, str]) -> list[float]:
     """METRICS on our conflicts, and then on the benchmark's. A withheld one is NaN."""
     (scored,) = plan_comparison({model.name: model}, Hints(), keys, Path("unused")).scored_models
     views = scored.results["cues"].needs["linear"].needs["train"]
-    views = replace(views, settings={**views.settings, "most_images": PROBE_IMAGES})
+    views = replace(views, settings={**views.settings, "most_images": PROBE_IMAGES, "has_pixels": True})
     jobs = views, scored.results["cues"].needs["cues"], scored.results["ood"].needs["ood"]
     run_jobs(jobs, scored.settings.store, scored.settings.threads)
     folders = [scored.settings.store / job.stage / job.key for job in jobs]
@@ -74,7 +74,7 @@ def measure(model: Model, sigma: float, keys: dict[str, str]) -> list[float]:
 
 
 if __name__ == "__main__":
-    keys = dict(zip(("images", "masks", "ood"), sys.argv[1:], strict=True)) | {"evaluations": "cues"}
+    keys = dict(zip(("images", "masks", "ood"), sys.argv[1:], strict=True)) | {"evaluations": "cues", "sample": "all"}
     table = []
     for name, sigma in (*((name, 0) for name in PRETRAINED), *BLURRED):
         table.append(measure(read_model(f"timm:{name}", Hints()), sigma, keys))
