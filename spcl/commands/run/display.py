@@ -81,10 +81,11 @@ def _show_live(watch: Watch, stop: threading.Event) -> None:
 
 
 def _show_plain(watch: Watch, stop: threading.Event) -> None:
-    shown, shown_at = 0, 0.0
+    shown, shown_at, last_line = 0, 0.0, ""
     while not stop.wait(SECONDS_BETWEEN_LOOKS):
         progress = watch.look()
-        step = int(PLAIN_LINES * progress.share)
-        if progress.done < progress.total and (step > shown or progress.elapsed - shown_at > MOST_SECONDS_SILENT):
-            shown, shown_at = max(step, shown), progress.elapsed
-            print(f"  {_summary(progress)}", flush=True)
+        step, line = int(PLAIN_LINES * progress.share), _summary(progress)
+        is_news = step > shown and line != last_line
+        if progress.done < progress.total and (is_news or progress.elapsed - shown_at > MOST_SECONDS_SILENT):
+            shown, shown_at, last_line = max(step, shown), progress.elapsed, line
+            print(f"  {line}", flush=True)
