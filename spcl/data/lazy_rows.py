@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,10 +14,6 @@ class LazyRows:
 
     def __len__(self) -> int:
         return self.shape[0]
-
-    @property
-    def nbytes(self) -> int:
-        return prod(self.shape)
 
     def __getitem__(self, index: Any) -> np.ndarray:
         first, *within = index if isinstance(index, tuple) else (index,)

@@ -12,7 +12,7 @@ from spcl.outputs.cells import Cell, data_result
 from spcl.outputs.report_items import Row
 from spcl.paths import COMPARISON_FILE
 from spcl.plan.report_items import Contents, items_of_scores
-from spcl.report.results import STYLE_SHARE, Results, Source, typed_keys
+from spcl.report.results import Results, Source, results_behind, typed_keys
 
 FORMAT = 1
 NO_IMAGES = "ood"  # the data set's name when there is no images=
@@ -60,7 +60,7 @@ class ComparisonResults(Results):
             if not all(self.planned(*each) for each in sources):
                 return ""
             models, out = [self.models[row[1]] for row in dict(sources)], f"{out}-again"
-            names = (each for _, name in sources for each in (("linear", "style") if name == STYLE_SHARE else (name,)))
+            names = (each for _, name in sources for each in results_behind(name))
             keys["evaluations"] = list(dict.fromkeys(names))
             if not any(model.get("is_checkpoint") for model in models):
                 keys = {key: value for key, value in keys.items() if key not in CHECKPOINT_KEYS}

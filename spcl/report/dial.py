@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 from spcl.outputs.cells import TRAINING
 from spcl.outputs.report_items import ReportItem, Row
 from spcl.report.estimates import Estimate, Measurement, estimate, paired
+from spcl.report.headlines import BIAS, BY_SHAPE
 from spcl.report.plotting import PALETTE, add_legend, panels, shorten
 from spcl.report.results import Results
 from spcl.report.table import Line, Metric, Table, Value, value_of, with_notes
 
-BY_SHAPE, BIAS = "conflict_by_shape", "shape_bias"
 MOST_LOSS_DRAWN = 30
 
 
@@ -72,8 +72,9 @@ def dial(results: Results, item: ReportItem) -> Table:
     rows: list[Line] = []
     for row, points in curves.items():
         initial = results.initial_of(row)
+        blur = _points(results, initial) if initial else []
         for point in points:
-            gain = above_blur(point, _points(results, initial)) if initial else None
+            gain = above_blur(point, blur)
             metric = Metric(row, "dial", f"above_blur_blend_{point.setting:g}")
             above = replace(
                 point.values[BY_SHAPE], estimate=gain, change=None, unleaked=None, signed=True, metric=metric

@@ -14,9 +14,8 @@ from spcl.report.estimates import Estimate
 from spcl.report.formats import as_text
 from spcl.report.headlines import (
     BY_SHAPE,
-    CUES_BIAS,
-    OOD_BIAS,
     Headline,
+    bias_beside,
     deciding,
     longest,
     measured,
@@ -114,7 +113,7 @@ def _best(results: Results, ranking: Sequence[Row], headline: Headline) -> str:
             how_far = f"{_points(lead.estimate)} {side}" if round(lead.estimate.mean, 1) else "level with"
             sentence += f" {subject} is {how_far} {results.name(ranking[1])}, {_noise(lead)}."
     if headline.metric == BY_SHAPE:
-        bias = (OOD_BIAS if headline.evaluation == "ood" else CUES_BIAS).of(results, ranking[0])
+        bias = bias_beside(headline).of(results, ranking[0])
         withheld = "withheld, as guessing could explain it"
         whose = f"The shape bias of {name}" if ranking[1:] else "Its shape bias"
         sentence += f" {whose} is {_score(bias, '') if bias.estimate else withheld}."
@@ -122,7 +121,7 @@ def _best(results: Results, ranking: Sequence[Row], headline: Headline) -> str:
 
 
 def _before_and_after(results: Results, rows: Sequence[Row], headline: Headline) -> Iterator[str]:
-    bias = [OOD_BIAS if headline.evaluation == "ood" else CUES_BIAS] if headline.metric == BY_SHAPE else []
+    bias = [bias_beside(headline)] if headline.metric == BY_SHAPE else []
     for each in (headline, *bias):
         before, after = (each.of(results, row) for row in rows)
         change = each.between(results, rows[1], rows[0])

@@ -69,6 +69,11 @@ def shape_among(headlines: Sequence[Headline]) -> Headline | None:
     return next((each for each in (OOD_BY_SHAPE, CUES_BY_SHAPE) if each in headlines), None)
 
 
+def bias_beside(by_shape: Headline) -> Headline:
+    """The shape bias on the same conflicts."""
+    return OOD_BIAS if by_shape == OOD_BY_SHAPE else CUES_BIAS
+
+
 def deciding(results: Results, rows: Sequence[Row]) -> list[Headline]:
     """One score of accuracy and one of shape, or else of style. Training from nothing leads with accuracy."""
     found = measured(results, rows)

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from spcl.config.keys import meanings
-from spcl.config.methods import PHASES, VARIANTS, describe
+from spcl.config.methods import PHASES, describe, parts_of
 from spcl.datasets.test_sets import HELD_OUT
 from spcl.files import printable
 from spcl.outputs.cells import data_result
@@ -66,8 +66,7 @@ def _of_study(study: StudyResults) -> dict[str, Any]:
         for method, values in study.own_values(dataset).items()
     }
     claims = [claim for claim in judge_claims(study) if claim.findings]
-    names = (VARIANTS[cell.method].method if cell.method in VARIANTS else cell.method for cell in study.cells)
-    phases = [PHASES[part] for name in names for part in name.split("+") if part in PHASES]
+    phases = [PHASES[part] for cell in study.cells for part in parts_of(cell.method) if part in PHASES]
     return {
         "cells": study.cells,
         "budgets": sorted({cell.epochs for cell in study.cells}),

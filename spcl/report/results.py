@@ -42,6 +42,11 @@ def typed_keys(keys: Mapping[str, Any]) -> list[str]:
     return [f"{key}={as_typed(value)}" for key, value in keys.items()]
 
 
+def results_behind(evaluation: str) -> tuple[str, ...]:
+    """The results that a score needs."""
+    return ("linear", "style") if evaluation == STYLE_SHARE else (evaluation,)
+
+
 def _result_of(evaluation: str) -> str:
     """The name of the result that a score is read from."""
     return "style" if evaluation == STYLE_SHARE else evaluation
@@ -169,8 +174,7 @@ class Results:
 
     def is_planned(self, name: str) -> bool:
         """Whether any cell plans this result, or the results that it is derived from."""
-        needed = {"linear", "style"} if name == STYLE_SHARE else {name}
-        return needed <= set().union(*self.cells.values())
+        return set(results_behind(name)) <= set().union(*self.cells.values())
 
     def planned(self, row: Row, name: str) -> list[Cell]:
         name = _result_of(name)
@@ -277,7 +281,7 @@ class StudyResults(Results):
     def command(self, sources: Iterable[Source]) -> str:
         study, targets = self.folder.name, []
         for row, evaluation in sources:
-            for name in ("linear", "style") if evaluation == STYLE_SHARE else (evaluation,):
+            for name in results_behind(evaluation):
                 targets += [str(RESULTS / study / cell.result(name)) for cell in self.planned(row, name)]
         run, report = ["spcl", "run", "--force", *dict.fromkeys(targets)], ["spcl", "report", study]
         return f"{shlex.join(run)} && {shlex.join(report)}" if targets else ""

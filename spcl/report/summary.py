@@ -10,12 +10,11 @@ from spcl.files import read_csv
 from spcl.outputs.report_items import ReportItem, Row
 from spcl.paths import RESOURCES
 from spcl.report.headlines import (
-    CUES_BIAS,
     OOD_BIAS,
-    OOD_BY_SHAPE,
     OOD_MEANS,
     Headline,
     accuracy_among,
+    bias_beside,
     deciding,
     longest,
     measured,
@@ -42,7 +41,7 @@ def shape_and_accuracy(results: Results, rows: Sequence[Row]) -> tuple[Headline,
 
 def _shape_against_accuracy(results: Results, rows: Sequence[Row], shape: Headline, accuracy: Headline) -> Figure:
     figure, ((left, right),) = panels(1, 2, width=4.3, height=3.5)
-    bias = OOD_BIAS if shape == OOD_BY_SHAPE else CUES_BIAS
+    bias = bias_beside(shape)
     for place, row in enumerate(rows):
         x, values = accuracy.of(results, row), [each.of(results, row) for each in (shape, bias)]
         name = shorten(results.label(row), 60) + "‡" * any(each.flags and each.estimate for each in (x, *values))
