@@ -16,12 +16,14 @@ dependencies:
       - numpy>=2.0
       - opencv-python-headless>=4.10
       - pillow>=11
+      - pyarrow>=17
       - pydantic>=2.9
       - pyyaml>=6
       - requests>=2.32
       - safetensors>=0.5
       - scikit-learn>=1.5
       - scipy>=1.14
+      - tensorboard>=2.18
       - timm>=1.0.15
       - tqdm>=4.66
       - transformers>=5

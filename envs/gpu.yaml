@@ -19,6 +19,7 @@ dependencies:
       - safetensors>=0.5
       - scikit-learn>=1.5
       - scipy>=1.14
+      - tensorboard>=2.18
       - timm>=1.0.15
       - tqdm>=4.66
       - transformers>=5

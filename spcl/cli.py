@@ -12,6 +12,7 @@ from typing import Annotated
 import typer
 
 from spcl.config.keys import Keys, lay_over_config, parse_pairs, to_settings
+from spcl.config.sweeps import without_sweeps
 from spcl.errors import UserError, describe_failure
 from spcl.outputs.study_file import local_studies
 from spcl.paths import RESULTS
@@ -88,7 +89,7 @@ def clean(
     from spcl.store.cleaning import clean
 
     pairs, names = _pairs_and_paths(words or [])
-    store = to_settings(lay_over_config(parse_pairs(pairs))).store
+    store = to_settings(without_sweeps(lay_over_config(parse_pairs(pairs)))).store
     if not store.is_dir():
         raise UserError(f"There is no store at {store}. Name yours with store=FOLDER.")
     print(*clean(store, names, delete), sep="\n")

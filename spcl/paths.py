@@ -12,6 +12,7 @@ ROOT = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parent
 RESOURCES = ROOT / "resources"
 PRESETS = ROOT / "workflow" / "presets"
 FINETUNING = ROOT / "workflow" / "finetuning.yaml"
+RECIPES = ROOT / "workflow" / "recipes.yaml"
 RESULTS = Path("results")
 STUDY_FILE = "study.json"
 COMPARISON_FILE = "evaluation.json"

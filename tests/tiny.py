@@ -20,6 +20,7 @@ RECIPE = {
     **{"clusters": [3, 5], "num_negative_prototypes": 3, "warmup_epochs": 1, "switch_epoch": 2},
     **{"precision": "fp32", "device": "cpu", "compile": False, "threads": 1, "gpus": 0},
 }
+VIT = {"backbone": "timm:test_vit", "patch_size": 8, "optimiser": "adamw", "lr": 1e-3, "lr_warmup_share": 0.3}
 
 
 def packs(count=50, seed=0):
@@ -76,7 +77,7 @@ def train(trainer, *phases):
 
 
 def assert_same_state(first, second):
-    torch.testing.assert_close(first.learner.state_dict(), second.learner.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(first.objective.state_dict(), second.objective.state_dict(), rtol=0, atol=0)
     assert [row["loss"] for row in first.log] == [row["loss"] for row in second.log]
 
 

@@ -6,6 +6,7 @@ images_seen: 4000
 settings:
   optimiser: soap
   lr: 1e-4
+  lr_warmup_share: 0  # fine-tuning has a warm-up of its own
   momentum: 0.9
   weight_decay: 0
   batch_size: 32

@@ -8,6 +8,7 @@ from pathlib import Path
 from spcl.config.backends import SILHOUETTE_BACKENDS
 from spcl.config.keys import lay_over_config, parse_pairs, to_settings
 from spcl.config.presets import check_paths
+from spcl.config.sweeps import without_sweeps
 from spcl.devices import claim_device
 from spcl.errors import UserError, suggest
 from spcl.plan.data_jobs import plan_silhouette_weights
@@ -20,7 +21,7 @@ from spcl.store.registry import entry_names, using
 def write_folder(source: Path, destination: Path, backend: str, pairs: Sequence[str]) -> dict[str, int]:
     if backend not in SILHOUETTE_BACKENDS:
         raise UserError(f"There is no silhouette backend {backend!r}. {suggest(backend, SILHOUETTE_BACKENDS)}")
-    settings = to_settings(lay_over_config(parse_pairs(pairs)))
+    settings = to_settings(without_sweeps(lay_over_config(parse_pairs(pairs))))
     check_paths(settings)
     plan_targets(source, destination)  # refuse a bad folder before any download
     with ExitStack() as held:

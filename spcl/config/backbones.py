@@ -1,7 +1,8 @@
 """The backbones that can be trained, by name."""
 
+from collections.abc import Mapping
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spcl.errors import nearest, suggest
 
@@ -49,17 +50,56 @@ def check_backbone(name: str) -> str:
     return name
 
 
-@cache
-def takes_size(backbone: str, side: int) -> bool:
-    """A ResNet takes any image size. A transformer takes only its own, and some other networks have a minimum."""
-    if not backbone.startswith(TIMM):
-        return True
+def create_timm_model(name: str, options: Mapping[str, Any]) -> Any:
+    """A plain ViT is built to take any size that its patches tile."""
     import timm
+
+    name = name.removeprefix(TIMM)
+    is_vit = ":" not in name and timm.models.is_model_in_modules(name, ["vision_transformer", "deit"])
+    return timm.create_model(name, **{**options, "dynamic_img_size": True} if is_vit else options)
+
+
+@cache
+def is_transformer(backbone: str) -> bool:
+    """Whether it has attention, and no batch norm."""
+    if not backbone.startswith(TIMM):
+        return False
+    kinds = {type(module).__name__ for module in create_timm_model(backbone, {}).modules()}
+    return any("Attention" in kind for kind in kinds) and not any("BatchNorm" in kind for kind in kinds)
+
+
+class Architecture(NamedTuple):
+    """An untrained network."""
+
+    name: str
+    side: int | None = None  # of the images that it will see
+    patch_size: int | None = None
+
+    @property
+    def timm_options(self) -> dict[str, Any]:
+        """What timm must be told, if the network is not as timm builds it by default."""
+        if not self.name.startswith(TIMM):
+            return {}
+        import timm
+
+        about = timm.models.resolve_pretrained_cfg(self.name.removeprefix(TIMM))
+        is_resized = about.fixed_input_size and self.side not in (None, about.input_size[-1])
+        options = {"img_size": self.side if is_resized else None, "patch_size": self.patch_size}
+        return {name: value for name, value in options.items() if value}
+
+
+@cache
+def can_run(architecture: Architecture) -> bool:
+    """A ResNet takes any image size. A transformer's patches must tile it, and some other networks have a minimum."""
+    name, side, patch_size = architecture
+    if not name.startswith(TIMM):
+        return patch_size is None
     import torch
 
+    assert side
     try:
         with torch.no_grad():
-            timm.create_model(backbone.removeprefix(TIMM), num_classes=0).eval()(torch.zeros(1, 3, side, side))
-    except (AssertionError, RuntimeError, ValueError):
+            create_timm_model(name, architecture.timm_options).eval()(torch.zeros(1, 3, side, side))
+    except (AssertionError, RuntimeError, TypeError, ValueError):
         return False
     return True

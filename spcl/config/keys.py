@@ -1,5 +1,6 @@
 """Reading the keys that a user typed. Values stay text here, and `Settings` gives each its type."""
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
@@ -7,8 +8,10 @@ from typing import Any
 
 import yaml
 
+from spcl.config.groups import SWEEPABLE_KEYS
 from spcl.config.settings import KEYS, Settings
-from spcl.errors import UserError, suggest
+from spcl.config.sweeps import ITEMS, PREFIX, split_values, values_of
+from spcl.errors import UserError, nearest, suggest
 from spcl.paths import ROOT
 
 Keys = dict[str, Any]
@@ -68,6 +71,37 @@ def to_settings(keys: Mapping[str, Any]) -> Settings:
         raise UserError(
             "\n".join(_explain(fault) for fault in error.errors() if not _is_knock_on(fault, keys))
         ) from None
+
+
+def read_sweeps(keys: Keys) -> dict[str, list[str]]:
+    """Each swept key's values, as they were typed. Keys are in the order of `Settings`, so that names are stable."""
+    sweeps = {key.removeprefix(PREFIX): split_values(typed) for key, typed in keys.items() if key.startswith(PREFIX)}
+    for key, values in sweeps.items():
+        if not values:
+            raise UserError(f"{PREFIX}{key} has no values. Write them as in {PREFIX}lr=0.1,0.2.")
+        meant = [getattr(to_settings(_as_keys({key: value})), key) for value in values]
+        if len(set(meant)) < len(meant):
+            raise UserError(f"{PREFIX}{key}={','.join(values)} has one value twice. Keep one.")
+    return {key: sweeps[key] for key in KEYS if key in sweeps}
+
+
+def own_keys(method: str) -> Keys:
+    """The settings in a method's name, as keys."""
+    return _as_keys(values_of(method))
+
+
+def _as_keys(values: Mapping[str, str]) -> Keys:
+    for key, value in values.items():
+        if key in ("datasets", "methods", "epochs", "seeds", "evaluations"):
+            raise UserError(f"{key} needs no sweep. List its values, as in {key}=a,b.")
+        if key not in KEYS:
+            raise UserError(f"{key!r} is not a setting, so it cannot be swept. {nearest(key, SWEEPABLE_KEYS)}".strip())
+        if key not in SWEEPABLE_KEYS:
+            raise UserError(f"All of a study's methods share {key}, so give each of its values a study=NAME.")
+        if not re.fullmatch(r"[\w.:+-]{0,60}", value, re.ASCII):
+            raise UserError(f"{key}={value} cannot be part of a folder's name. Use letters, digits and . : + - _ only.")
+    is_list = {key: isinstance(getattr(Settings, key), tuple) for key in values}
+    return {key: value.replace(ITEMS, ",") if is_list[key] else value for key, value in values.items()}
 
 
 def meanings() -> dict[str, str]:

@@ -1,23 +1,24 @@
 """A preset with a user's keys laid over it: the study's grids, and a recipe for each data set."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from math import prod
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from spcl.config.backbones import TIMM, takes_size
+from spcl.config.backbones import TIMM, Architecture, can_run, is_transformer
 from spcl.config.backends import EXACT
 from spcl.config.datasets import OWN_IMAGES
 from spcl.config.init import InitModel
-from spcl.config.keys import Keys, to_settings
-from spcl.config.methods import INITIAL, SUPERVISED, VARIANTS, family, needs_init, phases_of
+from spcl.config.keys import Keys, own_keys, read_sweeps, to_settings
+from spcl.config.methods import INITIAL, MOCO, SUPERVISED, VARIANTS, canonical, family, needs_init, phases_of
 from spcl.config.settings import AUTO, Settings
+from spcl.config.sweeps import base_of, without_sweeps
 from spcl.errors import UserError
 from spcl.files import printable
-from spcl.paths import FINETUNING, PRESETS, describe_missing
+from spcl.paths import FINETUNING, PRESETS, RECIPES, describe_missing
 
 MOST_CELLS = 10_000
 NO_EXACT_MASKS = "silhouettes=exact is for datasets=shapes. Choose tracer, dinov2 or grabcut, or give masks=."
@@ -45,15 +46,27 @@ class Request:
     @property
     def _typed(self) -> Keys:
         """With `init`, a backbone only says how to read a checkpoint."""
-        return {key: value for key, value in self.keys.items() if key != "backbone" or "init" not in self.keys}
+        keys = without_sweeps(self.keys)
+        return {key: value for key, value in keys.items() if key != "backbone" or "init" not in keys}
 
     @cached_property
+    def sweeps(self) -> dict[str, list[str]]:
+        return read_sweeps(self.keys)
+
+    def for_method(self, method: str) -> "Request":
+        """With the settings in the method's name, as if they were typed."""
+        own = own_keys(method)
+        if "backbone" in own and "init" in self.keys:
+            raise UserError("With init=, the network is that model's. Give each model a study of its own.")
+        return replace(self, keys=self.keys | own) if own else self
+
+    @property
     def _file(self) -> dict[str, Any]:
-        return yaml.safe_load((PRESETS / f"{self.preset}.yaml").read_bytes())
+        return _read(PRESETS / f"{self.preset}.yaml")
 
-    @cached_property
+    @property
     def _finetuning(self) -> dict[str, Any]:
-        return yaml.safe_load(FINETUNING.read_bytes()) if "init" in self.keys else {}
+        return _read(FINETUNING)
 
     @cached_property
     def settings(self) -> Settings:
@@ -71,6 +84,7 @@ class Request:
             built_in = list(grid.datasets) if "datasets" in self.keys or not grid.images else []
             grids.append(([*built_in, *([OWN_IMAGES] if grid.images else [])], grid))
         most = max(prod(map(len, (kinds, grid.methods, grid.epochs, grid.seeds))) for kinds, grid in grids)
+        most *= prod(map(len, self.sweeps.values()))
         if most > MOST_CELLS:
             raise UserError(f"This study has {most:,} cells, and the limit is {MOST_CELLS:,}. Split it into several.")
         return grids
@@ -88,19 +102,25 @@ class Request:
         return tuple(dict.fromkeys([*grid.evaluations, *filter(implied.get, implied)]))
 
     def budgets(self, grid: Settings, method: str, images: int) -> tuple[int, ...]:
-        own = self._file.get("method_epochs", {}).get(method)
+        own = self._file.get("method_epochs", {}).get(canonical(method))
         if grid.init:
             own = max(1, round(self._finetuning["images_seen"] / max(1, images)))
         return (own,) if own and "epochs" not in self.keys else grid.epochs
 
     def recipe(self, kind: str, method: str = "") -> Settings:
         """The settings for a method on one kind of data set. stored_size follows a changed image_size."""
-        recipe = dict(self._file.get("recipes", {}).get(kind, {}))
+        if method != base_of(method):
+            return self.for_method(method).recipe(kind, base_of(method))
+        method = canonical(method)
+        recipe = self._file.get("recipes", {}).get(kind, {}) | _read(RECIPES)["learners"].get(family(method), {})
         for name in (family(method), method):
             recipe |= self._file.get("method_recipes", {}).get(name, {})
         recipe |= VARIANTS[method].settings if method in VARIANTS else {}
         if self.init:
             return self._finetuning_recipe(self.init, recipe, method)
+        recipe |= self._file.get("from_nothing", {}).get(family(method), {})
+        recipe |= _read(RECIPES)["transformers"] if is_transformer(self._over(recipe).backbone) else {}
+        recipe |= _read(RECIPES)["optimisers"].get(self._over(recipe).optimiser, {})
         settings = self._over(recipe)
         if "stored_size" in self.keys:
             return settings
@@ -108,7 +128,7 @@ class Request:
         return replace(settings, stored_size=round(settings.image_size * own.stored_size / own.image_size))
 
     def _finetuning_recipe(self, init: InitModel, recipe: Keys, method: str) -> Settings:
-        recipe = recipe | self._finetuning["settings"] | self._finetuning["method_recipes"].get(method, {})
+        recipe = recipe | self._finetuning["settings"] | self._finetuning["method_recipes"].get(family(method), {})
         settings = self._over(recipe | init.view)
         side = settings.image_size
         return replace(
@@ -119,6 +139,8 @@ class Request:
 
     def scaled_values(self, kind: str, images: int, method: str = "") -> Keys:
         """Scale down the preset's values that are too large for this many images. A user's own values are kept."""
+        if method != base_of(method):
+            return self.for_method(method).scaled_values(kind, images, base_of(method))
         settings = self.recipe(kind, method)
         share, groups = min(1, images / self._file["sized_for"]), settings.batch_norm_groups
         clusters = {
@@ -139,6 +161,11 @@ class Request:
 
     def _over(self, layer: Keys) -> Settings:
         return to_settings(self._file["settings"] | layer | {"preset": self.preset} | self._typed)
+
+
+@cache
+def _read(file: Path) -> dict[str, Any]:
+    return yaml.safe_load(file.read_bytes())
 
 
 def check_paths(settings: Settings) -> None:
@@ -181,12 +208,23 @@ def check_recipe(settings: Settings, method: str, has_masks: bool = True, labell
         faults.append(f"probe=head is for supervised methods, and {method} has no head. Choose sgd or logistic.")
     if not settings.init and needs_init(method):
         faults.append(f"{method} starts from a trained model. Give init=MODEL, as in init=timm:resnet18.tv_in1k.")
-    if settings.init and (options := settings.pick_changed("prototype_layers", "finetune_epochs")):
+    if settings.init and (
+        options := settings.pick_changed("prototype_layers", "finetune_epochs", "patch_size", "lr_warmup_share")
+    ):
         faults.append(f"{method} has {', '.join(options)} set, which is for training from nothing. Leave out init.")
     if settings.blend == AUTO and any(phase.learner == SUPERVISED for phase in phases):
         faults.append(f"blend=auto compares the answers of one head, and {method} trains a new one. Give a number.")
-    if not settings.init and not takes_size(settings.backbone, settings.image_size):
-        faults.append(f"{settings.backbone} cannot take image_size={settings.image_size}. Change one of them.")
+    if not settings.init and not can_run(Architecture(settings.backbone, settings.image_size, settings.patch_size)):
+        patches = f" with patch_size={settings.patch_size}" if settings.patch_size else ""
+        faults.append(f"{settings.backbone} cannot take image_size={settings.image_size}{patches}. Change one of them.")
+    if settings.mask_weight and not settings.init and is_transformer(settings.backbone):
+        faults.append(f"mask_weight needs the maps of a convolutional network, and {settings.backbone} has none.")
+    is_papers = all(phase.learner == MOCO for phase in phases if phase.shape_prototypes)
+    additions = settings.shape_embedding == "edges" or settings.mask_weight or settings.colour_weight
+    if settings.prototype_layers and any(phase.shape_prototypes for phase in phases) and (additions or not is_papers):
+        faults.append(
+            "prototype_layers is for spcl alone, without shape_embedding=edges, mask_weight or colour_weight."
+        )
     if settings.prototype_layers and settings.backbone.startswith(TIMM):
         faults.append("prototype_layers needs backbone=small, or one of torchvision's ResNets.")
     if len(phases) == 2 and phases[0].prototypes and settings.switch_epoch <= settings.warmup_epochs:

@@ -113,7 +113,7 @@ class Settings:
     datasets: Annotated[tuple[Dataset, ...], Some, Several, Distinct] = ("shapes",)
     """Built-in data sets."""
     methods: Annotated[tuple[Method, ...], Some, Several, Distinct] = ("random", "moco", "pcl", "spcl", "spcl+moco")
-    """Such as moco, pcl, spcl, A+B for a hybrid, supervised, simclr-shapeaug. docs/methods.md lists them all."""
+    """Such as simclr-shape, spcl, byol, dino, supervised-shapeaug or A+B. docs/methods.md lists them all."""
     epochs: Annotated[tuple[Annotated[int, Limits(ge=1, le=100_000)], ...], Some, Several, Ascending] = (20,)
     """Epoch budgets. Each is its own cosine run."""
     seeds: Annotated[tuple[Annotated[int, Limits(ge=0, lt=2**31)], ...], Some, Several, Ascending] = (0,)
@@ -179,7 +179,9 @@ class Settings:
 
     # Pretraining
     backbone: Annotated[str, After(check_backbone)] = "resnet18"
-    """One of torchvision's ResNets, timm:NAME for a convolutional one of timm's, or `small`, a four-block ResNet."""
+    """One of torchvision's ResNets, timm:NAME for one of timm's networks, or `small`, a four-block ResNet."""
+    patch_size: Annotated[int, Limits(ge=1, le=64)] | None = None
+    """Side of a transformer's patches. Default: the network's own."""
     embedding_size: Annotated[int, Limits(ge=1, le=2**16)] = 256
     """Output size of the projection head."""
     image_size: Pixels = 224
@@ -194,18 +196,20 @@ class Settings:
     """Images a step, over all GPUs."""
     batch_norm_groups: Count = 8
     """Parts of a batch that are normalised apart. Keys are shuffled among them."""
-    optimiser: Literal["sgd", "adam", "lars", "soap"] = "sgd"
+    optimiser: Literal["sgd", "adam", "adamw", "lars", "soap"] = "sgd"
     """The optimiser of pretraining."""
     lr: Positive = 0.03
     """Initial learning rate of the cosine schedule."""
+    lr_warmup_share: Share = 0.0
+    """Share of the steps over which the learning rate first rises from 0."""
     momentum: Annotated[float, Limits(ge=0, lt=1)] = 0.9
     """The optimiser's momentum, which is Adam's β₁."""
     weight_decay: Annotated[float, Limits(ge=0)] = 1e-4
     """The optimiser's weight decay."""
     key_momentum: Share = 0.999
-    """Momentum of the key encoder."""
+    """Momentum of MoCo's key encoder. That of BYOL's and DINO's teacher rises from this to 1."""
     temperature: Positive = 0.1
-    """τ of the contrastive losses, and the mean concentration of the prototypes."""
+    """τ of the contrastive losses, and the mean concentration of the prototypes in MoCo's own embedding."""
     queue_size: Annotated[int, Limits(ge=1, le=2**20)] = 1024
     """Negative keys."""
     clusters: Annotated[tuple[Annotated[int, Limits(ge=2)], ...], Some, Several, Ascending] = (2000, 4000, 6000)
@@ -215,15 +219,23 @@ class Settings:
     concentration_alpha: Positive = 10.0
     """α, which keeps small clusters from getting too large a concentration."""
     warmup_epochs: Whole = 20
-    """Epochs of InfoNCE alone at the start."""
+    """Epochs at the start without prototypes."""
     switch_epoch: Count = 100
     """Epochs after which a hybrid changes to its second method."""
     fade_share: Share = 0.0
     """Share of a hybrid's epochs after switch_epoch over which its first prototype term fades out. 0 is the paper's."""
+    shape_weight: Annotated[float, Limits(ge=0)] = 1.0
+    """Weight of the shape term."""
+    shape_embedding: Literal["auto", "network", "edges"] = "auto"
+    """What embeds the silhouettes. `auto` is the network for MoCo, as in the paper, and else their edges."""
+    mask_weight: Annotated[float, Limits(ge=0)] = 0.0
+    """Weight, within the shape term, of predicting each view's silhouette from the last maps. The paper has none."""
     prototype_layers: Annotated[tuple[Layer, ...], Several, Ascending] = ()
     """Earlier stages of a ResNet, from 1 to 3, that get shape prototypes of their own. The paper has none."""
     doubtful_share: Annotated[float, Limits(ge=0, le=0.9)] = 0.0
     """Share of the silhouettes, the most uncertain, to leave out of the shape term. The paper leaves out none."""
+    colour_weight: Annotated[float, Limits(ge=0)] = 0.0
+    """Weight of a term that keeps colour in the features, by predicting each view's. The papers have none."""
     shapeaug_views: Literal["both", "one"] = "both"
     """Which of an image's two views a -shapeaug method makes shape-focused."""
     counterfactuals: Location | None = None

@@ -8,19 +8,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from spcl.config.backbones import TIMM
+from spcl.config.backbones import TIMM, Architecture, create_timm_model
 
 SMALL_WIDTHS = (16, 32, 64, 128)
 
 
-def build_backbone(name: str) -> tuple[nn.Module, int]:
+def build_backbone(architecture: str | Architecture) -> tuple[nn.Module, int]:
     """An untrained backbone and its width. A torchvision or timm network keeps its key names."""
+    architecture = Architecture(architecture) if isinstance(architecture, str) else architecture
+    name = architecture.name
     if name == "small":
         return _small_resnet(), SMALL_WIDTHS[-1]
     if name.startswith(TIMM):
         import timm  # timm and torchvision take seconds to import, and `small` needs neither
 
-        network: Any = timm.create_model(name.removeprefix(TIMM), num_classes=0)
+        options = architecture.timm_options
+        network = create_timm_model(name, {"num_classes": 0, **options})
         for module in network.modules():
             # Dropout's draws would not derive from the seed, so no run could resume exactly.
             if isinstance(module, timm.layers.DropPath):
@@ -30,7 +33,7 @@ def build_backbone(name: str) -> tuple[nn.Module, int]:
             elif isinstance(module, nn.AvgPool2d) and not module.padding:
                 module.count_include_pad = False  # see ResidualBlock
         with torch.no_grad():
-            side = network.pretrained_cfg["input_size"][-1]
+            side = options.get("img_size", network.pretrained_cfg["input_size"][-1])
             width = network.eval()(torch.zeros(1, 3, side, side)).shape[1]
         return network.train(), width
     import torchvision
@@ -39,6 +42,12 @@ def build_backbone(name: str) -> tuple[nn.Module, int]:
     width = network.fc.in_features
     network.fc = nn.Identity()
     return network, width
+
+
+def describe_backbone(architecture: Architecture) -> dict[str, Any]:
+    """The facts that are saved with its weights, from which it can be built again."""
+    options = architecture.timm_options
+    return {"backbone": architecture.name} | ({"timm_options": {"num_classes": 0, **options}} if options else {})
 
 
 def build_classifier(name: str, classes: int, side: int | None = None) -> nn.Module:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from spcl.config.backbones import Architecture
 from spcl.models.pretrained import Pretrained
 from spcl.models.stored import Start, start_backbone
 
@@ -16,11 +17,11 @@ STATISTICS_KEPT_EACH_STEP = 0.9  # torch's default, whatever the number of group
 class Encoder(nn.Module):
     """Images (B, 3, H, W) to unit embeddings (B, D), float32. Each earlier head appends D more columns."""
 
-    def __init__(self, backbone: str | Start, embedding_size: int, groups: int = 1) -> None:
+    def __init__(self, backbone: str | Architecture | Start, embedding_size: int, groups: int = 1) -> None:
         super().__init__()
         self.embedding_size = embedding_size
         self.backbone, width = start_backbone(backbone)
-        self.head = _projection(width, embedding_size)
+        self.head = projection(width, embedding_size)
         self.earlier_heads = nn.ModuleDict()
         normalise_in_groups(self.backbone, groups)
 
@@ -28,7 +29,7 @@ class Encoder(nn.Module):
         """Add a projection head on the pooled output of each of these ResNet stages."""
         for name in (f"layer{layer}" for layer in layers):
             norms = [part for part in self.backbone.get_submodule(name).modules() if isinstance(part, nn.BatchNorm2d)]
-            self.earlier_heads[name] = _projection(norms[-1].num_features, self.embedding_size)
+            self.earlier_heads[name] = projection(norms[-1].num_features, self.embedding_size)
 
     def forward(self, images: Tensor) -> Tensor:
         if not self.earlier_heads:
@@ -41,7 +42,18 @@ class Encoder(nn.Module):
         return torch.cat([F.normalize(each.float(), dim=1) for each in (self.head(maps.flatten(1)), *earlier)], dim=1)
 
 
-def _projection(width: int, embedding_size: int) -> nn.Sequential:
+class Embedder(nn.Module):
+    """Images to unit embeddings, by a backbone and a head that belong elsewhere."""
+
+    def __init__(self, backbone: nn.Module, head: nn.Module) -> None:
+        super().__init__()
+        self.backbone, self.head = backbone, head
+
+    def forward(self, images: Tensor) -> Tensor:
+        return F.normalize(self.head(self.backbone(images)).float(), dim=1)
+
+
+def projection(width: int, embedding_size: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(width, width), nn.ReLU(inplace=True), nn.Linear(width, embedding_size))
 
 
@@ -80,7 +92,10 @@ class GroupedBatchNorm(nn.BatchNorm2d):
         if torch.compiler.is_compiling():
             return self.all_at_once(features)
         state = (self.running_mean, self.running_var, self.weight, self.bias, True, self.momentum, self.eps)
-        return torch.cat([F.batch_norm(part, *state) for part in features.chunk(self.groups)])  # type: ignore[arg-type]
+        # Parts are cut and joined with their channels last, as they lie in memory, which is several times quicker.
+        parts = (part.permute(0, 3, 1, 2) for part in features.permute(0, 2, 3, 1).chunk(self.groups))
+        normalised = [F.batch_norm(part, *state).permute(0, 2, 3, 1) for part in parts]  # type: ignore[arg-type]
+        return torch.cat(normalised).permute(0, 3, 1, 2)
 
     def all_at_once(self, features: Tensor) -> Tensor:
         """`forward` as plain reductions, which a compiler fuses into a few large kernels."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from spcl.config.backbones import HF, TIMM
+from spcl.config.backbones import HF, TIMM, Architecture, create_timm_model
 from spcl.errors import UserError
 from spcl.models.backbones import build_backbone
 from spcl.models.checkpoints import load_checkpoint
@@ -40,11 +40,7 @@ def build_pretrained(
 
         kind, model = TransformersModel, from_transformers.build(facts["config"], facts["classifies"])
     elif "timm_options" in facts:
-        import timm
-
-        name = name.removeprefix(TIMM)
-        is_vit = ":" not in name and timm.models.is_model_in_modules(name, ["vision_transformer", "deit"])
-        model = timm.create_model(name, **facts["timm_options"] | ({"dynamic_img_size": True} if is_vit else {}))
+        model = create_timm_model(name, facts["timm_options"])
     else:
         model = build_backbone(name)[0]
     if weights is not None:
@@ -69,12 +65,12 @@ def load_frozen(folder: Path, with_own_head: bool = False) -> nn.Module:
     return OwnHead(load_pretrained(folder)) if with_own_head else build_frozen(*load_checkpoint(folder / BACKBONE))
 
 
-def start_backbone(start: str | Start) -> tuple[nn.Module, int]:
+def start_backbone(start: str | Architecture | Start) -> tuple[nn.Module, int]:
     """A backbone to train, and its width: an untrained one by its name, or a stored model.
 
     A stored model's head stays frozen, and so do its last layers, on which the head depends most.
     """
-    if isinstance(start, str):
+    if not isinstance(start, Start):
         return build_backbone(start)
     network = load_pretrained(start.folder)
     if not runs_at(network, start.side):

@@ -62,6 +62,16 @@ def nt_xent(first: Tensor, second: Tensor, temperature: float) -> Tensor:
     return sup_con(first, second, torch.arange(len(first), device=first.device), temperature)
 
 
+def byol_loss(predicted: Tensor, wanted: Tensor) -> Tensor:
+    """Grill et al. (2020), equation 2, summed over both ways round. Each is (2, B, D), of any length."""
+    return (2 - 2 * F.cosine_similarity(predicted, wanted.flip(0), dim=2)).sum(dim=0).mean()
+
+
+def dino_loss(student: Tensor, teacher: Tensor) -> Tensor:
+    """Caron et al. (2021), algorithm 1: the cross-entropy between the two views' logits (2, B, K), both ways round."""
+    return -(teacher.flip(0).softmax(dim=2) * student.log_softmax(dim=2)).sum(dim=2).mean()
+
+
 def heads_loss(logits: Tensor, labels: Tensor, is_real: Tensor) -> Tensor:
     """Cross-entropy for a classifier with heads for shape, texture and background (Sauer and Geiger 2021).
 

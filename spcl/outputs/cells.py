@@ -3,9 +3,12 @@
 import re
 from typing import NamedTuple
 
+from spcl.digests import digest
+
 TRAINING = "training"  # the result that every cell has, beside its evaluations
 # The results of a data set.
 SAMPLES = ("images", "silhouettes", "doubts", "styles", "views", "counterfactual", "background", "cues")
+MOST_LABEL = 80
 _CELL = re.compile(r"cells/([^/]+)/([^/]+)/e([1-9]\d*)/seed(0|[1-9]\d*)(?:/(\w+)\.json)?/?")
 
 
@@ -21,10 +24,16 @@ class Cell(NamedTuple):
 
     @property
     def label(self) -> str:
-        return f"{self.dataset}.{self.method}.e{self.epochs}.seed{self.seed}"
+        return f"{self.dataset}.{as_label(self.method)}.e{self.epochs}.seed{self.seed}"
 
     def result(self, name: str) -> str:
         return f"{self.folder}/{name}.json"
+
+
+def as_label(method: str) -> str:
+    """For a name that passes through rules and shells. A long one is cut, and stays unlike any other."""
+    label = re.sub(r"[^\w+.-]", "_", method)
+    return label if len(label) <= MOST_LABEL else f"{label[: MOST_LABEL - 9]}.{digest(method)[:8]}"
 
 
 def parse_cell(path: str) -> tuple[Cell, str | None] | None:

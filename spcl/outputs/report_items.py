@@ -1,8 +1,12 @@
 """A report item is a table, a figure or the page, with the results that it is made from."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-VERSION = 4  # raise it when a code change alters what a table or figure shows
+from spcl.config.methods import canonical
+from spcl.config.sweeps import values_of
+
+VERSION = 5  # raise it when a code change alters what a table or figure shows
 SUFFIXES = {"tables": ("csv", "md", "tex"), "figures": ("png", "pdf")}
 Row = tuple[str, str, int]  # data set, method, epochs
 
@@ -22,3 +26,11 @@ class ReportItem:
         if self.name == "report":
             return ["report.html", "metrics.csv"]
         return [f"{self.name}.{suffix}" for suffix in SUFFIXES[self.name.partition("/")[0]]]
+
+
+def counterparts(rows: Iterable[Row], row: Row, method: str) -> list[Row]:
+    """The rows of another method on the same data set, under the same swept values as far as it has them."""
+    own = values_of(row[1]).items()
+    found = [each for each in rows if each[0] == row[0] and canonical(each[1]) == method]
+    found = [each for each in found if values_of(each[1]).items() <= own]
+    return [each for each in found if len(values_of(each[1])) == max(len(values_of(other[1])) for other in found)]

@@ -3,12 +3,33 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
+from spcl.config.backbones import Architecture
 from spcl.config.evaluations import EVALUATIONS
-from spcl.config.groups import PRETRAINING_KEYS, PROTOTYPE_KEYS, SHAPE_TERM_OPTIONS, SPCL_OPTIONS, TRAINING_KEYS
+from spcl.config.groups import (
+    LOOP_OPTIONS,
+    METHOD_DATA_KEYS,
+    PRETRAINING_KEYS,
+    PROTOTYPE_KEYS,
+    SHAPE_TERM_OPTIONS,
+    SPCL_OPTIONS,
+    TRAINING_KEYS,
+)
 from spcl.config.init import InitModel
-from spcl.config.methods import DISTIL, INITIAL, LEARNER_KEYS, NOT_TRAINED, SUPERVISED, UNTRAINED, Phase, family
+from spcl.config.methods import (
+    DISTIL,
+    INITIAL,
+    LEARNER_KEYS,
+    SUPERVISED,
+    UNTRAINED,
+    Phase,
+    family,
+    is_trained,
+    parts_of,
+)
 from spcl.config.settings import Settings
+from spcl.config.sweeps import base_of, values_of, with_values
 from spcl.datasets.categories import unanswerable, why_not_ood
 from spcl.datasets.cgn import list_cgn
 from spcl.digests import digest_module
@@ -21,12 +42,12 @@ from spcl.plan.tree import Segment, continues_plain_run, path_to
 from spcl.store.jobs import Job
 
 # Options that the training loop reads. Each is off, unless the job's key holds it.
-TRAINING_OPTIONS = ("optimiser", *SPCL_OPTIONS, "finetune_epochs")
+TRAINING_OPTIONS = (*LOOP_OPTIONS, *SPCL_OPTIONS, "finetune_epochs")
 # A learner that a user adds may read any setting of pretraining, except those that rearrange a run or only score it.
 ADDED_LEARNER_KEYS = tuple(
     key
     for key in PRETRAINING_KEYS
-    if key not in (*SPCL_OPTIONS, "finetune_epochs", "counterfactuals", "interpolation", "crop_mode")
+    if key == "optimiser" or key not in (*TRAINING_OPTIONS, "counterfactuals", "interpolation", "crop_mode")
 )
 
 
@@ -35,6 +56,7 @@ class CellJobs(DataJobs):
     recipe_for: Callable[[str], Settings]  # of any method, whether or not the study has it
     init: InitModel | None = None
     _segments: dict[tuple[str, Segment, int], Job] = field(default_factory=dict, init=False)
+    _own_data: dict[tuple[Any, ...], DataJobs] = field(default_factory=dict, init=False)
     _checked_kinds: set[str] = field(default_factory=set, init=False)
 
     def path(self, cell: Cell) -> list[Segment]:
@@ -78,20 +100,33 @@ class CellJobs(DataJobs):
         return (replace(scoring, encoder=jobs[-1]) if EVALUATIONS[name].is_of_training else scoring).plan(name)
 
     def _keeps_head(self, cell: Cell) -> bool:
-        replaces_it = cell.method == UNTRAINED or any(phase.learner == SUPERVISED for phase in self.phases(cell))
+        replaces_it = base_of(cell.method) == UNTRAINED or any(
+            phase.learner == SUPERVISED for phase in self.phases(cell)
+        )
         return bool(self.init) and not replaces_it
 
     def _scoring(self, cell: Cell) -> HeadJobs:
         classes = self.init.classes if self.init and self._keeps_head(cell) else []
         recipe = self.recipes[cell.method]
-        return HeadJobs(cell.label, self._weights(cell), classes, self, recipe, self.folders, cell.seed)
+        return HeadJobs(cell.label, self._weights(cell), classes, self._data(cell), recipe, self.folders, cell.seed)
+
+    def _data(self, cell: Cell) -> DataJobs:
+        """A swept size or kind of silhouette needs packs of its own."""
+        recipe, keys = self.recipes[cell.method], (*METHOD_DATA_KEYS, "image_size")
+        own = {key: getattr(recipe, key) for key in keys if getattr(recipe, key) != getattr(self.settings, key)}
+        if not own:
+            return self
+        if (values := tuple(own.items())) not in self._own_data:
+            settings = replace(self.settings, **own)
+            self._own_data[values] = DataJobs(self.source, settings, self.paintings, self.folders, self.recipes)
+        return self._own_data[values]
 
     def _weights(self, cell: Cell) -> Job:
         """The network that is scored: the trained one, or its blend with `init`."""
         trained, settings = self.training(cell)[-1], self.recipes[cell.method]
-        if not self.init or cell.method in NOT_TRAINED or settings.blend == 1:
+        if not self.init or not is_trained(cell.method) or settings.blend == 1:
             return trained
-        needs = {"trained": trained, "init": self._imported, "images": self.images.train}
+        needs = {"trained": trained, "init": self._imported, "images": self._data(cell).images.train}
         chosen, cost = settings.pick("blend", "image_size"), costs.passes_cost(settings, 5, 500, trained.cost.disk_mb)
         return Job("blend_weights", cell.label, chosen, needs, options=settings.pick("device"), cost=cost)
 
@@ -111,14 +146,18 @@ class CellJobs(DataJobs):
 
     def _pretrain(self, cell: Cell, segment: Segment, parent: Job | None) -> Job:
         own, name, phases = self.recipes[cell.method], self.source.name, segment.phases
-        plain = self.recipe_for(family(cell.method)) if continues_plain_run(cell.method, own) else own
-        settings = own if segment.phase == cell.method else plain
+        plain_method = with_values(family(cell.method), values_of(cell.method))
+        plain = self.recipe_for(plain_method) if continues_plain_run(cell.method, own) else own
+        settings = own if [segment.phase] == parts_of(cell.method) else plain
         schedule = {"seed": cell.seed, "budget": segment.budget, "history": [list(run) for run in segment.history]}
-        if cell.method == INITIAL:
+        if base_of(cell.method) == INITIAL:
             return self._imported
         start = {"init": self._imported} if self.init else {}
-        if cell.method == UNTRAINED:
-            return Job("pretrain", f"{name}.{UNTRAINED}.seed{cell.seed}", settings.pick("backbone") | schedule, start)
+        if base_of(cell.method) == UNTRAINED:
+            network = Architecture(settings.backbone, settings.image_size, settings.patch_size)
+            sizes = ("image_size", "patch_size") if not self.init and network.timm_options else ()
+            label = f"{name}.{UNTRAINED}.seed{cell.seed}"
+            return Job("pretrain", label, settings.pick("backbone", *sizes) | schedule, start)
         if self.init:
             settings = plain = replace(settings, image_size=settings.training_size or settings.image_size)
         keys, options = _keys_read_by(segment)
@@ -129,28 +168,29 @@ class CellJobs(DataJobs):
         names = [name for name, _ in segment.history]
         method = "+".join(names[1:] if len(names) > 1 and segment.history[0][1] == settings.warmup_epochs else names)
         epochs, clustered_epochs = segment.end - segment.start, segment.end if "clusters" in keys else 0
+        swept = {key: value for key, value in values_of(cell.method).items() if key in (*keys, *options)}
         return Job(
             "pretrain",
-            f"{name}.{method}.e{segment.budget}.seed{cell.seed}.{segment.start}to{segment.end}",
+            f"{Cell(name, with_values(method, swept), segment.budget, cell.seed).label}.{segment.start}to{segment.end}",
             settings.pick(*keys) | settings.pick_changed(*options) | schedule,
-            needs=start | self._training_inputs(phases, settings),
+            needs=start | self._training_inputs(self._data(cell), phases, settings),
             after={"index": self.images.index, **({"parent": parent} if parent else {})},
             options=settings.pick("device", "gpus", "compile", "checkpoint_seconds"),
             cost=costs.training_cost(settings, phases[-1], self.source.pretraining_images, epochs, clustered_epochs),
             off=TRAINING_OPTIONS,
         )
 
-    def _training_inputs(self, phases: Sequence[Phase], settings: Settings) -> dict[str, Job]:
-        needs = {"images": self.images.train}
+    def _training_inputs(self, data: DataJobs, phases: Sequence[Phase], settings: Settings) -> dict[str, Job]:
+        needs = {"images": data.images.train}
         if any(phase.needs_silhouettes for phase in phases):
-            needs["masks"] = self.masks
+            needs["masks"] = data.masks
         if phases[-1].learner == DISTIL:
             needs |= plan_texture_features(settings)
         if settings.doubtful_share and any(phase.shape_prototypes for phase in phases):
-            needs["doubts"] = self.mask_ranking
+            needs["doubts"] = data.mask_ranking
         if kind := phases[-1].counterfactuals:
             self._check_cgn(kind)
-            needs["counterfactuals"] = self.counterfactuals(kind)
+            needs["counterfactuals"] = data.counterfactuals(kind)
         return needs
 
     def _check_cgn(self, kind: str) -> None:
@@ -171,4 +211,4 @@ def _keys_read_by(segment: Segment) -> tuple[list[str], list[str]]:
     if any(phase.shape_focused and phase.learner != SUPERVISED for phase in phases):
         keys.append("shapeaug_views")
     has_shape_term = any(phase.shape_prototypes for phase in phases)
-    return keys, ["optimiser", *(SHAPE_TERM_OPTIONS if has_shape_term else ())]
+    return keys, [*LOOP_OPTIONS, *(SHAPE_TERM_OPTIONS if has_shape_term else ())]

@@ -4,7 +4,7 @@ from dataclasses import replace
 from math import ceil
 
 from spcl.config.backbones import size_of
-from spcl.config.methods import DISTIL, MOCO, SUPERVISED, Phase
+from spcl.config.methods import BYOL, DINO, DISTIL, MOCO, SUPERVISED, Phase
 from spcl.config.settings import Settings
 from spcl.store.jobs import Cost
 
@@ -13,7 +13,7 @@ MOST_IMAGES_PER_SECOND = 5_000
 START_MINUTES = 10
 OVERHEAD = 0.012  # seconds for each billion operations of a small network, which cannot keep a CPU busy
 # Forward passes that an image costs an epoch. A backward pass counts two, and MoCo's include clustering.
-PASSES = {MOCO: 5, SUPERVISED: 3, DISTIL: 13}
+PASSES = {MOCO: 5, SUPERVISED: 3, BYOL: 8, DINO: 8, DISTIL: 13}
 PASSES_OF_PAIRS = 6
 
 

@@ -1,18 +1,19 @@
 """Whether a recipe is a paper's, so that its results may be compared with the published ones."""
 
 from spcl.config.evaluations import SGD_PROBE_KEYS
-from spcl.config.groups import PROTOTYPE_KEYS, SPCL_OPTIONS, TRAINING_KEYS, VIEW_KEYS
+from spcl.config.groups import LOOP_OPTIONS, PROTOTYPE_KEYS, SPCL_OPTIONS, TRAINING_KEYS, VIEW_KEYS
 from spcl.config.methods import LEARNER_KEYS, MOCO, family, phases_of
 from spcl.config.presets import Request
 from spcl.config.settings import Settings
+from spcl.config.sweeps import base_of
 from spcl.datasets.base import Source
 from spcl.plan.study import StudyDataset
 from spcl.plan.tree import continues_plain_run
 
 PAPER_DATASETS = ("imagenette", "stl10", "imagenet100")
 COMMON_KEYS = {
-    *(*TRAINING_KEYS, *SGD_PROBE_KEYS, *VIEW_KEYS),
-    *("embedding_size", "temperature", "optimiser", "probe", "silhouettes", "stored_size", "init"),
+    *(*TRAINING_KEYS, *LOOP_OPTIONS, *SGD_PROBE_KEYS, *VIEW_KEYS),
+    *("embedding_size", "temperature", "probe", "silhouettes", "stored_size", "init"),
 } - {"precision"}
 SPCL_KEYS = {*LEARNER_KEYS[MOCO], *PROTOTYPE_KEYS, *SPCL_OPTIONS, "warmup_epochs", "switch_epoch"}
 SECOND_PAPER_KEYS = {"finetune_epochs", "shapeaug_views", "imagenet_split", "imagenet_classes", "tuning"}
@@ -32,7 +33,7 @@ def method_departures(dataset: StudyDataset, method: str) -> list[str]:
     if source.kind != "imagenet100" or not source.complete:
         return ["not the whole of ImageNet-100"]
     paper = Request({"preset": "shape-augmentation"})
-    changed = _changed(recipe, paper.recipe(source.kind, method), SECOND_PAPER_KEYS)
+    changed = _changed(recipe, paper.recipe(source.kind, base_of(method)), SECOND_PAPER_KEYS)
     if continues_plain_run(method, recipe):
         plain = _changed(dataset.recipe_for(family(method)), paper.recipe(source.kind, family(method)), set())
         changed += [key for key in plain if key not in changed]

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from spcl.config.datasets import DATASETS
 from spcl.config.evaluations import EVALUATIONS, Shown, shown_by
-from spcl.config.methods import NOT_TRAINED, baselines_of
-from spcl.outputs.cells import TRAINING, Cell, data_result
-from spcl.outputs.report_items import ReportItem, Row
+from spcl.config.methods import baselines_of, is_trained
+from spcl.config.sweeps import PREFIX, values_of
+from spcl.outputs.cells import TRAINING, Cell, as_label, data_result
+from spcl.outputs.report_items import ReportItem, Row, counterparts
 from spcl.plan.study import Plan
 
 PAPER_METHODS = ("spcl", "moco", "spcl+moco", "pcl", "spcl+pcl")
@@ -56,7 +57,7 @@ class Contents:
 
 def plan_items(plan: Plan) -> dict[str, ReportItem]:
     contents, preset = Contents(plan.cells, plan.results), plan.request.preset
-    report_items = [*items_of_scores(contents), *_of_training(contents)]
+    report_items = [*items_of_scores(contents), *_of_training(contents), *_of_sweeps(contents)]
     report_items += _of_the_paper(plan, contents) if preset == "paper" else []
     report_items += [_augmentation_table(contents)] if preset == "shape-augmentation" else []
     report_items.append(ReportItem("report", "page", plan.request.study, results=list(plan.results)))
@@ -85,7 +86,7 @@ def _of_training(contents: Contents) -> Iterator[ReportItem]:
     yield of_cells("tables/claims", "claims", "The paper's claims", contents.rows_with(*SCORES), ("linear", "style"))
     yield of_all("figures/accuracy_by_epochs", "by_epochs", "Accuracy against epochs", "linear")
     yield of_all("figures/accuracy_by_time", "by_time", "Accuracy against compute time", "linear")
-    trained = [row for row in contents.rows_with(TRAINING, longest=True) if row[1] not in NOT_TRAINED]
+    trained = [row for row in contents.rows_with(TRAINING, longest=True) if is_trained(row[1])]
     yield of_cells("figures/training", "training", "Training", trained, [TRAINING])
     yield of_data("figures/silhouettes", "silhouettes", "Silhouettes", "silhouettes")
     yield of_data("figures/doubts", "doubts", "The most uncertain silhouettes", "doubts")
@@ -93,15 +94,28 @@ def _of_training(contents: Contents) -> Iterator[ReportItem]:
     yield of_data("figures/counterfactuals", "counterfactuals", "Counterfactuals", "counterfactual", "background")
 
     linear = contents.rows_with("linear")
-    pairs = [(a, b) for a in linear for b in linear if a[0] == b[0] and b[1] in baselines_of(a[1]) and b[2] <= a[2]]
+    pairs = [
+        (a, b) for a in linear for name in baselines_of(a[1]) for b in counterparts(linear, a, name) if b[2] <= a[2]
+    ]
     compared = [row for row in linear if any(row in pair for pair in pairs)]
     yield of_cells(
         "tables/variants", "variants", "Each variant minus its baseline", compared, ("linear", "style", "cues")
     )
 
     for row in contents.rows_with("prototypes", longest=True):
-        name, title = f"figures/prototypes_{row[0]}_{row[1]}", f"Prototypes of {row[1]} on {row[0]} at {row[2]} epochs"
+        name = f"figures/prototypes_{row[0]}_{as_label(row[1])}"
+        title = f"Prototypes of {row[1]} on {row[0]} at {row[2]} epochs"
         yield of_cells(name, "gallery", title, [row], ["prototypes"])
+
+
+def _of_sweeps(contents: Contents) -> Iterator[ReportItem]:
+    scored = contents.rows_with(*HEADLINES)
+    for key in dict.fromkeys(key for row in scored for key in values_of(row[1])):
+        rows = [row for row in scored if key in values_of(row[1])]
+        for folder in ("tables", "figures"):
+            yield contents.of_cells(
+                f"{folder}/{PREFIX}{key}", f"sweep_{folder[:-1]}", f"Scores by {key}", rows, HEADLINES
+            )
 
 
 def _augmentation_table(contents: Contents) -> ReportItem:

@@ -1,6 +1,6 @@
 """A study's plan: its cells, and the job behind each of its results."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -10,9 +10,10 @@ from typing import Any
 from spcl.config.datasets import OWN_IMAGES
 from spcl.config.groups import SPCL_OPTIONS
 from spcl.config.keys import Keys, to_settings
-from spcl.config.methods import phases_of
+from spcl.config.methods import is_trained, phases_of
 from spcl.config.presets import Request, check_paths, check_recipe
 from spcl.config.settings import KEYS, Settings
+from spcl.config.sweeps import PREFIX, values_of, with_values
 from spcl.datasets.base import Source, describe_source, find_dataset
 from spcl.datasets.folder import OwnImages
 from spcl.datasets.paintings import Painting, choose_paintings
@@ -79,11 +80,17 @@ class Plan:
         kinds = dict.fromkeys(kind for kinds, _ in grids for kind in kinds)
         names = {kind: plan.add_dataset(kind, request.keys) for kind in kinds}
         for chosen, grid in grids:
-            for kind, method in product(chosen, grid.methods):
-                plan.check_method(names[kind], method)
-                budgets = request.budgets(grid, method, plan.datasets[names[kind]].source.pretraining_images)
-                for epochs, seed in product(budgets, grid.seeds):
-                    plan.add_cell(Cell(names[kind], method, epochs, seed), grid.evaluations)
+            for kind, base in product(chosen, grid.methods):
+                budgets = request.budgets(grid, base, plan.datasets[names[kind]].source.pretraining_images)
+                for method in plan._swept(Cell(names[kind], base, max(budgets), 0), grid.evaluations):
+                    plan.check_method(names[kind], method)
+                    for epochs, seed in product(budgets, grid.seeds):
+                        plan.add_cell(Cell(names[kind], method, epochs, seed), grid.evaluations)
+        if idle := set(request.sweeps) - {key for cell in plan.cells for key in values_of(cell.method)}:
+            raise UserError(
+                f"{PREFIX}{min(idle)} changes nothing: no cell reads {min(idle)}, with these methods, epochs and "
+                "evaluations."
+            )
         for name in ("ood", "test", "dial"):
             if "evaluations" in request.keys and name in request.settings.evaluations:
                 plan._require(name)
@@ -113,6 +120,34 @@ class Plan:
         source = self.datasets[dataset].source
         check_recipe(self.datasets[dataset].recipe_for(method), method, source.has_masks, source.labelled)
 
+    def _swept(self, cell: Cell, evaluations: Iterable[str]) -> list[str]:
+        """The cell's method under each combination of the swept values that make a difference to it."""
+        own = values_of(cell.method)
+        sweeps = {key: values for key, values in self.request.sweeps.items() if key not in own}
+
+        def name(values: Mapping[str, str]) -> str:
+            return with_values(cell.method, own | dict(values))
+
+        def results(values: Mapping[str, str]) -> list[str]:
+            trial = cell._replace(method=name(values))
+            self.check_method(cell.dataset, trial.method)
+            jobs = self.jobs_with(trial)
+            return [jobs.result(trial, each).key for each in (TRAINING, *evaluations) if not jobs.why_not(trial, each)]
+
+        if not sweeps:
+            return [cell.method]
+        trials = [dict(zip(sweeps, values, strict=True)) for values in product(*sweeps.values())]
+        found = [(trial, results(trial)) for trial in trials]
+
+        def matters(key: str) -> bool:
+            if len(sweeps[key]) == 1:  # as when one more value joins an earlier sweep
+                return is_trained(cell.method) or results(_without(trials[0], key)) != found[0][1]
+            by_others = {tuple(_without(trial, key).items()): keys for trial, keys in found}
+            return any(by_others[tuple(_without(trial, key).items())] != keys for trial, keys in found)
+
+        kept = list(filter(matters, sweeps))
+        return list(dict.fromkeys(name({key: trial[key] for key in kept}) for trial in trials))
+
     def _require(self, name: str) -> None:
         """A preset's evaluation may be skipped. If a user asked for it, some cell must be able to take it."""
         if not any(name in names for names in self.cells.values()):
@@ -137,7 +172,7 @@ class Plan:
             raise UserError(f"{self.folder} has no data set {cell.dataset!r}. {suggest(cell.dataset, self.datasets)}")
         evaluations = [] if name == TRAINING else [name]
         to_settings(
-            {"methods": cell.method, "epochs": cell.epochs, "seeds": cell.seed, "evaluations": evaluations or "knn"}
+            {"methods": [cell.method], "epochs": cell.epochs, "seeds": cell.seed, "evaluations": evaluations or "knn"}
         )
         if reason := self.jobs_with(cell).why_not(cell, name):
             raise UserError(f"{cell.folder} has no {name} result: {reason}.")
@@ -192,7 +227,7 @@ class Plan:
         yield from source.notes
         for method in ("", *jobs.recipes):
             scaled = dataset.scaled_for(method)
-            if scaled and (not method or scaled != dataset.scaled):
+            if scaled and (not method or not scaled.items() <= dataset.scaled.items()):
                 values = dataset.recipe_for(method).pick(*scaled).items()
                 typed = " ".join(f"{key}={str(value).replace(' ', '')}" for key, value in values)
                 yield f"{method} scaled to its {source.pretraining_images:,} pretraining images: {typed}".strip()
@@ -205,7 +240,7 @@ class Plan:
         clustering = [cell for cell in cells if any(phase.prototypes for phase in phases_of(cell.method))]
         if short := {cell.epochs for cell in clustering if not any(phase.prototypes for phase in jobs.phases(cell))}:
             yield (
-                f"at {', '.join(map(str, sorted(short)))} epochs some methods are still MoCo "
+                f"at {', '.join(map(str, sorted(short)))} epochs some methods have no prototypes yet "
                 f"(warmup_epochs={recipe.warmup_epochs}, switch_epoch={recipe.switch_epoch})."
             )
         for last in (jobs.path(cell)[-1] for cell in cells):
@@ -216,6 +251,10 @@ class Plan:
                 )
         if options := recipe.pick_changed(*SPCL_OPTIONS):
             yield f"with {', '.join(options)} set, S-PCL and its hybrids are not the paper's."
+
+
+def _without(values: Mapping[str, str], key: str) -> dict[str, str]:
+    return {name: value for name, value in values.items() if name != key}
 
 
 def _samples_of(jobs: CellJobs, cell: Cell, results: list[str]) -> Iterator[str]:

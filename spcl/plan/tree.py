@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
-from spcl.config.methods import MOCO, PHASES, SUPERVISED, UNTRAINED, Phase, family, parts_of
+from spcl.config.methods import MOCO, SUPERVISED, UNTRAINED, Phase, family, parts_of, phase_of, warm_up_of
 from spcl.config.settings import Settings
 
 
@@ -27,12 +27,13 @@ class Segment:
 
     @property
     def phases(self) -> list[Phase]:
-        return [PHASES[name] for name, _ in self.history]
+        return [phase_of(name) for name, _ in self.history]
 
 
 def continues_plain_run(method: str, settings: Settings) -> bool:
-    is_supervised = method in PHASES and PHASES[method].learner == SUPERVISED
-    return is_supervised and method != family(method) and settings.finetune_epochs > 0
+    parts = parts_of(method)
+    is_supervised = len(parts) == 1 and phase_of(parts[0]).learner == SUPERVISED
+    return is_supervised and parts[0] != family(method) and settings.finetune_epochs > 0
 
 
 def path_to(method: str, budget: int, settings: Settings) -> list[Segment]:
@@ -40,11 +41,12 @@ def path_to(method: str, budget: int, settings: Settings) -> list[Segment]:
     parts = parts_of(method)
     if not parts:
         return [Segment(0, (), 0)]
-    if PHASES[parts[0]].learner == MOCO:
-        return _branching_path(parts, budget, settings)
     if continues_plain_run(method, settings):
-        return _finetuning_path(method, budget, settings.finetune_epochs)
-    return [Segment(budget, ((method, budget),), 0)]
+        return _finetuning_path(parts[0], budget, settings.finetune_epochs)
+    first = phase_of(parts[0])
+    if first.learner == MOCO or first.prototypes or parts[1:]:
+        return _branching_path(parts, budget, settings)
+    return [Segment(budget, ((parts[0], budget),), 0)]
 
 
 def fading_epochs(budget: int, settings: Settings) -> range:
@@ -58,8 +60,8 @@ def fading_epochs(budget: int, settings: Settings) -> range:
 def _branching_path(parts: list[str], budget: int, settings: Settings) -> list[Segment]:
     """Every method is cut wherever any could branch, so a method added tomorrow finds its starting point."""
     first, last = parts[0], parts[-1]
-    warm_up = "moco-shapeaug" if PHASES[first].shape_focused else "moco"
-    fades = len(parts) == 2 and PHASES[first].prototypes and bool(fading_epochs(budget, settings))
+    warm_up = warm_up_of(first)
+    fades = len(parts) == 2 and phase_of(first).prototypes and bool(fading_epochs(budget, settings))
     handover = fading_epochs(budget, settings).stop if fades else settings.switch_epoch
     names = [
         last if len(parts) == 2 and epoch >= handover else warm_up if epoch < settings.warmup_epochs else first

@@ -4,17 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from spcl.config.methods import NOT_TRAINED
+from spcl.config.methods import is_trained
 from spcl.outputs.cells import TRAINING
 from spcl.outputs.report_items import ReportItem, Row
 from spcl.outputs.results import Result
-from spcl.report.plotting import add_legend, error_bars, line_of, marker_of, panels
+from spcl.report.plotting import add_legend, error_bars, lines_of, marker_of, panels
 from spcl.report.results import Results
 
 TRAINING_PANELS = {
@@ -53,17 +54,18 @@ def by_time(study: Results, item: ReportItem) -> Figure:
 def _accuracy(study: Results, item: ReportItem, label: str, place: Callable[[Row], float]) -> Figure:
     datasets = _datasets(item)
     figure, grid = panels(1, len(datasets), height=3.1)
+    lines = _lines(item)
     for axes, dataset in zip(grid[0], datasets, strict=True):
         axes.set(title=dataset, xlabel=label, ylabel="Linear top-1 (%)")
         for method in dict.fromkeys(row[1] for row in item.rows):
             rows = [row for row in item.rows if row[:2] == (dataset, method)]
             points = {row: found for row in rows if (found := study.mean(row, "linear"))}
             means = [found.mean for found in points.values()]
-            if points and method in NOT_TRAINED:
-                axes.axhline(means[-1], **line_of(method))
+            if points and not is_trained(method):
+                axes.axhline(means[-1], **lines[method])
             elif points:
                 margins = np.hstack([error_bars(found) for found in points.values()])
-                style = {"marker": marker_of(method), "ms": 4, "elinewidth": 0.8, **line_of(method)}
+                style = {"marker": marker_of(method), "ms": 4, "elinewidth": 0.8, **lines[method]}
                 axes.errorbar(list(map(place, points)), means, margins, **style)
     add_legend(figure, "Bars are 95% intervals over test images")
     return figure
@@ -79,7 +81,7 @@ def training(study: Results, item: ReportItem) -> Figure:
     figure, grid = panels(len(datasets), len(titles), width=2.8, height=2.5 + 0.04 * len(logs))
     for row, epochs in logs.items():
         for axes, (column, title) in zip(grid[datasets.index(row[0])], titles.items(), strict=True):
-            _plot_means(axes, epochs, column, row[1])
+            _plot_means(axes, epochs, column, _lines(item)[row[1]])
             axes.set(title=title, xlabel=f"Epoch on {row[0]}")
             if epochs and column == "info_nce" and epochs[0].get(column):
                 axes.axhline(float(epochs[0]["info_nce_chance"]), color="#aaaaaa", linewidth=0.8, label="Chance")
@@ -101,7 +103,9 @@ def ami(study: Results, item: ReportItem, only: str | None = None) -> Figure:
         for axes, count in zip(axes_row, counts[dataset], strict=False):
             axes.set(title=f"{dataset}, {clustered}, K = {count}", xlabel="Epoch", ylabel="AMI")
             for method, found in methods.items():
-                _plot_means(axes, [line for line in found if int(line["clusters"]) == count], "ami", method)
+                _plot_means(
+                    axes, [line for line in found if int(line["clusters"]) == count], "ami", _lines(item)[method]
+                )
     add_legend(figure)
     return figure
 
@@ -117,13 +121,15 @@ def stability(study: Results, item: ReportItem) -> Figure:
         axes = grid[0, datasets.index(row[0])]
         results = study.finished(row, "prototypes").values()
         pairs = [pair for result in results for pair in result["details"]["stabilities"]]
-        _plot_means(axes, [{"epoch": str(epoch), "index": str(index)} for epoch, index in pairs], "index", row[1])
+        _plot_means(
+            axes, [{"epoch": str(epoch), "index": str(index)} for epoch, index in pairs], "index", _lines(item)[row[1]]
+        )
         axes.set(title=row[0], xlabel="Epoch", ylabel="Adjusted Rand index", ylim=(-0.05, 1))
     add_legend(figure)
     return figure
 
 
-def _plot_means(axes: Axes, lines: Iterable[dict[str, str]], column: str, method: str) -> None:
+def _plot_means(axes: Axes, lines: Iterable[dict[str, str]], column: str, style: dict[str, Any]) -> None:
     """Each epoch's mean over seeds."""
     values = defaultdict(list)
     for line in lines:
@@ -132,8 +138,12 @@ def _plot_means(axes: Axes, lines: Iterable[dict[str, str]], column: str, method
     if values:
         marker = "." if len(values) <= 20 else ""
         means = list(map(fmean, values.values()))
-        axes.plot(list(values), means, marker=marker, ms=4, linewidth=1.2, **line_of(method))
+        axes.plot(list(values), means, marker=marker, ms=4, linewidth=1.2, **style)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+
+
+def _lines(item: ReportItem) -> dict[str, dict[str, Any]]:
+    return lines_of(row[1] for row in item.rows)
 
 
 def _csv_lines(study: Results, row: Row, name: str) -> list[dict[str, str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from spcl.config.evaluations import EVALUATIONS, shown_by
-from spcl.config.methods import NOT_TRAINED
+from spcl.config.methods import is_trained
 from spcl.outputs.cells import TRAINING, data_result
 from spcl.outputs.report_items import Row
 from spcl.plan.report_items import HEADLINES
@@ -23,6 +23,7 @@ from spcl.report.headlines import (
     rivals_of,
 )
 from spcl.report.results import Results, StudyResults
+from spcl.report.sweeps import Advice, advice
 from spcl.report.table import Line, Table, Value, describe_sample, explain_numbers, group_by_flag
 
 MOST_NAMED = 4
@@ -34,10 +35,15 @@ class Answer:
     tables: list[Table]
     findings: list[str]
     warnings: list[str]
+    advice: list[Advice]
 
     @property
     def text(self) -> str:
-        blocks = [*map(as_text, self.tables), "\n".join(self.findings)]
+        blocks = [
+            *map(as_text, self.tables),
+            "\n".join(self.findings),
+            *("\n".join(each).strip() for each in self.advice),
+        ]
         return "\n\n".join(filter(None, [*blocks, "\n".join(f"Warning: {each}" for each in self.warnings)]))
 
 
@@ -48,7 +54,8 @@ def answer(results: Results, tables: Mapping[str, Table]) -> Answer:
     findings += _scope(results) if findings else []
     others = (shown_by(name)[0].name for name in EVALUATIONS if name not in HEADLINES)
     shown = [_main_table(results, rows), *(_brief(results, tables[name]) for name in others if name in tables)]
-    return Answer(list(filter(None, shown)), findings, list(dict.fromkeys(_warnings(results, tables.values()))))
+    warnings = list(dict.fromkeys(_warnings(results, tables.values())))
+    return Answer(list(filter(None, shown)), findings, warnings, list(dict.fromkeys(advice(results))))
 
 
 def _brief(results: Results, table: Table) -> Table:
@@ -251,7 +258,7 @@ def _scope(results: Results) -> Iterator[str]:
     for name, dataset in results.datasets.items():
         if sample := describe_sample(dataset):
             yield f"{name} is {sample}. {WAY_OUT}"
-    trained = [cell for cell in results.cells if cell.method not in NOT_TRAINED]
+    trained = [cell for cell in results.cells if is_trained(cell.method)]
     if isinstance(results, StudyResults) and len({cell.seed for cell in trained}) == 1:
         yield "With one seed, noise is that of the test images alone. seeds=0,1,2 measures that of training too."
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from spcl.config.methods import MOCO, NOT_TRAINED, PHASES, baselines_of
+from spcl.config.methods import MOCO, baselines_of, family, is_defined, is_trained, phases_of
 from spcl.datasets.test_sets import HELD_OUT
-from spcl.outputs.report_items import ReportItem, Row
+from spcl.outputs.report_items import ReportItem, Row, counterparts
 from spcl.report.results import Results, StudyResults
 from spcl.report.table import Line, Table, Value, difference_of, value_of, with_notes
 
@@ -105,15 +105,15 @@ def rankings(results: Results, rows: Sequence[Row], headline: Headline) -> list[
 
 def rivals_of(rows: Sequence[Row], row: Row) -> list[Row]:
     """The methods that this one adds to."""
-    parts = [PHASES[name] for name in row[1].split("+") if name in PHASES]
-    extends_moco = any(phase.learner == MOCO and phase.prototypes for phase in parts)
-    return at_its_budget(rows, row, baselines_of(row[1]) or ["moco"] * extends_moco)
+    phases = phases_of(row[1]) if is_defined(row[1]) else []
+    plain = ["moco" if phase.learner == MOCO else family(row[1]) for phase in phases if phase.prototypes]
+    return at_its_budget(rows, row, baselines_of(row[1]) or plain[:1])
 
 
 def at_its_budget(rows: Sequence[Row], row: Row, methods: Sequence[str]) -> list[Row]:
     """Each method at the row's budget or else the longest below, which a variant may continue from."""
-    found = ([each for each in rows if each[:2] == (row[0], name) and each[2] <= row[2]] for name in methods)
-    return [max(each) for each in found if each]
+    found = ([each for each in counterparts(rows, row, name) if each[2] <= row[2]] for name in methods)
+    return [max(each, key=lambda other: other[2]) for each in found if each]
 
 
 def differences(results: Results, item: ReportItem) -> Table:
@@ -136,11 +136,11 @@ def _pairs(results: Results, rows: Sequence[Row]) -> list[tuple[Row, Row]]:
             last = longest(results, own, headline)
             leaders = [] if results.saved.get("finetuned") else rankings(results, last, headline)
             pairs += [(each[0], each[1]) for each in leaders if each[1:]]
-            for row in (row for row in last if row[1] not in NOT_TRAINED):
+            for row in (row for row in last if is_trained(row[1])):
                 others = (results.floor_of(row), *rivals_of(own, row))
                 pairs += [(row, other) for other in others if other and other in own]
         if not isinstance(results, StudyResults) and len(own) <= MOST_PAIRED:
             pairs += [pair for pair in combinations(own, 2) if pair[::-1] not in pairs]
     # An untrained or initial model is the same at each of its budgets.
-    once = {(row, other[:2] if other[1] in NOT_TRAINED else other): (row, other) for row, other in pairs}
+    once = {(row, other[:2] if not is_trained(other[1]) else other): (row, other) for row, other in pairs}
     return sorted(once.values(), key=lambda pair: tuple(map(rows.index, pair)))

@@ -9,7 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from spcl.config.keys import meanings
-from spcl.config.methods import PHASES, describe, parts_of
+from spcl.config.methods import describe, is_defined, phases_of
+from spcl.config.sweeps import PREFIX, base_of
 from spcl.datasets.test_sets import HELD_OUT
 from spcl.files import printable
 from spcl.outputs.cells import data_result
@@ -66,7 +67,7 @@ def _of_study(study: StudyResults) -> dict[str, Any]:
         for method, values in study.own_values(dataset).items()
     }
     claims = [claim for claim in judge_claims(study) if claim.findings]
-    phases = [PHASES[part] for cell in study.cells for part in parts_of(cell.method) if part in PHASES]
+    phases = [phase for cell in study.cells if is_defined(cell.method) for phase in phases_of(cell.method)]
     return {
         "cells": study.cells,
         "budgets": sorted({cell.epochs for cell in study.cells}),
@@ -74,11 +75,14 @@ def _of_study(study: StudyResults) -> dict[str, Any]:
         "collapsed": sorted(
             {path.rpartition("/")[0] for path in finished if finished[path]["details"].get("collapsed")}
         ),
-        "methods": dict(describe(part) for cell in study.cells for part in cell.method.split("+")),
-        "has_hybrid": any("+" in cell.method for cell in study.cells),
+        "methods": dict(describe(part) for cell in study.cells for part in base_of(cell.method).split("+")),
+        "has_hybrid": any("+" in base_of(cell.method) for cell in study.cells),
         "has_prototypes": any(phase.prototypes for phase in phases),
         "uses_silhouettes": any(phase.needs_silhouettes for phase in phases),
         "own_values": sorted(own_values),
+        "sweeps": [
+            name.removeprefix(f"tables/{PREFIX}") for name in study.report_items if name.startswith(f"tables/{PREFIX}")
+        ],
         "claims": claims,
         "match_margin": MATCH_MARGIN,
         "settings": _show_table("settings", _settings(study)),

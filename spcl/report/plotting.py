@@ -1,12 +1,14 @@
 """What all figures share. A method keeps its colour throughout, and the palette suits colour-blind readers."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from spcl.config.methods import NOT_TRAINED, family
+from spcl.config.methods import canonical, family, is_trained
+from spcl.config.sweeps import values_of
 from spcl.report.estimates import Estimate
 from spcl.report.results import method_name
 
@@ -39,24 +41,46 @@ COLOURS = {
     "supervised": "#332288",
     "simclr": "#44aa99",
     "supcon": "#882255",
+    "byol": "#999933",
+    "dino": "#aa4499",
 }
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#332288", "#56b4e9", "#8c6d31", "#d55e00", "#444444")
 MARKS = "osv^P*X<>h"  # to go with the palette
 PEOPLE = "#b2182b"
-DASHES = {"counterfactual": "--", "background": "-.", "layers": "-.", "fade": "--"}
-MARKERS = {"shapeaug": "^", "counterfactual": "s", "background": "D", "layers": "s", "fade": "v", "sure": "D"}
+DASHES = {"shape": "--", "counterfactual": "--", "background": "-.", "layers": "-.", "fade": "--"}
+MARKERS = {
+    "shape": "*",
+    "shapeaug": "^",
+    "counterfactual": "s",
+    "background": "D",
+    "layers": "s",
+    "fade": "v",
+    "sure": "D",
+}
 
 
 def line_of(method: str) -> dict[str, Any]:
     """A variant without a colour of its own takes its family's, and is told apart by its dashes."""
-    suffix = method.partition("-")[2]
-    dashes = DASHES.get(suffix, ":") if suffix or method in NOT_TRAINED else "-"
-    colour = COLOURS.get(method) or COLOURS.get(family(method), "black")
-    return {"color": colour, "linestyle": "--" if "+" in method else dashes, "label": method_name(method)}
+    name = canonical(method)
+    dashes = DASHES.get(_suffix(name), ":") if _suffix(name) or not is_trained(name) else "-"
+    colour = COLOURS.get(name) or COLOURS.get(family(name), "black")
+    return {"color": colour, "linestyle": "--" if "+" in name else dashes, "label": method_name(method)}
+
+
+def lines_of(methods: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """A swept method has several lines, so each takes a colour from the palette."""
+    lines = {method: line_of(method) for method in methods}
+    for place, method in enumerate(filter(values_of, lines)):
+        lines[method]["color"] = PALETTE[place % len(PALETTE)]
+    return lines
 
 
 def marker_of(method: str) -> str:
-    return MARKERS.get(method.partition("-")[2], "o")
+    return MARKERS.get(_suffix(canonical(method)), "o")
+
+
+def _suffix(method: str) -> str:
+    return method.partition("-")[2]
 
 
 def shorten(text: str, most: int) -> str:

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from spcl.config.groups import SPCL_OPTIONS
-from spcl.config.methods import INITIAL, NOT_TRAINED, UNTRAINED, describe
+from spcl.config.methods import INITIAL, UNTRAINED, describe, is_trained
+from spcl.config.settings import Settings
+from spcl.config.sweeps import base_of, values_of
 from spcl.errors import UserError
 from spcl.files import printable, read_csv
 from spcl.outputs.cells import TRAINING, Cell
-from spcl.outputs.report_items import ReportItem, Row
+from spcl.outputs.report_items import ReportItem, Row, counterparts
 from spcl.outputs.results import Result, outdated_by, read_result
 from spcl.outputs.study_file import require_study, saved_cells
 from spcl.paths import RESULTS
@@ -25,7 +27,11 @@ Source = tuple[Row, str]  # the results of one evaluation, for each seed of a ro
 
 
 def method_name(method: str) -> str:
-    return " + ".join(describe(part).title for part in method.split("+"))
+    return " + ".join(describe(part).title for part in base_of(method).split("+")) + _own_settings(method)
+
+
+def _own_settings(method: str) -> str:
+    return f" ({', '.join(typed_keys(values_of(method)))})" if values_of(method) else ""
 
 
 def rounded(number: float | None, digits: int) -> float | None:
@@ -99,7 +105,7 @@ class Results:
 
     def row_of(self, method: str, beside: Row) -> Row | None:
         """The row of an untrained or initial model, which is the same at every budget."""
-        rows = sorted({cell[:3] for cell in self.cells if cell[:2] == (beside[0], method)})
+        rows = counterparts(sorted({cell[:3] for cell in self.cells}), beside, method)
         return min(rows, key=lambda other: other[2] != beside[2], default=None)
 
     def without_repeats(self, rows: Iterable[Row]) -> list[Row]:
@@ -113,15 +119,15 @@ class Results:
         def is_repeat(row: Row) -> bool:
             return any(other[:2] == row[:2] and other > row and scored(other) >= scored(row) for other in rows)
 
-        return [row for row in rows if not (row[1] in NOT_TRAINED and is_repeat(row))]
+        return [row for row in rows if not (not is_trained(row[1]) and is_repeat(row))]
 
     def initial_of(self, row: Row) -> Row | None:
         """The row of the model that this one was fine-tuned from."""
-        return None if row[1] in NOT_TRAINED else self.row_of(INITIAL, row)
+        return None if not is_trained(row[1]) else self.row_of(INITIAL, row)
 
     def floor_of(self, row: Row) -> Row | None:
         """The row of the network as it was before this one's training."""
-        return None if row[1] in NOT_TRAINED else self.initial_of(row) or self.row_of(UNTRAINED, row)
+        return None if not is_trained(row[1]) else self.initial_of(row) or self.row_of(UNTRAINED, row)
 
     def classes(self, dataset: str) -> int:
         return len(self.datasets[dataset]["source"]["classes"])
@@ -267,14 +273,15 @@ class StudyResults(Results):
 
     def label(self, row: Row) -> str:
         dataset, method, epochs = row
-        about = [] if method in NOT_TRAINED else [f"{epochs} epochs"]
+        about = [] if not is_trained(method) else [f"{epochs} epochs"]
         if len(self.datasets) > 1:
             about.append(dataset)
         return f"{method_name(method)}\n{', '.join(about)}".strip()
 
     def name(self, row: Row) -> str:
-        if row[1] in NOT_TRAINED:
-            return "the untrained network" if row[1] == UNTRAINED else "the initial model"
+        if not is_trained(row[1]):
+            name = "the untrained network" if base_of(row[1]) == UNTRAINED else "the initial model"
+            return name + _own_settings(row[1])
         has_budgets = len({cell.epochs for cell in self.cells if cell.dataset == row[0]}) > 1
         return method_name(row[1]) + (f" at {row[2]} epochs" if has_budgets else "")
 
@@ -295,8 +302,10 @@ class StudyResults(Results):
         recipe = self.datasets[dataset]["recipe"]
         probes = {recipe["probe"], *(values.get("probe") for values in self.own_values(dataset).values())}
         heads = "; supervised methods scored by their own heads" if "head" in probes else ""
-        extras = ", ".join(f"{key}={recipe[key]}" for key in SPCL_OPTIONS if recipe.get(key))
+        papers = Settings().pick(*SPCL_OPTIONS)
+        extras = ", ".join(f"{key}={recipe[key]}" for key, off in papers.items() if recipe.get(key, off) != off)
         altered = f"; with {extras}, so S-PCL is not the paper's" if extras else ""
+        altered += "; all but what a method's name sets" * any(values_of(cell.method) for cell in self.cells)
         if init := self.saved.get("init"):
             return f"from {init['name']}, at {recipe['image_size']} px{heads}{altered}"
         return f"{recipe['backbone']} backbone at {recipe['image_size']} px{heads}{altered}"

@@ -25,6 +25,7 @@ from spcl.report import (
     profiles,
     shape_tables,
     summary,
+    sweeps,
 )
 from spcl.report.comparison import ComparisonResults
 from spcl.report.findings import Answer, answer
@@ -35,8 +36,8 @@ from spcl.report.table import Table
 
 Writing = Callable[[str], AbstractContextManager[Path]]  # maps a file's name to the scratch path to write
 # An item's `form` is the name of a function (results, item) in one of these modules.
-TABLE_MODULES = (accuracy_tables, shape_tables, ood_tables, dial, headlines)
-FIGURE_MODULES = (curves, pictures, maps, profiles, dial, summary)
+TABLE_MODULES = (accuracy_tables, shape_tables, ood_tables, dial, headlines, sweeps)
+FIGURE_MODULES = (curves, pictures, maps, profiles, dial, summary, sweeps)
 
 
 class Report(NamedTuple):

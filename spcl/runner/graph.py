@@ -7,9 +7,11 @@ Users' paths travel in specs too, and never through a rule or a shell.
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
+from spcl.config.methods import is_trained
+from spcl.outputs.curves import curves_folder
 from spcl.paths import JOBS
 from spcl.runner.targets import Selection
 from spcl.store.execute import Spec, job_spec
@@ -39,6 +41,10 @@ class JobGraph:
         # Cells that share a job label it differently. The first in the plan names it, whatever the targets are.
         self.labels = {key: job.label for key, job in (self.jobs | plan.jobs).items()}
         self.by_name = {(job.stage, self.name(job)): job for job in self.jobs.values()}
+        self.curves: dict[str, list[str]] = {}  # the folders of the cells that each training job is part of
+        for cell in plan.cells:
+            for job in plan.jobs_of(cell.dataset).training(cell) if is_trained(cell.method) else ():
+                self.curves.setdefault(job.key, []).append(str(curves_folder(plan.folder, cell)))
 
     def name(self, job: Job) -> str:
         return f"{self.labels[job.key]}.{job.key[:8]}"
@@ -53,7 +59,8 @@ class JobGraph:
         return {stage: sorted(markers) for stage, markers in by_stage.items()}
 
     def spec(self, job: Job, store: Path, replaces: str | None) -> Spec:
-        return job_spec(job, store, replaces) | {
+        curves = {"curves": self.curves[job.key]} if job.key in self.curves else {}
+        return job_spec(replace(job, options={**job.options, **curves}), store, replaces) | {
             "label": self.labels[job.key],
             "folder": str(self.folder),
             "marker": str(self.marker(job)),

@@ -11,9 +11,10 @@ from typing import Any
 from filelock import FileLock
 
 from spcl.config.settings import KEYS
-from spcl.files import read_json, write_json
+from spcl.files import read_csv, read_json, write_json
 from spcl.outputs import staleness
-from spcl.outputs.cells import parse_cell
+from spcl.outputs.cells import TRAINING, Cell, parse_cell
+from spcl.outputs.curves import Curves, curves_folder, remove_curves
 from spcl.outputs.previous import prune_folders
 from spcl.outputs.results import RESULT_FORMAT, files_of, read_result
 from spcl.outputs.study_folder import StudyFiles
@@ -42,6 +43,8 @@ def update_study(spec: Spec) -> None:
             sorted(leaving), lambda path, shown: path in leaving or planned.get(path) != shown[0]
         )
         prune_folders(folder, moved)
+        for cell in filter(None, map(_cell_trained_by, leaving)):
+            remove_curves(curves_folder(folder, cell))
         write_json(folder / STUDY_FILE, spec["study"])
         register(Path(spec["store"]), folder)
         for path, snapshot in spec["returning"].items():
@@ -77,6 +80,19 @@ def _bring_back(study: StudyFiles, path: str, snapshot: Path) -> None:
     for name in reversed(files_of(path)):
         if (snapshot / name).exists() and not (study.folder / name).exists():
             study.copy_in(name, snapshot / name)
+    _show_curves(study.folder, path)
+
+
+def _cell_trained_by(path: str) -> Cell | None:
+    found = parse_cell(path)
+    return found[0] if found and found[1] == TRAINING else None
+
+
+def _show_curves(folder: Path, path: str) -> None:
+    """Another study may have trained the cell, and then no job has drawn its curves here."""
+    log = (folder / path).with_suffix(".csv")
+    if (cell := _cell_trained_by(path)) and log.exists():
+        Curves([curves_folder(folder, cell)], read_csv(log))
 
 
 def _publish(study: StudyFiles, pending: Mapping[str, Any]) -> None:
@@ -103,6 +119,7 @@ def _publish_result(study: StudyFiles, entry: Entry, path: str) -> None:
     if there != result:
         with study.own.writing(path) as scratch:
             write_json(scratch, result)
+        _show_curves(study.folder, path)
     staleness.record_inputs(study.folder, path, entry.key)
 
 

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from spcl.config.init import InitModel
-from spcl.config.methods import check_method, needs_init
+from spcl.config.methods import is_defined, needs_init
 from spcl.config.presets import Request
 from spcl.config.settings import KEYS
 from spcl.datasets.base import Source
@@ -86,11 +86,8 @@ def keep_finished_cells(plan: Plan, saved: Saved, named: Collection[str]) -> Non
 
 
 def _is_method(name: str, plan: Plan) -> bool:
-    """A method that a user added may have been renamed or removed since, and the study may have lost its `init`."""
-    try:
-        return bool(check_method(name)) and bool(plan.request.init or not needs_init(name))
-    except ValueError:
-        return False
+    """The study may have lost its `init` since the method ran."""
+    return is_defined(name) and bool(plan.request.init or not needs_init(name))
 
 
 def _result_if_current(plan: Plan, folder: Path, cell: Cell, name: str) -> Result | None:

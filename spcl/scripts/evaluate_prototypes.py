@@ -1,12 +1,14 @@
 """Describe the last epoch's shape prototypes at the smallest K, and keep pictures of some."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from spcl.augment.crops import as_uint8
+from spcl.config.backbones import Architecture
 from spcl.config.settings import Settings
 from spcl.data.batches import Batches
 from spcl.data.packed import Pack, read_pack
@@ -16,6 +18,7 @@ from spcl.evaluation.prototypes import best_overlap, commonest_class, purity, st
 from spcl.files import read_csv, write_csv
 from spcl.models.checkpoints import load_checkpoint, under
 from spcl.models.encoder import Encoder
+from spcl.models.stored import Start
 from spcl.objectives.prototypes import Prototypes, from_clustering
 from spcl.randomness import generator
 from spcl.store.entries import STATE, read_record
@@ -23,6 +26,7 @@ from spcl.store.tasks import Task, as_settings
 from spcl.training.assignments import load_assignments
 from spcl.training.clustering import Clusterer
 from spcl.training.prototype_sources import SOURCES
+from spcl.training.terms import CONCENTRATION
 
 MOST_SHOWN = 30
 NEAREST = 5
@@ -33,7 +37,7 @@ def run(task: Task) -> dict[str, Any]:
     folder = task.inputs["encoder"]
     record = read_record(folder)
     trained = record["jobs"][-1]["settings"]
-    settings = as_settings(trained)
+    settings = as_settings(Settings().pick("patch_size", "shape_embedding", "doubtful_share") | trained)
     count = min(trained["clusters"])
     device = claim_device(task.options["device"], task.options["threads"])
     log = read_csv(folder / "result.csv")
@@ -44,12 +48,10 @@ def run(task: Task) -> dict[str, Any]:
     uncertainty = np.load(task.inputs["doubts"] / "doubts.npy") if "doubts" in task.inputs else None
     batches = {"masks": Batches(masks, device)}
     clusterer = Clusterer(log[-1]["clustered"], settings, batches, trained["seed"], uncertainty)
-    encoder = Encoder(settings.backbone, settings.embedding_size)
-    weights = under("learner.key_encoder.", load_checkpoint(folder / STATE)[0])
-    encoder.load_state_dict({name: weights[name] for name in encoder.state_dict()})
-    embeddings = clusterer.embed(encoder.to(device), choose_dtype("auto", device))[0]
+    encoder, concentration = _load_embedder(folder, settings)
+    embeddings = clusterer.embed(encoder and encoder.to(device), choose_dtype("auto", device))[0]
     clustered = clusterer.clustered_rows()
-    prototypes = _rebuild(embeddings, history[-1][clustered], count, settings)
+    prototypes = _rebuild(embeddings, history[-1][clustered], count, concentration, settings)
 
     manifest = images.manifest
     rows: list[dict[str, Any]] = []
@@ -86,12 +88,30 @@ def run(task: Task) -> dict[str, Any]:
     }
 
 
-def _rebuild(embeddings: Tensor, assignments: np.ndarray, count: int, settings: Settings) -> Prototypes:
+def _load_embedder(folder: Path, settings: Settings) -> tuple[nn.Module | None, float]:
+    """What embedded the silhouettes in training, which is None for their edges, and the mean concentration."""
+    state, trained = load_checkpoint(folder / STATE)[0], Start(folder, settings.image_size)
+    if head := under("prototypes.head.", state):
+        if settings.shape_embedding != "network":
+            return None, CONCENTRATION
+        encoder = Encoder(trained, settings.embedding_size)
+        encoder.head.load_state_dict(head)
+        return encoder, CONCENTRATION
+    weights = under("learner.key_encoder.", state)
+    untrained = Architecture(settings.backbone, settings.image_size, settings.patch_size)
+    encoder = Encoder(trained if under("backbone.model.", weights) else untrained, settings.embedding_size)
+    encoder.load_state_dict({name: weights[name] for name in encoder.state_dict()})
+    return encoder, settings.temperature
+
+
+def _rebuild(
+    embeddings: Tensor, assignments: np.ndarray, count: int, concentration: float, settings: Settings
+) -> Prototypes:
     """Recompute the prototypes from the last encoder's embeddings, since training saves only the assignments."""
     clusters = torch.from_numpy(assignments).to(embeddings.device)
     sums = embeddings.new_zeros(count, embeddings.shape[1]).index_add_(0, clusters, embeddings)
     centroids = sums / torch.bincount(clusters, minlength=count).clamp(min=1)[:, None]
-    return from_clustering(embeddings, centroids, clusters, settings.temperature, settings.concentration_alpha)
+    return from_clustering(embeddings, centroids, clusters, concentration, settings.concentration_alpha)
 
 
 def _mean_silhouette(clusterer: Clusterer, masks: Pack, members: np.ndarray) -> np.ndarray:

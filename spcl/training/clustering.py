@@ -1,4 +1,4 @@
-"""An epoch's prototypes: embed what a phase clusters with the key encoder, and cluster it at each K and layer."""
+"""An epoch's prototypes: embed what a phase clusters, and cluster it at each K and layer."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,10 +7,12 @@ from functools import partial
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from spcl.config.settings import Settings
 from spcl.data.batches import Batches
-from spcl.models.inference import embed
+from spcl.models.inference import BATCH_SIZES, embed
+from spcl.objectives import edges
 from spcl.objectives.prototypes import LEFT_OUT, Prototypes, build_prototypes
 from spcl.randomness import derived_seed
 from spcl.training.processes import Processes
@@ -27,10 +29,8 @@ class Clusterer:
     processes: Processes = Processes()  # noqa: RUF009 - it is frozen
 
     def shown_rows(self) -> np.ndarray:
-        """For each image, the row of the source's pack that stands for it."""
         source = SOURCES[self.source]
-        count = len(self.packs[source.pack])
-        return source.donors(count, self.seed) if source.donors else np.arange(count)
+        return source.shown_rows(len(self.packs[source.pack]), self.seed)
 
     def clustered_rows(self) -> np.ndarray:
         """All images, less those with the most uncertain masks."""
@@ -40,20 +40,31 @@ class Clusterer:
         kept = len(shown) - round(self.settings.doubtful_share * len(shown))
         return np.sort(self.uncertainty[shown].argsort(kind="stable")[:kept])
 
-    def embed(self, encoder: nn.Module, dtype: torch.dtype) -> list[Tensor]:
-        """Unit embeddings of the clustered rows at the last layer and, for silhouettes, at the earlier ones."""
+    def embed(self, encoder: nn.Module | None, dtype: torch.dtype) -> list[Tensor]:
+        """Unit embeddings of the clustered rows at the last layer and, for silhouettes, at the earlier ones.
+
+        Without an encoder, silhouettes are embedded by their edges.
+        """
         source = SOURCES[self.source]
         rows = self.shown_rows()[self.clustered_rows()]
+        if encoder is None:
+            return [self._edges(rows)]
         padded = np.resize(rows, len(rows) + -len(rows) % self.processes.count)
         mine = padded[self.processes.share(len(padded))]
         embeddings = embed(encoder, self.packs[source.pack], partial(source.view, self.settings), dtype, mine)
         layers = self.processes.gather(embeddings)[: len(rows)].split(self.settings.embedding_size, dim=1)
         return [layer.contiguous() for layer in (layers if source.pack == "masks" else layers[:1])]
 
-    def cluster(self, embeddings: Tensor, count: int, epoch: int) -> Prototypes:
+    def _edges(self, rows: np.ndarray) -> Tensor:
+        masks, view = self.packs["masks"], partial(SOURCES[self.source].view, Settings(image_size=edges.SIDE))
+        batches = masks.in_order(BATCH_SIZES[masks.device.type], rows)
+        found = torch.cat([edges.describe_edges(view(pixels, masks.sizes[each]) / 255) for each, pixels in batches])
+        return F.normalize(found - found.mean(dim=0))
+
+    def cluster(self, embeddings: Tensor, count: int, epoch: int, concentration: float) -> Prototypes:
         settings = self.settings
         seed = derived_seed(self.seed, f"clusters {count}", epoch)
-        prototypes = build_prototypes(embeddings, count, settings.temperature, settings.concentration_alpha, seed)
+        prototypes = build_prototypes(embeddings, count, concentration, settings.concentration_alpha, seed)
         for tensor in prototypes:  # sums on a GPU differ in their last bits, and all must share one clustering
             self.processes.broadcast_(tensor)
         assignments = prototypes.assignments.new_full((len(self.shown_rows()),), LEFT_OUT)

@@ -14,6 +14,7 @@ from spcl.errors import UserError
 from spcl.objectives.prototypes import Prototypes
 from spcl.randomness import generator
 from spcl.training.learners.base import Learner, Step
+from spcl.training.prototype_sources import SOURCES
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,12 @@ class Feed:
         rng = generator(self.seed, "batches", epoch)
         indices, is_real = self._draw_indices(phase, rng)  # (steps, B) and (B,)
         sizes, shapes, labels = self._look_up(indices, is_real)
-        views = self._draw_views(phase, sizes, shapes, rng, epoch)
-        tables = [indices, labels, *views, rng.random(indices.shape).argsort(axis=1)]
+        tables = [
+            indices,
+            labels,
+            *self._draw_views(phase, sizes, shapes, rng, epoch),
+            rng.random(indices.shape).argsort(axis=1),
+        ]
         tables += [_draw_ranks(prototypes, len(indices), rng) for prototypes in clusterings]
 
         choices = zip(*(torch.from_numpy(table[first:]).to(images.device) for table in tables), strict=True)
@@ -51,8 +56,19 @@ class Feed:
         masks = _fetch(self.packs["masks"], indices[first:]) if phase.shape_focused else repeat(None)
         real = torch.from_numpy(is_real).to(images.device)
         count = self.learner.view_count
-        for batch, mask, (rows, classes, *drawn) in zip(pixels, masks, choices, strict=False):
-            yield Step(rows, batch, mask, classes, real, tuple(drawn[:count]), drawn[count], tuple(drawn[count + 1 :]))
+        silhouettes = self._silhouettes(phase, indices[first:] * is_real)
+        for batch, mask, wanted, (rows, classes, *drawn) in zip(pixels, masks, silhouettes, choices, strict=False):
+            views, shuffle, ranks = tuple(drawn[:count]), drawn[count], tuple(drawn[count + 1 :])
+            yield Step(rows, batch, mask, classes, real, views, shuffle, ranks, wanted)
+
+    def _silhouettes(self, phase: Phase, indices: np.ndarray) -> Iterator[Tensor | None]:
+        """What `mask_weight` predicts is what is clustered, so a control replaces both."""
+        settings = self.learner.settings
+        if not (phase.prototypes and phase.shape_prototypes and settings.mask_weight):
+            return repeat(None)
+        source, masks = SOURCES[phase.prototypes], self.packs["masks"]
+        batches = masks.fetch(list(source.shown_rows(len(masks), self.seed)[indices]))
+        return (source.view(settings, pixels, masks.sizes[rows]).div_(255) for rows, pixels in batches)
 
     def _draw_indices(self, phase: Phase, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Each step's rows. Real images alternate with counterfactuals, so every GPU and batch-norm group has both."""

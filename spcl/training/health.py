@@ -21,6 +21,17 @@ def mean_cosine(embeddings: Tensor) -> float:
     return (float(embeddings.sum(dim=0).square().sum()) - count) / max(count * (count - 1), 1)
 
 
+def batch_cosine(embeddings: Tensor) -> Tensor:
+    """`mean_cosine`, with no wait for the device."""
+    count = len(embeddings)
+    return (embeddings.detach().sum(dim=0).square().sum() - count) / (count * (count - 1))
+
+
+def describe_batches(cosine: float, row: Mapping[str, Any], budget: int) -> dict[str, Any]:
+    """The log's columns for an epoch's mean `batch_cosine`."""
+    return {"batch_cosine": cosine, "collapsed": is_late(row, budget) and cosine > IDENTICAL}
+
+
 def describe_clusterings(embeddings: Tensor, clusterings: Sequence[Prototypes]) -> dict[str, float]:
     sizes = torch.cat([prototypes.sizes for prototypes in clusterings])
     concentrations = torch.cat([prototypes.concentrations for prototypes in clusterings])

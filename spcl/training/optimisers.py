@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -19,21 +20,25 @@ def build_optimiser(weights: list[nn.Parameter], settings: Settings) -> torch.op
     lr, momentum, decay = settings.lr, settings.momentum, settings.weight_decay
     if settings.optimiser == "soap":
         return Soap(weights, lr, momentum, decay)
+    matrices = [weight for weight in weights if weight.ndim > 1]
+    vectors = [weight for weight in weights if weight.ndim <= 1]  # biases and norms
     optimiser: torch.optim.Optimizer
+    groups: list[dict[str, Any]]
     if settings.optimiser == "adam":
         optimiser = torch.optim.Adam(weights, lr, (momentum, 0.999), weight_decay=decay, fused=True)
+    elif settings.optimiser == "adamw":
+        groups = [{"params": matrices, "weight_decay": decay}, {"params": vectors, "weight_decay": 0.0}]
+        optimiser = torch.optim.AdamW(groups, lr, (momentum, 0.999), fused=True)
     elif settings.optimiser == "lars":
         from timm.optim import Lars  # slow to import
 
         # As in SimCLR, biases and batch norm get neither decay nor adaptation.
-        matrices = [weight for weight in weights if weight.ndim > 1]
-        vectors = [weight for weight in weights if weight.ndim <= 1]
         groups = [{"params": matrices, "weight_decay": decay, "always_adapt": True}, {"params": vectors}]
         optimiser = Lars(groups, lr, momentum)
     else:
         optimiser = torch.optim.SGD(weights, lr, momentum, weight_decay=decay, fused=True)
     for weight in weights:
-        if settings.optimiser == "adam":
+        if settings.optimiser in ("adam", "adamw"):
             state = {"exp_avg": torch.zeros_like(weight), "exp_avg_sq": torch.zeros_like(weight)}
             optimiser.state[weight] = state | {"step": torch.zeros((), device=weight.device)}
         else:
@@ -54,6 +59,11 @@ def learning_rate(settings: Settings, done: int, budget: int) -> float:
     epochs = min(settings.finetune_epochs, budget)
     falls = sum(done - (budget - epochs) >= max(1, round(share * epochs)) for share in FINETUNE_MILESTONES)
     return settings.lr * 0.1**falls
+
+
+def warming_up(share: float, step: int, steps: int) -> float:
+    """The factor on the rate, which rises in a line to 1 over this share of the steps."""
+    return min(1, (step + 1) / max(1, share * steps))
 
 
 def finetuning_rate(lr: float, step: int, steps: int) -> float:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,18 @@ import torch
 from torch import nn
 from tqdm import tqdm
 
-from spcl.config.methods import DISTIL, PHASES, Phase
+from spcl.config.backbones import Architecture
+from spcl.config.methods import DISTIL, Phase, phase_of
 from spcl.data.batches import Batches
 from spcl.data.packed import read_manifest, read_pack
 from spcl.errors import UserError
 from spcl.files import write_csv
-from spcl.models.backbones import build_backbone
+from spcl.models.backbones import build_backbone, describe_backbone
 from spcl.models.checkpoints import load_checkpoint, save_checkpoint
 from spcl.models.history import read_history, write_history
 from spcl.models.pretrained import Pretrained
 from spcl.models.stored import build_pretrained
+from spcl.outputs.curves import Curves
 from spcl.outputs.results import trained_on_composites
 from spcl.progress import progress
 from spcl.store.entries import BACKBONE, CLASSIFIER, STATE, read_record
@@ -44,7 +47,7 @@ def save_untrained(task: Task) -> dict[str, Any]:
         if "init" in task.inputs:
             backbone: nn.Module = build_pretrained(None, load_checkpoint(task.inputs["init"] / BACKBONE)[1])
         else:
-            backbone = build_backbone(task.settings["backbone"])[0]
+            backbone = build_backbone(_architecture(task))[0]
     return _save_backbone(task, backbone, [])
 
 
@@ -66,10 +69,11 @@ def train_segment(
         if processes.leads and (parent / ASSIGNMENTS).exists():
             shutil.copytree(parent / ASSIGNMENTS, task.out / ASSIGNMENTS, dirs_exist_ok=True)
 
+    curves = Curves(map(Path, task.options.get("curves", ()) if processes.leads else ()), trainer.log)
     saved_at = time.monotonic()
     with _noting_signals() as signalled:
         while len(trainer.log) < end:
-            left = trainer.feed.steps_per_epoch(PHASES[phase]) - trainer.steps_done
+            left = trainer.feed.steps_per_epoch(phase_of(phase)) - trainer.steps_done
             for epoch in progress(trainer.run_epoch(phase), f"epoch {len(trainer.log) + 1}, step", left):
                 if epoch.steps_done == 0 and epoch.clusterings and processes.leads:
                     last_layer = zip(settings.clusters, epoch.clusterings, strict=False)
@@ -85,15 +89,22 @@ def train_segment(
                         f"Stopped by a signal, and saved in epoch {epoch.row['epoch']}. Run again to continue."
                     )
             _log_epoch(trainer, end)
+            curves.add(trainer.log[-1])
         trainer.save(state)
     if not processes.leads:
         return {}
     if classifier := trainer.learner.classifier():
         save_checkpoint(task.out / CLASSIFIER, classifier, {})
     if "init" in task.inputs:
-        _pass_on_history(task, PHASES[phase], keeps_head=not classifier)
-    summary = _save_backbone(task, trainer.learner.trained.get_submodule("backbone"), trainer.log)
+        _pass_on_history(task, phase_of(phase), keeps_head=not classifier)
+    summary = _save_backbone(task, trainer.objective.backbone, trainer.log)
     return summary | {"precision": str(trainer.dtype).removeprefix("torch."), "processes": processes.count}
+
+
+def _architecture(task: Task) -> Architecture:
+    """An untrained network's job has the sizes only if they shape its weights."""
+    settings = dict(task.settings)
+    return Architecture(settings["backbone"], settings.get("image_size"), settings.get("patch_size"))
 
 
 def _pass_on_history(task: Task, phase: Phase, keeps_head: bool) -> None:
@@ -144,7 +155,7 @@ def _save_backbone(task: Task, backbone: nn.Module, rows: list[dict[str, Any]]) 
     if isinstance(backbone, Pretrained):
         save_checkpoint(task.out / BACKBONE, backbone.model.state_dict(), dict(backbone.facts))
     else:
-        save_checkpoint(task.out / BACKBONE, backbone.state_dict(), {"backbone": task.settings["backbone"]})
+        save_checkpoint(task.out / BACKBONE, backbone.state_dict(), describe_backbone(_architecture(task)))
     write_csv(task.out / "result.csv", rows, ["epoch"])
     return {
         "metrics": {name: rows[-1][name] for name in ("loss", "info_nce", "proto_nce") if rows and name in rows[-1]},

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from spcl.config.methods import PHASES
+from spcl.config.methods import phase_of
 from spcl.config.settings import Settings
 from spcl.data.batches import Batches
 from spcl.devices import choose_dtype
@@ -22,7 +22,15 @@ from spcl.training import health
 from spcl.training.clustering import Clusterer
 from spcl.training.feed import Feed
 from spcl.training.learners.base import Step, Targets, find_learner
-from spcl.training.optimisers import build_optimiser, finetuning_rate, learning_rate, named_state, prototype_weight
+from spcl.training.objective import Objective
+from spcl.training.optimisers import (
+    build_optimiser,
+    finetuning_rate,
+    learning_rate,
+    named_state,
+    prototype_weight,
+    warming_up,
+)
 from spcl.training.processes import Processes
 
 
@@ -54,23 +62,25 @@ class Trainer:
 
     def __post_init__(self) -> None:
         settings = self.settings
-        phase = PHASES[self.phase]
+        phase = phase_of(self.phase)
         self.log: list[dict[str, Any]] = []  # a row for each finished epoch
         self.epoch: Epoch | None = None
         self.dtype = choose_dtype(settings.precision, self.device)
         classes = len(self.packs["images"].pack.manifest.classes)
         self.learner = find_learner(phase)(phase, settings, classes, self.seed, self.dtype, self.processes, self.inputs)
-        self.learner.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.objective = Objective(self.learner, self.seed)
+        self.objective.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.feed = Feed(self.learner, self.packs, self.tables.get("counterfactuals"), self.seed)
-        self.weights = {name: each for name, each in self.learner.trained.named_parameters() if each.requires_grad}
+        self.weights = self.objective.weights
         self.optimiser = build_optimiser(list(self.weights.values()), settings)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
+        self._steady: dict[str, tuple[Tensor, tuple[Prototypes, ...]]] = {}  # by source, where edges embed it
         self._is_cold = self.device.type == "cuda" or should_compile(settings, self.device)
-        self.forward: nn.Module = self.learner
+        self.forward: nn.Module = self.objective
         if should_compile(settings, self.device):
-            self.learner.compile(fullgraph=self.processes.count == 1, dynamic=False)
+            self.objective.compile(fullgraph=self.processes.count == 1, dynamic=False)
         if self.processes.count > 1:
-            self.forward = DistributedDataParallel(self.learner, broadcast_buffers=False)
+            self.forward = DistributedDataParallel(self.objective, broadcast_buffers=False)
         torch.backends.cudnn.benchmark = True
 
     @property
@@ -83,7 +93,7 @@ class Trainer:
         clock = time.perf_counter()
         epoch = self.epoch = self.epoch or self._begin_epoch(phase)
         weight = torch.tensor(epoch.row.get("prototype_weight", 1.0), device=self.device)
-        targets = Targets(PHASES[epoch.row["phase"]].info_nce, epoch.clusterings, weight)
+        targets = Targets(phase_of(epoch.row["phase"]).info_nce, epoch.clusterings, weight)
         for step in self.steps(epoch):
             epoch.row["seconds"] += time.perf_counter() - clock
             yield epoch
@@ -99,8 +109,10 @@ class Trainer:
         self._end_epoch(epoch)
 
     def take_step(self, step: Step, targets: Targets, epoch: Epoch) -> None:
+        done, steps = self._steps(epoch.row["phase"], epoch.steps_done)
         for group in self.optimiser.param_groups:
-            group["lr"] = self._learning_rate(epoch.row["phase"], epoch.steps_done)
+            group["lr"] = self._learning_rate(done, steps)
+        self.learner.progress = done / steps
         self.learner.before_step()
         loss, terms, keep = self.forward(step, targets)
         self.optimiser.zero_grad()
@@ -114,32 +126,48 @@ class Trainer:
 
     def steps(self, epoch: Epoch) -> Iterator[Step]:
         """The epoch's remaining steps."""
-        return self.feed.steps(PHASES[epoch.row["phase"]], epoch.row["epoch"], epoch.clusterings, epoch.steps_done)
+        return self.feed.steps(phase_of(epoch.row["phase"]), epoch.row["epoch"], epoch.clusterings, epoch.steps_done)
 
-    def _learning_rate(self, phase: str, steps_done: int) -> float:
-        if "init" not in self.inputs:
-            return learning_rate(self.settings, len(self.log), self.budget)
-        steps = self.feed.steps_per_epoch(PHASES[phase])
-        return finetuning_rate(self.settings.lr, len(self.log) * steps + steps_done, self.budget * steps)
+    def _steps(self, phase: str, in_this_epoch: int) -> tuple[int, int]:
+        """The run's steps that are done, and all that it has."""
+        each = self.feed.steps_per_epoch(phase_of(phase))
+        return len(self.log) * each + in_this_epoch, self.budget * each
+
+    def _learning_rate(self, done: int, steps: int) -> float:
+        if "init" in self.inputs:
+            return finetuning_rate(self.settings.lr, done, steps)
+        rate = learning_rate(self.settings, len(self.log), self.budget)
+        return rate * warming_up(self.settings.lr_warmup_share, done, steps)
 
     def _begin_epoch(self, phase: str) -> Epoch:
         settings = self.settings
         done = len(self.log)
-        lr = self._learning_rate(phase, 0)
+        lr = self._learning_rate(*self._steps(phase, 0))
         row: dict[str, Any] = {"epoch": done + 1, "phase": phase, "lr": lr, "seconds": 0.0}
-        source = PHASES[phase].prototypes
+        source = phase_of(phase).prototypes
         if source is None:
             return Epoch(row, ())
         started = time.perf_counter()
-        clusterer = Clusterer(source, settings, self.packs, self.seed, self.tables.get("doubts"), self.processes)
-        layers = clusterer.embed(self.learner.get_submodule("key_encoder"), self.dtype)
-        if not all(embeddings.isfinite().all() for embeddings in layers):
-            raise self._diverged(done + 1)
-        clusterings = tuple(clusterer.cluster(each, count, done + 1) for each in layers for count in settings.clusters)
-        row |= {"clustered": source, **health.describe_clusterings(layers[0], clusterings[: len(settings.clusters)])}
+        embeddings, clusterings = self._steady.get(source) or self._cluster(source, done + 1)
+        row |= {"clustered": source, **health.describe_clusterings(embeddings, clusterings[: len(settings.clusters)])}
         row["prototype_weight"] = prototype_weight(settings, done, self.budget)
+        row["prototype_weight"] *= settings.shape_weight if phase_of(phase).shape_prototypes else 1
         row["clustering_seconds"] = time.perf_counter() - started
         return Epoch(row, clusterings)
+
+    def _cluster(self, source: str, epoch: int) -> tuple[Tensor, tuple[Prototypes, ...]]:
+        """The last layer's embeddings, and all clusterings. Edges never change, so they are clustered once."""
+        settings, encoder, concentration = self.settings, self.objective.embedder, self.objective.concentration
+        clusterer = Clusterer(source, settings, self.packs, self.seed, self.tables.get("doubts"), self.processes)
+        layers = clusterer.embed(encoder, self.dtype)
+        if not all(embeddings.isfinite().all() for embeddings in layers):
+            raise self._diverged(epoch)
+        drawn_for = epoch if encoder else 0
+        found = (clusterer.cluster(each, k, drawn_for, concentration) for each in layers for k in settings.clusters)
+        clustered = layers[0], tuple(found)
+        if encoder is None:
+            self._steady[source] = clustered
+        return clustered
 
     def _synchronise(self) -> None:
         """Average batch-norm statistics and loss sums over processes, and stop if they or the weights diverged."""
@@ -163,11 +191,11 @@ class Trainer:
         row = epoch.row
         row["loss"], *terms = (epoch.sums / epoch.steps_done).tolist()
         row["images_per_second"] = epoch.steps_done * self.settings.batch_size / row["seconds"]
-        self.log.append(row | self.learner.describe(terms, row, self.log, self.budget))
+        self.log.append(row | self.objective.describe(terms, row, self.log, self.budget))
         self.epoch = None
 
     def save(self, path: Path) -> None:
-        tensors = {f"learner.{name}": tensor for name, tensor in self.learner.state_dict().items()}
+        tensors = dict(self.objective.state_dict())
         tensors |= named_state(self.optimiser, self.weights)
         facts: dict[str, Any] = {"log": self.log, "scaler": self.scaler.state_dict(), "epoch": None}
         if self.epoch:
@@ -187,7 +215,7 @@ class Trainer:
         if missing := [name for name in needed if name not in tensors]:
             raise damaged(path, f"it lacks {some(missing)}")
         tensors = {name: tensor.to(self.device) for name, tensor in tensors.items()}
-        self.learner.inherit(under("learner.", tensors))
+        self.objective.inherit(tensors)
         if not (inherited and self.settings.finetune_epochs):  # fine-tuning starts its optimiser afresh
             for name, tensor in named_state(self.optimiser, self.weights):
                 tensor.copy_(tensors.get(name, tensor))
@@ -202,7 +230,7 @@ class Trainer:
 
     def _tensor_names(self, tensors: Mapping[str, Tensor], facts: Mapping[str, Any]) -> Iterator[str]:
         """The names of the tensors that a complete checkpoint with these `facts` holds."""
-        yield from (f"learner.{name}" for name in self.learner.state_dict())
+        yield from self.objective.state_dict()
         yield from (name for name, _ in named_state(self.optimiser, self.weights))
         if epoch := facts["epoch"]:
             if epoch["steps_done"]:

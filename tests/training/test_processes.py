@@ -18,6 +18,8 @@ CASES = [
     ("simclr-shapeaug", {}),
     ("supcon-background", {}),
     ("supervised-counterfactual", {}),
+    ("byol-shape", {"mask_weight": 1.0, "colour_weight": 1.0}),
+    ("dino-shape", {"shape_embedding": "network"}),
     ("distil", {}),
 ]
 
@@ -36,7 +38,8 @@ def first_step(folder, processes=None):
         trainer.processes.average_(epoch.sums)
         own = {name: weight.grad.contiguous() for name, weight in trainer.weights.items()} | {"losses": epoch.sums}
         if epoch.clusterings:
-            own |= {"queue": trainer.learner.queue, "clusters": epoch.clusterings[1].assignments}
+            own["clusters"] = epoch.clusterings[1].assignments
+        own |= dict(trainer.learner.named_buffers(recurse=False))
         found |= {f"{phase}.{name}": tensor for name, tensor in own.items()}
     return found
 

@@ -11,7 +11,6 @@ from torch import nn
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn import functional as F
 
-from spcl.config.methods import MOCO, PHASES
 from spcl.data.packed import Pack
 from spcl.errors import UserError
 from spcl.models.backbones import ResidualBlock
@@ -49,7 +48,7 @@ def test_an_epoch_equals_moco_written_plainly():
     torch.testing.assert_close(learner.queue, queue, atol=2e-3, rtol=0)
 
 
-@pytest.mark.parametrize("phase", [name for name, phase in PHASES.items() if phase.learner == MOCO])
+@pytest.mark.parametrize("phase", ["moco", "pcl", "shapeproto", "spcl", "spcl-box", "spcl-shapeaug", "moco-shapeaug"])
 def test_the_loss_is_the_sum_of_a_phases_terms(phase):
     row = tiny.train(tiny.trainer(), phase).log[0]
     expected = 0 if phase == "shapeproto" else row["info_nce"]

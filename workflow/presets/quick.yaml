@@ -25,5 +25,18 @@ settings:
   probe: logistic
   gpus: 0
   threads: 1
+# Tuned on a split of Imagenette's training images. Each holds for the learner with any suffix, unless there is an init.
+from_nothing:
+  simclr: &tuned
+    optimiser: soap
+    batch_norm_groups: 1
+    temperature: 0.2
+    colour_weight: 1
+    mask_weight: 4
+    warmup_epochs: 0
+  byol: &with_teacher
+    <<: *tuned
+    key_momentum: 0.95
+  dino: *with_teacher
 # With fewer pretraining images than this, the preset's clusters shrink in proportion.
 sized_for: 7500

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from spcl.augment.views import Views
+from spcl.config.backbones import Architecture
 from spcl.config.methods import Phase
 from spcl.config.settings import Settings
 from spcl.data.held_out import split_rows
@@ -37,6 +38,7 @@ class Step(NamedTuple):
     views: tuple[Tensor, ...]  # parameters (B, P) of each view
     shuffle: Tensor  # (B,) the order in which second views pass through the network
     ranks: tuple[Tensor, ...]  # for each clustering (K,), the order in which its prototypes become negatives
+    silhouettes: Tensor | None = None  # (B, 1, S, S) in [0, 1], as they are clustered, if the loss predicts them
 
 
 class Targets(NamedTuple):
@@ -53,8 +55,19 @@ class Outcome(NamedTuple):
     keep: Tensor | None = None  # goes to `after_step`
 
 
+class Seen(NamedTuple):
+    """What the trained backbone made of one view of some of a step's images."""
+
+    view: int
+    which: Tensor | slice  # their places in the step
+    pictures: Tensor  # (B, 3, H, W), normalised
+    features: Tensor  # (B, width)
+    maps: Tensor | None = None  # (B, C, h, w), before they were pooled, if a term needs them
+
+
 class Learner(nn.Module):
     view_count: ClassVar[int] = 2
+    has_prototype_term: ClassVar[bool] = False  # whether `forward` itself uses `Targets.clusterings`
 
     def __init__(
         self,
@@ -71,7 +84,11 @@ class Learner(nn.Module):
         self.groups = settings.batch_norm_groups // processes.count
         self.views = Views.of(vars(settings))
         self.inputs = inputs
-        self.start = Start(inputs["init"], settings.image_size) if "init" in inputs else settings.backbone
+        untrained = Architecture(settings.backbone, settings.image_size, settings.patch_size)
+        self.start = Start(inputs["init"], settings.image_size) if "init" in inputs else untrained
+        self.noted: dict[str, Tensor] = {}  # what the trained backbone has just given, if terms are added to the loss
+        self.seen: list[Seen] = []  # in this step
+        self.progress = 0.0  # the share of the run's steps that are done
         with seeded_weights(seed):
             self.build()
         if "init" in inputs and not isinstance(self.trained.get_submodule("backbone"), Pretrained):
@@ -114,17 +131,26 @@ class Learner(nn.Module):
 
     def see(self, network: nn.Module, step: Step, view: int, which: Tensor | slice) -> Tensor:
         """The network's output for one view of some of a step's images."""
+        return self.show(network, self.pictures(step, view, which), view, which)
+
+    def pictures(self, step: Step, view: int, which: Tensor | slice) -> Tensor:
         masks = None if step.masks is None else step.masks[which]
-        views = self.views.make(step.pixels[which], step.views[view][which], masks)
-        with autocast(views.device, self.dtype):
-            return network(views)
+        return self.views.make(step.pixels[which], step.views[view][which], masks)
+
+    def show(self, network: nn.Module, pictures: Tensor, view: int, which: Tensor | slice) -> Tensor:
+        with autocast(pictures.device, self.dtype):
+            output = network(pictures)
+        if self.noted:
+            self.seen.append(Seen(view, which, pictures, **self.noted))
+            self.noted.clear()
+        return output
 
 
 @contextmanager
-def seeded_weights(seed: int) -> Iterator[None]:
+def seeded_weights(seed: int, part: str = "weights") -> Iterator[None]:
     """Networks that are built within this get the same initial weights under the same seed."""
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(derived_seed(seed, "weights"))
+        torch.manual_seed(derived_seed(seed, part))
         yield
 
 

@@ -19,7 +19,7 @@ from spcl.models.stored import start_backbone
 from spcl.objectives.distillation import distillation_loss, texture_pull
 from spcl.styles.features import load_features
 from spcl.styles.retexture import TURNS, Retexture, tile
-from spcl.training.learners.base import Learner, Outcome, Row, Step, Targets
+from spcl.training.learners.base import Learner, Outcome, Row, Seen, Step, Targets
 
 PLAIN_WEIGHT, PULL_WEIGHT = 2.5, 6.0  # against the retextured views' loss, which weighs 1
 PIECE_SCALE, PIECE_COLOURS = (
@@ -79,7 +79,9 @@ class Distil(Learner):
         plain, seeds, mosaics = images[mine], seeds[mine], self.views.mosaics(step.pixels, step.views[0])[mine]
         textures = tile(images.roll(1, 0)[mine], seeds)
         wanted = self._outputs(self.teacher, plain)
-        found = self._outputs(self.student.backbone, self.retexture.paint(plain, textures, seeds))
+        painted = self.retexture.paint(plain, textures, seeds)
+        found = self._outputs(self.student.backbone, painted)
+        self.seen.append(Seen(0, mine, normalise(painted), found.features, found.maps))
         kept = distillation_loss(self._outputs(self.student.backbone, mosaics), self._outputs(self.teacher, mosaics))
         terms = [distillation_loss(found, wanted), kept]
         loss = terms[0] + PLAIN_WEIGHT * terms[1]

@@ -9,12 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from spcl.models.encoder import Encoder
-from spcl.objectives.losses import choose_contrasted, info_nce, proto_nce
+from spcl.objectives.losses import info_nce
 from spcl.training import health
 from spcl.training.learners.base import Learner, Outcome, Row, Step, Targets
+from spcl.training.terms import describe_pulls, pull_to_prototypes
 
 
 class Moco(Learner):
+    has_prototype_term = True
     queue: Tensor  # (Q, D), newest first
 
     def build(self) -> None:
@@ -45,13 +47,10 @@ class Moco(Learner):
         terms = [info_nce(by_layer[0], keys[mine], self.queue, settings.temperature)]
         for index, (prototypes, ranks) in enumerate(zip(targets.clusterings, step.ranks, strict=True)):
             queries = by_layer[index // len(settings.clusters)]
-            own = prototypes.assignments[step.rows[mine]]
-            contrasted = choose_contrasted(ranks, prototypes.sizes > 0, own, settings.num_negative_prototypes)
-            terms.append(proto_nce(queries, prototypes.vectors, prototypes.concentrations, own, contrasted))
-        loss = terms[0] if targets.info_nce else 0
+            terms.append(pull_to_prototypes(queries, step, mine, prototypes, ranks, settings.num_negative_prototypes))
+        loss = terms[0] * targets.info_nce
         if targets.clusterings:
             loss = loss + targets.weight * torch.stack(terms[1:]).mean()
-        assert isinstance(loss, Tensor), "a phase needs a loss term"
         return Outcome(loss, torch.stack(terms).detach(), keys)
 
     @torch.no_grad()
@@ -65,10 +64,6 @@ class Moco(Learner):
 
     def describe(self, terms: Sequence[float], row: Row, earlier: Sequence[Row], budget: int) -> Row:
         settings = self.settings
-        found = {"info_nce": terms[0]}
-        if len(terms) > 1:
-            layers = ["", *(f"_layer{layer}" for layer in settings.prototype_layers)]
-            names = [f"proto_nce{layer}_k{count}" for layer in layers for count in settings.clusters]
-            found |= {"proto_nce": sum(terms[1:]) / len(terms[1:]), **dict(zip(names, terms[1:], strict=False))}
+        found = {"info_nce": terms[0], **describe_pulls(terms[1:], settings)}
         found |= {"info_nce_chance": math.log(1 + settings.queue_size), "key_cosine": health.mean_cosine(self.queue)}
         return found | {"collapsed": health.has_collapsed(row | found, earlier, budget)}

@@ -28,11 +28,10 @@ class Pairs(Learner):
         gather = self.processes.gather_with_gradient
         first = gather(self.see(self.encoder, step, 0, mine))
         second = gather(self.see(self.encoder, step, 1, step.shuffle[mine]))[step.shuffle.argsort()]
-        cosine = (first.detach().sum(dim=0).square().sum() - len(first)) / (len(first) * (len(first) - 1))
-        return Outcome(self.loss(first, second, step.labels[:, 0]), cosine[None])
+        return Outcome(self.loss(first, second, step.labels[:, 0]), health.batch_cosine(first)[None])
 
     def describe(self, terms: Sequence[float], row: Row, earlier: Sequence[Row], budget: int) -> Row:
-        return {"batch_cosine": terms[0], "collapsed": health.is_late(row, budget) and terms[0] > health.IDENTICAL}
+        return health.describe_batches(terms[0], row, budget)
 
 
 class SimCLR(Pairs):
