@@ -2,6 +2,7 @@
 # A list may be written [a, b], a,b or as one value. Relative paths start in the working folder.
 # Where a key has no fixed default, the value shown is an example. The others hold unless a preset in workflow/presets/
 # says different.
+# To try several values of a key, write it as in `sweep_lr: [0.03, 0.1]`. See docs/sweeps.md.
 
 ### The study
 
@@ -15,7 +16,7 @@
 ## Built-in data sets (shapes, imagenette, stl10, imagenet100).
 # datasets: [shapes]
 
-## Such as moco, pcl, spcl, A+B for a hybrid, supervised, simclr-shapeaug. docs/methods.md lists them all.
+## Such as simclr-shape, spcl, byol, dino, supervised-shapeaug or A+B. docs/methods.md lists them all.
 # methods: [random, moco, pcl, spcl, spcl+moco]
 
 ## Epoch budgets. Each is its own cosine run.
@@ -32,13 +33,13 @@
 
 ### Data
 
-## Your own folder, in place of the preset's data sets.
+## Your own images, in place of the preset's data sets: a folder, a CSV file that lists them, or Parquet files.
 # images: photos
 
 ## Silhouettes for `images`, under the same relative paths.
 # masks: photo-masks
 
-## The folders of `images` to train on and to hold out, or `none` if all are classes. Default: by their names.
+## The folders or splits of `images` to train on and to hold out, or `none` for no splits. Default: by name.
 # split_folders: [site_a, site_b]
 
 ## The values of black and white in `images` of more than 8 bits. Default: the fewest bits that hold them all.
@@ -113,8 +114,11 @@
 
 ### Pretraining
 
-## One of torchvision's ResNets, timm:NAME for a convolutional one of timm's, or `small`, a four-block ResNet.
+## One of torchvision's ResNets, timm:NAME for one of timm's networks, or `small`, a four-block ResNet.
 # backbone: resnet18
+
+## Side of a transformer's patches. Default: the network's own.
+# patch_size: 8
 
 ## Output size of the projection head.
 # embedding_size: 256
@@ -138,11 +142,14 @@
 ## Parts of a batch that are normalised apart. Keys are shuffled among them.
 # batch_norm_groups: 8
 
-## The optimiser of pretraining (sgd, adam, lars, soap).
+## The optimiser of pretraining (sgd, adam, adamw, lars, soap).
 # optimiser: sgd
 
 ## Initial learning rate of the cosine schedule.
 # lr: 0.03
+
+## Share of the steps over which the learning rate first rises from 0.
+# lr_warmup_share: 0.0
 
 ## The optimiser's momentum, which is Adam's β₁.
 # momentum: 0.9
@@ -150,10 +157,10 @@
 ## The optimiser's weight decay.
 # weight_decay: 0.0001
 
-## Momentum of the key encoder.
+## Momentum of MoCo's key encoder. That of BYOL's and DINO's teacher rises from this to 1.
 # key_momentum: 0.999
 
-## τ of the contrastive losses, and the mean concentration of the prototypes.
+## τ of the contrastive losses, and the mean concentration of the prototypes in MoCo's own embedding.
 # temperature: 0.1
 
 ## Negative keys.
@@ -168,7 +175,7 @@
 ## α, which keeps small clusters from getting too large a concentration.
 # concentration_alpha: 10.0
 
-## Epochs of InfoNCE alone at the start.
+## Epochs at the start without prototypes.
 # warmup_epochs: 20
 
 ## Epochs after which a hybrid changes to its second method.
@@ -178,11 +185,24 @@
 ## paper's.
 # fade_share: 0.0
 
+## Weight of the shape term.
+# shape_weight: 1.0
+
+## What embeds the silhouettes. `auto` is the network for MoCo, as in the paper, and else their edges (auto, network,
+## edges).
+# shape_embedding: auto
+
+## Weight, within the shape term, of predicting each view's silhouette from the last maps. The paper has none.
+# mask_weight: 0.0
+
 ## Earlier stages of a ResNet, from 1 to 3, that get shape prototypes of their own. The paper has none.
 # prototype_layers: []
 
 ## Share of the silhouettes, the most uncertain, to leave out of the shape term. The paper leaves out none.
 # doubtful_share: 0.0
+
+## Weight of a term that keeps colour in the features, by predicting each view's. The papers have none.
+# colour_weight: 0.0
 
 ## Which of an image's two views a -shapeaug method makes shape-focused (both, one).
 # shapeaug_views: both

@@ -41,7 +41,7 @@ def digest_files(
     settled = time.time_ns() - SETTLED_NANOSECONDS
     digests, learned = {}, {}
     for path in paths:
-        file = f"{folder}/{path}"
+        file = os.path.join(folder, path)  # noqa: PTH118
         try:
             status = os.stat(file)  # noqa: PTH116
             stamp = f"{status.st_size} {status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns}"

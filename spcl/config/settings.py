@@ -125,11 +125,11 @@ class Settings:
 
     # Data
     images: Location | None = None
-    """Your own folder, in place of the preset's data sets."""
+    """Your own images, in place of the preset's data sets: a folder, a CSV file that lists them, or Parquet files."""
     masks: Location | None = None
     """Silhouettes for `images`, under the same relative paths."""
     split_folders: Annotated[tuple[str, ...], Limits(max_length=2), Before(_split_paths), After(_tidy_folders)] = ()
-    """The folders of `images` to train on and to hold out, or `none` if all are classes. Default: by their names."""
+    """The folders or splits of `images` to train on and to hold out, or `none` for no splits. Default: by name."""
     pixel_range: Annotated[tuple[float, ...], Several, After(_check_range)] = ()
     """The values of black and white in `images` of more than 8 bits. Default: the fewest bits that hold them all."""
     mask_object: Annotated[tuple[Any, ...], Several, After(_read_mask_object)] = ()

@@ -7,6 +7,7 @@ EVALUATION_STAGES = {f"evaluate_{name}": evaluation for name, evaluation in EVAL
 STAGE_VERSIONS = {
     "download": 1,
     "generate_shapes": 1,
+    "unpack_parquet": 1,
     "index_images": 2,
     "pack_images": 1,
     "pack_views": 1,

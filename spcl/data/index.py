@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +16,9 @@ from spcl.data.splits import hold_out
 from spcl.digests import require_unchanged
 from spcl.errors import UserError, some
 from spcl.images.decode import UPRIGHT, Unreadable
-from spcl.images.layouts import ImageFile, Listing, match_masks
-from spcl.images.listing import list_images
+from spcl.images.layouts import ImageFile, Listing
 from spcl.images.masks import decode_mask
+from spcl.images.tables import is_table
 from spcl.parallel import map_in_order
 
 MOST_LISTED = 50
@@ -63,7 +64,7 @@ def build_index(files: Files, settings: Mapping[str, Any], threads: int) -> Inde
     digests = [picture.digest for picture in pictures]
     thumbnails = np.array([picture.thumbnail for picture in pictures], np.uint8).reshape(-1, SIDE, SIDE, 3)
     alike = find_duplicates(digests, thumbnails) if listing.classes else np.empty((0, 2), int)
-    train_rows, val_rows = _split(pictures, thumbnails, alike, settings)
+    train_rows, val_rows = _split(pictures, thumbnails, alike, listing.groups, settings)
     train, val = ([pictures[row].record for row in rows] for rows in (train_rows, val_rows))
 
     pairs = across_splits(digests, alike, train_rows, val_rows)
@@ -75,7 +76,7 @@ def build_index(files: Files, settings: Mapping[str, Any], threads: int) -> Inde
             f"{path}: {reason}" for path, reason in unreadable.items()
         ]
     if "masks" in settings["fingerprints"]:
-        train, mask_problems = _attach_masks(files, listing.train, train, threads)
+        train, mask_problems = _attach_masks(files, listing, listing.train, train, threads)
         problems |= mask_problems
     problems |= _check_counts(listing, train, val, settings["least_images"])
     _check_unchanged(files, settings["fingerprints"])
@@ -92,7 +93,7 @@ def with_held_out_masks(
     """Add masks to the held-out images' records. The index leaves them out, as few evaluations need them."""
     listing = files.dataset.list_images(files.location)
     entries = listing.val if "val_masks" in fingerprints else listing.train
-    attached, problems = _attach_masks(files, entries, records, threads)
+    attached, problems = _attach_masks(files, listing, entries, records, threads)
     _check_unchanged(files, fingerprints)
     _raise_together(files, {f"cues and fusion need the held-out images' masks. {h}": v for h, v in problems.items()})
     return attached
@@ -108,7 +109,9 @@ def describe_split(settings: Mapping[str, Any], index: Index) -> str:
     described = f"{start}: {shares} of each class held out by a fixed seed"
     share = len(index.val) / sum(record.label != UNLABELLED for record in index.train + index.val)
     if not 2 / 3 <= share / settings["hold_out"][-1] <= 3 / 2:
-        described += f", which came to {share:.1%}, as near copies stay together and each class keeps an image"
+        described += (
+            f", which came to {share:.1%}, as near copies and groups stay together and each class keeps an image"
+        )
         log.warning("The split is %s.", described)
     return described
 
@@ -142,30 +145,38 @@ def _reason(error: OSError | Unreadable) -> str:
 
 
 def _split(
-    pictures: Sequence[Picture], thumbnails: np.ndarray, alike: np.ndarray, settings: Mapping[str, Any]
+    pictures: Sequence[Picture],
+    thumbnails: np.ndarray,
+    alike: np.ndarray,
+    given: Mapping[str, str],
+    settings: Mapping[str, Any],
 ) -> tuple[list[int], list[int]]:
+    """`given` has the groups that the user named, by path."""
     rows = list(range(len(pictures)))
     if not settings["hold_out"]:
         return [r for r in rows if not pictures[r].given_as_val], [r for r in rows if pictures[r].given_as_val]
     labels = [picture.record.label for picture in pictures]
     digests = [picture.digest for picture in pictures]
     groups = group_duplicates(alike, thumbnails).tolist()
+    firsts: dict[str, int] = {}
+    named = {row: given[picture.record.path] for row, picture in enumerate(pictures) if picture.record.path in given}
+    together = np.array([(firsts.setdefault(name, row), row) for row, name in named.items()], int).reshape(-1, 2)
     for seed, fraction in enumerate(settings["hold_out"]):
         # Small groups keep each class's share exact. Whole chains are held out only where those fail.
         kept, held = hold_out(rows, labels, groups, digests, fraction, seed)
-        if not held or across_splits(digests, alike, kept, held):
-            chains = link_duplicates(alike, len(pictures)).tolist()
+        if given or not held or across_splits(digests, alike, kept, held):
+            chains = link_duplicates(np.concatenate([alike, together]), len(pictures)).tolist()
             kept, held = hold_out(rows, labels, chains, digests, fraction, seed, may_exceed=True)
         rows = kept
     return rows, held
 
 
 def _attach_masks(
-    files: Files, entries: Sequence[ImageFile], records: Sequence[Record], threads: int
+    files: Files, listing: Listing, entries: Sequence[ImageFile], records: Sequence[Record], threads: int
 ) -> tuple[list[Record], dict[str, list[str]]]:
     folder = files.location.masks
     assert folder
-    matches = match_masks([entry.path for entry in entries], list_images(folder))
+    matches = listing.match_masks(entries, folder)
 
     def attach(record: Record) -> Record | str:
         (mask,) = matches[record.path]
@@ -178,10 +189,9 @@ def _attach_masks(
 
     matched = [record for record in records if len(matches[record.path]) == 1]
     results = dict(zip(matched, map_in_order(attach, matched, threads, "Checking masks"), strict=True))
+    remedy = "Name one in the table" if listing.masks else f"Add one to {folder}, under the image's relative path"
     problems = {
-        f"Images with no mask. Add one to {folder}, under the image's relative path": [
-            record.path for record in records if not matches[record.path]
-        ],
+        f"Images with no mask. {remedy}": [record.path for record in records if not matches[record.path]],
         "Images with more than one mask. Keep one": [
             f"{record.path}: {', '.join(matches[record.path])}" for record in records if len(matches[record.path]) > 1
         ],
@@ -208,7 +218,9 @@ def _check_counts(
     scored = {entry.class_name for entry in listing.val if entry.class_name}
     too_few = [] if train else ["none is left to train on"]
     if listing.classes and not val:
-        too_few.append("none can be held out, which takes a class with two images that no chain of near copies joins")
+        too_few.append(
+            "none can be held out, which takes a class with two images that no group or chain of near copies joins"
+        )
     return {
         "Classes found only among the validation images. Add training images, or remove them": sorted(scored - trained),
         f"Settings that need more than the {len(train)} pretraining images. Lower them, or add images": [
@@ -237,7 +249,12 @@ def _raise_together(files: Files, problems: Mapping[str, list[str]]) -> None:
         if len(items) > MOST_LISTED:
             lines.append(f"  and {len(items) - MOST_LISTED} more")
     if lines:
-        raise UserError("\n".join([f"{files.location.images} cannot be used as it is.", *lines]))
+        raise UserError("\n".join([f"{_as_given(files)} cannot be used as it is.", *lines]))
+
+
+def _as_given(files: Files) -> Path | str:
+    table = files.location.table
+    return files.location.images if table is None else table if is_table(table) else "The Parquet data set"
 
 
 def _warn(index: Index) -> None:

@@ -61,6 +61,7 @@ class Location(NamedTuple):
     masks: Path | None = None
     split_folders: Sequence[str] = ()
     classes: Sequence[str] = ()  # to take, of a larger set
+    table: Path | None = None  # a file that lists the images
 
 
 class Dataset:

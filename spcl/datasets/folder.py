@@ -1,13 +1,24 @@
-"""A user's own images, given as `images=`, with any masks."""
+"""A user's own images, given as `images=`: a folder, a CSV file that lists them, or Parquet files."""
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from spcl.config.settings import Settings
 from spcl.datasets.base import Dataset, Location, Source
+from spcl.datasets.inventory import Inventory, inventory_of
 from spcl.datasets.readings import choose_readings
+from spcl.digests import digest, digest_files
 from spcl.errors import UserError
+from spcl.files import read_json
+from spcl.images.layouts import ImageFile, Listing, list_folder
+from spcl.images.parquet import find_parquet, list_parquet
+from spcl.images.tables import is_table, list_table
 from spcl.paths import require_folder, slug
+from spcl.store.jobs import Cost, Job
+
+PARQUET = "parquet"  # among a source's fingerprints
+UNPACKED, LISTING = "images.bin", "listing.json"  # that Parquet files become
 
 
 class OwnImages(Dataset):
@@ -17,26 +28,67 @@ class OwnImages(Dataset):
     def describe(self, settings: Settings, remember: bool) -> Source:
         images, masks = settings.images, settings.masks
         assert images
-        require_folder(images, "images")
+        name = images.resolve().name if images.name == ".." else images.name if images.is_dir() else images.stem
+        facts = {"name": slug(name) or "images", "folder": str(images), "split_folders": list(settings.split_folders)}
+        folder, parquet = find_parquet(images)
+        if parquet:
+            return self._describe_parquet(folder, parquet, settings, remember, facts)
+        root, table = self.root_of(images), images if is_table(images) else None
+        require_folder(root, "images")
         if masks:
             require_folder(masks, "masks")
-        location = Location(images, masks, settings.split_folders)
-        inventory = self.take_inventory(location, not settings.tuning, settings.store / "digests", remember)
-        _require_apart(images, [*inventory.files["train"], *inventory.files["val"]], settings)
-        readings = choose_readings(inventory, images, masks, settings, remember)
+        listing = self.list_images(Location(root, masks, settings.split_folders, table=table))
+        if listing.masks and masks:
+            raise UserError(f"{table} has a column of masks, so leave out masks=.")
+        masks = root if listing.masks else masks
+        inventory = inventory_of(listing, root, masks, not settings.tuning, settings.store / "digests", remember)
+        _require_apart(root, [*inventory.files["train"], *inventory.files["val"]], settings)
+        readings = choose_readings(inventory, root, masks, settings, remember)
         return self.source_of(
             inventory,
             settings,
-            name=slug(images.resolve().name if images.name == ".." else images.name) or "images",
-            folder=str(images),
+            **facts,
             masks=str(masks) if masks else None,
             has_masks=masks is not None,
             notes=inventory.notes + readings.notes,
-            split_folders=list(settings.split_folders),
             readings=readings.chosen,
             faults=readings.faults,
             pixel_range=readings.pixel_range,
         )
+
+    def _describe_parquet(
+        self, folder: Path, files: list[str], settings: Settings, remember: bool, facts: dict[str, Any]
+    ) -> Source:
+        if given := settings.pick_changed("masks", "pixel_range"):
+            raise UserError(f"{', '.join(given)} is for image files, and {folder} holds Parquet. Leave it out.")
+        listing = list_parquet(folder, files, settings.split_folders)
+        labelled = sum(image.class_name is not None for image in listing.train)
+        counts = (labelled, len(listing.val), len(listing.train) - labelled)
+        fingerprints = {PARQUET: digest(digest_files(folder, files, settings.store / "digests", remember))}
+        inventory = Inventory(*counts, fingerprints, notes=listing.notes, classes=listing.classes)
+        return self.source_of(inventory, settings, **facts)
+
+    def root_of(self, folder: Path) -> Path:
+        return folder.parent if is_table(folder) else folder
+
+    def list_images(self, location: Location) -> Listing:
+        if location.table is None:
+            return list_folder(location.images, location.split_folders)
+        if is_table(location.table):
+            return list_table(location.table, location.split_folders)
+        saved = read_json(location.table)
+        train, val = ([ImageFile(*row) for row in saved[split]] for split in ("train", "val"))
+        return Listing(train, val, saved["classes"])
+
+    def plan_origin(self, source: Source, settings: Settings) -> Job | None:
+        if PARQUET not in source.fingerprints:
+            return None
+        chosen = {"files": source.fingerprints[PARQUET], "split_folders": source.split_folders}
+        cost = Cost.of_images(source.pretraining_images + source.val_images, 100_000, threads=1)
+        return Job("unpack_parquet", source.name, chosen, options={"folder": source.folder}, cost=cost)
+
+    def locate_in(self, origin: Path) -> Location:
+        return Location(origin, table=origin / LISTING)
 
 
 def _require_apart(images: Path, files: Sequence[str], settings: Settings) -> None:

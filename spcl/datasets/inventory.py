@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from spcl.digests import digest, digest_files
-from spcl.images.layouts import ImageFile, Listing, match_masks
-from spcl.images.listing import list_images
+from spcl.images.layouts import ImageFile, Listing
 
 
 @dataclass(frozen=True)
@@ -26,21 +25,21 @@ class Inventory:
 def inventory_of(
     listing: Listing, root: Path, masks: Path | None, with_val: bool, cache: Path | None, remember: bool
 ) -> Inventory:
-    """Fingerprints cover each file's name, class and content."""
+    """Fingerprints cover each file's name, class, group and content."""
     val = listing.val if with_val else []
     files = {"train": [image.file for image in listing.train], "val": [image.file for image in val]}
 
     def fingerprint(images: Sequence[ImageFile]) -> str:
         digests = digest_files(root, dict.fromkeys(image.file for image in images), cache, remember)
-        return digest([listing.classes, [(image.path, image.class_name, digests[image.file]) for image in images]])
+        rows = [(image.path, image.class_name, digests[image.file]) for image in images]
+        return digest([listing.classes, rows, *([listing.groups] if listing.groups else [])])
 
     fingerprints = {"train": fingerprint(listing.train)}
     if val:
         fingerprints["val"] = fingerprint(val)
     if masks:
-        all_masks = list_images(masks)
         for part, images in (("masks", listing.train), ("val_masks", val)):
-            matches = match_masks([image.path for image in images], all_masks)
+            matches = listing.match_masks(images, masks) if images else {}
             files[part] = [mask for found in matches.values() for mask in found]
             fingerprints[part] = digest([matches, digest_files(masks, files[part], cache, remember)])
     labelled = sum(image.class_name is not None for image in listing.train)

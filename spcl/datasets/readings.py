@@ -3,6 +3,7 @@
 Only an unusual reading joins a key, so ordinary data keeps its keys.
 """
 
+import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -59,7 +60,8 @@ def choose_readings(
 def _read_pixels(inventory: Inventory, folder: Path, settings: Settings) -> Readings:
     from spcl.images.ranges import choose_range, scan_images  # planning a built-in data set needs no NumPy
 
-    scans = {part: scan_images([f"{folder}/{name}" for name in inventory.files[part]]) for part in ("train", "val")}
+    files = {part: [os.path.join(folder, name) for name in inventory.files[part]] for part in ("train", "val")}  # noqa: PTH118
+    scans = {part: scan_images(each) for part, each in files.items()}
     choice = choose_range([scan.deep for scan in scans.values()], settings.pixel_range)
     chosen: dict[str, dict[str, Any]] = {part: {} for part in scans}
     for part, scan in scans.items():

@@ -40,6 +40,15 @@ class Listing:
     val: list[ImageFile]
     classes: list[str]  # empty without labels
     notes: list[str] = field(default_factory=list)  # how an unusual layout was read
+    # A table may give these, by each image's path:
+    masks: dict[str, str] = field(default_factory=dict)  # relative to the data set's folder
+    groups: dict[str, str] = field(default_factory=dict)  # that no split may cut
+
+    def match_masks(self, images: Sequence[ImageFile], folder: Path) -> dict[str, list[str]]:
+        """The files in `folder` that could be each image's mask."""
+        if self.masks:
+            return {image.path: [self.masks[image.path]] if image.path in self.masks else [] for image in images}
+        return match_masks([image.path for image in images], list_images(folder))
 
 
 def list_folder(root: Path, split_folders: Sequence[str] = ()) -> Listing:
@@ -82,10 +91,13 @@ def list_folder(root: Path, split_folders: Sequence[str] = ()) -> Listing:
             f"{root / prefix / str(val_name)} has no class folders, so nothing can be scored on it. Sort it "
             f"into classes, or give images={root / prefix / str(train_name)} and spcl makes a split."
         )
+    return Listing(train, val, classes, notes + note_unscored(train, val, classes))
+
+
+def note_unscored(train: Sequence[ImageFile], val: Sequence[ImageFile], classes: Sequence[str]) -> list[str]:
     sizes = Counter(image.class_name for image in (val or train))
-    if unscored := [name for name in classes if sizes[name] < (1 if val else 2)]:
-        notes.append(f"No held-out image is of {some(unscored)}, so no score covers them.")
-    return Listing(train, val, classes, notes)
+    unscored = [name for name in classes if sizes[name] < (1 if val else 2)]
+    return [f"No held-out image is of {some(unscored)}, so no score covers them."] if unscored else []
 
 
 def _unwrap(paths: Sequence[str], prefix: str, stop_at: Collection[str] = ()) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from spcl.config.datasets import OWN_IMAGES
 from spcl.datasets.base import Source
+from spcl.datasets.folder import PARQUET
 from spcl.outputs.previous import with_snapshots
 from spcl.outputs.study_file import load_study
 from spcl.paths import slug
@@ -41,10 +42,16 @@ def _earlier_names(source: Source, known: Known) -> Iterator[str]:
     """In order: the same images in this place, the same images since moved, then other images in this place."""
     here = Path(str(source.folder)).resolve()
     is_here = {name: here in places_of(each) for name, each in known.items()}
-    alike = [name for name in known if known[name]["source"]["fingerprints"]["train"] == source.fingerprints["train"]]
+    alike = [
+        name for name in known if _identity(known[name]["source"]["fingerprints"]) == _identity(source.fingerprints)
+    ]
     yield from (name for name in alike if is_here[name])
     yield from (name for name in alike if not any(place.exists() for place in places_of(known[name])))
     yield from (name for name in known if is_here[name])
+
+
+def _identity(fingerprints: Mapping[str, str]) -> str:
+    return fingerprints.get("train") or fingerprints[PARQUET]
 
 
 def _fresh_names(source: Source) -> Iterator[str]:

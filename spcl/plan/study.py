@@ -118,6 +118,8 @@ class Plan:
 
     def check_method(self, dataset: str, method: str) -> None:
         source = self.datasets[dataset].source
+        if source.has_masks and "silhouettes" in values_of(method):
+            raise UserError(f"{dataset} has masks of its own, so silhouettes cannot be swept. Leave out one of them.")
         check_recipe(self.datasets[dataset].recipe_for(method), method, source.has_masks, source.labelled)
 
     def _swept(self, cell: Cell, evaluations: Iterable[str]) -> list[str]:
@@ -222,7 +224,8 @@ class Plan:
     def _notes_on(self, name: str) -> Iterator[str]:
         dataset, jobs = self.datasets[name], self.jobs_of(name)
         source, recipe = dataset.source, dataset.recipe
-        if source.kind == OWN_IMAGES and slug(Path(str(source.folder)).name) != name:
+        given = Path(str(source.folder))
+        if source.kind == OWN_IMAGES and name not in map(slug, (given.name, given.stem)):
             yield f"this is the study's name for {source.folder}."
         yield from source.notes
         for method in ("", *jobs.recipes):
@@ -233,7 +236,7 @@ class Plan:
                 yield f"{method} scaled to its {source.pretraining_images:,} pretraining images: {typed}".strip()
         if not source.labelled:
             skipped = "every score that needs a probe" if self.request.init or recipe.test else "every score"
-            yield f"the images have no class folders, so it is pretrained and {skipped} is skipped."
+            yield f"the images have no labels, so it is pretrained and {skipped} is skipped."
         if recipe.tuning:
             yield "tuning is on, so scores are on a held-out part of the training images."
         cells = [cell for cell in self.cells if cell.dataset == name]

@@ -56,16 +56,19 @@ def test_a_method_an_evaluation_a_data_set_and_a_backend_are_each_one_file_and_o
     keys = (
         *SMALL,
         "datasets=pets",
-        "methods=barlow,moco-shapeaug",
+        "methods=barlow,barlow-shape,moco-shapeaug",
         "evaluations=centroid",
         "silhouettes=otsu",
         "epochs=1",
+        "warmup_epochs=0",
     )
     done = spcl("run", "--verbose", *keys)
-    assert done.returncode == 0 and rules_run(done)["evaluate_centroid"] == 2, done.stdout
+    assert done.returncode == 0 and rules_run(done)["evaluate_centroid"] == 3, done.stdout
     cell, page = Path("results/demo/cells/pets/barlow/e1/seed0"), Path("results/demo/report.html").read_text()
     assert "<b>Barlow Twins</b> decorrelates its features." in page and "by Otsu" in page
     assert 0 < float(read_rows(cell / "training.csv")[0]["loss"]) < 4
+    (shaped,) = read_rows("results/demo/cells/pets/barlow-shape/e1/seed0/training.csv")
+    assert 0 < float(shaped["proto_nce"]) < float(shaped["loss"]) and "<b>Barlow Twins, shape</b>" in page
     result, rows = read_json(cell / "centroid.json"), read_rows(cell / "centroid.csv")
     assert result["provenance"]["settings"]["queue_size"] == 16  # an added learner may read any setting
     assert sorted(row["label"] for row in rows) == ["Bengal", "Bengal", "shiba_inu", "shiba_inu"]

@@ -174,6 +174,7 @@ def test_a_setting_changes_exactly_what_depends_on_it(pairs, retrained, evaluate
 
 def test_every_setting_of_a_recipe_is_part_of_some_key():
     extras = "optimiser=adam prototype_layers=1 doubtful_share=0.1 finetune_epochs=2 gram_crop=16 switch_epoch=3"
+    extras += " lr_warmup_share=0.1 shape_weight=2 shape_embedding=network"
     methods = "methods=pcl,spcl-fade,simclr-shapeaug,supervised-background evaluations=linear,knn,smoothgrad,cues,ood"
     jobs = upstream(work(f"{OWN} probe=sgd warmup_epochs=1 {extras} {methods}").plan.results.values()).values()
     unnamed = set(KEYS) - {key for job in jobs for key in job.settings}
@@ -183,7 +184,8 @@ def test_every_setting_of_a_recipe_is_part_of_some_key():
     of_the_split = {"imagenet_split", "shapes_per_class", "shapes_coloured", "val_fraction", "tuning"}
     by_their_effect = {"split_folders", "pixel_range", "mask_object", "sample"}  # tests/data has those
     of_init = {"init", "mean", "std", "prefix", "training_size", "blend", "test"}  # tests/commands/test_finetune.py
-    assert unnamed == grid | machine | by_content | of_the_split | by_their_effect | of_init
+    not_with_layers = {"patch_size", "mask_weight", "colour_weight"}  # tests/plan/test_methods.py
+    assert unnamed == grid | machine | by_content | of_the_split | by_their_effect | of_init | not_with_layers
 
 
 @pytest.mark.parametrize(

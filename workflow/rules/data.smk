@@ -22,10 +22,22 @@ rule generate_shapes:
     shell: RUN_JOB
 
 
+rule unpack_parquet:
+    """Copy the images out of Parquet files, so that each can be read alone."""
+    output: marker("unpack_parquet")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: pipeline.all_cores
+    resources: **GROUP_RESOURCES
+    conda: pipeline.environment
+    group: "data"
+    shell: RUN_JOB
+
+
 rule index_images:
     """Check that every image decodes, find duplicates, and fix the order and the split."""
     input:
-        files=made_by("download", "generate_shapes"),
+        files=made_by("download", "generate_shapes", "unpack_parquet"),
     output: marker("index_images")
     log: LOG
     benchmark: BENCHMARK
@@ -39,7 +51,7 @@ rule index_images:
 rule pack_images:
     """Decode the training images once, into one array."""
     input:
-        files=made_by("download", "generate_shapes"),
+        files=made_by("download", "generate_shapes", "unpack_parquet"),
         index=made_by("index_images"),
     output: marker("pack_images")
     log: LOG
@@ -54,7 +66,7 @@ rule pack_images:
 rule pack_views:
     """Decode one split as a model is shown it for scoring."""
     input:
-        files=made_by("download", "generate_shapes"),
+        files=made_by("download", "generate_shapes", "unpack_parquet"),
         index=made_by("index_images"),
     output: marker("pack_views")
     log: LOG

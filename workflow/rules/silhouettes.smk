@@ -1,7 +1,7 @@
 rule extract_silhouettes:
     """Run a silhouette backend on one shard of a split."""
     input:
-        files_and_weights=made_by("download", "generate_shapes"),
+        files_and_weights=made_by("download", "generate_shapes", "unpack_parquet"),
         index=made_by("index_images"),
         images=made_by("pack_images", "pack_views"),
     output: marker("extract_silhouettes")
@@ -17,7 +17,7 @@ rule extract_silhouettes:
 rule pack_masks:
     """Join a backend's shards, or decode the data set's own masks."""
     input:
-        files=made_by("download", "generate_shapes"),
+        files=made_by("download", "generate_shapes", "unpack_parquet"),
         index=made_by("index_images"),
         images=made_by("pack_images", "pack_views"),
         shards=made_by("extract_silhouettes"),

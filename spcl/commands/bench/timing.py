@@ -26,6 +26,7 @@ from spcl.data.packed import read_manifest
 from spcl.datasets.base import describe_source
 from spcl.devices import choose_dtype, claim_device, keep_freed_memory
 from spcl.errors import UserError, suggest
+from spcl.paths import require_folder
 from spcl.store.provenance import processor
 
 CONTENDERS = ("spcl", "spcl-moco", "bare", "torchvision", "lightly")
@@ -76,7 +77,10 @@ def benchmark_from_keys(keys: Keys, names: Sequence[str], images: int, short_sid
     request = Request(keys if "preset" in keys else DEFAULT_KEYS | keys)
     settings = request.recipe(OWN_IMAGES)
     check_paths(settings)
+    if request.sweeps:
+        raise UserError("spcl bench times one recipe, so it takes no sweep. Run it for each value.")
     if settings.images:
+        require_folder(settings.images, "images")  # the peers read a folder
         if not settings.masks:
             raise UserError("S-PCL needs silhouettes, so give masks= with images=. `spcl silhouettes` makes them.")
         images = describe_source(OWN_IMAGES, settings, remember=False).pretraining_images
