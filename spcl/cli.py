@@ -160,7 +160,7 @@ def silhouettes(
 @app.command()
 def bench(
     pairs: Pairs = None,
-    contenders: Annotated[str, typer.Option(help="Of spcl,spcl-moco,bare,torchvision,lightly. Default: all.")] = "",
+    contenders: Annotated[str, typer.Option(help="Such as spcl,spcl-moco,bare,lightly. Default: all.")] = "",
     images: Annotated[int, typer.Option(min=16, help="JPEG files to generate.")] = 384,
     jpeg_size: Annotated[int, typer.Option(min=16, help="Their shorter side. ImageNet's is typically 375.")] = 375,
     repeats: Annotated[int, typer.Option(min=1, help="Epochs to time.")] = 3,

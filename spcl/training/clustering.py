@@ -1,8 +1,8 @@
 """An epoch's prototypes: embed what a phase clusters, and cluster it at each K and layer."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -11,12 +11,15 @@ from torch.nn import functional as F
 
 from spcl.config.settings import Settings
 from spcl.data.batches import Batches
-from spcl.models.inference import BATCH_SIZES, embed
+from spcl.data.packed import Pack
+from spcl.models.inference import BATCH_SIZES, View, embed
 from spcl.objectives import edges
 from spcl.objectives.prototypes import LEFT_OUT, Prototypes, build_prototypes
 from spcl.randomness import derived_seed
 from spcl.training.processes import Processes
 from spcl.training.prototype_sources import SOURCES
+
+MOST_KEPT_PIXELS = 2**26
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,10 @@ class Clusterer:
     processes: Processes = Processes()  # noqa: RUF009 - it is frozen
 
     def shown_rows(self) -> np.ndarray:
+        """For each image, the row of the source's pack that stands for it."""
         source = SOURCES[self.source]
-        return source.shown_rows(len(self.packs[source.pack]), self.seed)
+        count = len(self.packs[source.pack])
+        return source.donors(count, self.seed) if source.donors else np.arange(count)
 
     def clustered_rows(self) -> np.ndarray:
         """All images, less those with the most uncertain masks."""
@@ -51,9 +56,26 @@ class Clusterer:
             return [self._edges(rows)]
         padded = np.resize(rows, len(rows) + -len(rows) % self.processes.count)
         mine = padded[self.processes.share(len(padded))]
-        embeddings = embed(encoder, self.packs[source.pack], partial(source.view, self.settings), dtype, mine)
+        embeddings = embed(encoder, *self._views, dtype, mine)
         layers = self.processes.gather(embeddings)[: len(rows)].split(self.settings.embedding_size, dim=1)
         return [layer.contiguous() for layer in (layers if source.pack == "masks" else layers[:1])]
+
+    def silhouettes(self, batches: np.ndarray) -> Iterator[Tensor]:
+        """What is clustered for each batch of images, as (B, 1, S, S) in [0, 1]."""
+        pack, view = self._views
+        fetched = pack.fetch(list(self.shown_rows()[batches]))
+        return (view(pixels, pack.sizes[rows]).div_(255) for rows, pixels in fetched)
+
+    @cached_property
+    def _views(self) -> tuple[Batches, View]:
+        """A pack, and how its rows become views. A CPU keeps small silhouettes ready, which saves a third of a pass."""
+        source = SOURCES[self.source]
+        stored, view = self.packs[source.pack], partial(source.view, self.settings)
+        is_small = len(stored) * self.settings.image_size**2 <= MOST_KEPT_PIXELS
+        if source.pack != "masks" or stored.device.type != "cpu" or not is_small:
+            return stored, view
+        ready = torch.cat([view(pixels, stored.sizes[rows]) for rows, pixels in stored.in_order(BATCH_SIZES["cpu"])])
+        return Batches(Pack(stored.pack.manifest, ready.numpy()), stored.device), lambda views, sizes: views
 
     def _edges(self, rows: np.ndarray) -> Tensor:
         masks, view = self.packs["masks"], partial(SOURCES[self.source].view, Settings(image_size=edges.SIDE))

@@ -13,8 +13,8 @@ from spcl.data.batches import Batches
 from spcl.errors import UserError
 from spcl.objectives.prototypes import Prototypes
 from spcl.randomness import generator
+from spcl.training.clustering import Clusterer
 from spcl.training.learners.base import Learner, Step
-from spcl.training.prototype_sources import SOURCES
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,10 @@ class Feed:
             raise UserError(f"{phase.title} has {images} images to train on. Lower batch_size (now {batch_size}).")
         return images // batch_size
 
-    def steps(self, phase: Phase, epoch: int, clusterings: Sequence[Prototypes], first: int) -> Iterator[Step]:
-        """Yield an epoch's steps, from step `first` on."""
+    def steps(
+        self, phase: Phase, epoch: int, clusterings: Sequence[Prototypes], first: int, predicted: Clusterer | None
+    ) -> Iterator[Step]:
+        """Yield an epoch's steps, from step `first` on. `predicted` has any silhouettes that the loss predicts."""
         images = self.packs["images"]
         rng = generator(self.seed, "batches", epoch)
         indices, is_real = self._draw_indices(phase, rng)  # (steps, B) and (B,)
@@ -56,19 +58,10 @@ class Feed:
         masks = _fetch(self.packs["masks"], indices[first:]) if phase.shape_focused else repeat(None)
         real = torch.from_numpy(is_real).to(images.device)
         count = self.learner.view_count
-        silhouettes = self._silhouettes(phase, indices[first:] * is_real)
+        silhouettes = predicted.silhouettes(indices[first:] * is_real) if predicted else repeat(None)
         for batch, mask, wanted, (rows, classes, *drawn) in zip(pixels, masks, silhouettes, choices, strict=False):
             views, shuffle, ranks = tuple(drawn[:count]), drawn[count], tuple(drawn[count + 1 :])
             yield Step(rows, batch, mask, classes, real, views, shuffle, ranks, wanted)
-
-    def _silhouettes(self, phase: Phase, indices: np.ndarray) -> Iterator[Tensor | None]:
-        """What `mask_weight` predicts is what is clustered, so a control replaces both."""
-        settings = self.learner.settings
-        if not (phase.prototypes and phase.shape_prototypes and settings.mask_weight):
-            return repeat(None)
-        source, masks = SOURCES[phase.prototypes], self.packs["masks"]
-        batches = masks.fetch(list(source.shown_rows(len(masks), self.seed)[indices]))
-        return (source.view(settings, pixels, masks.sizes[rows]).div_(255) for rows, pixels in batches)
 
     def _draw_indices(self, phase: Phase, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Each step's rows. Real images alternate with counterfactuals, so every GPU and batch-norm group has both."""

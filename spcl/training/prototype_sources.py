@@ -20,10 +20,6 @@ class PrototypeSource:
     view: Callable[[Settings, Tensor, Tensor], Tensor]  # of stored pixels, given the originals' sizes
     donors: Callable[[int, int], np.ndarray] | None = None  # (images, seed) to the row that stands in for each
 
-    def shown_rows(self, count: int, seed: int) -> np.ndarray:
-        """For each image, the row of the pack that stands for it."""
-        return self.donors(count, seed) if self.donors else np.arange(count)
-
 
 def other_images(count: int, seed: int) -> np.ndarray:
     """For each image another one, the same in every epoch: the next in a random ring."""

@@ -74,6 +74,7 @@ class Trainer:
         self.weights = self.objective.weights
         self.optimiser = build_optimiser(list(self.weights.values()), settings)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
+        self._clusterers: dict[str, Clusterer] = {}
         self._steady: dict[str, tuple[Tensor, tuple[Prototypes, ...]]] = {}  # by source, where edges embed it
         self._is_cold = self.device.type == "cuda" or should_compile(settings, self.device)
         self.forward: nn.Module = self.objective
@@ -126,7 +127,13 @@ class Trainer:
 
     def steps(self, epoch: Epoch) -> Iterator[Step]:
         """The epoch's remaining steps."""
-        return self.feed.steps(phase_of(epoch.row["phase"]), epoch.row["epoch"], epoch.clusterings, epoch.steps_done)
+        phase = phase_of(epoch.row["phase"])
+        predicted = self._clusterer(phase.prototypes) if phase.prototypes and self.objective.masks else None
+        return self.feed.steps(phase, epoch.row["epoch"], epoch.clusterings, epoch.steps_done, predicted)
+
+    def _clusterer(self, source: str) -> Clusterer:
+        made = Clusterer(source, self.settings, self.packs, self.seed, self.tables.get("doubts"), self.processes)
+        return self._clusterers.setdefault(source, made)
 
     def _steps(self, phase: str, in_this_epoch: int) -> tuple[int, int]:
         """The run's steps that are done, and all that it has."""
@@ -158,7 +165,7 @@ class Trainer:
     def _cluster(self, source: str, epoch: int) -> tuple[Tensor, tuple[Prototypes, ...]]:
         """The last layer's embeddings, and all clusterings. Edges never change, so they are clustered once."""
         settings, encoder, concentration = self.settings, self.objective.embedder, self.objective.concentration
-        clusterer = Clusterer(source, settings, self.packs, self.seed, self.tables.get("doubts"), self.processes)
+        clusterer = self._clusterer(source)
         layers = clusterer.embed(encoder, self.dtype)
         if not all(embeddings.isfinite().all() for embeddings in layers):
             raise self._diverged(epoch)

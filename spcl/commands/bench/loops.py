@@ -1,7 +1,7 @@
 """spcl's training loop, and a bare loop as the upper bound. Each is a function that trains one epoch."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +26,7 @@ class Workload:
     jpegs: list[Path]
     packs: dict[str, Path]
     cores: int
+    recipes: Mapping[str, Settings]  # of the methods that have their own
 
     @property
     def steps(self) -> int:
@@ -34,7 +35,7 @@ class Workload:
 
 def spcl_loop(phase: str, workload: Workload, device: torch.device) -> TrainEpoch:
     packs = {name: Batches(read_pack(folder), device) for name, folder in workload.packs.items()}
-    trainer = Trainer(workload.settings, 0, BUDGET, packs, device)
+    trainer = Trainer(workload.recipes.get(phase, workload.settings), 0, BUDGET, packs, device, phase=phase)
 
     def train_epoch() -> None:
         for _ in trainer.run_epoch(phase):

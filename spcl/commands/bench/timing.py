@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -29,7 +29,9 @@ from spcl.errors import UserError, suggest
 from spcl.paths import require_folder
 from spcl.store.provenance import processor
 
-CONTENDERS = ("spcl", "spcl-moco", "bare", "torchvision", "lightly")
+# Ours, by the phase that each trains.
+OURS = {"spcl": "spcl", "spcl-moco": "moco", "spcl-simclr-shape": "simclr-shape", "spcl-simclr": "simclr"}
+CONTENDERS = (*OURS, "bare", "torchvision", "lightly")
 MEMORY_FIELDS = {"peak_mb": "VmHWM", "unmapped_mb": "RssAnon"}
 DEFAULT_KEYS = {"preset": "paper", "image_size": 96}
 log = logging.getLogger(__name__)
@@ -61,13 +63,17 @@ class Benchmark:
             f"{settings.backbone} at {settings.image_size} px, batch {settings.batch_size}, K = {clusters}",
             f"{images:,} images, checked and packed with their masks in {self.packing_seconds:.1f} s",
             "",
-            f"{'':12}{'images/s':>10}{'slowest':>10}{'fastest':>10}"
+            f"{'':18}{'images/s':>10}{'slowest':>10}{'fastest':>10}"
             f"{'peak MB':>10}{'unmapped':>10}{'GPU MB':>10}{'workers':>9}",
         ]
         for name, timing in self.timings.items():
             speeds = "".join(f"{pick(timing.speeds):10.1f}" for pick in (median, min, max))
             memory = "".join(f"{timing.facts[name]:10.0f}" for name in (*MEMORY_FIELDS, "gpu_mb"))
-            lines.append(f"{name:12}{speeds}{memory}{timing.facts.get('workers', ''):>9}")
+            lines.append(f"{name:18}{speeds}{memory}{timing.facts.get('workers', ''):>9}")
+        found = self.speeds()
+        for term, learner in (("spcl", "spcl-moco"), ("spcl-simclr-shape", "spcl-simclr")):
+            if {term, learner} <= set(found):
+                lines += ["", f"The shape term costs {1 - found[term] / found[learner]:.0%} of {learner}'s speed."]
         ending = f"Median of {len(first.speeds)} epochs, after warm-up. Memory leaves out a DataLoader's workers."
         return "\n".join([*lines, "", ending])
 
@@ -89,11 +95,21 @@ def benchmark_from_keys(keys: Keys, names: Sequence[str], images: int, short_sid
     if images < (least := max(settings.batch_size, *settings.clusters)):
         raise UserError(f"These settings need {least} images or more, and there are {images}. Raise --images.")
     cores = settings.threads if "threads" in keys else len(os.sched_getaffinity(0))
-    return run_benchmark(settings, names, images, short_side, repeats, cores)
+    recipes = {
+        phase: replace(request.recipe(OWN_IMAGES, phase), **request.scaled_values(OWN_IMAGES, images, phase))
+        for phase in OURS.values()
+    }
+    return run_benchmark(settings, names, images, short_side, repeats, cores, recipes)
 
 
 def run_benchmark(
-    settings: Settings, names: Sequence[str], images: int, short_side: int, repeats: int, cores: int
+    settings: Settings,
+    names: Sequence[str],
+    images: int,
+    short_side: int,
+    repeats: int,
+    cores: int,
+    recipes: Mapping[str, Settings] = {},
 ) -> Benchmark:
     names = _choose_contenders(names)
     device = claim_device(settings.device, cores)
@@ -104,7 +120,9 @@ def run_benchmark(
             folder, masks = files.generate_jpegs(Path(scratch), images, short_side, cores)
         packs, seconds = files.pack(replace(settings, images=folder, masks=masks, store=Path(scratch, "store")), cores)
         jpegs = [folder / path for path in read_manifest(packs["images"]).paths]
-        benchmark = Benchmark(Workload(settings, jpegs, packs, cores), seconds, {name: Timings() for name in names})
+        benchmark = Benchmark(
+            Workload(settings, jpegs, packs, cores, recipes), seconds, {name: Timings() for name in names}
+        )
         spawn = multiprocessing.get_context("spawn")
         processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
         for name, process in processes.items():
@@ -155,7 +173,7 @@ def _set_up(name: str, workload: Workload, device: torch.device) -> dict[str, An
     elif name == "bare":
         _worker = (bare_loop(workload, device), device)
     else:
-        _worker = (spcl_loop("moco" if name == "spcl-moco" else "spcl", workload, device), device)
+        _worker = (spcl_loop(OURS[name], workload, device), device)
     _time_epoch()
     return facts
 
