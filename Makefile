@@ -1,6 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# The build of torch: pypi (CUDA 13, for driver 580 and a Turing card or later), cu126 (for older ones) or cpu.
+# `auto` is cpu on Linux with neither a GPU nor SLURM, if that can be fetched, and otherwise pypi.
+TORCH ?= auto
 
 .PHONY: demo test test-slurm test-gpu format
 
@@ -26,10 +29,15 @@ format: $(VENV)/.installed-test
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
-$(VENV)/.installed: pyproject.toml constraints.txt
+$(VENV)/.installed: pyproject.toml constraints.txt $(VENV)/.torch-$(TORCH)
 	$(PYTHON) -m venv $(VENV)
+	tools/install_torch.sh $(BIN)/pip $(TORCH)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
+
+# So that choosing another build installs again.
+$(VENV)/.torch-%:
+	@mkdir -p $(VENV) && rm -f $(VENV)/.torch-* && touch $@
 
 # CarveKit is only the tests' oracle for TRACER, and its own dependencies include a web server.
 $(VENV)/.installed-test: $(VENV)/.installed

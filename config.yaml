@@ -232,8 +232,8 @@
 ## Share of views blurred, with σ from 0.1 to 2 pixels.
 # blur_probability: 0.5
 
-## The number format of training. `auto` is bf16 where the hardware has it, else fp16 on a GPU and fp32
-## on a CPU (auto, fp32, bf16, fp16).
+## The number format. `auto` scores in fp32, and trains in bf16 where it can, else fp16 on a GPU or fp32
+## (auto, fp32, bf16, fp16).
 # precision: auto
 
 ### Fine-tuning
@@ -303,10 +303,10 @@
 
 ### The machine. Changing these never makes a result out of date
 
-## `auto` takes a GPU if there is one (auto, cpu, cuda).
+## `auto` takes an NVIDIA GPU if there is one. `mps` is a Mac's (auto, cpu, cuda, mps).
 # device: auto
 
-## GPUs for a training job. 0 asks a cluster for none. With device=cpu, the number of processes.
+## GPUs for a training job, or with device=cpu its processes. `auto` takes one here, but asks a cluster for none.
 # gpus: 1
 
 ## CPU threads a job.
@@ -317,3 +317,6 @@
 
 ## Time between saves of a running training job.
 # checkpoint_seconds: 180.0
+
+## The longest time to ask a cluster for. A longer job continues in as many allocations as it needs.
+# max_minutes: 1440

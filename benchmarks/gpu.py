@@ -5,12 +5,12 @@ and no network. The benchmark is the paper's Imagenette recipe, on as many gener
 """
 
 import logging
-import os
 import subprocess
 import sys
 
 import torch
 
+from spcl import hardware
 from spcl.commands.bench.timing import run_benchmark
 from spcl.config.settings import Settings
 
@@ -22,5 +22,5 @@ if __name__ == "__main__":
         sys.exit("torch sees no GPU here.")
     tests = subprocess.run([sys.executable, "-m", "pytest", "-m", "gpu", "tests/gpu"])
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    print(run_benchmark(RECIPE, [], IMAGES, short_side=375, repeats=3, cores=len(os.sched_getaffinity(0))).describe())
+    print(run_benchmark(RECIPE, [], IMAGES, short_side=375, repeats=3, cores=hardware.cores()).describe())
     sys.exit(tests.returncode)

@@ -51,11 +51,25 @@ def run(
 
 
 @app.command()
-def plan(pairs: Pairs = None, as_json: AsJson = False) -> None:
-    """Show what a study would train, what is done, and the disk that it needs. Nothing is saved."""
+def plan(
+    pairs: Pairs = None,
+    gpu: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Estimate for this GPU, such as A100 or H100.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a study would train, what is done, and its hours, memory and disk. Nothing is saved."""
     from spcl.commands.plan import show_plan
 
-    show_plan(parse_pairs(pairs or []), as_json)
+    show_plan(parse_pairs(pairs or []), as_json, gpu)
+
+
+@app.command()
+def check(pairs: Pairs = None) -> None:
+    """Run each kind of job of a study on a few images, at full size. Say what would fail, and what it would take."""
+    from spcl.commands.check.command import check
+
+    sys.exit(0 if check(parse_pairs(pairs or [])) else 1)
 
 
 @app.command()

@@ -4,28 +4,56 @@ import ctypes
 import logging
 import os
 import platform
+import resource
+import shlex
+import shutil
+import sys
+import sysconfig
 import tempfile
 import time
 from functools import cache
+from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
 from filelock import FileLock, Timeout
 
+from spcl import hardware
 from spcl.errors import UserError
 
+BUILDS = "https://download.pytorch.org/whl"
+NEW_BUILD, NEW_BUILDS_DRIVER, NEW_BUILDS_CARD = "cu130", 580, (7, 5)  # Turing
+OLD_BUILD, OLD_BUILDS_DRIVER = "cu126", 525
+TRITONS_CARD = (7, 0)
+ON_THE_CPU = "To run on the CPU instead, set device=cpu."
 log = logging.getLogger(__name__)
 _held: list[FileLock] = []  # until the process ends
 
 
 def claim_device(device: str, threads: int) -> torch.device:
-    """Set torch's threads and return this job's device. Under `auto` that is a GPU if there is one."""
+    """Set torch's threads and return this job's device. Under `auto` that is an NVIDIA GPU if there is one."""
     torch.set_num_threads(threads)
     keep_freed_memory()
-    if not uses_gpu(device):
-        return torch.device("cpu")
-    torch.cuda.set_device(claim_gpus(1)[0])
-    return torch.device("cuda", torch.cuda.current_device())
+    if device == "mps":
+        if not torch.backends.mps.is_available():
+            raise UserError("device=mps needs a Mac with Apple silicon, and torch finds none here. Set device=cpu.")
+        return torch.device("mps")
+    return open_gpu(claim_gpus(1)[0]) if uses_gpu(device) else torch.device("cpu")
+
+
+def open_gpu(index: int) -> torch.device:
+    """torch lists a card that it has no code for, and fails only when something runs on it."""
+    device = torch.device("cuda", index)
+    try:
+        torch.cuda.set_device(device)
+        torch.ones(1, device=device).add_(1).item()
+    except RuntimeError as error:
+        if "no kernel image" not in str(error):
+            raise UserError(f"GPU {index} cannot be used: {str(error).splitlines()[0]}. {ON_THE_CPU}") from error
+        build = NEW_BUILD if torch.cuda.get_device_capability(index) >= NEW_BUILDS_CARD else OLD_BUILD
+        raise UserError(f"This torch has no code for {torch.cuda.get_device_name(index)}. {_install(build)}") from error
+    return device
 
 
 def keep_freed_memory() -> None:
@@ -37,9 +65,59 @@ def keep_freed_memory() -> None:
 
 
 def uses_gpu(device: str) -> bool:
-    if device == "cuda" and not torch.cuda.is_available():
-        raise UserError("device=cuda, but torch sees no GPU here. Check the driver, or set device=cpu.")
-    return device != "cpu" and torch.cuda.is_available()
+    """A GPU that cannot be used is an error, since a job that took the CPU instead could run for weeks."""
+    if device not in ("auto", "cuda") or torch.cuda.is_available():
+        return device in ("auto", "cuda")
+    if gpus := hardware.nvidia_gpus():
+        raise UserError(_why_unusable(gpus[0]))
+    if device == "cuda":
+        raise UserError("A GPU was asked for, by device=cuda or gpus=N, but there is none here. Set device=cpu.")
+    return False
+
+
+def _why_unusable(gpu: hardware.Gpu) -> str:
+    if not gpu.driver:
+        return f"This machine has {gpu.name}, whose driver does not answer. Reboot, or reinstall it. {ON_THE_CPU}"
+    built_for = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU alone"
+    fault = f"This machine has {gpu.name} with driver {gpu.driver}, but torch, built for {built_for}, cannot use it."
+    driver = int(gpu.driver.partition(".")[0])
+    if driver < OLD_BUILDS_DRIVER:
+        return f"{fault} Update the driver to {OLD_BUILDS_DRIVER} or later. {ON_THE_CPU}"
+    if (torch.version.cuda or "0").partition(".")[0] == ("13" if driver >= NEW_BUILDS_DRIVER else "12"):
+        return f"{fault} That build fits the driver, so check CUDA_VISIBLE_DEVICES and nvidia-smi. {ON_THE_CPU}"
+    return f"{fault} {_install(NEW_BUILD if driver >= NEW_BUILDS_DRIVER else OLD_BUILD)}"
+
+
+def _install(build: str) -> str:
+    pinned = " ".join(f"{name}=={version(name).partition('+')[0]}+{build}" for name in ("torch", "torchvision"))
+    command = f"{shlex.quote(sys.executable)} -m pip install {pinned} --extra-index-url {BUILDS}/{build}"
+    return f"Install the build that fits:\n  {command}\n{ON_THE_CPU}"
+
+
+def lacks_for_compiling(device: torch.device) -> str | None:
+    """What Triton needs to compile for this GPU and does not have, if anything."""
+    # Debian's own scheme names a folder that has no headers.
+    headers = Path(
+        sysconfig.get_paths(sysconfig.get_default_scheme().replace("posix_local", "posix_prefix"))["include"]
+    )
+    needs = {
+        "the triton package": find_spec("triton"),
+        "a C compiler": os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang"),
+        "Python.h, from python3-dev or the like": (headers / "Python.h").exists(),
+        "a Volta card or later": torch.cuda.get_device_capability(device) >= TRITONS_CARD,
+    }
+    return " and ".join(name for name, found in needs.items() if not found) or None
+
+
+def wait_for(device: torch.device) -> None:
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)
+
+
+def peak_memory_mb() -> float:
+    """Of this process, or of its largest child. Linux counts in kB, and macOS in bytes."""
+    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return peak * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 @cache
@@ -78,12 +156,12 @@ def claim_slots(names: list[str], count: int, folder: Path) -> list[int]:
 
 
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
-    """Under `auto`: bf16 where the hardware computes in it, else fp16 on a GPU and fp32 on a CPU."""
+    """Under `auto`: bf16 where the hardware computes in it, else fp16 on a GPU and fp32 on a CPU or a Mac's."""
     if precision != "auto":
         return {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[precision]
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
 def forbid_tf32() -> None:

@@ -6,7 +6,7 @@ import sys
 
 from spcl.paths import PACKAGE
 
-BASE = ("__init__", "errors", "files", "paths", "digests", "progress", "parallel", "randomness")
+BASE = ("__init__", "errors", "files", "paths", "digests", "progress", "parallel", "randomness", "hardware")
 PLANNING = ("config", "outputs", "store", "images", "datasets", "plan", "runner")
 LAYERS = (
     *BASE,

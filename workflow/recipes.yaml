@@ -11,4 +11,4 @@ transformers: {optimiser: adamw, mask_weight: 0}
 # A preset's learning rate is for SGD, and would ruin a run under these.
 optimisers:
   adamw: {lr: 2.5e-4, weight_decay: 0.04, lr_warmup_share: 0.1}  # DINO's
-  soap: {lr: 0.01, weight_decay: 0.05, lr_warmup_share: 0}
+  soap: {lr: 0.015, weight_decay: 0.2, lr_warmup_share: 0}

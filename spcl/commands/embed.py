@@ -1,11 +1,11 @@
 """`spcl embed`: a cell's features of a folder of images."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from spcl import hardware
 from spcl.commands.export import check_target
 from spcl.config.keys import parse_pairs, to_settings
 from spcl.devices import claim_device
@@ -22,7 +22,7 @@ def embed(cell: Path, images: Path, file: Path, pairs: Sequence[str], replace: b
     keys = parse_pairs(pairs)
     if unread := [key for key in keys if key not in ("device", "threads", "pixel_range")]:
         raise UserError(f"spcl embed takes device=, threads= and pixel_range=, and not {', '.join(unread)}.")
-    settings, encoder = to_settings({"threads": len(os.sched_getaffinity(0))} | keys), load_encoder(cell)
+    settings, encoder = to_settings({"threads": hardware.cores()} | keys), load_encoder(cell)
     require_folder(images.absolute(), "IMAGES")
     if not (paths := list_images(images)):
         raise UserError(f"{images} holds no images. Name the folder that does.")

@@ -1,9 +1,9 @@
 """`spcl finetune`: a study's cells `initial` and `distil`, run in this process, and reported as a comparison."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 
+from spcl import hardware
 from spcl.commands.evaluate.command import carry_out, with_configured
 from spcl.commands.evaluate.jobs import READ_KEYS, Comparison, ScoredModel
 from spcl.commands.evaluate.output import ALWAYS_WRITTEN, require_free
@@ -34,13 +34,13 @@ from spcl.store.jobs import Job
 
 MODEL_FILE, METHOD = "model.safetensors", "distil"
 RECIPE_KEYS = ("backbone", "epochs", "seeds", "batch_size", "optimiser", "lr", "momentum", "weight_decay", "crop_scale")
-TAKEN_KEYS = {*READ_KEYS, *FINETUNING_KEYS, *MACHINE_KEYS, *RECIPE_KEYS, "precision"} - {"init", "datasets", "gpus"}
+TAKEN_KEYS = {*READ_KEYS, *FINETUNING_KEYS, *MACHINE_KEYS, *RECIPE_KEYS} - {"init", "datasets", "gpus", "max_minutes"}
 
 
 def finetune(typed: str, given: Keys, out: Path) -> Report:
     """Writes the model and its report into `out`."""
     keys = with_configured(given)
-    request = Request({"threads": len(os.sched_getaffinity(0))} | keys | {"init": typed})
+    request = Request({"threads": hardware.cores()} | keys | {"init": typed})
     _check(request, keys)
     require_free(out, (*ALWAYS_WRITTEN, MODEL_FILE))
     hints = read_hints(keys, is_checkpoint(typed))

@@ -2,17 +2,22 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from spcl.config.keys import Keys
+from spcl.errors import UserError
 from spcl.outputs.cells import Cell
 from spcl.plan.study import Plan
 from spcl.plan.tree import Segment
 from spcl.runner.targets import choose_request
+from spcl.runner.timing import GPUS, kind_of, this_machine, with_named_gpu
 from spcl.runner.work_left import State
 from spcl.store.jobs import Job
+
+NODES_CORES = 16  # beside a named GPU
+LEAST_MENTIONED = 0.05
 
 
 @dataclass
@@ -24,9 +29,9 @@ class Branch:
     cells: list[Cell]  # that end here
 
 
-def show_plan(keys: Keys, as_json: bool) -> None:
+def show_plan(keys: Keys, as_json: bool, gpu: str | None = None) -> None:
     plan = Plan.of_grids(choose_request(keys, []), remember=False)
-    summary = summarise_plan(plan)
+    summary = summarise_plan(plan, gpu)
     if as_json:
         print(json.dumps(summary, indent=1))
         return
@@ -36,6 +41,48 @@ def show_plan(keys: Keys, as_json: bool) -> None:
         "against {epochs_without_sharing:,} without sharing.\n"
         "{jobs:,} jobs would add about {disk_gb:,} GB to the store.".format(**summary)
     )
+    if summary["jobs"]:
+        print(describe_time(summary))
+
+
+def describe_time(summary: dict[str, Any]) -> str:
+    on_gpu = " and {gpu_memory_gb:,} GB of its GPU's" if summary["gpu_memory_gb"] else ""
+    return (
+        "They would take about {0} on {estimated_for}. The longest takes {1}, and the largest needs about "
+        "{memory_gb:,} GB of memory" + on_gpu + "."
+    ).format(*(_in_words(summary[key]) for key in ("hours", "longest_job_hours")), **summary)
+
+
+def _in_words(hours: float) -> str:
+    return f"{hours:,.1f} hours" if hours >= 1.5 else f"{60 * hours:.1f} minutes"
+
+
+def estimate_time(plan: Plan, jobs: Collection[Job], gpu: str | None) -> dict[str, Any]:
+    """`jobs` are those that are left, inputs first."""
+    settings = plan.request.settings
+    if gpu and settings.device not in ("auto", "cuda"):
+        raise UserError(f"--gpu is for a study that uses one, and this has device={settings.device}. Leave out either.")
+    if gpu:
+        machine = with_named_gpu(gpu, max(settings.threads * settings.processes, NODES_CORES), settings.processes)
+    else:
+        machine = this_machine(plan.store, settings.device, or_any=True)
+    seconds = {job.key: machine.seconds(job) for job in jobs}
+    memory_mb, gpu_mb = (max(each) for each in zip((0, 0), *map(machine.memory_mb, jobs), strict=True))
+    counted = sum(seconds[job.key] for job in jobs if kind_of(job) not in machine.measured) / (
+        sum(seconds.values()) or 1
+    )
+    description = machine.description
+    if machine.measured and counted >= LEAST_MENTIONED:
+        description += f", though {counted:.0%} of the time is of jobs that it has not seen"
+    if gpu and gpu_mb / 1000 > GPUS[machine.gpu][1]:
+        description += f", whose {GPUS[machine.gpu][1]} GB may be too little"
+    return {
+        "hours": round(machine.time_to_finish(jobs, seconds) / 3600, 4) if jobs else 0,
+        "longest_job_hours": round(max(seconds.values(), default=0) / 3600, 4),
+        "memory_gb": round(memory_mb / 1000, 1),
+        "gpu_memory_gb": round(gpu_mb / 1000, 1),
+        "estimated_for": description,
+    }
 
 
 def branches(plan: Plan) -> dict[str, Branch]:
@@ -50,7 +97,7 @@ def branches(plan: Plan) -> dict[str, Branch]:
     return found
 
 
-def summarise_plan(plan: Plan) -> dict[str, Any]:
+def summarise_plan(plan: Plan, gpu: str | None = None) -> dict[str, Any]:
     state, tree = State(plan), branches(plan)
     jobs, results = state.work_left(plan.results)
     epochs = {key: branch.segment.end - branch.segment.start for key, branch in tree.items()}
@@ -63,6 +110,7 @@ def summarise_plan(plan: Plan) -> dict[str, Any]:
         "epochs_without_sharing": sum(plan.jobs_of(cell.dataset).path(cell)[-1].end for cell in plan.cells),
         "jobs": len(jobs),
         "disk_gb": round(sum(job.cost.disk_mb for job in jobs.values()) / 1000, 2),
+        **estimate_time(plan, jobs.values(), gpu),
         "notes": list(plan.notes()),
     }
 

@@ -175,8 +175,7 @@ def _split(name: str) -> tuple[str, list[str]]:
 
 
 def _join(line: str, suffixes: list[str]) -> str:
-    is_spcl = line == "moco" and SHAPE in suffixes
-    return "-".join([SPCL, *suffixes[1:]] if is_spcl else [line, *suffixes])
+    return "-".join([SPCL, *suffixes[1:]] if line == "moco" and SHAPE in suffixes else [line, *suffixes])
 
 
 def _is_phase(name: str) -> bool:
@@ -254,6 +253,11 @@ def parts_of(method: str) -> list[str]:
 
 def phases_of(method: str) -> list[Phase]:
     return [phase_of(name) for name in parts_of(method)]
+
+
+def is_spcl(method: str) -> bool:
+    """Whether some of it is the S-PCL paper's method, or a control of that."""
+    return is_defined(method) and any(phase.learner == MOCO and phase.shape_prototypes for phase in phases_of(method))
 
 
 def needs_init(method: str) -> bool:

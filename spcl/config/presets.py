@@ -160,7 +160,10 @@ class Request:
         return {key: value for key, value in fitted.items() if key not in self.keys and value != getattr(settings, key)}
 
     def _over(self, layer: Keys) -> Settings:
-        return to_settings(self._file["settings"] | layer | {"preset": self.preset} | self._typed)
+        settings = to_settings(self._file["settings"] | layer | {"preset": self.preset} | self._typed)
+        if settings.device != AUTO or "gpus" not in self.keys or settings.gpus == AUTO:
+            return settings
+        return replace(settings, device="cuda" if settings.gpus else "cpu")  # a number that is typed is meant
 
 
 @cache
@@ -186,7 +189,7 @@ def check_paths(settings: Settings) -> None:
 def check_recipe(settings: Settings, method: str, has_masks: bool = True, labelled: bool = True) -> None:
     """Check the settings against each other, and against the method and the data."""
     faults, phases = [], phases_of(method)
-    batch_size, groups, gpus = settings.batch_size, settings.batch_norm_groups, max(1, settings.gpus)
+    batch_size, groups, gpus = settings.batch_size, settings.batch_norm_groups, settings.processes
     if batch_size % groups or batch_size < 2 * groups:
         faults.append(
             f"batch_size={batch_size} must be a multiple of batch_norm_groups={groups}, and twice it or more."
@@ -196,6 +199,8 @@ def check_recipe(settings: Settings, method: str, has_masks: bool = True, labell
             f"queue_size={settings.queue_size} would take {4 * numbers / 1e9:.0f} GB several times over, with this "
             "embedding_size and batch_size. Lower it: MoCo's largest is 65536."
         )
+    if settings.device == "mps" and gpus > 1:
+        faults.append("device=mps has one GPU. Leave out gpus.")
     if settings.init and batch_size % gpus:
         faults.append(f"gpus={gpus} must divide batch_size={batch_size}.")
     if not settings.init and groups % gpus:

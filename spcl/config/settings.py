@@ -16,6 +16,7 @@ from spcl.config.methods import check_method
 from spcl.config.validators import After, Before, Limits, OneOf
 
 AUTO, MOST_BLEND = "auto", 2
+MOST_GPUS = 64
 ALL, LEAST_SAMPLE = "all", 10
 
 
@@ -80,6 +81,12 @@ def _read_sample(given: Any) -> str | int:
     if str(given).isdecimal() and int(given) >= LEAST_SAMPLE:
         return int(given)
     raise ValueError(f"give {ALL}, or a number of images from {LEAST_SAMPLE} up, as in 2000")
+
+
+def _read_gpus(given: Any) -> str | int:
+    if given == AUTO or (str(given).isdecimal() and int(given) <= MOST_GPUS):
+        return AUTO if given == AUTO else int(given)
+    raise ValueError(f"give a number from 0 to {MOST_GPUS}, or {AUTO}")
 
 
 Several = Before(_split)
@@ -255,7 +262,7 @@ class Settings:
     blur_probability: Share = 0.5
     """Share of views blurred, with σ from 0.1 to 2 pixels."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
-    """The number format of training. `auto` is bf16 where the hardware has it, else fp16 on a GPU and fp32 on a CPU."""
+    """The number format. `auto` scores in fp32, and trains in bf16 where it can, else fp16 on a GPU or fp32."""
 
     # Fine-tuning
     init: str | None = None
@@ -302,20 +309,31 @@ class Settings:
     """People's answers: the benchmark's raw-data folder. Default: `answers` or `raw-data` within `ood`."""
 
     # The machine. None of these is part of a job's key.
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    """`auto` takes a GPU if there is one."""
-    gpus: Annotated[int, Limits(ge=0, le=64)] = 1
-    """GPUs for a training job. 0 asks a cluster for none. With device=cpu, the number of processes."""
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    """`auto` takes an NVIDIA GPU if there is one. `mps` is a Mac's."""
+    gpus: Annotated[Any, After(_read_gpus)] = 1
+    """GPUs for a training job, or with device=cpu its processes. `auto` takes one here, but asks a cluster for none."""
     threads: Annotated[int, Limits(ge=1, le=1024)] = 8
     """CPU threads a job."""
     compile: Literal["auto"] | bool = "auto"
     """Whether to compile the training step. `auto` does on a GPU."""
     checkpoint_seconds: Annotated[float, Limits(ge=0)] = 180.0
     """Time between saves of a running training job."""
+    max_minutes: Count | None = None
+    """The longest time to ask a cluster for. A longer job continues in as many allocations as it needs."""
+
+    @property
+    def processes(self) -> int:
+        """Of a training job."""
+        return 1 if self.gpus == AUTO else max(1, self.gpus)
 
     def pick(self, *keys: str) -> dict[str, Any]:
         """The values of `keys`, as JSON holds them."""
         return json.loads(json.dumps({key: getattr(self, key) for key in KEYS if key in keys}, default=str))
+
+    def pick_half_precision(self) -> dict[str, Any]:
+        """For a job that scores, to which `auto` and fp32 are the same."""
+        return self.pick("precision") if self.precision in ("bf16", "fp16") else {}
 
     def pick_changed(self, *keys: str) -> dict[str, Any]:
         """The values of `keys` that differ from their defaults. An option's default is off."""

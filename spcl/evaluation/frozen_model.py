@@ -8,10 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from spcl.config.settings import AUTO
 from spcl.data.batches import Batches
 from spcl.data.packed import Manifest, Pack, read_manifest
 from spcl.data.transform import Transform
-from spcl.devices import claim_device, forbid_tf32
+from spcl.devices import choose_dtype, claim_device, forbid_tf32
 from spcl.errors import UserError
 from spcl.models.inference import embed
 from spcl.models.pretrained import Pretrained, UsersModule
@@ -26,6 +27,12 @@ class FrozenModel:
     backbone: nn.Module
     transform: Transform
     device: torch.device
+    precision: str = AUTO
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """fp32 unless another is asked for, since lower precision flips some close predictions."""
+        return torch.float32 if self.precision == AUTO else choose_dtype(self.precision, self.device)
 
     def view(self, squares: Tensor, cropped: bool = False) -> Tensor:
         """Square images (B, C, S, S) uint8 as floats of the network's size: whole, or `cropped` as a file would be."""
@@ -38,9 +45,9 @@ class FrozenModel:
         return F.pad(views, (-before, transform.image_size - side + before) * 2)
 
     def features(self, pack: Pack, rows: np.ndarray | None = None, cropped: bool = False) -> Tensor:
-        """Pooled features (N, width) of a pack of squares, in fp32: lower precision flips some close predictions."""
+        """Pooled features (N, width) of a pack of squares."""
         batches = Batches(pack, self.device)
-        features = embed(self.backbone, batches, lambda pixels, _: self.view(pixels, cropped), torch.float32, rows)
+        features = embed(self.backbone, batches, lambda pixels, _: self.view(pixels, cropped), self.dtype, rows)
         if not features.isfinite().all():
             raise UserError("The network's features are not finite, so it cannot be scored. Train it with a lower lr.")
         return features
@@ -53,7 +60,7 @@ def load_model(task: Task, with_own_head: bool = False) -> FrozenModel:
         isinstance(each, UsersModule) for each in backbone.modules()
     )  # whose `.view` may need the usual order
     backbone.to(device, memory_format=torch.contiguous_format if is_users else torch.channels_last)  # type: ignore[call-overload]
-    return FrozenModel(backbone, Transform.of(task.settings), device)
+    return FrozenModel(backbone, Transform.of(task.settings), device, dict(task.settings).get("precision", AUTO))
 
 
 def load_network(folder: Path, device: torch.device) -> Pretrained:

@@ -29,19 +29,30 @@ def learning_rate(initial: float, epoch: int, epochs: int) -> float:
     return initial * 0.1 ** sum(epoch >= max(1, round(share * epochs)) for share in MILESTONES)
 
 
-def fit_sgd(model: FrozenModel, train: Pack, epochs: int, lr: float, batch_size: int, seed: int) -> nn.Linear:
-    """The paper's protocol (appendix E): random crops and flips, no weight decay, and the last epoch counts."""
+def fit_sgd(
+    model: FrozenModel, train: Pack, epochs: int, lr: float, batch_size: int, seed: int, state: Path
+) -> nn.Linear:
+    """The paper's protocol (appendix E): random crops and flips, no weight decay, and the last epoch counts.
+
+    It saves to `state` after each epoch, and continues from there.
+    """
     device = model.device
     images = Batches(train, device)
     labels = torch.from_numpy(train.manifest.labels).to(device)
     size = model.transform.image_size
-    dtype = choose_dtype("auto", device)
+    dtype = choose_dtype(model.precision, device)
     with torch.no_grad():
         width = model.backbone(torch.zeros(1, 3, size, size, device=device)).shape[1]
     start = generator(seed, "probe weights").normal(0, 0.01, (len(train.manifest.classes), width))
     classifier = _linear(torch.from_numpy(start), torch.zeros(len(start)), device).requires_grad_()
     optimiser = torch.optim.SGD(classifier.parameters(), lr, MOMENTUM)
-    for epoch in progress(range(epochs), "probe epoch"):
+    tensors = dict(classifier.state_dict())
+    for name, weight in classifier.named_parameters():
+        tensors[f"momentum.{name}"] = optimiser.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+    saved, facts = load_checkpoint(state) if state.exists() else ({}, {"epochs": 0})
+    for name, tensor in saved.items():
+        tensors[name].copy_(tensor)
+    for epoch in progress(range(facts["epochs"], epochs), "probe epoch"):
         optimiser.param_groups[0]["lr"] = learning_rate(lr, epoch, epochs)
         rng = generator(seed, "probe batches", epoch)
         order = rng.permutation(train.manifest.labelled_rows)
@@ -53,6 +64,8 @@ def fit_sgd(model: FrozenModel, train: Pack, epochs: int, lr: float, batch_size:
             optimiser.zero_grad()
             F.cross_entropy(classifier(features.float()), labels[numbers]).backward()
             optimiser.step()
+        save_checkpoint(state, tensors, {"epochs": epoch + 1})
+        images.keep_on_device_if_it_fits()
     if not classifier.weight.isfinite().all():
         raise UserError(f"The probe's weights stopped being finite. Lower probe_lr (now {lr}).")
     return classifier.requires_grad_(False)

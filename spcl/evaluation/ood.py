@@ -31,7 +31,7 @@ class Trial(NamedTuple):
 
 def category_shares(logits: Tensor, classes: Sequence[str]) -> Tensor:
     """(N, known categories): the mean softmax probability of each one's classes."""
-    shares, known = logits.double().softmax(dim=1).cpu(), known_categories(classes)
+    shares, known = logits.cpu().double().softmax(dim=1), known_categories(classes)
     members = [[label for label, name in enumerate(classes) if category_of(name) == each] for each in known]
     return torch.stack([shares[:, labels].mean(dim=1) for labels in members], dim=1)
 

@@ -1,6 +1,7 @@
 """Passing a whole pack through a frozen network."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -9,10 +10,11 @@ from torch import Tensor, nn
 from spcl.augment.views import normalise
 from spcl.data.batches import Batches
 from spcl.devices import autocast
+from spcl.errors import UserError
 from spcl.progress import progress
 
 View = Callable[[Tensor, Tensor], Tensor]  # from stored pixels and the originals' sizes, to views of 0 to 255
-BATCH_SIZES = {"cpu": 64, "cuda": 512}  # a CPU is fastest on batches that fit its cache
+BATCH_SIZES = {"cpu": 64, "cuda": 512, "mps": 128}  # at most. A CPU is fastest on batches that fit its cache
 
 
 @torch.no_grad()
@@ -25,14 +27,30 @@ def embed(
     batch_size = BATCH_SIZES[images.device.type]
     count = len(images) if rows is None else len(rows)
     batches = progress(images.in_order(batch_size, rows), "embedding batches", -(-count // batch_size))
+    at_once = batch_size
     outputs = None  # one allocation: many small ones between the activations would fragment the heap
     for index, (numbers, pixels) in enumerate(batches):
-        views = normalise(view(pixels, images.sizes[numbers]).div_(255))
-        with autocast(images.device, dtype):
-            output = network(views)
+        output, at_once = _in_parts(network, view, pixels, images.sizes[numbers], dtype, at_once)
         if outputs is None:
             outputs = torch.empty(count, output.shape[1], device=images.device)
         outputs[index * batch_size : (index + 1) * batch_size] = output
     network.train(was_training)
     assert outputs is not None, "no rows to embed"
     return outputs
+
+
+def _in_parts(
+    network: nn.Module, view: View, pixels: Tensor, sizes: Tensor, dtype: torch.dtype, at_once: int
+) -> tuple[Tensor, int]:
+    """A batch's outputs, and how many images fit on the device at once, which is halved until they do."""
+
+    def run(pixels: Tensor, sizes: Tensor) -> Tensor:
+        views = normalise(view(pixels, sizes) / 255)
+        with autocast(pixels.device, dtype):
+            return network(views)
+
+    while at_once:
+        with suppress(torch.OutOfMemoryError):
+            return torch.cat(list(map(run, pixels.split(at_once), sizes.split(at_once)))), at_once
+        at_once //= 2
+    raise UserError("The GPU has too little free memory to score even one image. Free some, or set device=cpu.")

@@ -1,5 +1,7 @@
 """k-means with the settings of PCL's code: faiss on a CPU, and the same algorithm in torch on a GPU."""
 
+import sys
+
 import torch
 from torch import Tensor
 
@@ -12,7 +14,9 @@ SPLIT_NUDGE = 1 / 1024
 
 def kmeans(points: Tensor, count: int, seed: int) -> tuple[Tensor, Tensor]:
     """Centroids (K, D) of `points` (N, D), and each point's nearest (N,), on the points' device."""
-    return (faiss_kmeans if points.device.type == "cpu" else torch_kmeans)(points, count, seed)
+    # On a Mac, faiss and torch each bring an OpenMP, and a process that loads both aborts.
+    uses_faiss = points.device.type == "cpu" and sys.platform != "darwin"
+    return (faiss_kmeans if uses_faiss else torch_kmeans)(points, count, seed)
 
 
 def faiss_kmeans(points: Tensor, count: int, seed: int) -> tuple[Tensor, Tensor]:

@@ -169,14 +169,16 @@ class CellJobs(DataJobs):
         method = "+".join(names[1:] if len(names) > 1 and segment.history[0][1] == settings.warmup_epochs else names)
         epochs, clustered_epochs = segment.end - segment.start, segment.end if "clusters" in keys else 0
         swept = {key: value for key, value in values_of(cell.method).items() if key in (*keys, *options)}
+        inputs = self._training_inputs(self._data(cell), phases, settings)
+        cost = costs.training_cost(settings, phases[-1], self.source.pretraining_images, epochs, clustered_epochs)
         return Job(
             "pretrain",
             f"{Cell(name, with_values(method, swept), segment.budget, cell.seed).label}.{segment.start}to{segment.end}",
             settings.pick(*keys) | settings.pick_changed(*options) | schedule,
-            needs=start | self._training_inputs(self._data(cell), phases, settings),
+            needs=start | inputs,
             after={"index": self.images.index, **({"parent": parent} if parent else {})},
             options=settings.pick("device", "gpus", "compile", "checkpoint_seconds"),
-            cost=costs.training_cost(settings, phases[-1], self.source.pretraining_images, epochs, clustered_epochs),
+            cost=costs.with_packs(cost, inputs.values()),
             off=TRAINING_OPTIONS,
         )
 

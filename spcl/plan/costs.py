@@ -1,24 +1,25 @@
 """What to ask a cluster for. These are generous bounds from a count of operations, not measurements."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from math import ceil
 
 from spcl.config.backbones import size_of
 from spcl.config.methods import BYOL, DINO, DISTIL, MOCO, SUPERVISED, Phase
-from spcl.config.settings import Settings
-from spcl.store.jobs import Cost
+from spcl.config.settings import AUTO, Settings
+from spcl.store.jobs import Cost, Job
 
 SLOW_GPU, SLOW_THREAD = 10_000, 15  # billions of operations a second
 MOST_IMAGES_PER_SECOND = 5_000
 START_MINUTES = 10
-OVERHEAD = 0.012  # seconds for each billion operations of a small network, which cannot keep a CPU busy
-# Forward passes that an image costs an epoch. A backward pass counts two, and MoCo's include clustering.
-PASSES = {MOCO: 5, SUPERVISED: 3, BYOL: 8, DINO: 8, DISTIL: 13}
+KEPT_MB = 5.5  # for the backward pass, in half precision, for each billion operations of the forward one
+# Forward passes that an image costs an epoch. A backward pass counts two.
+PASSES = {MOCO: 4, SUPERVISED: 3, BYOL: 8, DINO: 8, DISTIL: 13}
 PASSES_OF_PAIRS = 6
 
 
 def wants_gpu(settings: Settings) -> bool:
-    return settings.device == "cuda" or (settings.device == "auto" and settings.gpus > 0)
+    return settings.device == "cuda" or (settings.device == "auto" and settings.gpus not in (0, AUTO))
 
 
 def network_cost(
@@ -40,17 +41,23 @@ def network_cost(
 def passes_cost(settings: Settings, passes: float, images: int, disk_mb: float = 1, processes: int = 1) -> Cost:
     """For `passes` of the study's backbone, forward, over `images` images."""
     each = size_of(settings.backbone).operations * (settings.image_size / 224) ** 2
-    if wants_gpu(settings):
-        each = max(each, SLOW_GPU / MOST_IMAGES_PER_SECOND / 4)  # small networks wait on other things
     activations_mb = 0 if wants_gpu(settings) else 15 * each * settings.batch_size
     tables_mb = 0.02 * images * processes
-    cost = network_cost(settings, passes * images * each, activations_mb + tables_mb, disk_mb, processes)
-    return replace(cost, seconds=0 if wants_gpu(settings) else passes * images * min(each, 0.05) * OVERHEAD)
+    bound = max(each, SLOW_GPU / MOST_IMAGES_PER_SECOND / 4 * wants_gpu(settings))  # small ones wait on other things
+    cost = network_cost(settings, passes * images * bound, activations_mb + tables_mb, disk_mb, processes)
+    return replace(cost, operations=passes * images * each, passes=passes * images)
+
+
+def with_packs(cost: Cost, packs: Iterable[Job]) -> Cost:
+    """A pack that is read in every epoch must fit in the job's memory, or each epoch reads the disk again."""
+    return replace(cost, memory_mb=cost.memory_mb + 100 * ceil(sum(job.cost.disk_mb for job in packs) / 100))
 
 
 def training_cost(settings: Settings, phase: Phase, images: int, epochs: int, clustered_epochs: int) -> Cost:
     # On disk: two encoders, the optimiser's momentum and the backbone alone, and two bytes an assignment.
     disk_mb = 16 * size_of(settings.backbone).parameters + 2e-6 * images * len(settings.clusters) * clustered_epochs
-    return passes_cost(
-        settings, PASSES.get(phase.learner, PASSES_OF_PAIRS) * epochs, images, disk_mb, max(1, settings.gpus)
-    )
+    passes = PASSES.get(phase.learner, PASSES_OF_PAIRS) + (phase.learner == MOCO and phase.prototypes is not None)
+    cost = passes_cost(settings, passes * epochs, images, disk_mb, settings.processes)
+    size, views = size_of(settings.backbone), 1 if phase.learner in (MOCO, SUPERVISED) else 2
+    kept = views * settings.batch_size / settings.processes * size.operations * (settings.image_size / 224) ** 2
+    return replace(cost, gpu_mb=1000 + 20 * size.parameters + KEPT_MB * kept * (1 + (settings.precision == "fp32")))

@@ -16,6 +16,7 @@ from spcl.plan.data_jobs import OOD_IMAGES, DataJobs
 from spcl.plan.sample import Sample
 from spcl.store.jobs import Cost, Job
 
+SECONDS_AN_IMAGE = 1e-4  # to fit or search on stored features
 # The data set's pictures that go with an evaluation in the report, by what it needs.
 SAMPLES_OF_NEEDS = {"masks": ("silhouettes", "doubts"), "styles": ("styles",), "cues": ("cues",)}
 
@@ -42,6 +43,8 @@ class EvaluationJobs:
             if need.endswith(" features"):
                 after[need.replace(" ", "_")] = self.features(need.removesuffix(" features"))
         chosen = settings.pick(*evaluation.settings, *(() if evaluation.is_of_training else VIEW_KEYS))
+        chosen |= {} if evaluation.is_of_training else settings.pick_half_precision()
+        chosen |= settings.pick_changed("precision") if name == "linear" and settings.probe == "sgd" else {}
         chosen |= {"seed": self.seed} if "seed" in evaluation.settings else {}
         chosen |= {"code": digest_module(f"spcl.scripts.evaluate_{name}")} if evaluation.version is None else {}
         disk_mb = 1 + 1e-4 * self.data.source.val_images * len(needs)
@@ -50,7 +53,9 @@ class EvaluationJobs:
             assignments = self.encoder.settings["budget"] * len(settings.clusters) * images
             cost = Cost(minutes=costs.START_MINUTES + ceil(assignments / 1e6))
         elif all(need.endswith(" features") for need in evaluation.needs):
-            cost = replace(cost, operations=0)  # `extract_features` has made the passes
+            cost = replace(cost, operations=0, seconds=SECONDS_AN_IMAGE * images)  # `extract_features` made the passes
+        elif "train images" in evaluation.needs:
+            cost = costs.with_packs(cost, [needs["train"]])
         return Job(f"evaluate_{name}", self.label, chosen, needs, after, settings.pick("device"), cost)
 
     def _inputs_for(self, need: Need) -> tuple[dict[str, Job], int]:
@@ -96,7 +101,9 @@ class EvaluationJobs:
         return Job(
             "extract_features",
             self.label if len(splits) > 1 else f"{self.label}.{split}",
-            settings.pick(*VIEW_KEYS) | ({"with_logits": True} if self.with_logits and splits == ["val"] else {}),
+            settings.pick(*VIEW_KEYS)
+            | settings.pick_half_precision()
+            | ({"with_logits": True} if self.with_logits and splits == ["val"] else {}),
             {"encoder": self.encoder, **{each: self._views(each) for each in splits}},
             after={**index.inputs, "index": index} if reads_files else {},
             options=settings.pick("device") | (dict(index.options) if reads_files else {}),

@@ -107,6 +107,5 @@ class HeadJobs:
     def _job(self, name: str, needs: dict[str, Job], images: int, after: Mapping[str, Job] = {}) -> Job:
         settings, needs = self.settings, {"encoder": self.encoder, **needs}
         cost = costs.passes_cost(settings, 1, images, 1 + 1e-4 * images)
-        return Job(
-            f"evaluate_{name}", self.label, settings.pick(*VIEW_KEYS), needs, after, settings.pick("device"), cost
-        )
+        chosen = settings.pick(*VIEW_KEYS) | ({} if name == "dial" else settings.pick_half_precision())
+        return Job(f"evaluate_{name}", self.label, chosen, needs, after, settings.pick("device"), cost)

@@ -10,7 +10,7 @@ from typing import Any
 from spcl.config.datasets import OWN_IMAGES
 from spcl.config.groups import SPCL_OPTIONS
 from spcl.config.keys import Keys, to_settings
-from spcl.config.methods import is_trained, phases_of
+from spcl.config.methods import is_spcl, is_trained, phases_of
 from spcl.config.presets import Request, check_paths, check_recipe
 from spcl.config.settings import KEYS, Settings
 from spcl.config.sweeps import PREFIX, values_of, with_values
@@ -199,7 +199,7 @@ class Plan:
         for cell, names in self.cells.items():
             jobs = self.jobs_of(cell.dataset)
             results |= {cell.result(name): jobs.result(cell, name) for name in names}
-            for name in _samples_of(jobs, cell, names):
+            for name in samples_of(jobs, cell, names):
                 if data_result(cell.dataset, name) not in results:
                     results[data_result(cell.dataset, name)] = jobs.samples(name)
         return results
@@ -252,7 +252,7 @@ class Plan:
                     f"at {last.budget} epochs, supervised's variants are {last.start} epochs of plain supervised "
                     f"and {last.end - last.start} of their own (finetune_epochs)."
                 )
-        if options := recipe.pick_changed(*SPCL_OPTIONS):
+        if (options := recipe.pick_changed(*SPCL_OPTIONS)) and any(is_spcl(cell.method) for cell in cells):
             yield f"with {', '.join(options)} set, S-PCL and its hybrids are not the paper's."
 
 
@@ -260,7 +260,7 @@ def _without(values: Mapping[str, str], key: str) -> dict[str, str]:
     return {name: value for name, value in values.items() if name != key}
 
 
-def _samples_of(jobs: CellJobs, cell: Cell, results: list[str]) -> Iterator[str]:
+def samples_of(jobs: CellJobs, cell: Cell, results: list[str]) -> Iterator[str]:
     """The data set's pictures that explain a cell."""
     phases = jobs.phases(cell)
     yield "images"

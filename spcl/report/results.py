@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from spcl.config.groups import SPCL_OPTIONS
-from spcl.config.methods import INITIAL, UNTRAINED, describe, is_trained
+from spcl.config.methods import INITIAL, UNTRAINED, describe, is_spcl, is_trained
 from spcl.config.settings import Settings
 from spcl.config.sweeps import base_of, values_of
 from spcl.errors import UserError
@@ -302,9 +302,10 @@ class StudyResults(Results):
         recipe = self.datasets[dataset]["recipe"]
         probes = {recipe["probe"], *(values.get("probe") for values in self.own_values(dataset).values())}
         heads = "; supervised methods scored by their own heads" if "head" in probes else ""
+        has_spcl = any(is_spcl(cell.method) for cell in self.cells)
         papers = Settings().pick(*SPCL_OPTIONS)
         extras = ", ".join(f"{key}={recipe[key]}" for key, off in papers.items() if recipe.get(key, off) != off)
-        altered = f"; with {extras}, so S-PCL is not the paper's" if extras else ""
+        altered = f"; with {extras}, so S-PCL is not the paper's" if extras and has_spcl else ""
         altered += "; all but what a method's name sets" * any(values_of(cell.method) for cell in self.cells)
         if init := self.saved.get("init"):
             return f"from {init['name']}, at {recipe['image_size']} px{heads}{altered}"

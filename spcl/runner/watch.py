@@ -1,20 +1,17 @@
 """Follow a run's jobs by their markers and logs, which works on a cluster too, and estimate the time left."""
 
 import re
-import shutil
 import time
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from spcl.runner.job_logs import read_log
 from spcl.runner.run import Run
-from spcl.store.jobs import Cost
+from spcl.runner.timing import START_SECONDS, this_machine
 
-# Typical, until the run's own jobs correct them. Speeds are in billions of operations a second.
-THREAD_SPEED, GPU_SPEED = 140, 30_000
-START_SECONDS, REPORT_SECONDS = 3, 15
+CLUSTER = 10**6  # cores and GPUs, of which it is taken to have enough
 _TRAINING_LEFT = re.compile(r"epoch \d+/\d+: .* ([\d:]+) left")
 
 
@@ -26,7 +23,6 @@ class WatchedJob:
     marker: Path
     log: Path
     inputs: list[str]
-    threads: int
     expected: float  # seconds
     earlier_log: int | None  # the time of the log that an earlier attempt left
     started: float | None = None
@@ -58,19 +54,19 @@ class Watch:
         self.working_folder, self.folder = Path.cwd(), run.folder.absolute()
         self.began = time.monotonic()
         self.jobs: list[WatchedJob] = []  # inputs first
-        has_gpu = cores is None or shutil.which("nvidia-smi") is not None
+        machine = this_machine(run.plan.store, run.plan.request.settings.device, cores, or_any=cores is None)
+        wants_gpus = any(job.cost.gpus for job in run.jobs.values())
+        self.machine = machine if cores else replace(machine, cores=CLUSTER, gpus=CLUSTER * wants_gpus)
         self.logs: dict[str, Path] = {}  # by the job's name, for finished work too
         for key, job in (run.jobs | run.graph.jobs).items():
             log = self.folder / "logs" / job.stage / f"{run.graph.name(job)}.log"
             self.logs[f"{job.stage} {run.graph.labels[key]}"] = log
             if key in run.jobs and key not in run.skipped:
-                threads = min(job.cost.threads, cores or job.cost.threads)
                 self.jobs.append(
                     WatchedJob(
                         *(key, job.stage, run.graph.labels[key], run.graph.marker(job).absolute(), log),
                         inputs=[other.key for other in job.inputs.values()],
-                        threads=threads,
-                        expected=typical_seconds(job.cost, threads, has_gpu),
+                        expected=self.machine.seconds(job),
                         earlier_log=_modified(log),
                     )
                 )
@@ -95,7 +91,7 @@ class Watch:
         for job in (job for job in self.jobs if job.key in waiting):
             spent = now - (job.started or now)
             left[job.key] = max((job.foreseen or job.expected * corrections[job.stage]) - spent, spent / 20)
-        seconds = self._time_to_finish(left) + REPORT_SECONDS
+        seconds = self.machine.time_to_finish(self.run.jobs.values(), left)
         return Progress(len(self.jobs) - len(left), len(self.jobs), now - self.began, seconds, running)
 
     def logs_of_this_run(self) -> list[tuple[str, Path, bool]]:
@@ -118,19 +114,6 @@ class Watch:
                 took[job.stage] += seconds
                 expected[job.stage] += job.expected
         return {job.stage: took[job.stage] / expected[job.stage] for job in self.jobs}
-
-    def _time_to_finish(self, left: dict[str, float]) -> float:
-        """The longest chain of jobs, or the time that all of them keep the cores busy, if that is longer."""
-        ends: dict[str, float] = {}
-        for job in self.jobs:
-            ends[job.key] = left.get(job.key, 0) + max((ends.get(key, 0) for key in job.inputs), default=0)
-        busy = sum(left.get(job.key, 0) * job.threads for job in self.jobs) / self.cores if self.cores else 0
-        return max([busy, *ends.values()])
-
-
-def typical_seconds(cost: Cost, threads: int, has_gpu: bool) -> float:
-    speed = GPU_SPEED * cost.gpus if has_gpu and cost.gpus else THREAD_SPEED * threads
-    return START_SECONDS + cost.operations / speed + cost.seconds / threads
 
 
 def _own_estimate(messages: list[str]) -> float | None:

@@ -22,17 +22,22 @@ from spcl.config.keys import Keys, parse_pairs, read_keys
 from spcl.config.stages import EVALUATION_STAGES
 from spcl.errors import UserError, describe_failure
 from spcl.files import read_json
+from spcl.hardware import nvidia_gpus
 from spcl.paths import JOBS, PACKAGE, RESULTS, ROOT
+from spcl.runner.cluster import adapt_slurm, retry_while_progressing
 from spcl.runner.ending import Ending
 from spcl.runner.graph import REPORT, UPDATE, Markers, spec_file
 from spcl.runner.run import Run
 from spcl.runner.scope import Scope
 from spcl.runner.targets import choose_request
+from spcl.runner.timing import takes_gpu
 from spcl.runner.watch import Watch
 from spcl.store.execute import Spec
 from spcl.store.jobs import Job
 
 TURN = "group_turn"  # a resource that makes the jobs within one cluster job run one after another
+GPU = "gpu"  # the resource, under the name that the SLURM plugin reads
+MEMORY_GROWTH = 1.5
 Wildcards = Any
 
 
@@ -79,6 +84,11 @@ class Workflow:
             dag.omitfiles.update(str(run.graph.marker(run.graph.jobs[key])) for key in run.skipped)
         if real and not snakemake.local_exec:
             snakemake.register_resource(TURN, 1)
+            retry_while_progressing(run)
+        if real and snakemake.executor_plugin.name == "slurm":
+            adapt_slurm(request.settings.max_minutes)
+        if real and snakemake.local_exec and GPU not in snakemake.global_resources and self._local_gpus(run):
+            snakemake.register_resource(GPU, self._local_gpus(run))
         if real and self._under_conda:
             _link_package(run.folder)
         if real:
@@ -108,6 +118,22 @@ class Workflow:
 
     def cost(self, name: str) -> Callable[[Wildcards], int]:
         return lambda wildcards: self._cost(wildcards)[name]
+
+    def memory(self, wildcards: Wildcards, attempt: int) -> int:
+        """A job that was killed for its memory says nothing of why, so each retry asks for more."""
+        return round(self._cost(wildcards)["memory_mb"] * MEMORY_GROWTH ** (attempt - 1))
+
+    def gpus(self, wildcards: Wildcards) -> int:
+        """On a workstation, any job that will take a GPU waits for one without holding a core."""
+        asked = self._cost(wildcards)["gpus"]
+        if not (self.snakemake.is_main_process and self.snakemake.local_exec):
+            return asked
+        job = self.run.graph.by_name[wildcards.stage, wildcards.job]
+        return min(max(1, asked), self._local_gpus(self.run)) if takes_gpu(job) else 0
+
+    @staticmethod
+    def _local_gpus(run: Run) -> int:
+        return 1 if run.plan.request.settings.device == "mps" else len(nvidia_gpus())
 
     def all_cores(self, wildcards: Wildcards) -> int:
         """On a workstation all that the run has, and on a cluster the job's own request."""

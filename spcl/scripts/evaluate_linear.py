@@ -8,6 +8,7 @@ from spcl.evaluation.linear import fit_logistic, fit_sgd, load_classifier, save_
 from spcl.evaluation.predictions import accuracy, predict
 from spcl.evaluation.scores import Scores
 from spcl.evaluation.summary import score_rows, summarise
+from spcl.store.entries import STATE, read_record
 from spcl.store.tasks import Task
 
 
@@ -16,7 +17,11 @@ def run(task: Task) -> dict[str, Any]:
     features, val = load_features(task, "val")
     if settings["probe"] == "sgd":
         schedule = (settings["probe_epochs"], settings["probe_lr"], settings["probe_batch_size"])
-        classifier = fit_sgd(load_model(task), read_pack(task.inputs["train"]), *schedule, settings["seed"])
+        # Named by the weights, which may have been trained again since an attempt was killed.
+        state = task.out / f"{read_record(task.inputs['encoder'])['stamp']}.{STATE}"
+        classifier = fit_sgd(load_model(task), read_pack(task.inputs["train"]), *schedule, settings["seed"], state)
+        for file in task.out.glob(f"*.{STATE}"):
+            file.unlink()
     elif settings["probe"] == "head":
         classifier = load_classifier(task.inputs["encoder"], features.device)
     else:

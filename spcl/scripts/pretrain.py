@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from spcl.config.settings import AUTO
 from spcl.devices import claim_device
 from spcl.store.tasks import Task
 from spcl.training.launch import launch
@@ -12,6 +13,6 @@ from spcl.training.segment import save_untrained, train_segment
 def run(task: Task) -> dict[str, Any]:
     if not task.settings["history"]:
         return save_untrained(task)
-    if task.options["gpus"] > 1:
+    if task.options["gpus"] not in (AUTO, 0, 1):
         return launch(task, task.options["gpus"])
     return train_segment(task, claim_device(task.options["device"], task.options["threads"]), Processes())

@@ -90,7 +90,7 @@ def _make(entry: Entry, spec: Spec, inputs: dict[str, Entry], threads: int) -> b
     started = time.perf_counter()
     summary = script.run(task) or {}
     own = {name: spec[name] for name in ("stage", "version", "key", "label", "settings")}
-    own |= {"seconds": round(time.perf_counter() - started, 2), **describe_machine(threads)}
+    own |= {"seconds": round(time.perf_counter() - started, 2), **describe_machine(threads, options["device"])}
     lineage = {job["key"]: job for record in records.values() for job in record["jobs"]}
     jobs = [*lineage.values(), own]
     entry.finish({"id": uuid.uuid4().hex, "summary": summary, "input_stamps": stamps, "jobs": jobs})

@@ -20,7 +20,9 @@ class Cost:
     disk_mb: float = 1
     # What it typically takes, where `minutes` is a generous bound:
     operations: float = 0  # billions, in networks
+    passes: float = 0  # of one image through the backbone, each of which also costs a little whatever its size
     seconds: float = 0  # of one thread, in all else
+    gpu_mb: float = 0
 
     @classmethod
     def of_images(cls, images: int, bytes_each: int, threads: int) -> "Cost":

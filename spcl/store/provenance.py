@@ -3,33 +3,28 @@
 import platform
 import subprocess
 import sys
-from pathlib import Path
 from typing import Any
 
 import spcl
+from spcl.hardware import processor
 from spcl.paths import ROOT
 
 LIBRARIES = ("torch", "torchvision", "timm", "transformers", "faiss", "numpy", "sklearn", "cv2", "PIL")
 
 
-def describe_machine(threads: int) -> dict[str, Any]:
+def describe_machine(threads: int, device: str) -> dict[str, Any]:
     """This lists the libraries that the process has imported, so call it when the work is done."""
     used = {name: str(sys.modules[name].__version__) for name in LIBRARIES if name in sys.modules}
     hardware: dict[str, Any] = {"cpu": processor(), "threads": threads}
     if "torch" in used and (cuda := sys.modules["torch"].cuda).is_initialized():
         hardware["gpu"] = cuda.get_device_name()
+    if device == "mps":
+        hardware["gpu"] = f"{processor()} GPU, by MPS"
     return {
         "code": {"spcl": spcl.__version__, "commit": _commit()},
         "libraries": {"python": platform.python_version(), **used},
         "hardware": hardware,
     }
-
-
-def processor() -> str:
-    described = Path("/proc/cpuinfo")
-    lines = described.read_text().splitlines() if described.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.machine())
 
 
 def _commit() -> str | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from spcl.devices import claim_device, claim_gpus, uses_gpu
+from spcl.devices import claim_device, claim_gpus, open_gpu, uses_gpu
 from spcl.errors import UserError, describe_failure
 from spcl.files import read_json, write_json
 from spcl.store.tasks import Task
@@ -25,6 +25,8 @@ def launch(task: Task, count: int) -> dict[str, Any]:
     gpus = claim_gpus(count) if uses_gpu(task.options["device"]) else []
     if not gpus and task.options["device"] != "cpu":
         raise UserError(f"gpus={count}, but torch sees no GPU here. Set gpus=1, or device=cpu for {count} processes.")
+    for index in gpus[:1]:  # so that a card that torch has no code for is told of once
+        open_gpu(index)
     files = [handler.baseFilename for handler in logging.root.handlers if isinstance(handler, logging.FileHandler)]
     paths = {"inputs": {role: str(path) for role, path in task.inputs.items()}, "out": str(task.out)}
     write_json(task.out / SPEC, {"task": vars(task) | paths, "gpus": gpus, "owner": os.getpid(), "logs": files})

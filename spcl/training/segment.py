@@ -17,6 +17,7 @@ from tqdm import tqdm
 
 from spcl.config.backbones import Architecture
 from spcl.config.methods import DISTIL, Phase, phase_of
+from spcl.config.settings import Settings
 from spcl.data.batches import Batches
 from spcl.data.packed import read_manifest, read_pack
 from spcl.errors import UserError
@@ -70,8 +71,8 @@ def train_segment(
             shutil.copytree(parent / ASSIGNMENTS, task.out / ASSIGNMENTS, dirs_exist_ok=True)
 
     curves = Curves(map(Path, task.options.get("curves", ()) if processes.leads else ()), trainer.log)
-    saved_at = time.monotonic()
-    with _noting_signals() as signalled:
+    saved_at, loaded_at = time.monotonic(), trainer.position
+    with _noting_signals() as signalled, _explaining_memory(settings):
         while len(trainer.log) < end:
             left = trainer.feed.steps_per_epoch(phase_of(phase)) - trainer.steps_done
             for epoch in progress(trainer.run_epoch(phase), f"epoch {len(trainer.log) + 1}, step", left):
@@ -80,7 +81,7 @@ def train_segment(
                     save_assignments(task.out, epoch.row["epoch"], {k: each.assignments for k, each in last_layer})
                 due = time.monotonic() - saved_at >= settings.checkpoint_seconds
                 stop, due = processes.any(bool(signalled) or abandoned(), due)
-                if stop or due:
+                if (stop or due) and trainer.position != loaded_at:  # a new file is taken for progress
                     trainer.save(state)
                     saved_at = time.monotonic()
                 if stop:
@@ -134,6 +135,19 @@ def _noting_signals() -> Iterator[list[int]]:
     finally:
         for number, handler in zip(numbers, before, strict=True):
             signal.signal(number, handler)
+
+
+@contextmanager
+def _explaining_memory(settings: Settings) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        halved = "Set precision=auto, or spread" if settings.precision == "fp32" else "Spread"
+        raise UserError(
+            f"The GPU ran out of memory for {settings.backbone} at {settings.image_size} px, with batch_size="
+            f"{settings.batch_size}. {halved} each batch over more GPUs with gpus=N, which keeps the recipe. Or lower "
+            "batch_size, which changes it. nvidia-smi shows whether another program holds some of the memory."
+        ) from error
 
 
 def _log_epoch(trainer: Trainer, end: int) -> None:

@@ -59,7 +59,8 @@ def _renew_basis(state: dict[str, Tensor], axis: int) -> None:
     """The moments move to the new basis with it."""
     covariance = state[f"covariance{axis}"].nan_to_num(0, 0, 0)  # the training loop reports a divergence
     ridge = 1e-9 * torch.eye(len(covariance), device=covariance.device)
-    basis = torch.linalg.eigh((covariance / covariance.trace().clamp(min=1e-30) + ridge).double()).eigenvectors.float()
+    scaled = covariance / covariance.trace().clamp(min=1e-30) + ridge
+    basis = torch.linalg.eigh((scaled.cpu() if scaled.is_mps else scaled).double()).eigenvectors.float().to(scaled)
     turn = state[f"basis{axis}"].T @ basis
     state["exp_avg"].copy_(_multiply(state["exp_avg"], turn, axis))
     state["exp_avg_sq"].copy_(_multiply(state["exp_avg_sq"], turn.square(), axis))

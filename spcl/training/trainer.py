@@ -1,5 +1,7 @@
 """The one training loop. Every method is this loop under a different list of phases."""
 
+import inspect
+import logging
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 from spcl.config.methods import phase_of
 from spcl.config.settings import Settings
 from spcl.data.batches import Batches
-from spcl.devices import choose_dtype
+from spcl.devices import choose_dtype, lacks_for_compiling
 from spcl.errors import UserError, some
 from spcl.models.checkpoints import damaged, load_checkpoint, save_checkpoint, under
 from spcl.objectives.prototypes import Prototypes
@@ -33,9 +35,24 @@ from spcl.training.optimisers import (
 )
 from spcl.training.processes import Processes
 
+log = logging.getLogger(__name__)
+
 
 def should_compile(settings: Settings, device: torch.device) -> bool:
-    return device.type == "cuda" if settings.compile == "auto" else settings.compile
+    if settings.compile != "auto" or device.type != "cuda":
+        return settings.compile is True
+    if lacking := lacks_for_compiling(device):
+        log.warning("Training runs without compiling, and so more slowly, since that needs %s.", lacking)
+    return not lacking
+
+
+def distribute(module: nn.Module) -> nn.Module:
+    """Each process keeps its own batch-norm statistics. Older versions of torch name that option otherwise."""
+    options = inspect.signature(DistributedDataParallel).parameters
+    syncing: dict[str, Any] = {
+        "forward_sync_buffers" if "forward_sync_buffers" in options else "broadcast_buffers": False
+    }
+    return DistributedDataParallel(module, **syncing)
 
 
 @dataclass
@@ -76,18 +93,24 @@ class Trainer:
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
         self._clusterers: dict[str, Clusterer] = {}
         self._steady: dict[str, tuple[Tensor, tuple[Prototypes, ...]]] = {}  # by source, where edges embed it
-        self._is_cold = self.device.type == "cuda" or should_compile(settings, self.device)
+        compiles = should_compile(settings, self.device)
+        self._is_cold = self.device.type != "cpu" or compiles
         self.forward: nn.Module = self.objective
-        if should_compile(settings, self.device):
+        if compiles:
             self.objective.compile(fullgraph=self.processes.count == 1, dynamic=False)
         if self.processes.count > 1:
-            self.forward = DistributedDataParallel(self.objective, broadcast_buffers=False)
+            self.forward = distribute(self.objective)
         torch.backends.cudnn.benchmark = True
 
     @property
     def steps_done(self) -> int:
         """The number of steps taken in the epoch under way."""
         return self.epoch.steps_done if self.epoch else 0
+
+    @property
+    def position(self) -> tuple[int, int | None]:
+        """How far it has come: its finished epochs, and the steps of any that has begun."""
+        return len(self.log), self.epoch.steps_done if self.epoch else None
 
     def run_epoch(self, phase: str) -> Iterator[Epoch]:
         """Train the next epoch, or the rest of one. Between steps, where it yields, the state can be saved."""
@@ -108,6 +131,8 @@ class Trainer:
         self._synchronise()
         epoch.row["seconds"] += time.perf_counter() - clock
         self._end_epoch(epoch)
+        for pack in self.packs.values():
+            pack.keep_on_device_if_it_fits()
 
     def take_step(self, step: Step, targets: Targets, epoch: Epoch) -> None:
         done, steps = self._steps(epoch.row["phase"], epoch.steps_done)

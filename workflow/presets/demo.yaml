@@ -26,7 +26,7 @@ settings:
   blur_probability: 0
 
   probe: logistic
-  gpus: 0
+  gpus: auto
   threads: 1
   compile: false
 grids:

@@ -1,7 +1,7 @@
 # Real photographs at a size that a CPU can train. docs/results.md has what it finds on Imagenette.
 settings:
   datasets: imagenette
-  methods: [random, moco, pcl, spcl, spcl+moco]
+  methods: [random, simclr-shape, simclr, moco, pcl, spcl, spcl+moco]
   epochs: 20
   evaluations: [linear, knn, style, smoothgrad]
   silhouettes: dinov2
@@ -23,20 +23,23 @@ settings:
   blur_probability: 0
 
   probe: logistic
-  gpus: 0
+  gpus: auto
   threads: 1
 # Tuned on a split of Imagenette's training images. Each holds for the learner with any suffix, unless there is an init.
 from_nothing:
+  supervised: &shape_term
+    mask_weight: 8
+    warmup_epochs: 0
+  supcon: *shape_term
   simclr: &tuned
+    <<: *shape_term
     optimiser: soap
     batch_norm_groups: 1
     temperature: 0.2
     colour_weight: 1
-    mask_weight: 4
-    warmup_epochs: 0
   byol: &with_teacher
     <<: *tuned
-    key_momentum: 0.95
+    key_momentum: 0.9
   dino: *with_teacher
 # With fewer pretraining images than this, the preset's clusters shrink in proportion.
 sized_for: 7500

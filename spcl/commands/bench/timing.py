@@ -2,7 +2,7 @@
 
 import logging
 import multiprocessing
-import os
+import re
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -10,12 +10,14 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
+from math import nan
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import torch
 
+from spcl import hardware
 from spcl.commands.bench import files
 from spcl.commands.bench.loops import TrainEpoch, Workload, bare_loop, spcl_loop
 from spcl.config.datasets import OWN_IMAGES
@@ -24,15 +26,13 @@ from spcl.config.presets import Request, check_paths, check_recipe
 from spcl.config.settings import Settings
 from spcl.data.packed import read_manifest
 from spcl.datasets.base import describe_source
-from spcl.devices import choose_dtype, claim_device, keep_freed_memory
+from spcl.devices import choose_dtype, claim_device, keep_freed_memory, peak_memory_mb, wait_for
 from spcl.errors import UserError, suggest
 from spcl.paths import require_folder
-from spcl.store.provenance import processor
 
 # Ours, by the phase that each trains.
 OURS = {"spcl": "spcl", "spcl-moco": "moco", "spcl-simclr-shape": "simclr-shape", "spcl-simclr": "simclr"}
 CONTENDERS = (*OURS, "bare", "torchvision", "lightly")
-MEMORY_FIELDS = {"peak_mb": "VmHWM", "unmapped_mb": "RssAnon"}
 DEFAULT_KEYS = {"preset": "paper", "image_size": 96}
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ class Benchmark:
         ]
         for name, timing in self.timings.items():
             speeds = "".join(f"{pick(timing.speeds):10.1f}" for pick in (median, min, max))
-            memory = "".join(f"{timing.facts[name]:10.0f}" for name in (*MEMORY_FIELDS, "gpu_mb"))
+            memory = "".join(f"{timing.facts[name]:10.0f}" for name in ("peak_mb", "unmapped_mb", "gpu_mb"))
             lines.append(f"{name:18}{speeds}{memory}{timing.facts.get('workers', ''):>9}")
         found = self.speeds()
         for term, learner in (("spcl", "spcl-moco"), ("spcl-simclr-shape", "spcl-simclr")):
@@ -94,7 +94,7 @@ def benchmark_from_keys(keys: Keys, names: Sequence[str], images: int, short_sid
     check_recipe(settings, "spcl")
     if images < (least := max(settings.batch_size, *settings.clusters)):
         raise UserError(f"These settings need {least} images or more, and there are {images}. Raise --images.")
-    cores = settings.threads if "threads" in keys else len(os.sched_getaffinity(0))
+    cores = settings.threads if "threads" in keys else hardware.cores()
     recipes = {
         phase: replace(request.recipe(OWN_IMAGES, phase), **request.scaled_values(OWN_IMAGES, images, phase))
         for phase in OURS.values()
@@ -161,7 +161,7 @@ def _set_up(name: str, workload: Workload, device: torch.device) -> dict[str, An
     if device.type == "cuda":
         torch.cuda.set_device(device)
     facts: dict[str, Any] = {
-        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else processor(),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else hardware.processor(),
         "precision": str(choose_dtype(workload.settings.precision, device)).removeprefix("torch."),
     }
     if name in ("torchvision", "lightly"):
@@ -204,14 +204,14 @@ def _time_epoch() -> tuple[float, dict[str, float]]:
     train_epoch, device = _worker
     started = time.perf_counter()
     train_epoch()
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
+    wait_for(device)
     seconds = time.perf_counter() - started
     gpu_bytes = torch.cuda.max_memory_allocated(device) if device.type == "cuda" else 0
     return seconds, {"gpu_mb": gpu_bytes / 1e6, **_memory()}
 
 
 def _memory() -> dict[str, float]:
-    """From Linux: this process's peak, and what it holds now outside mapped files such as a pack."""
-    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return {name: int(status[field].split()[0]) * 1024 / 1e6 for name, field in MEMORY_FIELDS.items()}
+    """This process's peak, and what it holds now outside mapped files such as a pack, which only Linux tells."""
+    status = Path("/proc/self/status")
+    held = re.search(r"RssAnon:\s*(\d+)", status.read_text()) if status.exists() else None
+    return {"peak_mb": peak_memory_mb(), "unmapped_mb": int(held[1]) * 1024 / 1e6 if held else nan}

@@ -1,10 +1,10 @@
 """From models and a user's keys to the job behind each result."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+from spcl import hardware
 from spcl.config.backends import EXACT
 from spcl.config.datasets import DATASETS, OWN_IMAGES
 from spcl.config.evaluations import EVALUATIONS
@@ -29,7 +29,17 @@ from spcl.plan.resplit import mark_resplit
 from spcl.plan.sample import SAMPLING_KEYS
 from spcl.store.jobs import Job
 
-READ_KEYS = (*DATA_KEYS, *EVALUATION_KEYS, *VIEW_KEYS, "datasets", "evaluations", "store", "device", "threads")
+READ_KEYS = (
+    *DATA_KEYS,
+    *EVALUATION_KEYS,
+    *VIEW_KEYS,
+    "datasets",
+    "evaluations",
+    "store",
+    "device",
+    "threads",
+    "precision",
+)
 SAMPLE = 2000  # held-out images, whose 95% interval is at most ±2.2 points
 SMOOTHGRAD_SAMPLES = 20
 STORED_OVER_SEEN = 2  # as in the paper preset
@@ -64,7 +74,7 @@ def check_keys(keys: Keys) -> None:
 def plan_comparison(models: Mapping[str, Model], hints: Hints, keys: Keys, out: Path) -> Comparison:
     """`models` are by what the user typed."""
     of_cell = _data_of_cell(list(models.values()), keys)
-    keys, defaults = of_cell | keys, {"probe": "logistic", "threads": len(os.sched_getaffinity(0))}
+    keys, defaults = of_cell | keys, {"probe": "logistic", "threads": hardware.cores()}
     defaults |= {} if of_cell else {"smoothgrad_samples": SMOOTHGRAD_SAMPLES}
     defaults |= {"silhouettes": "exact"} if "datasets" in keys and to_settings(keys).datasets == ("shapes",) else {}
     asked = to_settings(keys)

@@ -11,7 +11,7 @@ default-resources:
 
 # squeue works on every cluster; sacct needs an accounting database.
 slurm-status-command: squeue
-# A job that is pre-empted or runs out of time has saved its state, and its retry continues from there.
+# A job that is pre-empted or runs out of time continues from its last save. Only attempts that got no further count.
 retries: 3
 keep-going: true
 latency-wait: 60

@@ -1,0 +1,86 @@
+"""Run a study's trials, say how each went, and keep their speeds for `spcl plan`."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from threading import Semaphore
+
+from spcl.commands.check.measuring import Outcome, measure
+from spcl.commands.check.sample import make_sample
+from spcl.commands.check.trials import images_needed, plan_trials
+from spcl.commands.plan import describe_time, summarise_plan
+from spcl.config.keys import Keys
+from spcl.plan.study import Plan
+from spcl.runner.targets import choose_request
+from spcl.runner.timing import Machine, Measured, kind_of, save_measurements, this_machine
+from spcl.store.jobs import Job
+
+
+def check(keys: Keys) -> bool:
+    """Whether nothing would fail."""
+    plan = Plan.of_grids(choose_request(keys, []), remember=True)
+    device, faults = plan.request.settings.device, 0
+    machine = this_machine(plan.store, device)
+    measured: dict[str, Measured] = {}
+    print(*(f"Note: {note}\n" for note in plan.notes()), sep="", end="")
+    (plan.store / "download").mkdir(parents=True, exist_ok=True)
+    for name, dataset in plan.datasets.items():
+        # In the store, since a node's own disk may be small, and so that a store that cannot be written is found now.
+        with tempfile.TemporaryDirectory(prefix=".check-", dir=plan.store) as scratch:
+            jobs, store = plan.jobs_of(name), Path(scratch, "store")
+            sample, account = make_sample(jobs, images_needed(jobs), Path(scratch))
+            store.mkdir(exist_ok=True)
+            (store / "download").symlink_to(plan.store / "download")
+            trials = plan_trials(plan, name, sample)
+            print(f"\n{name}: {len(trials)} jobs, on {account}.", flush=True)
+            if not dataset.source.available:
+                faults += 1
+                print("  FAILS    It needs your copy of ImageNet. Give imagenet=FOLDER.")
+            for job, outcome in _run_all(trials, store, machine):
+                print(_describe(job, outcome), flush=True)
+                faults += bool(outcome and outcome.fault)
+                if outcome and outcome.measured:
+                    measured.setdefault(kind_of(job), outcome.measured)
+    save_measurements(plan.store, device, measured)
+    if faults:
+        print(f"\n{faults} kind(s) of job would fail, for the reasons above.")
+        return False
+    summary = summarise_plan(plan)
+    print(
+        f"\nNothing would fail. The study has {summary['jobs']:,} jobs left.",
+        describe_time(summary) * bool(summary["jobs"]),
+    )
+    return True
+
+
+def _run_all(jobs: Mapping[str, Job], store: Path, machine: Machine) -> Iterator[tuple[Job, Outcome | None]]:
+    """As many at once as a run would have, since they slow each other down. None is for one whose input failed."""
+    threads = max(machine.threads(job) for job in jobs.values() if job.stage == "pretrain" or "encoder" in job.needs)
+    turns = Semaphore(1 if machine.gpus else machine.cores // threads)
+    futures: dict[str, Future[Outcome | None]] = {}
+
+    def run(job: Job) -> Outcome | None:
+        if not all((found := futures[each.key].result()) and not found.fault for each in job.inputs.values()):
+            return None
+        with turns:
+            return measure(job, store, machine.threads(job))
+
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        for key, job in jobs.items():
+            futures[key] = pool.submit(run, job)
+        yield from ((job, futures[key].result()) for key, job in jobs.items())
+
+
+def _describe(job: Job, outcome: Outcome | None) -> str:
+    history = job.settings.get("history")
+    about = history[-1][0] if history else job.settings.get("backend") or job.settings.get("style_transfer")
+    about = about or ("untrained" if job.stage == "pretrain" else "" if "encoder" in job.needs else job.label)
+    name = f"{job.stage.replace('_', ' ')} {about}".strip()
+    if outcome is None:
+        return f"  not run  {name}: it needs what failed"
+    if outcome.measured is None:
+        return f"  FAILS    {name}: {outcome.fault}"
+    memory = [f"{outcome.measured.memory_mb / 1000:.1f} GB"]
+    memory += [f"{outcome.measured.gpu_mb / 1000:.1f} GB of the GPU's"] if outcome.measured.gpu_mb else []
+    return f"  ok       {name}: {', '.join([*outcome.remarks, *memory])}"

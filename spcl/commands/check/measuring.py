@@ -1,0 +1,99 @@
+"""Run one trial in a process of its own, as a study would, and time it."""
+
+import logging
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from spcl.errors import UserError, describe_failure
+from spcl.files import read_csv
+from spcl.runner.timing import Measured, work
+from spcl.store.entries import Entry
+from spcl.store.execute import Spec, job_spec, make_entry
+from spcl.store.jobs import Job
+
+LONGEST_REPEATED = 30  # seconds
+KILLED = "Its process was killed, most likely for lack of memory. Ask for more, or lower batch_size."
+
+
+class Outcome(NamedTuple):
+    measured: Measured | None = None
+    remarks: tuple[str, ...] = ()
+    fault: str = ""
+
+
+class _Remarks(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.texts: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.texts.append(record.getMessage())
+
+
+def measure(job: Job, store: Path, threads: int) -> Outcome:
+    started = time.monotonic()
+    try:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            found = process.submit(_run, job_spec(job, store), threads).result()
+    except BrokenProcessPool:
+        return Outcome(fault=KILLED)
+    if "fault" in found:
+        return Outcome(fault=found["fault"])
+    fixed = max(0, found["ended"] - started - found["seconds"])
+    measured = Measured(fixed, found["seconds"] / (work(job.cost) or 1), found["memory_mb"], found["gpu_mb"])
+    return Outcome(measured, tuple(dict.fromkeys(found["remarks"])))
+
+
+def _run(spec: Spec, threads: int) -> dict[str, Any]:
+    remarks = _Remarks()
+    logging.getLogger("spcl").addHandler(remarks)
+    logging.getLogger("spcl").propagate = False
+    try:
+        began = time.monotonic()
+        make_entry(spec, threads, None)
+        ended = time.monotonic()
+        seconds, said = _steady_seconds(spec, threads, ended - began)
+        said += _try_known_picture(spec, threads)
+    except (UserError, OSError) as error:
+        return {"fault": describe_failure(error)}
+    except Exception as error:  # whatever would end the real job is what a check is for
+        return {"fault": f"{type(error).__name__}: {error}"}
+    import torch
+
+    from spcl.devices import peak_memory_mb
+
+    gpu_mb = torch.cuda.max_memory_reserved() / 1e6 if torch.cuda.is_initialized() else 0
+    warnings = [each for each in remarks.texts if "compiling" in each]  # any others are about the sample
+    memory = {"memory_mb": peak_memory_mb(), "gpu_mb": gpu_mb}
+    return {"ended": ended, "seconds": seconds, "remarks": said + warnings, **memory}
+
+
+def _steady_seconds(spec: Spec, threads: int, at_first: float) -> tuple[float, list[str]]:
+    """The time that grows with a job's size. What is left, such as importing and compiling, is paid once."""
+    entry = Entry(Path(spec["store"]), spec["stage"], spec["key"])
+    if spec["stage"] == "pretrain" and spec["settings"]["history"]:
+        log = read_csv(entry.folder / "result.csv")
+        speed = fmean(float(row["images_per_second"]) for row in log[1:])
+        return len(log) * fmean(float(row["seconds"]) for row in log[1:]), [f"{speed:,.0f} images a second"]
+    if spec["stage"] == "download":  # it is in the study's own store now
+        return 0, []
+    if at_first <= LONGEST_REPEATED:
+        make_entry(spec | {"replaces": entry.require()["id"]}, threads, None)
+    return entry.require()["jobs"][-1]["seconds"], []
+
+
+def _try_known_picture(spec: Spec, threads: int) -> list[str]:
+    backend = spec["settings"].get("backend") or spec["settings"].get("style_transfer")
+    if "weights" not in spec["inputs"] or not (spec["stage"] == "extract_silhouettes" or backend == "adain"):
+        return []
+    from spcl.commands.check.known_pictures import check_adain, check_silhouettes
+    from spcl.devices import claim_device
+
+    weights = Entry(Path(spec["store"]), *spec["inputs"]["weights"]).folder
+    device = claim_device(spec["options"]["device"], threads)
+    return [check_adain(weights, device) if backend == "adain" else check_silhouettes(backend, weights, device)]

@@ -1,0 +1,81 @@
+"""The jobs that stand for a study's: one of each kind, on a sample, for a few steps."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from spcl.config.backends import SILHOUETTE_BACKENDS
+from spcl.config.methods import is_trained
+from spcl.config.settings import ALL, Settings
+from spcl.config.sweeps import values_of, with_values
+from spcl.datasets.base import Source
+from spcl.outputs.cells import Cell
+from spcl.plan.cell_jobs import CellJobs
+from spcl.plan.study import Plan, samples_of
+from spcl.runner.timing import kind_of
+from spcl.store.jobs import Job, upstream
+
+EPOCHS = 3  # the first warms up, and the others are timed
+STEPS_AN_EPOCH, LEAST_IMAGES = 4, 768
+SILHOUETTES, GRAM_STEPS = 32, 60
+
+
+def images_needed(jobs: CellJobs) -> int:
+    most = max(recipe.batch_size for recipe in jobs.recipes.values())
+    return min(jobs.source.pretraining_images, max(LEAST_IMAGES, STEPS_AN_EPOCH * most))
+
+
+def plan_trials(plan: Plan, dataset: str, sample: Source) -> dict[str, Job]:
+    """By key, inputs first."""
+    by_kind: dict[str, Job] = {}
+    for job in _all_trials(plan, plan.jobs_of(dataset), sample):
+        by_kind.setdefault(kind_of(job), job)
+    return upstream(by_kind.values())
+
+
+def _all_trials(plan: Plan, real: CellJobs, sample: Source) -> Iterator[Job]:
+    def shrunk(recipe: Settings) -> Settings:
+        most = max(2, sample.pretraining_images // 4)
+        return replace(
+            recipe,
+            clusters=tuple(sorted({min(count, most) for count in recipe.clusters})),
+            gram_steps=min(recipe.gram_steps, GRAM_STEPS),
+            warmup_epochs=0,
+            switch_epoch=EPOCHS,
+            finetune_epochs=0,
+            probe_epochs=1,
+            tuning=False,
+            smoothgrad_images=(),
+            sample=ALL,
+        )
+
+    for cell, names in plan.cells.items():
+        if cell.dataset != real.source.name:
+            continue
+        phases = [segment.phase for segment in real.path(cell)] if is_trained(cell.method) else []
+        for method in [with_values(phase, values_of(cell.method)) for phase in phases] or [cell.method]:
+            recipe, trial = shrunk(real.recipes[cell.method]), Cell(sample.name, method, EPOCHS, 0)
+            jobs = CellJobs(
+                *(sample, shrunk(real.settings), real.paintings[:1], real.folders),
+                *({method: recipe}, real.recipe_for, real.init),
+            )
+            wanted = [name for name in names if jobs.why_not(trial, name) is None]
+            yield from (jobs.result(trial, name) for name in wanted)
+            yield from map(jobs.samples, samples_of(jobs, trial, wanted))
+    for job in plan.jobs.values():
+        if job.stage == "extract_silhouettes" and job.after["index"].label == sample.name:
+            yield _few_silhouettes(jobs, job)
+
+
+def _few_silhouettes(jobs: CellJobs, real: Job) -> Job:
+    """The sample has masks of its own, since making all of its silhouettes could take an hour."""
+    images, index = jobs.images.train, jobs.images.index
+    shards = max(1, jobs.source.pretraining_images // SILHOUETTES)
+    operations = SILHOUETTE_BACKENDS[real.settings["backend"]].operations * jobs.source.pretraining_images / shards
+    return replace(
+        real,
+        settings={**real.settings, "shard": 0, "shards": shards},
+        needs={"train": images} | {role: job for role, job in real.needs.items() if role == "weights"},
+        after={"index": index},
+        options={**real.options, **index.options},
+        cost=replace(real.cost, operations=operations),
+    )

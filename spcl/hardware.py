@@ -1,0 +1,55 @@
+"""What this machine has, as far as can be told without torch."""
+
+import os
+import platform
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+BROKEN_DRIVER = 18  # nvidia-smi's status when the driver and its library differ, as after an update with no reboot
+
+
+class Gpu(NamedTuple):
+    number: str
+    uuid: str
+    driver: str
+    name: str
+
+
+def cores() -> int:
+    """Those that this process may use, where the system can say."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def processor() -> str:
+    return _about_processor("model name") or platform.machine()
+
+
+def has_bf16() -> bool:
+    return "avx512_bf16" in _about_processor("flags").split()
+
+
+def _about_processor(field: str) -> str:
+    described = Path("/proc/cpuinfo")
+    lines = described.read_text().splitlines() if described.exists() else []
+    return next((line.partition(":")[2].strip() for line in lines if line.startswith(field)), "")
+
+
+@cache
+def nvidia_gpus() -> list[Gpu]:
+    """The GPUs that the driver lists and CUDA_VISIBLE_DEVICES allows, whether or not torch can use them."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if not shutil.which("nvidia-smi") or visible in ("", "-1", "NoDevFiles"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=index,uuid,driver_version,name", "--format=csv,noheader"]
+    done = subprocess.run(query, capture_output=True, text=True, check=False)
+    if done.returncode:
+        return [Gpu("0", "", "", "an NVIDIA GPU")] if done.returncode == BROKEN_DRIVER else []
+    gpus = [Gpu(*line.split(", ", 3)) for line in done.stdout.splitlines() if line.count(", ") >= 3]
+    if visible is None:
+        return gpus
+    # An entry may name a part of a card, or count from the job's own first one, so only their number is sure.
+    entries = visible.split(",") if gpus else []
+    return [next((gpu for gpu in gpus if each in (gpu.number, gpu.uuid)), gpus[0]) for each in entries]
