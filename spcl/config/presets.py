@@ -22,7 +22,7 @@ from spcl.paths import FINETUNING, PRESETS, RECIPES, describe_missing
 
 MOST_CELLS = 10_000
 NO_EXACT_MASKS = "silhouettes=exact is for datasets=shapes. Choose tracer, dinov2 or grabcut, or give masks=."
-LEAST_STEPS_PER_EPOCH = 4
+LEAST_STEPS_PER_EPOCH, SMALLEST_BATCH_FOR_STEPS = 4, 32
 STORED_OVER_SEEN = 1.5  # in fine-tuning, whose crops keep most of an image
 MOST_QUEUE_NUMBERS = 2**29  # in the queue, or in a batch's similarities to it
 
@@ -120,7 +120,8 @@ class Request:
             return self._finetuning_recipe(self.init, recipe, method)
         recipe |= self._file.get("from_nothing", {}).get(family(method), {})
         recipe |= _read(RECIPES)["transformers"] if is_transformer(self._over(recipe).backbone) else {}
-        recipe |= _read(RECIPES)["optimisers"].get(self._over(recipe).optimiser, {})
+        for file in (_read(RECIPES), self._file):
+            recipe |= file.get("optimisers", {}).get(self._over(recipe).optimiser, {})
         settings = self._over(recipe)
         if "stored_size" in self.keys:
             return settings
@@ -147,6 +148,8 @@ class Request:
             max(2, round(count * share), min(2 * rank, images // 2)) for rank, count in enumerate(settings.clusters, 1)
         }
         batch_size = min(settings.batch_size, max(2, images // LEAST_STEPS_PER_EPOCH))
+        if not self.init and (steps := self._file.get("steps_wanted", {}).get(family(method))):
+            batch_size = min(batch_size, max(SMALLEST_BATCH_FOR_STEPS, images // steps))
         if "batch_size" in self.keys:
             batch_size = settings.batch_size
         elif "batch_norm_groups" not in self.keys:

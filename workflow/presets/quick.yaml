@@ -41,5 +41,9 @@ from_nothing:
     <<: *tuned
     key_momentum: 0.9
   dino: *with_teacher
+optimisers:
+  adamw: {lr: 1e-3}
+# With few images, these learners' batches shrink, as far as 32, until an epoch has this many steps.
+steps_wanted: {simclr: 32, byol: 32, dino: 32}
 # With fewer pretraining images than this, the preset's clusters shrink in proportion.
 sized_for: 7500
