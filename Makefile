@@ -19,7 +19,7 @@ test: $(VENV)/.installed-test
 
 # Starts a one-node SLURM cluster of its own, so it needs root and Debian's slurm-wlm, munge and iproute2.
 test-slurm: $(VENV)/.installed-test
-	tests/slurm/with_cluster.sh $(BIN)/pytest -m slurm tests/slurm
+	tests/slurm/with_cluster.sh $(BIN)/pytest -m slurm tests/slurm -k "$(SLURM_TESTS)"
 
 # Installs nothing: it runs on any Python that has torch, torchvision and the usual scientific packages.
 test-gpu:

@@ -20,6 +20,7 @@ RECIPE = {
     **{"clusters": [3, 5], "num_negative_prototypes": 3, "warmup_epochs": 1, "switch_epoch": 2},
     **{"precision": "fp32", "device": "cpu", "compile": False, "threads": 1, "gpus": 0},
 }
+ODD_RESNET = {"backbone": "resnet18", "image_size": 72}  # its maps are 36, 18, 9, 5 and 3 wide
 VIT = {"backbone": "timm:test_vit", "patch_size": 8, "optimiser": "adamw", "lr": 1e-3, "lr_warmup_share": 0.3}
 
 

@@ -19,14 +19,18 @@ def test_bench_times_each_contender(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_gpu_command_needs_only_torch_and_the_usual_scientific_packages():
+def test_the_gpu_command_needs_only_torch_and_the_usual_scientific_packages(tmp_path):
     absent = ["snakemake", "faiss", "pydantic", "pydantic_core", "typer", "timm", "cv2", "lightly"]
+    absent += ["tensorboard", "pyarrow"]
     code = f"""
 import sys
 sys.modules.update(dict.fromkeys({absent}))
 sys.path += ["tests", "tests/gpu"]
 import benchmarks.gpu, spcl.commands.bench.peers, test_on_a_gpu, tiny
 import spcl.scripts.index_images, spcl.scripts.pack_images, spcl.scripts.pack_masks
+from pathlib import Path
 tiny.train(tiny.trainer(), "moco")
+tiny.train(tiny.trainer(phase="dino", colour_weight=1.0), "dino")
+test_on_a_gpu.finetune_on("cpu", Path({str(tmp_path)!r}))
 """
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)

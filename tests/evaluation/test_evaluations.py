@@ -57,17 +57,39 @@ def test_the_probes_schedule_is_appendix_es(epochs, falls):
     assert [learning_rate(0.3, epoch, epochs) for epoch in range(epochs)] == pytest.approx(expected)
 
 
-def test_the_sgd_probe_learns_from_the_labelled_images_alone():
+def test_the_sgd_probe_learns_from_the_labelled_images_alone(tmp_path):
     train = coloured([0, 1, 2] * 8 + [UNLABELLED] * 50, channels=[0, 1, 2] * 8 + [0] * 50)
-    classifier = fit_sgd(mean_colour(), train, epochs=5, lr=0.1, batch_size=8, seed=0)
+    classifier = fit_sgd(mean_colour(), train, epochs=5, lr=0.1, batch_size=8, seed=0, state=tmp_path / "state")
     assert classifier(mean_colour().features(coloured([2, 0, 1]))).argmax(1).tolist() == [2, 0, 1]
 
 
-def test_probing_leaves_the_backbone_and_its_statistics_unchanged():
+def test_a_probe_that_is_killed_continues_to_the_same_classifier(tmp_path):
+    model, train, passes = mean_colour(), tiny.packs()["images"], []
+
+    def count_and_die(*_):
+        passes.append(1)
+        if len(passes) == 12:  # one to find its width, and then in the third epoch of four steps
+            raise KeyboardInterrupt
+
+    straight = fit_sgd(model, train, 5, 0.1, 16, 0, tmp_path / "straight")
+    model.backbone.register_forward_hook(count_and_die)
+    with pytest.raises(KeyboardInterrupt):
+        fit_sgd(model, train, 5, 0.1, 16, 0, tmp_path / "state")
+    resumed = fit_sgd(model, train, 5, 0.1, 16, 0, tmp_path / "state")
+    assert torch.equal(resumed.weight, straight.weight) and len(passes) == 12 + 1 + 3 * 4
+
+
+def test_scoring_is_in_half_precision_only_if_that_is_asked_for():
+    model, pack = replace(mean_colour(), backbone=build_backbone("small")[0].eval()), tiny.packs()["images"]
+    auto, full, half = (replace(model, precision=each).features(pack) for each in ("auto", "fp32", "bf16"))
+    assert torch.equal(auto, full) and 0 < (half - full).norm() < 0.05 * full.norm()
+
+
+def test_probing_leaves_the_backbone_and_its_statistics_unchanged(tmp_path):
     backbone, _ = build_backbone("small")
     before = copy.deepcopy(backbone.state_dict())
     model, train = replace(mean_colour(), backbone=backbone.eval()), tiny.packs()["images"]
-    fit_sgd(model, train, epochs=2, lr=0.1, batch_size=16, seed=0)
+    fit_sgd(model, train, epochs=2, lr=0.1, batch_size=16, seed=0, state=tmp_path / "state")
     model.features(train)
     torch.testing.assert_close(backbone.state_dict(), before, rtol=0, atol=0)
 

@@ -13,9 +13,11 @@ from spcl.data.batches import Batches
 from spcl.data.packed import Pack, shrink_to_area
 from spcl.data.transform import Transform
 from spcl.devices import choose_dtype
-from spcl.evaluation.frozen_model import FrozenModel
+from spcl.evaluation.fidelity import HeldOut
+from spcl.evaluation.frozen_model import FrozenModel, load_network
 from spcl.evaluation.knn import vote
 from spcl.evaluation.linear import fit_sgd
+from spcl.models.blending import blend
 from spcl.objectives.kmeans import kmeans
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")]
@@ -104,15 +106,64 @@ def test_kmeans_stays_on_the_device_and_is_as_good_as_scikit_learns():
     assert error <= 1.02 * KMeans(100, init="random", n_init=5, max_iter=20, random_state=0).fit(points).inertia_
 
 
-def test_probes_run_on_the_device():
+def test_probes_run_on_the_device(tmp_path):
     backbone, pack = tiny.trainer(device="cuda").learner.query_encoder.backbone.eval(), tiny.packs()["images"]
     model, labels = FrozenModel(backbone, Transform(24), GPU), torch.from_numpy(pack.manifest.labels).to(GPU)
     features = model.features(pack)
     assert choose_dtype("auto", GPU) != torch.float32
     assert (vote(features, labels, features, 3, 1).argmax(1) == labels).float().mean() > 0.9
-    assert fit_sgd(model, pack, 1, 0.1, 16, 0)(features).isfinite().all()
+    assert fit_sgd(model, pack, 1, 0.1, 16, 0, tmp_path / "state")(features).isfinite().all()
 
 
 def test_distil_learns_as_on_the_cpu(tmp_path):
     cpu, gpu = (tiny.train(tiny.finetuner(tmp_path, device=device), "distil") for device in ("cpu", "cuda"))
     assert gpu.log[0]["loss"] == pytest.approx(cpu.log[0]["loss"], rel=0.1)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("phase", ["simclr-shape", "byol-shape", "dino-shape"])
+def test_the_added_terms_and_the_teachers_give_the_cpus_loss(phase, compiled):
+    torch.compiler.reset()
+    keys = {"optimiser": "soap", "lr": 1e-6, "mask_weight": 1.0, "colour_weight": 1.0}
+    on_gpu, on_cpu = (
+        tiny.trainer(phase=phase, device="cuda", compile=compiled, **keys),
+        tiny.trainer(phase=phase, **keys),
+    )
+    found, expected = (tiny.train(each, phase, phase).log[1] for each in (on_gpu, on_cpu))
+    for term in ("mask_loss", "colour_loss"):
+        assert found[term] == pytest.approx(expected[term], rel=0.02)
+    assert found["loss"] == pytest.approx(expected["loss"], rel=0.2)  # its k-means finds other clusters
+
+
+def test_a_transformer_trains_with_dino():
+    pytest.importorskip("timm")
+    gpu, cpu = (tiny.train(tiny.trainer(phase="dino", device=each, **tiny.VIT), "dino") for each in ("cuda", "cpu"))
+    assert gpu.log[0]["loss"] == pytest.approx(cpu.log[0]["loss"], rel=0.05)
+
+
+def test_a_compiled_resnet_has_the_eager_gradients_on_maps_of_odd_sizes(monkeypatch):
+    torch.compiler.reset()
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    steps = (
+        tiny.first_step(tiny.trainer(device="cuda", compile=each, **tiny.ODD_RESNET), "moco") for each in (True, False)
+    )
+    tiny.assert_same_step(*steps, 0.02)
+
+
+def test_a_pack_moves_to_the_gpu_after_the_first_epoch():
+    trainer = tiny.trainer(device="cuda")
+    assert trainer.packs["images"]._resident is None and tiny.train(trainer, "moco").packs["images"]._resident.is_cuda
+
+
+def finetune_on(device, folder):
+    """What `spcl finetune` computes: the trained weights' features at a blend, and the accuracy that it loses."""
+    trainer = tiny.train(tiny.finetuner(folder, device=device), "distil", "distil")
+    initial, pack = load_network(folder, trainer.device), tiny.packs()["images"]
+    blended = blend(initial, trainer.objective.backbone, 0.75)
+    features = FrozenModel(blended, Transform(24), trainer.device).features(pack)
+    return features.cpu(), HeldOut(pack, initial, 24, trainer.device).loss_of(blended).mean().item()
+
+
+def test_finetune_blends_and_scores_as_on_the_cpu(tmp_path):
+    (expected, expected_loss), (found, loss) = (finetune_on(device, tmp_path) for device in ("cpu", "cuda"))
+    assert (found - expected).norm() < 0.1 * expected.norm() and loss == pytest.approx(expected_loss, abs=1)

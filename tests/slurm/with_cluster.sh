@@ -45,7 +45,10 @@ SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0
 SlurmdParameters=config_overrides
 NodeName=localhost NodeAddr=127.0.0.1 CPUs=8 RealMemory=64000
-PartitionName=test Nodes=localhost Default=YES State=UP
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+PartitionName=test Nodes=localhost Default=YES State=UP PriorityTier=1
+PartitionName=urgent Nodes=localhost State=UP PriorityTier=2
 CONF
 
 munged --force --key-file="$cluster/munge.key" --socket="$cluster/munge.socket" --pid-file="$cluster/munged.pid" \

@@ -152,6 +152,12 @@ def test_the_step_compiles_as_one_graph_with_the_eager_losses_gradients_and_stat
     assert not [node for node in counter.graphs[0].graph.nodes if node.target in ("item", "tolist", "nonzero")]
 
 
+@pytest.mark.skipif("SPCL_TEST_BACKEND" not in os.environ, reason="it takes minutes: set SPCL_TEST_BACKEND=inductor")
+def test_a_resnet_compiles_to_the_eager_gradients_on_maps_of_odd_sizes():
+    steps = (tiny.first_step(tiny.trainer(compile=each, **tiny.ODD_RESNET), "moco") for each in (True, False))
+    tiny.assert_same_step(*steps, 0.01)
+
+
 @pytest.mark.skipif(not shutil.which("g++"), reason="inductor needs a C++ compiler")
 def test_the_small_networks_pooling_compiles_to_the_right_gradient_on_an_odd_map():
     pool, maps = ResidualBlock(4, 8, 2).shortcut[0], torch.ones(1, 1, 3, 3, requires_grad=True)
