@@ -16,7 +16,7 @@ dependencies:
       - numpy>=2.0
       - opencv-python-headless>=4.10
       - pillow>=11
-      - pyarrow>=17
+      - pyarrow>=18
       - pydantic>=2.9
       - pyyaml>=6
       - requests>=2.32

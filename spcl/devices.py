@@ -52,7 +52,10 @@ def open_gpu(index: int) -> torch.device:
         if "no kernel image" not in str(error):
             raise UserError(f"GPU {index} cannot be used: {str(error).splitlines()[0]}. {ON_THE_CPU}") from error
         build = NEW_BUILD if torch.cuda.get_device_capability(index) >= NEW_BUILDS_CARD else OLD_BUILD
-        raise UserError(f"This torch has no code for {torch.cuda.get_device_name(index)}. {_install(build)}") from error
+        is_old = any(gpu.driver and _major(gpu.driver) < NEW_BUILDS_DRIVER for gpu in hardware.nvidia_gpus())
+        first = f"Update the driver to {NEW_BUILDS_DRIVER} or later. " if is_old and build == NEW_BUILD else ""
+        fault = f"This torch has no code for {torch.cuda.get_device_name(index)}."
+        raise UserError(f"{fault} {first}{_install(build)}") from error
     return device
 
 
@@ -80,12 +83,16 @@ def _why_unusable(gpu: hardware.Gpu) -> str:
         return f"This machine has {gpu.name}, whose driver does not answer. Reboot, or reinstall it. {ON_THE_CPU}"
     built_for = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU alone"
     fault = f"This machine has {gpu.name} with driver {gpu.driver}, but torch, built for {built_for}, cannot use it."
-    driver = int(gpu.driver.partition(".")[0])
+    driver = _major(gpu.driver)
     if driver < OLD_BUILDS_DRIVER:
         return f"{fault} Update the driver to {OLD_BUILDS_DRIVER} or later. {ON_THE_CPU}"
-    if (torch.version.cuda or "0").partition(".")[0] == ("13" if driver >= NEW_BUILDS_DRIVER else "12"):
+    if _major(torch.version.cuda or "0") == (13 if driver >= NEW_BUILDS_DRIVER else 12):
         return f"{fault} That build fits the driver, so check CUDA_VISIBLE_DEVICES and nvidia-smi. {ON_THE_CPU}"
     return f"{fault} {_install(NEW_BUILD if driver >= NEW_BUILDS_DRIVER else OLD_BUILD)}"
+
+
+def _major(number: str) -> int:
+    return int(number.partition(".")[0])
 
 
 def _install(build: str) -> str:

@@ -8,7 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-BROKEN_DRIVER = 18  # nvidia-smi's status when the driver and its library differ, as after an update with no reboot
+NO_DEVICES = 6  # nvidia-smi's status in a job that was given none
+PCI_DEVICES = Path("/sys/bus/pci/devices")
+NVIDIA, DISPLAY_CLASS = "0x10de", "0x03"
 
 
 class Gpu(NamedTuple):
@@ -39,17 +41,29 @@ def _about_processor(field: str) -> str:
 
 @cache
 def nvidia_gpus() -> list[Gpu]:
-    """The GPUs that the driver lists and CUDA_VISIBLE_DEVICES allows, whether or not torch can use them."""
+    """The GPUs that the driver lists and CUDA_VISIBLE_DEVICES allows, whether or not torch can use them.
+
+    If the driver does not answer, there is one with no driver, where SLURM or the bus says that there is a card.
+    """
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if not shutil.which("nvidia-smi") or visible in ("", "-1", "NoDevFiles"):
+    if visible in ("", "-1", "NoDevFiles"):
         return []
+    silent = [Gpu("0", "", "", "a GPU")]
+    given = silent if os.environ.get("SLURM_JOB_GPUS") or os.environ.get("SLURM_STEP_GPUS") else []
+    if not shutil.which("nvidia-smi"):
+        return given
     query = ["nvidia-smi", "--query-gpu=index,uuid,driver_version,name", "--format=csv,noheader"]
     done = subprocess.run(query, capture_output=True, text=True, check=False)
     if done.returncode:
-        return [Gpu("0", "", "", "an NVIDIA GPU")] if done.returncode == BROKEN_DRIVER else []
+        return silent if done.returncode != NO_DEVICES and _has_nvidia_card() else given
     gpus = [Gpu(*line.split(", ", 3)) for line in done.stdout.splitlines() if line.count(", ") >= 3]
     if visible is None:
         return gpus
     # An entry may name a part of a card, or count from the job's own first one, so only their number is sure.
     entries = visible.split(",") if gpus else []
     return [next((gpu for gpu in gpus if each in (gpu.number, gpu.uuid)), gpus[0]) for each in entries]
+
+
+def _has_nvidia_card() -> bool:
+    devices = (file.parent for file in PCI_DEVICES.glob("*/vendor") if file.read_text().strip() == NVIDIA)
+    return any((device / "class").read_text().startswith(DISPLAY_CLASS) for device in devices)

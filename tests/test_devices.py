@@ -47,6 +47,10 @@ def driver(monkeypatch):
         hardware.nvidia_gpus.cache_clear()
 
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(hardware, "PCI_DEVICES", Path("bus"))
+    Path("bus/01").mkdir(parents=True)
+    Path("bus/01/vendor").write_text("0x10de\n")
+    Path("bus/01/class").write_text("0x030200\n")
     yield install
     hardware.nvidia_gpus.cache_clear()
 
@@ -63,7 +67,7 @@ def driver(monkeypatch):
         ("580.65", None, 0, r"built for the CPU alone.*\n.*whl/cu130"),
         ("470.82", "13.0", 0, "Update the driver to 525"),
         ("580.65", "13.0", 0, "That build fits the driver"),
-        ("580.65", "13.0", 18, "driver does not answer"),
+        ("580.65", "13.0", 9, "driver does not answer"),
     ],
 )
 def test_a_gpu_that_torch_cannot_use_is_an_error_with_the_way_out(version, build, status, message, driver, monkeypatch):
@@ -74,7 +78,7 @@ def test_a_gpu_that_torch_cannot_use_is_an_error_with_the_way_out(version, build
     assert devices.claim_device("cpu", 1).type == "cpu"
 
 
-@pytest.mark.parametrize(("visible", "status", "count"), [(None, 0, 3), ("2,GPU-0a", 0, 2), ("", 0, 0), (None, 9, 0)])
+@pytest.mark.parametrize(("visible", "status", "count"), [(None, 0, 3), ("2,GPU-0a", 0, 2), ("", 0, 0), (None, 6, 0)])
 def test_only_the_gpus_that_a_job_may_see_count(visible, status, count, driver, monkeypatch):
     driver(cards=3, status=status)
     if visible is not None:
@@ -83,7 +87,14 @@ def test_only_the_gpus_that_a_job_may_see_count(visible, status, count, driver, 
     assert count or devices.claim_device("auto", 1).type == "cpu"
 
 
-def test_a_card_that_the_build_has_no_code_for_is_told_the_older_build(monkeypatch):
+def test_a_job_that_slurm_gave_a_gpu_never_takes_the_cpu(driver, monkeypatch):
+    driver(status=6)
+    monkeypatch.setenv("SLURM_STEP_GPUS", "0")
+    with pytest.raises(UserError, match="driver does not answer"):
+        devices.claim_device("auto", 1)
+
+
+def test_a_card_that_the_build_has_no_code_for_is_told_the_older_build(driver, monkeypatch):
     def fail(device):
         raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
 
@@ -91,6 +102,10 @@ def test_a_card_that_the_build_has_no_code_for_is_told_the_older_build(monkeypat
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda index: (7, 0))
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda index: "Tesla V100")
     with pytest.raises(UserError, match=r"no code for Tesla V100.*\n.*whl/cu126"):
+        devices.open_gpu(0)
+    driver("570.86")
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda index: (12, 0))
+    with pytest.raises(UserError, match="Update the driver to 580"):
         devices.open_gpu(0)
 
 

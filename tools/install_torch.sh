@@ -16,7 +16,7 @@ if [ "$build" = auto ]; then
     fi
 elif [ "$build" = pypi ]; then
     # pip takes any other build of the pinned version for this one.
-    if "$pip" show torch 2>/dev/null | grep -q '^Version: .*+'; then
+    if "$pip" show torch 2>/dev/null | grep '^Version: .*+' >/dev/null; then
         "$pip" uninstall --quiet --yes torch torchvision
     fi
 else

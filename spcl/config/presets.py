@@ -13,7 +13,7 @@ from spcl.config.backends import EXACT
 from spcl.config.datasets import OWN_IMAGES
 from spcl.config.init import InitModel
 from spcl.config.keys import Keys, own_keys, read_sweeps, to_settings
-from spcl.config.methods import INITIAL, MOCO, SUPERVISED, VARIANTS, canonical, family, needs_init, phases_of
+from spcl.config.methods import BYOL, INITIAL, MOCO, SUPERVISED, VARIANTS, canonical, family, needs_init, phases_of
 from spcl.config.settings import AUTO, Settings
 from spcl.config.sweeps import base_of, without_sweeps
 from spcl.errors import UserError
@@ -112,17 +112,23 @@ class Request:
         if method != base_of(method):
             return self.for_method(method).recipe(kind, base_of(method))
         method = canonical(method)
-        recipe = self._file.get("recipes", {}).get(kind, {}) | _read(RECIPES)["learners"].get(family(method), {})
+        variant = VARIANTS[method].settings if method in VARIANTS else {}
+        learner = family(VARIANTS[method].method if method in VARIANTS else method)
+        recipe = self._file.get("recipes", {}).get(kind, {}) | _read(RECIPES)["learners"].get(learner, {})
         for name in (family(method), method):
             recipe |= self._file.get("method_recipes", {}).get(name, {})
-        recipe |= VARIANTS[method].settings if method in VARIANTS else {}
         if self.init:
-            return self._finetuning_recipe(self.init, recipe, method)
-        recipe |= self._file.get("from_nothing", {}).get(family(method), {})
-        recipe |= _read(RECIPES)["transformers"] if is_transformer(self._over(recipe).backbone) else {}
+            return self._finetuning_recipe(self.init, recipe | variant, method)
+        recipe |= self._file.get("from_nothing", {}).get(learner, {})
+        recipe |= _read(RECIPES)["transformers"] if is_transformer(self._over(recipe | variant).backbone) else {}
         for file in (_read(RECIPES), self._file):
-            recipe |= file.get("optimisers", {}).get(self._over(recipe).optimiser, {})
+            recipe |= file.get("optimisers", {}).get(self._over(recipe | variant).optimiser, {})
+        recipe |= variant
         settings = self._over(recipe)
+        if "batch_norm_groups" not in self.keys and settings.batch_norm_groups < settings.processes:
+            settings = replace(settings, batch_norm_groups=self.settings.batch_norm_groups)  # one cannot be shared
+        if method and any(phase.learner != MOCO for phase in phases_of(method)):
+            settings = replace(settings, prototype_layers=())
         if "stored_size" in self.keys:
             return settings
         own = to_settings(self._file["settings"] | recipe)
@@ -206,7 +212,8 @@ def check_recipe(settings: Settings, method: str, has_masks: bool = True, labell
         faults.append("device=mps has one GPU. Leave out gpus.")
     if settings.init and batch_size % gpus:
         faults.append(f"gpus={gpus} must divide batch_size={batch_size}.")
-    if not settings.init and groups % gpus:
+    has_batch_norm = not settings.init or any(phase.learner == BYOL for phase in phases)  # a given model's is frozen
+    if has_batch_norm and groups % gpus:
         faults.append(f"gpus={gpus} must divide batch_norm_groups={groups}, so that each GPU takes whole groups.")
     if settings.silhouettes == EXACT and not has_masks:
         faults.append(NO_EXACT_MASKS)
@@ -227,11 +234,10 @@ def check_recipe(settings: Settings, method: str, has_masks: bool = True, labell
         faults.append(f"{settings.backbone} cannot take image_size={settings.image_size}{patches}. Change one of them.")
     if settings.mask_weight and not settings.init and is_transformer(settings.backbone):
         faults.append(f"mask_weight needs the maps of a convolutional network, and {settings.backbone} has none.")
-    is_papers = all(phase.learner == MOCO for phase in phases if phase.shape_prototypes)
     additions = settings.shape_embedding == "edges" or settings.mask_weight or settings.colour_weight
-    if settings.prototype_layers and any(phase.shape_prototypes for phase in phases) and (additions or not is_papers):
+    if settings.prototype_layers and additions and any(phase.shape_prototypes for phase in phases):
         faults.append(
-            "prototype_layers is for spcl alone, without shape_embedding=edges, mask_weight or colour_weight."
+            f"{method} cannot have prototype_layers with shape_embedding=edges, mask_weight or colour_weight."
         )
     if settings.prototype_layers and settings.backbone.startswith(TIMM):
         faults.append("prototype_layers needs backbone=small, or one of torchvision's ResNets.")

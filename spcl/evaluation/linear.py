@@ -15,6 +15,7 @@ from spcl.devices import autocast, choose_dtype
 from spcl.errors import UserError
 from spcl.evaluation.frozen_model import FrozenModel
 from spcl.models.checkpoints import load_checkpoint, save_checkpoint
+from spcl.models.inference import in_parts
 from spcl.progress import progress
 from spcl.randomness import generator
 from spcl.store.entries import CLASSIFIER
@@ -52,15 +53,20 @@ def fit_sgd(
     saved, facts = load_checkpoint(state) if state.exists() else ({}, {"epochs": 0})
     for name, tensor in saved.items():
         tensors[name].copy_(tensor)
+
+    def embed_crops(pixels: Tensor, boxes: Tensor, shapes: Tensor) -> Tensor:
+        views = normalise(crop(pixels, boxes, size, shapes).div_(255))
+        with torch.no_grad(), autocast(device, dtype):
+            return model.backbone(views)
+
+    at_once = batch_size
     for epoch in progress(range(facts["epochs"], epochs), "probe epoch"):
         optimiser.param_groups[0]["lr"] = learning_rate(lr, epoch, epochs)
         rng = generator(seed, "probe batches", epoch)
         order = rng.permutation(train.manifest.labelled_rows)
         boxes = torch.from_numpy(draw_boxes(train.manifest.sizes[order], CROP_SCALE, rng)).to(device)
         for (numbers, pixels), box in zip(images.in_order(batch_size, order), boxes.split(batch_size), strict=True):
-            views = normalise(crop(pixels, box, size, images.sizes[numbers]).div_(255))
-            with torch.no_grad(), autocast(device, dtype):
-                features = model.backbone(views)
+            features, at_once = in_parts(embed_crops, (pixels, box, images.sizes[numbers]), at_once)
             optimiser.zero_grad()
             F.cross_entropy(classifier(features.float()), labels[numbers]).backward()
             optimiser.step()

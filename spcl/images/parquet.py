@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from math import isnan
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,10 @@ def find_parquet(images: Path) -> tuple[Path, list[str]]:
     if images.suffix == SUFFIX and not images.is_dir():
         return images.parent, [images.name]
     files, pictures = [], 0
-    for folder, folders, names in os.walk(images):
-        folders[:] = [name for name in folders if name[0] != "."]
+    seen: set[str] = set()
+    for folder, folders, names in os.walk(images, followlinks=True):
+        seen.add(os.path.realpath(folder))
+        folders[:] = [name for name in folders if name[0] != "." and os.path.realpath(Path(folder, name)) not in seen]
         files += [Path(folder, name) for name in names if name.endswith(SUFFIX) and name[0] != "."]
         pictures += sum(name.lower().endswith(IMAGE_SUFFIXES) for name in names)
         if pictures > MOST_PICTURES:
@@ -108,7 +111,7 @@ def _image_names(parquet: Any, file: str, column: str) -> list[str]:
 
 
 def _label(value: Any, names: Sequence[str]) -> str:
-    """Hugging Face marks an image that has no label by -1."""
-    if value is None or value == -1:
+    """Hugging Face marks an image that has no class by -1."""
+    if value is None or (value == -1 and names) or (isinstance(value, float) and isnan(value)):
         return ""
     return names[value] if isinstance(value, int) and 0 <= value < len(names) else str(value)

@@ -1,9 +1,9 @@
 """From rows that each name an image, its label, split and group, to a listing."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,9 +25,8 @@ class ImageRow(NamedTuple):
 
 def plain(name: str) -> str:
     """One spelling for names that a spreadsheet or a typist may vary, such as Cat and cat, or 1 and 1.0."""
-    with suppress(ValueError):
-        if float(name).is_integer():
-            return str(int(name.partition(".")[0]))
+    if re.fullmatch(r"[+-]?[0-9]{1,99}(\.0*)?", name):
+        return str(int(name.partition(".")[0]))
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 

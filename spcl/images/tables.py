@@ -10,6 +10,7 @@ from pathlib import Path
 
 from spcl.errors import UserError, some
 from spcl.images.layouts import Listing
+from spcl.images.listing import IMAGE_SUFFIXES
 from spcl.images.rows import ImageRow, list_rows, plain
 
 SUFFIXES = (".csv", ".tsv")
@@ -21,7 +22,7 @@ COLUMNS = {
     "mask": ("mask", "masks", "maskpath"),
     "group": ("group", "groups"),
 }
-MAY_MEAN_BLANK = ("na", "n/a", "#n/a", "nan", "null", "-", "?")
+MAY_MEAN_BLANK = ("na", "n/a", "#n/a", "<na>", "nan", "null", "-", "?")
 Lines = list[tuple[int, list[str]]]  # each with its number in the file
 
 
@@ -38,6 +39,8 @@ def list_table(file: Path, split_folders: Sequence[str] = ()) -> Listing:
     if not rows:
         raise UserError(f"{file} lists no images. Give each a line under the header.")
     _check_rows(file, rows)
+    for label in sorted({row.label for row in rows.values() if plain(row.label) in ("none", "-1")}):
+        notes.append(f"The label {label} is read as a class. Leave it blank for an image that has no label.")
     return list_rows(file, list(rows.values()), split_folders, notes)
 
 
@@ -83,6 +86,8 @@ def _find_columns(file: Path, header: list[str]) -> dict[str, int]:
 def _read_rows(file: Path, header: list[str], places: dict[str, int], lines: Lines) -> Iterator[tuple[int, ImageRow]]:
     width = max(place for place, name in enumerate(header, 1) if name)
     for number, cells in lines:
+        if any("\n" in cell and any(suffix in cell.lower() for suffix in IMAGE_SUFFIXES) for cell in cells):
+            raise UserError(f"{file} has a quote that opens before line {number}, and swallows other rows. Close it.")
         if any(cells[width:]):
             raise UserError(f"{file}, line {number}, has more cells than the header. Quote a name that has a comma.")
         row = ImageRow(**{column: cells[place] if cells[place:] else "" for column, place in places.items()})

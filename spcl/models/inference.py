@@ -1,6 +1,6 @@
 """Passing a whole pack through a frozen network."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -22,6 +22,12 @@ def embed(
     network: nn.Module, images: Batches, view: View, dtype: torch.dtype, rows: np.ndarray | None = None
 ) -> Tensor:
     """`network`'s float32 outputs in eval mode, for a `view` of each of `rows` (default: all)."""
+
+    def run(pixels: Tensor, sizes: Tensor) -> Tensor:
+        views = normalise(view(pixels, sizes) / 255)
+        with autocast(pixels.device, dtype):
+            return network(views)
+
     was_training = network.training
     network.eval()
     batch_size = BATCH_SIZES[images.device.type]
@@ -30,7 +36,7 @@ def embed(
     at_once = batch_size
     outputs = None  # one allocation: many small ones between the activations would fragment the heap
     for index, (numbers, pixels) in enumerate(batches):
-        output, at_once = _in_parts(network, view, pixels, images.sizes[numbers], dtype, at_once)
+        output, at_once = in_parts(run, (pixels, images.sizes[numbers]), at_once)
         if outputs is None:
             outputs = torch.empty(count, output.shape[1], device=images.device)
         outputs[index * batch_size : (index + 1) * batch_size] = output
@@ -39,18 +45,10 @@ def embed(
     return outputs
 
 
-def _in_parts(
-    network: nn.Module, view: View, pixels: Tensor, sizes: Tensor, dtype: torch.dtype, at_once: int
-) -> tuple[Tensor, int]:
-    """A batch's outputs, and how many images fit on the device at once, which is halved until they do."""
-
-    def run(pixels: Tensor, sizes: Tensor) -> Tensor:
-        views = normalise(view(pixels, sizes) / 255)
-        with autocast(pixels.device, dtype):
-            return network(views)
-
+def in_parts(run: Callable[..., Tensor], batch: Sequence[Tensor], at_once: int) -> tuple[Tensor, int]:
+    """`run(*batch)`, and how many images fit on the device at once, which is halved until they do."""
     while at_once:
         with suppress(torch.OutOfMemoryError):
-            return torch.cat(list(map(run, pixels.split(at_once), sizes.split(at_once)))), at_once
+            return torch.cat(list(map(run, *(each.split(at_once) for each in batch)))), at_once
         at_once //= 2
     raise UserError("The GPU has too little free memory to score even one image. Free some, or set device=cpu.")

@@ -108,9 +108,9 @@ class CellJobs(DataJobs):
     def _scoring(self, cell: Cell) -> HeadJobs:
         classes = self.init.classes if self.init and self._keeps_head(cell) else []
         recipe = self.recipes[cell.method]
-        return HeadJobs(cell.label, self._weights(cell), classes, self._data(cell), recipe, self.folders, cell.seed)
+        return HeadJobs(cell.label, self._weights(cell), classes, self.data_of(cell), recipe, self.folders, cell.seed)
 
-    def _data(self, cell: Cell) -> DataJobs:
+    def data_of(self, cell: Cell) -> DataJobs:
         """A swept size or kind of silhouette needs packs of its own."""
         recipe, keys = self.recipes[cell.method], (*METHOD_DATA_KEYS, "image_size")
         own = {key: getattr(recipe, key) for key in keys if getattr(recipe, key) != getattr(self.settings, key)}
@@ -126,7 +126,7 @@ class CellJobs(DataJobs):
         trained, settings = self.training(cell)[-1], self.recipes[cell.method]
         if not self.init or not is_trained(cell.method) or settings.blend == 1:
             return trained
-        needs = {"trained": trained, "init": self._imported, "images": self._data(cell).images.train}
+        needs = {"trained": trained, "init": self._imported, "images": self.data_of(cell).images.train}
         chosen, cost = settings.pick("blend", "image_size"), costs.passes_cost(settings, 5, 500, trained.cost.disk_mb)
         return Job("blend_weights", cell.label, chosen, needs, options=settings.pick("device"), cost=cost)
 
@@ -169,7 +169,7 @@ class CellJobs(DataJobs):
         method = "+".join(names[1:] if len(names) > 1 and segment.history[0][1] == settings.warmup_epochs else names)
         epochs, clustered_epochs = segment.end - segment.start, segment.end if "clusters" in keys else 0
         swept = {key: value for key, value in values_of(cell.method).items() if key in (*keys, *options)}
-        inputs = self._training_inputs(self._data(cell), phases, settings)
+        inputs = self._training_inputs(self.data_of(cell), phases, settings)
         cost = costs.training_cost(settings, phases[-1], self.source.pretraining_images, epochs, clustered_epochs)
         return Job(
             "pretrain",
@@ -207,7 +207,7 @@ def _keys_read_by(segment: Segment) -> tuple[list[str], list[str]]:
     phases = segment.phases
     keys = [*TRAINING_KEYS, *LEARNER_KEYS.get(phases[0].learner, ADDED_LEARNER_KEYS), *segment.schedule_keys]
     if any(phase.prototypes for phase in phases):
-        keys += PROTOTYPE_KEYS
+        keys += [*PROTOTYPE_KEYS, "embedding_size"]
     if any(phase.prototypes == "photographs" for phase in phases):
         keys.append("centre_crop")
     if any(phase.shape_focused and phase.learner != SUPERVISED for phase in phases):

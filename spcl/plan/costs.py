@@ -49,8 +49,7 @@ def passes_cost(settings: Settings, passes: float, images: int, disk_mb: float =
 
 
 def with_packs(cost: Cost, packs: Iterable[Job]) -> Cost:
-    """A pack that is read in every epoch must fit in the job's memory, or each epoch reads the disk again."""
-    return replace(cost, memory_mb=cost.memory_mb + 100 * ceil(sum(job.cost.disk_mb for job in packs) / 100))
+    return replace(cost, packs_mb=100 * ceil(sum(job.cost.disk_mb for job in packs) / 100))
 
 
 def training_cost(settings: Settings, phase: Phase, images: int, epochs: int, clustered_epochs: int) -> Cost:

@@ -48,13 +48,16 @@ class EvaluationJobs:
         chosen |= {"seed": self.seed} if "seed" in evaluation.settings else {}
         chosen |= {"code": digest_module(f"spcl.scripts.evaluate_{name}")} if evaluation.version is None else {}
         disk_mb = 1 + 1e-4 * self.data.source.val_images * len(needs)
+        if name == "smoothgrad":  # it maps a few images, as they are and in each style, forward and back
+            images = (len(settings.smoothgrad_images) or settings.smoothgrad_count) * (1 + len(self.data.paintings))
+            images *= 3 * settings.smoothgrad_samples
         cost = costs.passes_cost(settings, evaluation.passes(settings), images, disk_mb)
         if "clusters" in evaluation.needs:  # it runs no network
             assignments = self.encoder.settings["budget"] * len(settings.clusters) * images
-            cost = Cost(minutes=costs.START_MINUTES + ceil(assignments / 1e6))
+            cost = Cost(minutes=costs.START_MINUTES + ceil(assignments / 1e6), seconds=1e-6 * assignments)
         elif all(need.endswith(" features") for need in evaluation.needs):
             cost = replace(cost, operations=0, seconds=SECONDS_AN_IMAGE * images)  # `extract_features` made the passes
-        elif "train images" in evaluation.needs:
+        elif "train images" in evaluation.needs and settings.probe == "sgd":
             cost = costs.with_packs(cost, [needs["train"]])
         return Job(f"evaluate_{name}", self.label, chosen, needs, after, settings.pick("device"), cost)
 

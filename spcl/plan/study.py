@@ -201,7 +201,7 @@ class Plan:
             results |= {cell.result(name): jobs.result(cell, name) for name in names}
             for name in samples_of(jobs, cell, names):
                 if data_result(cell.dataset, name) not in results:
-                    results[data_result(cell.dataset, name)] = jobs.samples(name)
+                    results[data_result(cell.dataset, name)] = jobs.data_of(cell).samples(name)
         return results
 
     @cached_property

@@ -140,7 +140,13 @@ def _before_and_after(results: Results, rows: Sequence[Row], headline: Headline)
 
 
 def _against_the_floor(results: Results, rows: Sequence[Row], headline: Headline) -> Iterator[str]:
+    """A sweep of the network or the view has several floors."""
     floors = {row: floor for row in rows if (floor := results.floor_of(row))}
+    for name in dict.fromkeys(floor[1] for floor in floors.values()):
+        yield from _against(results, {row: floor for row, floor in floors.items() if floor[1] == name}, headline)
+
+
+def _against(results: Results, floors: Mapping[Row, Row], headline: Headline) -> Iterator[str]:
     signs = {row: _sign(headline.between(results, row, floor)) for row, floor in floors.items()}
     signs = {row: sign for row, sign in signs.items() if sign is not None}
     if not signs:

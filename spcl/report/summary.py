@@ -90,8 +90,8 @@ def _scores(results: Results, rows: Sequence[Row]) -> Figure:
         for column, (axes, headline) in enumerate(zip(row_of_axes, headlines, strict=False)):
             for height, row in enumerate(own):
                 _draw_score(axes, results, row, headline, height)
-            floor = next(filter(None, map(results.floor_of, own)), None)
-            if floor and (found := headline.of(results, floor).estimate):
+            floors = list(filter(None, map(results.floor_of, own)))
+            if len({floor[1] for floor in floors}) == 1 and (found := headline.of(results, floors[0]).estimate):
                 axes.axvline(found.mean, color=GREY, linewidth=0.8, linestyle=":")
             names = [shorten(results.label(row).replace("\n", ", "), 40) * (column == 0) for row in own]
             axes.set_yticks(range(len(own)), names)

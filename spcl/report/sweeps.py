@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,9 @@ from spcl.config.groups import MACHINE_KEYS
 from spcl.config.keys import own_keys
 from spcl.config.methods import is_trained
 from spcl.config.sweeps import PREFIX, base_of, values_of, with_values, without_sweeps
+from spcl.datasets.test_sets import HELD_OUT
 from spcl.outputs.report_items import ReportItem, Row
-from spcl.report.headlines import LINEAR, Headline, deciding, longest, rankings
+from spcl.report.headlines import LINEAR, Headline, deciding, measured, rankings
 from spcl.report.plotting import MARKS, PALETTE, add_legend, error_bars, panels
 from spcl.report.results import Results, StudyResults, typed_keys
 from spcl.report.table import Line, Table, Value, with_notes
@@ -63,50 +64,55 @@ def sweep_figure(results: Results, item: ReportItem) -> Figure:
 
 def advice(results: Results) -> Iterator[Advice]:
     """What to do after a sweep."""
-    rows = list(dict.fromkeys(cell[:3] for cell in results.cells))
-    swept = [row for row in rows if values_of(row[1]) and is_trained(row[1])]
     if not isinstance(results, StudyResults):
         return
-    for dataset in dict.fromkeys(row[0] for row in swept):
-        own = [row for row in swept if row[0] == dataset]
-        if not deciding(results, own):
-            continue
-        if not results.datasets[dataset]["recipe"]["tuning"]:
+    for dataset in results.datasets:
+        rivals: dict[tuple[str, int], list[Row]] = defaultdict(list)
+        for row in dict.fromkeys(cell[:3] for cell in results.cells if cell.dataset == dataset):
+            rivals[base_of(row[1]), row[2]] += [row] if is_trained(row[1]) else []
+        by_budget = sorted(rivals.items(), key=lambda each: each[0][1])
+        swept = {method: rows for (method, _), rows in by_budget if rows[1:]}  # each at its longest budget
+        headline = _tuned_by(results, [row for rows in swept.values() for row in rows])
+        if headline and not results.datasets[dataset]["recipe"]["tuning"]:
             yield Advice("The best of several values scores too well on the images that chose it. Set tuning=true.")
-        elif best := _best_of_each(results, own):
+        elif headline and (best := _best_of_each(results, swept, headline)):
             where = f" on {dataset}" * (len(results.datasets) > 1)
-            chosen = f"The best values{where} are {', '.join(best.values())}."
+            chosen = f"By {headline.phrase}{where}, the best values are {', '.join(row[1] for row in best.values())}."
             yield Advice(f"{chosen} To score them on the validation images, run:", _command(results, dataset, best))
 
 
-def _best_of_each(results: Results, rows: Sequence[Row]) -> dict[str, str]:
-    """By method, its swept name that scores highest. A method with scores still to come has none."""
-    headline = _headline(results, rows)
-    best: dict[str, str] = {}
-    for method in dict.fromkeys(base_of(row[1]) for row in rows):
-        own = longest(results, [row for row in rows if base_of(row[1]) == method], headline)
-        own = [row for row in own if row[2] == max(each[2] for each in own)]
-        ranked = rankings(results, own, headline)
-        if ranked and all(results.is_complete(row, headline.evaluation) for row in own):
-            best[method] = ranked[0][0][1]
-    return best
+def _best_of_each(results: Results, swept: Mapping[str, list[Row]], headline: Headline) -> dict[str, Row]:
+    """A method with scores still to come has none."""
+    finished = {
+        name: rows for name, rows in swept.items() if all(results.is_complete(r, headline.evaluation) for r in rows)
+    }
+    ranked = {name: rankings(results, rows, headline) for name, rows in finished.items()}
+    return {name: found[0][0] for name, found in ranked.items() if found}
 
 
-def _command(study: StudyResults, dataset: str, best: dict[str, str]) -> str:
+def _command(study: StudyResults, dataset: str, best: Mapping[str, Row]) -> str:
     keys = {key: value for key, value in without_sweeps(study.saved["keys"]).items() if key not in MACHINE_KEYS}
     keys |= study.datasets[dataset]["location"] | {"tuning": "false", "study": f"{study.folder.name}-best"}
-    methods = dict.fromkeys(base_of(cell.method) for cell in study.cells if cell.dataset == dataset)
     if len(study.datasets) > 1 and "images" not in study.datasets[dataset]["location"]:
         keys = {key: value for key, value in keys.items() if key not in ("images", "masks")} | {"datasets": dataset}
-    if len(methods) == 1:
-        chosen = {"methods": list(methods), **own_keys(*best.values())}
-    else:
-        chosen = {"methods": [best.get(method, method) for method in methods]}
-    return shlex.join(["spcl", "run", *typed_keys(keys | chosen)])
+    rows = [cell[:3] for cell in study.cells if cell.dataset == dataset and is_trained(cell.method)]
+    rows = [best.get(base_of(row[1]), row) for row in rows]
+    methods = list(dict.fromkeys(row[1] for row in (*filter(None, map(study.floor_of, rows)), *rows)))
+    if len(trained := set(filter(is_trained, methods))) == 1:
+        keys |= own_keys(*trained)
+        methods = list(map(base_of, methods))
+    return shlex.join(["spcl", "run", *typed_keys(keys | {"methods": methods})])
+
+
+def _tuned_by(results: Results, rows: Sequence[Row]) -> Headline | None:
+    """The main score of the held-out images. A test set or the benchmark must have no say in a choice."""
+    outside = [each for each in measured(results, rows) if each.evaluation in ("ood", "test")]
+    found = [each for each in measured(results, rows) if each not in outside or each.metric == f"top1_{HELD_OUT}"]
+    return next(iter(found), None)
 
 
 def _headline(results: Results, rows: Sequence[Row]) -> Headline:
-    return next(iter(deciding(results, rows)), LINEAR)
+    return _tuned_by(results, rows) or next(iter(deciding(results, rows)), LINEAR)
 
 
 def _arrange(item: ReportItem) -> tuple[str, list[str], Series]:

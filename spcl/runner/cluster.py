@@ -18,7 +18,10 @@ def adapt_slurm(max_minutes: int | None) -> None:
     async def query_job_status(*arguments: Any, **options: Any) -> tuple[dict[str, str] | None, float | None]:
         """The plugin waits for ever on a pre-empted job. Ours are submitted with --no-requeue, so that is its end."""
         states, seconds = await query(*arguments, **options)
-        return states and {job: "FAILED" if each == "PREEMPTED" else each for job, each in states.items()}, seconds
+        for job, state in (states or {}).items():
+            word = state.partition(" ")[0]  # sacct says "CANCELLED by 1234", which the plugin would wait on too
+            states[job] = "FAILED" if word == "PREEMPTED" else word
+        return states, seconds
 
     def get_submit_command(job: Any, *arguments: Any, **options: Any) -> str:
         """A group asks for the sum of its jobs' times, so the limit is set here. sbatch takes the last such flag."""
@@ -40,15 +43,16 @@ def retry_while_progressing(run: Run) -> None:
     def handle_error(scheduler: Any, job: Any, *arguments: Any, **options: Any) -> None:
         markers = [str(file) for each in (job.jobs if job.is_group() else [job]) for file in each.output]
         now = {marker: _reached(entries[marker]) for marker in markers if marker in entries}
-        if job.restart_times and any(reached[marker] != each for marker, each in now.items()):
+        if job.restart_times and any(each - reached[marker] for marker, each in now.items()):
             job.attempt -= 1
-        reached.update(now)
+        reached.update({marker: reached[marker] | each for marker, each in now.items()})
         handle(scheduler, job, *arguments, **options)
 
     JobScheduler._handle_error = handle_error
 
 
-def _reached(entry: Entry) -> tuple[Any, ...]:
-    """Changes whenever a job gets further."""
+def _reached(entry: Entry) -> set[Any]:
+    """Gains a member whenever a job gets further."""
     saves = sorted(file for file in entry.partial.glob(f"*{STATE}") if not file.name.startswith("."))  # no scratch file
-    return (entry.record() or {}).get("id"), *(file.stat().st_mtime_ns for file in saves)
+    record = entry.record()
+    return {file.stat().st_mtime_ns for file in saves} | ({record["id"]} if record else set())

@@ -15,9 +15,11 @@ FORMAT = 1
 MEASUREMENTS = "speeds.json"  # in the store
 START_SECONDS, REPORT_SECONDS = 2.5, 8
 # What tells one kind of job from another of its stage. Within a kind, time grows with the count of operations.
+NETWORK_KEYS = ("backbone", "patch_size", "image_size", "precision", "probe", "probe_batch_size")
 KIND_KEYS = (
-    *("backbone", "patch_size", "image_size", "batch_size", "batch_norm_groups", "optimiser", "precision"),
-    *("shape_embedding", "backend", "style_transfer", "probe", "of", "split"),
+    *NETWORK_KEYS,
+    *("batch_size", "batch_norm_groups", "optimiser", "embedding_size", "queue_size", "stored_size"),
+    *("shape_embedding", "mask_weight", "colour_weight", "backend", "style_transfer", "of", "split"),
 )
 
 
@@ -54,9 +56,10 @@ def takes_gpu(job: Job) -> bool:
 
 def kind_of(job: Job) -> str:
     settings = {**job.needs.get("encoder", job).settings, **job.settings}
-    keys = KIND_KEYS if "encoder" not in job.needs else ("backbone", "image_size", "probe")
+    keys = KIND_KEYS if "encoder" not in job.needs else NETWORK_KEYS
     phase = [name for name, _ in job.settings.get("history", ())][-1:]
-    return json.dumps([job.stage, job.label.partition(".")[0], *phase, *map(settings.get, keys)])
+    machine = [job.cost.threads, job.cost.gpus, job.options.get("compile")]
+    return json.dumps([job.stage, job.label.partition(".")[0], *phase, *map(settings.get, keys), *machine])
 
 
 def work(cost: Cost, speed: Speed = THREAD) -> float:
@@ -85,11 +88,10 @@ class Machine:
 
     def memory_mb(self, job: Job) -> tuple[float, float]:
         """The host's and the GPU's. A measurement on a few images lacks the packs, which stay in memory if they can."""
-        on_gpu = bool(self.gpus and takes_gpu(job))
+        counted = job.cost.gpu_mb if self.gpus and takes_gpu(job) else 0
         if found := self.measured.get(kind_of(job)):
-            packs = sum(each.cost.disk_mb for each in job.needs.values() if each.stage.startswith("pack_"))
-            return found.memory_mb + packs, found.gpu_mb
-        return job.cost.memory_mb, job.cost.gpu_mb * on_gpu
+            return found.memory_mb + job.cost.packs_mb, found.gpu_mb or counted  # torchrun's workers are not measured
+        return job.cost.memory_mb + job.cost.packs_mb, counted
 
     def time_to_finish(self, jobs: Iterable[Job], seconds: Mapping[str, float]) -> float:
         """Of `jobs`, inputs first: the longest chain, or the time that they keep the cores or the GPUs busy."""

@@ -121,7 +121,11 @@ class Workflow:
 
     def memory(self, wildcards: Wildcards, attempt: int) -> int:
         """A job that was killed for its memory says nothing of why, so each retry asks for more."""
-        return round(self._cost(wildcards)["memory_mb"] * MEMORY_GROWTH ** (attempt - 1))
+        cost = self._cost(wildcards)
+        return round(cost["memory_mb"] * MEMORY_GROWTH ** (attempt - 1)) + cost.get("packs_mb", 0)
+
+    def minutes(self, wildcards: Wildcards, attempt: int) -> int:
+        return self._cost(wildcards)["minutes"] * attempt
 
     def gpus(self, wildcards: Wildcards) -> int:
         """On a workstation, any job that will take a GPU waits for one without holding a core."""

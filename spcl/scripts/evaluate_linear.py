@@ -20,8 +20,6 @@ def run(task: Task) -> dict[str, Any]:
         # Named by the weights, which may have been trained again since an attempt was killed.
         state = task.out / f"{read_record(task.inputs['encoder'])['stamp']}.{STATE}"
         classifier = fit_sgd(load_model(task), read_pack(task.inputs["train"]), *schedule, settings["seed"], state)
-        for file in task.out.glob(f"*.{STATE}"):
-            file.unlink()
     elif settings["probe"] == "head":
         classifier = load_classifier(task.inputs["encoder"], features.device)
     else:
@@ -30,4 +28,7 @@ def run(task: Task) -> dict[str, Any]:
     assert classifier.out_features == len(val.classes)
     save_classifier(task.out, classifier)
     scores = score_rows(task, predict(classifier(features), val), lambda rows: Scores(accuracy(rows)))
-    return summarise(task, scores, images=len(val))
+    summary = summarise(task, scores, images=len(val))
+    for file in task.out.glob(f"*.{STATE}"):
+        file.unlink()
+    return summary

@@ -23,6 +23,7 @@ class Cost:
     passes: float = 0  # of one image through the backbone, each of which also costs a little whatever its size
     seconds: float = 0  # of one thread, in all else
     gpu_mb: float = 0
+    packs_mb: int = 0  # that it reads in every epoch, beside `memory_mb`. Unless they fit, each epoch reads the disk
 
     @classmethod
     def of_images(cls, images: int, bytes_each: int, threads: int) -> "Cost":

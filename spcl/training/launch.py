@@ -25,8 +25,6 @@ def launch(task: Task, count: int) -> dict[str, Any]:
     gpus = claim_gpus(count) if uses_gpu(task.options["device"]) else []
     if not gpus and task.options["device"] != "cpu":
         raise UserError(f"gpus={count}, but torch sees no GPU here. Set gpus=1, or device=cpu for {count} processes.")
-    for index in gpus[:1]:  # so that a card that torch has no code for is told of once
-        open_gpu(index)
     files = [handler.baseFilename for handler in logging.root.handlers if isinstance(handler, logging.FileHandler)]
     paths = {"inputs": {role: str(path) for role, path in task.inputs.items()}, "out": str(task.out)}
     write_json(task.out / SPEC, {"task": vars(task) | paths, "gpus": gpus, "owner": os.getpid(), "logs": files})
@@ -47,12 +45,13 @@ def _work(spec: dict[str, Any]) -> None:
     device = claim_device("cpu", max(1, task.options["threads"] // int(os.environ["WORLD_SIZE"])))
     if spec["gpus"]:  # the job's first process holds their locks
         device = torch.device("cuda", spec["gpus"][int(os.environ["LOCAL_RANK"])])
-        torch.cuda.set_device(device)
-    processes = Processes.join(device)
     handlers: list[logging.Handler] = [logging.StreamHandler(), *map(logging.FileHandler, spec["logs"])]
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S", handlers=handlers)
-    log.setLevel(logging.INFO if processes.leads else logging.ERROR)
     try:
+        if spec["gpus"]:
+            open_gpu(device.index)
+        processes = Processes.join(device)
+        log.setLevel(logging.INFO if processes.leads else logging.ERROR)
         summary = train_segment(task, device, processes, abandoned=lambda: not _is_alive(spec["owner"]))
         if processes.leads:
             names = [torch.cuda.get_device_name(index) for index in spec["gpus"]]

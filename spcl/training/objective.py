@@ -28,10 +28,12 @@ class Objective(nn.Module):
         if not (has_own_head or has_masks or settings.colour_weight):
             return
         shapes = self._watch_backbone(with_maps=bool(has_masks))
-        width, size = shapes["features"][1], EDGE_NUMBERS if self.embeds_edges else settings.embedding_size
+        width = shapes["features"][1]
         # Each head has its own draws, so that a warm-up without the shape term is the same run.
-        with seeded_weights(seed, "prototype head"):
-            self.prototypes = PrototypeTerm(width, size, settings.num_negative_prototypes) if has_own_head else None
+        if has_own_head:
+            size = EDGE_NUMBERS if self.embeds_edges else settings.embedding_size
+            with seeded_weights(seed, "prototype head"):
+                self.prototypes = PrototypeTerm(width, size, settings.num_negative_prototypes)
         with seeded_weights(seed, "mask head"):
             self.masks = MaskTerm(shapes["maps"][1]) if has_masks else None
         with seeded_weights(seed, "colour head"):

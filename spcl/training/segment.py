@@ -91,7 +91,8 @@ def train_segment(
                     )
             _log_epoch(trainer, end)
             curves.add(trainer.log[-1])
-        trainer.save(state)
+        if trainer.position != loaded_at:
+            trainer.save(state)
     if not processes.leads:
         return {}
     if classifier := trainer.learner.classifier():
@@ -142,11 +143,11 @@ def _explaining_memory(settings: Settings) -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError as error:
-        halved = "Set precision=auto, or spread" if settings.precision == "fp32" else "Spread"
+        halved = "Set precision=auto, or lower" if settings.precision == "fp32" else "Lower"
         raise UserError(
             f"The GPU ran out of memory for {settings.backbone} at {settings.image_size} px, with batch_size="
-            f"{settings.batch_size}. {halved} each batch over more GPUs with gpus=N, which keeps the recipe. Or lower "
-            "batch_size, which changes it. nvidia-smi shows whether another program holds some of the memory."
+            f"{settings.batch_size}. {halved} batch_size, which changes the recipe. In a study, gpus=N keeps it, and "
+            "spreads each batch over N GPUs. nvidia-smi shows whether another program holds some of the memory."
         ) from error
 
 

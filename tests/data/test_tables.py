@@ -103,6 +103,7 @@ def test_a_table_is_the_same_however_it_was_saved(saved):
         (lambda text: text.replace(",train,", ",trian,", 1), "has the splits train, trian, val"),
         (lambda text: text.replace(",train,", ",,", 1), "gives no split for photos/train/cat/0.png"),
         (lambda text: text.replace(",cat,val", ",,val", 1), "held-out images with no label"),
+        (lambda text: text.replace(",masks/", ',"masks/', 1), "a quote that opens before line 34"),
         (lambda text: text + lines()[0], "twice, on lines 2 and 35"),
         (lambda text: text.replace("photos/", "elsewhere/"), "starts in the table's own folder"),
         (lambda text: text.replace("cat,", "chât,"), "Save it as “CSV UTF-8”"),

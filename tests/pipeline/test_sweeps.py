@@ -109,3 +109,20 @@ def test_the_shape_term_and_a_sweep_start_from_a_given_model():
     init = ("study=tuned", f"init={STUDY}/cells/photos/moco/e3/seed0", "evaluations=linear,prototypes")
     ran = run_here(*OWN, *init, "methods=simclr-shape,spcl", "sweep_blend=0.5,1", report=True)
     assert (ran["pretrain"], ran["blend_weights"], ran["evaluate_prototypes"]) == (6, 2, 2)
+
+
+def test_the_best_values_are_never_chosen_on_a_test_set_and_keep_their_own_floors():
+    write_photos(Path("sketches"), train=2, val=0)
+    swept = ("methods=random,supervised,simclr", "sweep_image_size=16,32", "colour_weight=1", "test=sketches")
+    run_here(*OWN, *swept, "tuning=true", "epochs=1", report=True)
+    *_, chosen, command = answer_file(STUDY, "report").read_text().partition("\n\nWarning")[0].splitlines()
+    assert chosen.startswith("By linear top-1, the best values are supervised@image_size=")
+    methods = next(word for word in shlex.split(command) if word.startswith("methods="))[8:].split(",")
+    sizes = [{each[-2:] for each in methods if each.startswith("random") == is_floor} for is_floor in (True, False)]
+    assert sizes[0] == sizes[1]
+
+
+def test_methods_with_their_own_best_values_are_compared_and_called_no_sweep():
+    run_here(*OWN, "methods=supervised@lr=0.01,supervised-shape@lr=0.02@shape_embedding=network", report=True)
+    assert [row["Against"] for row in read_rows(STUDY / "tables/variants.csv")] == ["Supervised (lr=0.01)"]
+    assert "tuning=true" not in answer_file(STUDY, "report").read_text()

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from studies import start_run
 
-from spcl.config.methods import baselines_of
+from spcl.config.methods import VARIANTS, Variant, baselines_of
 from spcl.errors import UserError
 
 pytestmark = pytest.mark.usefixtures("working_folder")
@@ -74,7 +74,7 @@ def test_a_learners_variants_share_their_warm_up_and_a_hybrid_its_first_epochs()
         ("spcl-box-ellipse", "Keep one"),
         ("simclr-shapeaug-background", "composites have no masks"),
         ("simclr-shape+moco", "the same learner"),
-        ("simclr-shape prototype_layers=2", "prototype_layers is for spcl alone"),
+        ("spcl prototype_layers=2 mask_weight=1", "spcl cannot have prototype_layers"),
         ("dino backbone=timm:test_vit patch_size=5", "cannot take image_size=32 with patch_size=5"),
         ("dino patch_size=4", "small cannot take"),
     ],
@@ -106,6 +106,18 @@ def test_a_variant_is_compared_with_itself_less_each_addition():
 def test_a_recipe_follows_the_learner_the_backbone_and_the_optimiser(typed, expected):
     (jobs,) = training(typed).values()
     assert {key: jobs[-1].settings[key] for key in expected} == expected
+
+
+def test_quick_still_takes_two_gpus_and_spcls_layers():
+    found = training("preset=quick datasets=shapes gpus=2 prototype_layers=3")
+    assert found["simclr"][-1].settings["batch_norm_groups"] == 2 and found["spcl"][-1].settings["prototype_layers"]
+    assert "prototype_layers" not in found["simclr-shape"][-1].settings
+
+
+def test_a_variants_own_settings_lie_over_its_learners_recipe(monkeypatch):
+    monkeypatch.setitem(VARIANTS, "hot", Variant("Hot", "is hot.", "simclr", {"temperature": 0.5, "lr": 0.001}))
+    settings = training("preset=quick datasets=shapes methods=hot")["hot"][-1].settings
+    assert (settings["temperature"], settings["lr"], settings["optimiser"]) == (0.5, 0.001, "soap")
 
 
 def test_the_recommended_method_differs_from_its_baseline_by_the_shape_term_alone():

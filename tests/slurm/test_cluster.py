@@ -28,7 +28,7 @@ def slurm(*words):
 
 @contextmanager
 def on_the_cluster(*pairs, flags=()):
-    """Yields a function that waits for a line of S-PCL's training, and holds that job still. It returns the job's id."""
+    """Yields a function that waits for a line of S-PCL's training, holds that job still, and returns its id."""
     assert slurm("sinfo", "--noheader", "--format=%t").strip() == "idle"
     words = [BIN / "snakemake", "--profile", "workflow/profiles/slurm", *POLL_OFTEN, *flags, "--directory", Path.cwd()]
     with OUTPUT.open("w") as file:

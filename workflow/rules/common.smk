@@ -25,7 +25,7 @@ made_by = pipeline.made_by
 LOG = "results/{study}/logs/{stage}/{job}.log"
 BENCHMARK = "results/{study}/logs/{stage}/{job}.tsv"
 # Without nodes=1, SLURM may give a job its GPUs on several machines.
-RESOURCES = {"mem_mb": pipeline.memory, "runtime": pipeline.cost("minutes"), "gpu": pipeline.gpus, "nodes": 1}
+RESOURCES = {"mem_mb": pipeline.memory, "runtime": pipeline.minutes, "gpu": pipeline.gpus, "nodes": 1}
 # Runs spcl/scripts/<stage>.py, with the settings and input folders that the job's spec gives it.
 RUN_JOB = run_script("results/{wildcards.study}/.jobs/{wildcards.stage}/{wildcards.job}.json")
 

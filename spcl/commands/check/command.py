@@ -11,6 +11,7 @@ from spcl.commands.check.sample import make_sample
 from spcl.commands.check.trials import images_needed, plan_trials
 from spcl.commands.plan import describe_time, summarise_plan
 from spcl.config.keys import Keys
+from spcl.plan.cell_jobs import CellJobs
 from spcl.plan.study import Plan
 from spcl.runner.targets import choose_request
 from spcl.runner.timing import Machine, Measured, kind_of, save_measurements, this_machine
@@ -25,7 +26,7 @@ def check(keys: Keys) -> bool:
     measured: dict[str, Measured] = {}
     print(*(f"Note: {note}\n" for note in plan.notes()), sep="", end="")
     (plan.store / "download").mkdir(parents=True, exist_ok=True)
-    for name, dataset in plan.datasets.items():
+    for name in plan.datasets:
         # In the store, since a node's own disk may be small, and so that a store that cannot be written is found now.
         with tempfile.TemporaryDirectory(prefix=".check-", dir=plan.store) as scratch:
             jobs, store = plan.jobs_of(name), Path(scratch, "store")
@@ -34,9 +35,9 @@ def check(keys: Keys) -> bool:
             (store / "download").symlink_to(plan.store / "download")
             trials = plan_trials(plan, name, sample)
             print(f"\n{name}: {len(trials)} jobs, on {account}.", flush=True)
-            if not dataset.source.available:
+            for fault in _faults_at_full_size(jobs):
                 faults += 1
-                print("  FAILS    It needs your copy of ImageNet. Give imagenet=FOLDER.")
+                print(f"  FAILS    {fault}")
             for job, outcome in _run_all(trials, store, machine):
                 print(_describe(job, outcome), flush=True)
                 faults += bool(outcome and outcome.fault)
@@ -52,6 +53,15 @@ def check(keys: Keys) -> bool:
         describe_time(summary) * bool(summary["jobs"]),
     )
     return True
+
+
+def _faults_at_full_size(jobs: CellJobs) -> Iterator[str]:
+    """Those that a sample would not show."""
+    if not jobs.source.available:
+        yield "It needs your copy of ImageNet. Give imagenet=FOLDER."
+    for setting, least in jobs.images.least_images.items():
+        if least > jobs.source.pretraining_images:
+            yield f"{setting} needs {least:,} images, and there are {jobs.source.pretraining_images:,}. Lower it."
 
 
 def _run_all(jobs: Mapping[str, Job], store: Path, machine: Machine) -> Iterator[tuple[Job, Outcome | None]]:
@@ -83,4 +93,6 @@ def _describe(job: Job, outcome: Outcome | None) -> str:
         return f"  FAILS    {name}: {outcome.fault}"
     memory = [f"{outcome.measured.memory_mb / 1000:.1f} GB"]
     memory += [f"{outcome.measured.gpu_mb / 1000:.1f} GB of the GPU's"] if outcome.measured.gpu_mb else []
+    if outcome.measured.memory_mb > job.cost.memory_mb + job.cost.packs_mb:
+        memory.append(f"more than it asks a cluster for: add --set-resources {job.stage}:mem_mb=N")
     return f"  ok       {name}: {', '.join([*outcome.remarks, *memory])}"

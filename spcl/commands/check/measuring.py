@@ -17,6 +17,8 @@ from spcl.store.execute import Spec, job_spec, make_entry
 from spcl.store.jobs import Job
 
 LONGEST_REPEATED = 30  # seconds
+LARGER = 4
+OFFLINE = "If this node has no network, first run the study on one that has, with --until download."
 KILLED = "Its process was killed, most likely for lack of memory. Ask for more, or lower batch_size."
 
 
@@ -43,7 +45,7 @@ def measure(job: Job, store: Path, threads: int) -> Outcome:
     except BrokenProcessPool:
         return Outcome(fault=KILLED)
     if "fault" in found:
-        return Outcome(fault=found["fault"])
+        return Outcome(fault=found["fault"] + f" {OFFLINE}" * (job.stage == "download"))
     fixed = max(0, found["ended"] - started - found["seconds"])
     measured = Measured(fixed, found["seconds"] / (work(job.cost) or 1), found["memory_mb"], found["gpu_mb"])
     return Outcome(measured, tuple(dict.fromkeys(found["remarks"])))
@@ -75,16 +77,25 @@ def _run(spec: Spec, threads: int) -> dict[str, Any]:
 
 def _steady_seconds(spec: Spec, threads: int, at_first: float) -> tuple[float, list[str]]:
     """The time that grows with a job's size. What is left, such as importing and compiling, is paid once."""
-    entry = Entry(Path(spec["store"]), spec["stage"], spec["key"])
-    if spec["stage"] == "pretrain" and spec["settings"]["history"]:
+    entry, settings = Entry(Path(spec["store"]), spec["stage"], spec["key"]), spec["settings"]
+    if spec["stage"] == "pretrain" and settings["history"]:
         log = read_csv(entry.folder / "result.csv")
         speed = fmean(float(row["images_per_second"]) for row in log[1:])
         return len(log) * fmean(float(row["seconds"]) for row in log[1:]), [f"{speed:,.0f} images a second"]
     if spec["stage"] == "download":  # it is in the study's own store now
         return 0, []
-    if at_first <= LONGEST_REPEATED:
-        make_entry(spec | {"replaces": entry.require()["id"]}, threads, None)
-    return entry.require()["jobs"][-1]["seconds"], []
+
+    def again(**changes: int) -> float:
+        make_entry(spec | {"replaces": entry.require()["id"], "settings": settings | changes}, threads, None)
+        return entry.require()["jobs"][-1]["seconds"]
+
+    # These two are far longer in a study, so loading their networks must not count. A larger run gives the slope.
+    if settings.get("probe") == "sgd":
+        return max(0, again(probe_epochs=LARGER) - again()) / (LARGER - 1), []
+    if settings.get("shards", 0) >= LARGER:
+        shards = settings["shards"] // LARGER
+        return max(0, again(shards=shards) - again()) / (settings["shards"] / shards - 1), []
+    return again() if at_first <= LONGEST_REPEATED else entry.require()["jobs"][-1]["seconds"], []
 
 
 def _try_known_picture(spec: Spec, threads: int) -> list[str]:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import cycle, islice
-from math import ceil
 from pathlib import Path
 
 from PIL import Image
@@ -57,7 +56,8 @@ def _own_rows(files: Files, images: int, folder: Path) -> Iterator[ImageRow]:
     listing, location = files.dataset.list_images(files.location), files.location
     chosen = _spread(listing.train, images + HELD_OUT * bool(listing.classes))
     masks = listing.match_masks(chosen, location.masks) if location.masks else {}
-    seen: dict[str | None, int] = defaultdict(int)
+    held_out = set(_spread(chosen, len(chosen) - images, least=1)) if listing.classes else set()
+    held_out -= set({image.class_name: image for image in chosen}.values())  # each class trains
     for number, image in enumerate(chosen):
         file = (location.images / image.file).absolute()
         if image.length >= 0:
@@ -66,19 +66,19 @@ def _own_rows(files: Files, images: int, folder: Path) -> Iterator[ImageRow]:
                 file.write_bytes(data)
             else:
                 Image.fromarray(files.decode(data)[0]).save(file, compress_level=1)
-        seen[image.class_name] += 1
-        is_held_out = image.class_name and seen[image.class_name] % ceil(1 + images / HELD_OUT) == LEAST_OF_A_CLASS
         mask = next((str(location.masks.absolute() / each) for each in masks[image.path]), "") if location.masks else ""
-        yield ImageRow(str(file), image.class_name or "", "val" if is_held_out else "train", mask)
+        yield ImageRow(
+            str(file), image.class_name or "", "val" if image in held_out and image.class_name else "train", mask
+        )
 
 
-def _spread(images: Sequence[ImageFile], count: int) -> list[ImageFile]:
+def _spread(images: Sequence[ImageFile], count: int, least: int = LEAST_OF_A_CLASS) -> list[ImageFile]:
     """About `count` images, from all over each class."""
     by_class = defaultdict(list)
     for image in images:
         by_class[image.class_name].append(image)
     labelled = [each for name, each in by_class.items() if name] or list(by_class.values())
-    share = max(LEAST_OF_A_CLASS + 1, ceil(count / len(labelled)))
+    share = max(least, count // len(labelled))
     chosen = [image for each in labelled for image in each[:: max(1, len(each) // share)][:share]]
     taken = set(chosen)
     return chosen + list(islice((image for image in images if image not in taken), max(0, count - len(chosen))))

@@ -16,7 +16,7 @@ from spcl.store.jobs import Job, upstream
 
 EPOCHS = 3  # the first warms up, and the others are timed
 STEPS_AN_EPOCH, LEAST_IMAGES = 4, 768
-SILHOUETTES, GRAM_STEPS = 32, 60
+SILHOUETTES, GRAM_STEPS = 16, 60
 
 
 def images_needed(jobs: CellJobs) -> int:
