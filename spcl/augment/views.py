@@ -19,7 +19,7 @@ def normalise(images: Tensor) -> Tensor:
     """From (B, 1 or 3, H, W) in [0, 1] to the network's input: three channels, last in memory."""
     channels = images.expand(-1, 3, -1, -1).unbind(1)
     scaled = [(channel - mean).div_(std) for channel, mean, std in zip(channels, MEAN, STD, strict=True)]
-    return torch.stack(scaled, dim=1).contiguous(memory_format=torch.channels_last)
+    return torch.stack(scaled, dim=3).permute(0, 3, 1, 2)
 
 
 @dataclass(frozen=True)

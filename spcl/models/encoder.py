@@ -92,10 +92,7 @@ class GroupedBatchNorm(nn.BatchNorm2d):
         if torch.compiler.is_compiling():
             return self.all_at_once(features)
         state = (self.running_mean, self.running_var, self.weight, self.bias, True, self.momentum, self.eps)
-        # Parts are cut and joined with their channels last, as they lie in memory, which is several times quicker.
-        parts = (part.permute(0, 3, 1, 2) for part in features.permute(0, 2, 3, 1).chunk(self.groups))
-        normalised = [F.batch_norm(part, *state).permute(0, 2, 3, 1) for part in parts]  # type: ignore[arg-type]
-        return torch.cat(normalised).permute(0, 3, 1, 2)
+        return torch.cat([F.batch_norm(part, *state) for part in features.chunk(self.groups)])  # type: ignore[arg-type]
 
     def all_at_once(self, features: Tensor) -> Tensor:
         """`forward` as plain reductions, which a compiler fuses into a few large kernels."""
