@@ -1,5 +1,6 @@
 """Passing a whole pack through a frozen network."""
 
+import copy
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -11,17 +12,37 @@ from spcl.augment.views import normalise
 from spcl.data.batches import Batches
 from spcl.devices import autocast
 from spcl.errors import UserError
+from spcl.models.encoder import GroupedBatchNorm
 from spcl.progress import progress
 
 View = Callable[[Tensor, Tensor], Tensor]  # from stored pixels and the originals' sizes, to views of 0 to 255
 BATCH_SIZES = {"cpu": 64, "cuda": 512, "mps": 128}  # at most. A CPU is fastest on batches that fit its cache
+SMALL_SIDE = 48
+
+
+def with_folded_norms(network: nn.Module) -> nn.Module:
+    """A copy for eval mode, in which a convolution that is paired with a batch norm does the work of both."""
+    folded = copy.deepcopy(network).eval()
+    for pair in folded.modules():
+        parts = list(pair) if isinstance(pair, nn.Sequential) else []
+        if len(parts) == 2 and type(parts[0]) is nn.Conv2d and type(parts[1]) in (nn.BatchNorm2d, GroupedBatchNorm):
+            pair[0], pair[1] = nn.utils.fuse_conv_bn_eval(*parts), nn.Identity()  # type: ignore[index, operator]
+    return folded
 
 
 @torch.no_grad()
 def embed(
-    network: nn.Module, images: Batches, view: View, dtype: torch.dtype, rows: np.ndarray | None = None
+    network: nn.Module,
+    images: Batches,
+    view: View,
+    dtype: torch.dtype,
+    rows: np.ndarray | None = None,
+    side: int | None = None,
 ) -> Tensor:
-    """`network`'s float32 outputs in eval mode, for a `view` of each of `rows` (default: all)."""
+    """`network`'s float32 outputs in eval mode, for a `view` of each of `rows` (default: all).
+
+    If the views' `side` is given and is small, batches are larger.
+    """
 
     def run(pixels: Tensor, sizes: Tensor) -> Tensor:
         views = normalise(view(pixels, sizes) / 255)
@@ -30,7 +51,7 @@ def embed(
 
     was_training = network.training
     network.eval()
-    batch_size = BATCH_SIZES[images.device.type]
+    batch_size = BATCH_SIZES[images.device.type] * (4 if side and side <= SMALL_SIDE else 1)
     count = len(images) if rows is None else len(rows)
     batches = progress(images.in_order(batch_size, rows), "embedding batches", -(-count // batch_size))
     at_once = batch_size

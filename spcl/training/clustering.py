@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from spcl.config.settings import Settings
 from spcl.data.batches import Batches
 from spcl.data.packed import Pack
-from spcl.models.inference import BATCH_SIZES, View, embed
+from spcl.models.inference import BATCH_SIZES, View, embed, with_folded_norms
 from spcl.objectives import edges
 from spcl.objectives.prototypes import LEFT_OUT, Prototypes, build_prototypes
 from spcl.randomness import derived_seed
@@ -56,7 +56,7 @@ class Clusterer:
             return [self._edges(rows)]
         padded = np.resize(rows, len(rows) + -len(rows) % self.processes.count)
         mine = padded[self.processes.share(len(padded))]
-        embeddings = embed(encoder, *self._views, dtype, mine)
+        embeddings = embed(with_folded_norms(encoder), *self._views, dtype, mine, self.settings.image_size)
         layers = self.processes.gather(embeddings)[: len(rows)].split(self.settings.embedding_size, dim=1)
         return [layer.contiguous() for layer in (layers if source.pack == "masks" else layers[:1])]
 

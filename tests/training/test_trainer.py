@@ -15,6 +15,7 @@ from spcl.data.packed import Pack
 from spcl.errors import UserError
 from spcl.models.backbones import ResidualBlock
 from spcl.models.encoder import GroupedBatchNorm
+from spcl.models.inference import with_folded_norms
 from spcl.training.health import has_collapsed, mean_cosine
 from spcl.training.prototype_sources import ellipses, other_images, squares
 
@@ -138,6 +139,14 @@ def test_grouped_batch_norm_equals_batch_norm_on_each_group_in_turn(form):
     torch.testing.assert_close(*(torch.autograd.grad(output, features, weights) for output in outputs))
     torch.testing.assert_close(grouped.running_mean, plain.running_mean)
     torch.testing.assert_close(grouped.running_var, plain.running_var)
+
+
+@pytest.mark.parametrize("backbone", ["small", "resnet18"])
+def test_folding_batch_norm_leaves_the_embeddings_as_they_are(backbone):
+    encoder, images = tiny.train(tiny.trainer(backbone=backbone), "moco").learner.key_encoder, torch.randn(4, 3, 24, 24)
+    folded = with_folded_norms(encoder)
+    assert encoder.training and len(folded.state_dict()) < len(encoder.state_dict())
+    torch.testing.assert_close(folded(images), encoder.eval()(images), atol=1e-4, rtol=0)
 
 
 def test_the_step_compiles_as_one_graph_with_the_eager_losses_gradients_and_statistics(monkeypatch):
