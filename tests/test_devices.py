@@ -126,7 +126,7 @@ def test_a_workstation_counts_its_gpus_and_never_takes_the_cpu_in_silence(driver
     driver(cards=2)
     pairs = [pair for pair in TINY if pair != "device=cpu"]
     done = subprocess.run([BIN / "spcl", "run", "--verbose", *pairs], capture_output=True, text=True)
-    assert re.search(r"Provided resources:.*gpu=2", done.stderr), done.stderr
+    assert re.search(r"Provided resources: gpu=\D*2", done.stderr), done.stderr
     asked = dict(re.findall(r"localrule (\w+):(?s:.*?)resources:.*gpu=(\d)", done.stderr))
     assert (asked["pretrain"], asked["pack_images"]) == ("1", "0")
     assert done.returncode and "Install the build that fits" in done.stderr

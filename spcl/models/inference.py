@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import cast
 
 import numpy as np
 import torch
@@ -24,9 +25,10 @@ def with_folded_norms(network: nn.Module) -> nn.Module:
     """A copy for eval mode, in which a convolution that is paired with a batch norm does the work of both."""
     folded = copy.deepcopy(network).eval()
     for pair in folded.modules():
-        parts = list(pair) if isinstance(pair, nn.Sequential) else []
-        if len(parts) == 2 and type(parts[0]) is nn.Conv2d and type(parts[1]) in (nn.BatchNorm2d, GroupedBatchNorm):
-            pair[0], pair[1] = nn.utils.fuse_conv_bn_eval(*parts), nn.Identity()  # type: ignore[index, operator]
+        if isinstance(pair, nn.Sequential) and len(pair) == 2:
+            convolution, norm = pair
+            if type(convolution) is nn.Conv2d and type(norm) in (nn.BatchNorm2d, GroupedBatchNorm):
+                pair[0], pair[1] = nn.utils.fuse_conv_bn_eval(convolution, cast(nn.BatchNorm2d, norm)), nn.Identity()
     return folded
 
 

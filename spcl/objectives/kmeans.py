@@ -9,6 +9,7 @@ ITERATIONS = 20
 RESTARTS = 5
 MOST_POINTS_PER_CENTROID = 1000  # beyond this, centroids are fitted on a sample
 DISTANCES_AT_ONCE = 2**27
+SMALL_PROBLEM = 2**20  # distances
 SPLIT_NUDGE = 1 / 1024
 
 
@@ -22,7 +23,8 @@ def kmeans(points: Tensor, count: int, seed: int) -> tuple[Tensor, Tensor]:
 def faiss_kmeans(points: Tensor, count: int, seed: int) -> tuple[Tensor, Tensor]:
     import faiss  # a GPU machine may not have it
 
-    faiss.omp_set_num_threads(torch.get_num_threads())
+    # Its threads are not torch's, and on a small problem they lose more by waiting than they gain.
+    faiss.omp_set_num_threads(torch.get_num_threads() if len(points) * count > SMALL_PROBLEM else 1)
     model = faiss.Kmeans(
         points.shape[1],
         count,

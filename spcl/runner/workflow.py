@@ -130,7 +130,7 @@ class Workflow:
     def gpus(self, wildcards: Wildcards) -> int:
         """On a workstation, any job that will take a GPU waits for one without holding a core."""
         asked = self._cost(wildcards)["gpus"]
-        if not (self.snakemake.is_main_process and self.snakemake.local_exec):
+        if not (self.snakemake.is_main_process and self.snakemake.local_exec and self._local_gpus(self.run)):
             return asked
         job = self.run.graph.by_name[wildcards.stage, wildcards.job]
         return min(max(1, asked), self._local_gpus(self.run)) if takes_gpu(job) else 0

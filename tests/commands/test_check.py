@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 from miniatures import write_photos
-from studies import SMALL, spcl
+from studies import SMALL, spcl, start_run
 
 from spcl.commands.check import command, known_pictures, measuring
 from spcl.config.keys import parse_pairs
 from spcl.errors import UserError
-from spcl.runner.timing import Machine, Measured, kind_of, work
+from spcl.runner.timing import Machine, Measured, kind_of, this_machine, work
 from spcl.store.jobs import Cost, Job
 from spcl.styles.adain import build_decoder, build_encoder
 
@@ -65,7 +65,10 @@ def test_a_check_measures_every_kind_of_job_and_leaves_the_study_undone(check):
     assert passed and "Nothing would fail" in printed, printed
     assert all(f"pretrain {phase}: " in printed for phase in ("moco", "spcl", "simclr-shape"))
     after = planned(*OWN, "seeds=0,1")
-    assert "count of operations" in before["estimated_for"] and after["estimated_for"].endswith("`spcl check` measured")
+    assert "count of operations" in before["estimated_for"] and "`spcl check` measured" in after["estimated_for"]
+    jobs = start_run(*OWN, "seeds=0,1", real=False).plan.jobs.values()
+    measured = this_machine(Path("store"), "cpu").measured
+    assert {job.stage for job in jobs if kind_of(job) not in measured} == {"pack_masks"}  # which only joins shards
     assert planned(*OWN)["jobs"] == before["jobs"] and not Path("results").exists()
     assert after["hours"] > planned(*OWN)["hours"] > 0
     assert "has not seen" in planned(*OWN, "methods=byol", "epochs=500")["estimated_for"]
