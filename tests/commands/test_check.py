@@ -70,7 +70,7 @@ def test_a_check_measures_every_kind_of_job_and_leaves_the_study_undone(check):
     measured = this_machine(Path("store"), "cpu").measured
     assert {job.stage for job in jobs if kind_of(job) not in measured} == {"pack_masks"}  # which only joins shards
     assert planned(*OWN)["jobs"] == before["jobs"] and not Path("results").exists()
-    assert after["hours"] > planned(*OWN)["hours"] > 0
+    assert planned(*OWN, "epochs=5000")["hours"] > 2 * after["hours"] > 0
     assert "has not seen" in planned(*OWN, "methods=byol", "epochs=500")["estimated_for"]
 
 

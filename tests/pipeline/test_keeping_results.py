@@ -34,7 +34,7 @@ def folders(working_folder):
 
 def shown():
     """All that a user sees in the study's folder, but its logs."""
-    return files_in(STUDY, leaving_out=(".jobs", "logs", "previous"))
+    return files_in(STUDY, leaving_out=(".jobs", "logs", "tensorboard", "previous"))
 
 
 def datasets():

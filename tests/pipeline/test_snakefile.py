@@ -142,7 +142,7 @@ def test_every_rule_takes_its_inputs_from_the_stages_that_its_jobs_read(tmp_path
     ]
     plan = Plan.of_grids(Request(parse_pairs(settings)), remember=True)
     jobs = upstream(plan.results.values()).values()
-    assert {job.stage for job in jobs} == set(STAGE_VERSIONS) - {"generate_shapes"}
+    assert {job.stage for job in jobs} == set(STAGE_VERSIONS) - {"generate_shapes", "unpack_parquet"}
     drawn = edges_of(snakemake(tmp_path, "--rulegraph", "--config", *settings).stdout)
     planned = {(other.stage, job.stage) for job in jobs for other in job.inputs.values()}
     assert {edge for edge in drawn if edge[1] in STAGE_VERSIONS} == planned

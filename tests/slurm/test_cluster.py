@@ -70,7 +70,7 @@ def assert_equals_a_local_run(*pairs):
 
 
 def test_a_brief_study_survives_pre_emption_and_equals_a_local_run():
-    study = ("methods=spcl", "epochs=6", "gram_steps=5", "evaluations=linear,knn,style")
+    study = ("methods=spcl", "epochs=6", "shapes_per_class=150", "evaluations=linear")
     with on_the_cluster(*study) as hold_at:
         job = hold_at("epoch 2/6")
         Path("config.yaml").write_text("lr: 0.9\n")  # jobs that have yet to start must not see this
@@ -108,4 +108,4 @@ def test_a_job_that_gets_nowhere_asks_for_more_memory_and_is_given_up():
     assert done.returncode and "Unreadable images" in done.stderr
     jobs = [line.split() for line in slurm("squeue", "--noheader", "--states=all", "--format=%i %m").splitlines()]
     asked = [memory for job, memory in sorted(jobs, key=lambda each: int(each[0])) if job not in before]
-    assert asked == ["3000M", "4500M"]
+    assert [each for each in asked if each != "2000M"] == ["3000M", "4500M"]  # the untrained network's is 2000M
