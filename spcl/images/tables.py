@@ -111,7 +111,7 @@ def _check_rows(file: Path, rows: dict[int, ImageRow]) -> None:
     for number, row in rows.items():
         if (first := paths.setdefault(row.path, number)) != number:
             raise UserError(f"{file} lists {row.path} twice, on lines {first} and {number}. Keep one.")
-        if (other := rows[first := labels.setdefault(plain(row.label), number)].label) != row.label:
+        if (other := rows[first := labels.setdefault(plain(row.label).rstrip(".\0"), number)].label) != row.label:
             raise UserError(
                 f"{file} has the labels {other!r} and {row.label!r}, on lines {first} and {number}. Spell them alike "
                 "if they are one class, or else tell them further apart."
