@@ -1,6 +1,8 @@
 """k-means with the settings of PCL's code: faiss on a CPU, and the same algorithm in torch on a GPU."""
 
 import sys
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
@@ -15,16 +17,27 @@ SPLIT_NUDGE = 1 / 1024
 
 def kmeans(points: Tensor, count: int, seed: int) -> tuple[Tensor, Tensor]:
     """Centroids (K, D) of `points` (N, D), and each point's nearest (N,), on the points' device."""
+    return kmeans_at(points, {count: seed})[0]
+
+
+def kmeans_at(points: Tensor, seeds: Mapping[int, int]) -> list[tuple[Tensor, Tensor]]:
+    """`kmeans` at several counts, each with its own seed."""
     # On a Mac, faiss and torch each bring an OpenMP, and a process that loads both aborts.
-    uses_faiss = points.device.type == "cpu" and sys.platform != "darwin"
-    return (faiss_kmeans if uses_faiss else torch_kmeans)(points, count, seed)
+    if points.device.type != "cpu" or sys.platform == "darwin":
+        return [torch_kmeans(points, count, seed) for count, seed in seeds.items()]
+    threads = torch.get_num_threads()
+    # Threads that share a small problem mostly wait, so each takes a count of its own.
+    side_by_side = threads if len(points) * max(seeds) <= SMALL_PROBLEM else 1
+    with ThreadPoolExecutor(side_by_side) as pool:
+        largest_first = sorted(seeds, reverse=True)
+        fits = {k: pool.submit(_faiss_centroids, points, k, seeds[k], threads // side_by_side) for k in largest_first}
+    return [(fits[count].result(), _nearest(points, fits[count].result())[0]) for count in seeds]
 
 
-def faiss_kmeans(points: Tensor, count: int, seed: int) -> tuple[Tensor, Tensor]:
+def _faiss_centroids(points: Tensor, count: int, seed: int, threads: int) -> Tensor:
     import faiss  # a GPU machine may not have it
 
-    # Its threads are not torch's, and on a small problem they lose more by waiting than they gain.
-    faiss.omp_set_num_threads(torch.get_num_threads() if len(points) * count > SMALL_PROBLEM else 1)
+    faiss.omp_set_num_threads(threads)  # for this thread alone
     model = faiss.Kmeans(
         points.shape[1],
         count,
@@ -35,8 +48,7 @@ def faiss_kmeans(points: Tensor, count: int, seed: int) -> tuple[Tensor, Tensor]
         max_points_per_centroid=MOST_POINTS_PER_CENTROID,
     )
     model.train(points.numpy())
-    centroids = torch.from_numpy(model.centroids)
-    return centroids, _nearest(points, centroids)[0]
+    return torch.from_numpy(model.centroids)
 
 
 def torch_kmeans(points: Tensor, count: int, seed: int) -> tuple[Tensor, Tensor]:

@@ -14,7 +14,8 @@ from spcl.data.batches import Batches
 from spcl.data.packed import Pack
 from spcl.models.inference import BATCH_SIZES, View, embed, with_folded_norms
 from spcl.objectives import edges
-from spcl.objectives.prototypes import LEFT_OUT, Prototypes, build_prototypes
+from spcl.objectives.kmeans import kmeans_at
+from spcl.objectives.prototypes import LEFT_OUT, Prototypes, from_clustering
 from spcl.randomness import derived_seed
 from spcl.training.processes import Processes
 from spcl.training.prototype_sources import SOURCES
@@ -83,10 +84,15 @@ class Clusterer:
         found = torch.cat([edges.describe_edges(view(pixels, masks.sizes[each]) / 255) for each, pixels in batches])
         return F.normalize(found - found.mean(dim=0))
 
-    def cluster(self, embeddings: Tensor, count: int, epoch: int, concentration: float) -> Prototypes:
-        settings = self.settings
-        seed = derived_seed(self.seed, f"clusters {count}", epoch)
-        prototypes = build_prototypes(embeddings, count, concentration, settings.concentration_alpha, seed)
+    def cluster(self, embeddings: Tensor, epoch: int, concentration: float) -> list[Prototypes]:
+        """At each K."""
+        seeds = {count: derived_seed(self.seed, f"clusters {count}", epoch) for count in self.settings.clusters}
+        alpha = self.settings.concentration_alpha
+        return [
+            self._share(from_clustering(embeddings, *fit, concentration, alpha)) for fit in kmeans_at(embeddings, seeds)
+        ]
+
+    def _share(self, prototypes: Prototypes) -> Prototypes:
         for tensor in prototypes:  # sums on a GPU differ in their last bits, and all must share one clustering
             self.processes.broadcast_(tensor)
         assignments = prototypes.assignments.new_full((len(self.shown_rows()),), LEFT_OUT)

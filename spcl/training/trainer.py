@@ -189,13 +189,13 @@ class Trainer:
 
     def _cluster(self, source: str, epoch: int) -> tuple[Tensor, tuple[Prototypes, ...]]:
         """The last layer's embeddings, and all clusterings. Edges never change, so they are clustered once."""
-        settings, encoder, concentration = self.settings, self.objective.embedder, self.objective.concentration
+        encoder, concentration = self.objective.embedder, self.objective.concentration
         clusterer = self._clusterer(source)
         layers = clusterer.embed(encoder, self.dtype)
         if not all(embeddings.isfinite().all() for embeddings in layers):
             raise self._diverged(epoch)
         drawn_for = epoch if encoder else 0
-        found = (clusterer.cluster(each, k, drawn_for, concentration) for each in layers for k in settings.clusters)
+        found = (each for layer in layers for each in clusterer.cluster(layer, drawn_for, concentration))
         clustered = layers[0], tuple(found)
         if encoder is None:
             self._steady[source] = clustered

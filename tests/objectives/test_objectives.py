@@ -104,4 +104,4 @@ def test_torch_kmeans_is_within_two_percent_of_faiss(count, copies):
         torch.testing.assert_close(distances[torch.arange(1500), assignments], distances.amin(1), atol=2e-3, rtol=0)
         return distances.amin(1).square().sum().item()
 
-    assert error(kmeans.torch_kmeans) <= 1.02 * error(kmeans.faiss_kmeans)
+    assert error(kmeans.torch_kmeans) <= 1.02 * error(kmeans.kmeans)

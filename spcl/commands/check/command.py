@@ -39,7 +39,8 @@ def check(keys: Keys) -> bool:
                 faults += 1
                 print(f"  FAILS    {fault}")
             for job, outcome in _run_all(trials, store, machine):
-                print(_describe(job, outcome), flush=True)
+                if kind_of(job) not in measured or (outcome and outcome.fault):
+                    print(_describe(job, outcome), flush=True)
                 faults += bool(outcome and outcome.fault)
                 if outcome and outcome.measured:
                     measured.setdefault(kind_of(job), outcome.measured)
