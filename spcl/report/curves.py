@@ -53,8 +53,8 @@ def by_time(study: Results, item: ReportItem) -> Figure:
 
 def _accuracy(study: Results, item: ReportItem, label: str, place: Callable[[Row], float]) -> Figure:
     datasets = _datasets(item)
-    figure, grid = panels(1, len(datasets), height=3.1)
     lines = _lines(item)
+    figure, grid = panels(1, len(datasets), height=2.7 + 0.1 * len(lines))  # the legend takes the rest
     for axes, dataset in zip(grid[0], datasets, strict=True):
         axes.set(title=dataset, xlabel=label, ylabel="Linear top-1 (%)")
         for method in dict.fromkeys(row[1] for row in item.rows):

@@ -310,7 +310,7 @@ class StudyResults(Results):
         papers = Settings().pick(*SPCL_OPTIONS)
         extras = ", ".join(f"{key}={recipe[key]}" for key, off in papers.items() if recipe.get(key, off) != off)
         altered = f"; with {extras}, so S-PCL is not the paper's" if extras and has_spcl else ""
-        altered += "; all but what a method's name sets" * any(values_of(cell.method) for cell in self.cells)
+        altered += "; a value in a method's name goes over these" * any(values_of(cell.method) for cell in self.cells)
         if init := self.saved.get("init"):
             return f"from {init['name']}, at {recipe['image_size']} px{heads}{altered}"
         return f"{recipe['backbone']} backbone at {recipe['image_size']} px{heads}{altered}"

@@ -28,7 +28,7 @@ class Speed(NamedTuple):
     passes: float  # a second, of a network that costs nothing
 
 
-# Of one thread, fitted to runs on two AMD EPYCs.
+# Of one thread of an AMD EPYC. The second matches measured runs, and the first is about half of it.
 THREAD, THREAD_WITH_BF16 = Speed(90, 6_000), Speed(200, 12_000)
 # The makers' figures for half precision, in billions of operations a second, and memory in GB.
 GPUS = {
