@@ -82,6 +82,18 @@ def assert_same_state(first, second):
     assert [row["loss"] for row in first.log] == [row["loss"] for row in second.log]
 
 
+def assert_resumes_exactly(phase, keys, state):
+    """Two epochs, with a new trainer before every step, against a straight run."""
+    resumed = any_trainer(phase, **keys)
+    while len(resumed.log) < 2:
+        steps = resumed.run_epoch(phase)
+        next(steps), next(steps, None)
+        resumed.save(state)
+        resumed = any_trainer(phase, **keys)
+        resumed.load(state)
+    assert_same_state(resumed, train(any_trainer(phase, **keys), phase, phase))
+
+
 def first_step(trainer, phase="spcl"):
     """The losses, gradients, queue and running statistics after one step, on the CPU."""
     steps = trainer.run_epoch(phase)

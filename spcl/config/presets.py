@@ -111,19 +111,9 @@ class Request:
         """The settings for a method on one kind of data set. stored_size follows a changed image_size."""
         if method != base_of(method):
             return self.for_method(method).recipe(kind, base_of(method))
-        method = canonical(method)
-        variant = VARIANTS[method].settings if method in VARIANTS else {}
-        learner = family(VARIANTS[method].method if method in VARIANTS else method)
-        recipe = self._file.get("recipes", {}).get(kind, {}) | _read(RECIPES)["learners"].get(learner, {})
-        for name in (family(method), method):
-            recipe |= self._file.get("method_recipes", {}).get(name, {})
+        recipe = self._layers(kind, canonical(method))
         if self.init:
-            return self._finetuning_recipe(self.init, recipe | variant, method)
-        recipe |= self._file.get("from_nothing", {}).get(learner, {})
-        recipe |= _read(RECIPES)["transformers"] if is_transformer(self._over(recipe | variant).backbone) else {}
-        for file in (_read(RECIPES), self._file):
-            recipe |= file.get("optimisers", {}).get(self._over(recipe | variant).optimiser, {})
-        recipe |= variant
+            return self._finetuning_recipe(self.init, recipe, method)
         settings = self._over(recipe)
         if "batch_norm_groups" not in self.keys and settings.batch_norm_groups < settings.processes:
             settings = replace(settings, batch_norm_groups=self.settings.batch_norm_groups)  # one cannot be shared
@@ -133,6 +123,21 @@ class Request:
             return settings
         own = to_settings(self._file["settings"] | recipe)
         return replace(settings, stored_size=round(settings.image_size * own.stored_size / own.image_size))
+
+    def _layers(self, kind: str, method: str) -> Keys:
+        """What lies between the preset's settings and the user's keys. docs/methods.md has the order."""
+        preset, shared = self._file, _read(RECIPES)
+        variant = VARIANTS[method].settings if method in VARIANTS else {}
+        learner = family(VARIANTS[method].method if method in VARIANTS else method)
+        recipe = preset.get("recipes", {}).get(kind, {}) | shared["learners"].get(learner, {})
+        for name in (family(method), method):
+            recipe |= preset.get("method_recipes", {}).get(name, {})
+        if not self.init:
+            recipe |= preset.get("from_nothing", {}).get(learner, {})
+            recipe |= shared["transformers"] if is_transformer(self._over(recipe | variant).backbone) else {}
+            optimiser = self._over(recipe | variant).optimiser
+            recipe |= shared["optimisers"].get(optimiser, {}) | preset.get("optimisers", {}).get(optimiser, {})
+        return recipe | variant
 
     def _finetuning_recipe(self, init: InitModel, recipe: Keys, method: str) -> Settings:
         recipe = recipe | self._finetuning["settings"] | self._finetuning["method_recipes"].get(family(method), {})

@@ -31,14 +31,7 @@ def steps_of(trainer, phase):
     ],
 )
 def test_resuming_before_every_step_equals_a_straight_run(phase, keys, tmp_path):
-    trainer = tiny.any_trainer(phase, **keys)
-    while len(trainer.log) < 2:
-        steps = trainer.run_epoch(phase)
-        next(steps), next(steps, None)
-        trainer.save(tmp_path / "state")
-        trainer = tiny.any_trainer(phase, **keys)
-        trainer.load(tmp_path / "state")
-    tiny.assert_same_state(trainer, tiny.train(tiny.any_trainer(phase, **keys), phase, phase))
+    tiny.assert_resumes_exactly(phase, keys, tmp_path / "state")
 
 
 @pytest.mark.parametrize("phase", ["supervised", "simclr", "supcon"])

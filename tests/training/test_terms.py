@@ -65,14 +65,7 @@ def test_the_shape_term_equals_a_plain_loop_over_views_and_images():
     ],
 )
 def test_resuming_before_every_step_equals_a_straight_run(phase, keys, tmp_path):
-    trainer = tiny.any_trainer(phase, **keys)
-    while len(trainer.log) < 2:
-        steps = trainer.run_epoch(phase)
-        next(steps), next(steps, None)
-        trainer.save(tmp_path / "state")
-        trainer = tiny.any_trainer(phase, **keys)
-        trainer.load(tmp_path / "state")
-    tiny.assert_same_state(trainer, tiny.train(tiny.any_trainer(phase, **keys), phase, phase))
+    tiny.assert_resumes_exactly(phase, keys, tmp_path / "state")
 
 
 def test_a_warm_up_that_the_plain_learner_made_is_the_same_run(tmp_path):

@@ -36,14 +36,12 @@ def make_sample(jobs: DataJobs, images: int, folder: Path) -> tuple[Source, str]
     if source.available and all(entry.record() for entry in origin.values()):
         task = Task({}, index.options, {role: entry.folder for role, entry in origin.items()}, folder)
         rows, account = list(_own_rows(Files.of(task, None), images, folder)), "of its images"
-        outlines = sorted(generate_jpegs(folder / "generated", OUTLINES, USUAL_SIDE, 1)[1].iterdir())
         if not source.has_masks:
+            outlines = sorted(generate_jpegs(folder / "generated", OUTLINES, USUAL_SIDE, 1)[1].iterdir())
             rows = [_with_outline(row, outline, folder) for row, outline in zip(rows, cycle(outlines))]
     else:
-        rows, account = (
-            _generated_rows(source, settings, images, folder),
-            "generated images, as its own are not here yet",
-        )
+        rows = _generated_rows(source, settings, images, folder)
+        account = "generated images, as its own are not here yet"
     write_csv(folder / "sample.csv", (row._asdict() for row in rows))
     own = replace(settings, images=folder / "sample.csv", masks=None, split_folders=(), tuning=False)
     own = replace(own, store=folder / "store", mask_object=settings.mask_object if source.masks else ())
@@ -67,9 +65,8 @@ def _own_rows(files: Files, images: int, folder: Path) -> Iterator[ImageRow]:
             else:
                 Image.fromarray(files.decode(data)[0]).save(file, compress_level=1)
         mask = next((str(location.masks.absolute() / each) for each in masks[image.path]), "") if location.masks else ""
-        yield ImageRow(
-            str(file), image.class_name or "", "val" if image in held_out and image.class_name else "train", mask
-        )
+        split = "val" if image in held_out and image.class_name else "train"
+        yield ImageRow(str(file), image.class_name or "", split, mask)
 
 
 def _spread(images: Sequence[ImageFile], count: int, least: int = LEAST_OF_A_CLASS) -> list[ImageFile]:
