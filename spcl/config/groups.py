@@ -16,6 +16,7 @@ MACHINE_KEYS = KEYS[KEYS.index("device") :]
 
 CHECKPOINT_KEYS = ("backbone", "mean", "std", "prefix")  # what a checkpoint does not say of itself
 VIEW_KEYS = ("image_size", "centre_crop", "interpolation", "crop_mode")  # how an image is shown for scoring
+SCORING_KEYS = ("backbone", "patch_size", "probe", *VIEW_KEYS)  # two methods that differ in these are no fair pair
 AUGMENTATION_KEYS = ("image_size", *_section("crop_scale", "precision"))
 TRAINING_KEYS = (
     *("backbone", "batch_size", "batch_norm_groups", "precision", "lr", "momentum", "weight_decay"),

@@ -115,8 +115,6 @@ class Request:
         if self.init:
             return self._finetuning_recipe(self.init, recipe, method)
         settings = self._over(recipe)
-        if "batch_norm_groups" not in self.keys and settings.batch_norm_groups < settings.processes:
-            settings = replace(settings, batch_norm_groups=self.settings.batch_norm_groups)  # one cannot be shared
         if method and any(phase.learner != MOCO for phase in phases_of(method)):
             settings = replace(settings, prototype_layers=())
         if "stored_size" in self.keys:
@@ -219,7 +217,10 @@ def check_recipe(settings: Settings, method: str, has_masks: bool = True, labell
         faults.append(f"gpus={gpus} must divide batch_size={batch_size}.")
     has_batch_norm = not settings.init or any(phase.learner == BYOL for phase in phases)  # a given model's is frozen
     if has_batch_norm and groups % gpus:
-        faults.append(f"gpus={gpus} must divide batch_norm_groups={groups}, so that each GPU takes whole groups.")
+        faults.append(
+            f"gpus={gpus} must divide batch_norm_groups={groups}, so that each GPU takes whole groups of {method}'s "
+            f"batch. Set batch_norm_groups={gpus}, which changes the recipe, or lower gpus."
+        )
     if settings.silhouettes == EXACT and not has_masks:
         faults.append(NO_EXACT_MASKS)
     if not labelled and any(phase.needs_labels for phase in phases):

@@ -53,6 +53,8 @@ def list_parquet(folder: Path, files: Sequence[str], split_folders: Sequence[str
             ImageRow(path, _label(each, names), split * has_splits) for path, each in zip(paths, values, strict=True)
         )
     notes = [f"It is read as Parquet, with images from {image!r}" + (f" and labels from {label!r}." if label else ".")]
+    if any(row.label == "-1" for row in rows):
+        notes.append(f"The label -1 is read as a class, since {label!r} is a column of plain numbers.")
     return list_rows(folder, rows, split_folders, notes)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from spcl.config.groups import SCORING_KEYS
 from spcl.config.methods import canonical, is_trained
 from spcl.config.sweeps import values_of
 
@@ -32,6 +33,11 @@ def counterparts(rows: Iterable[Row], row: Row, method: str) -> list[Row]:
     """The rows of another method on the same data set, under the same swept values as far as it has them."""
     own = values_of(row[1]).items()
     found = [each for each in rows if each[0] == row[0] and canonical(each[1]) == method]
+    found = [each for each in found if _scored_as(each) == _scored_as(row)]
     if not is_trained(method) or len({each[1] for each in found}) > 1:  # a method's only form is its best
         found = [each for each in found if values_of(each[1]).items() <= own]
     return [each for each in found if len(values_of(each[1])) == max(len(values_of(other[1])) for other in found)]
+
+
+def _scored_as(row: Row) -> list[str | None]:
+    return list(map(values_of(row[1]).get, SCORING_KEYS))

@@ -252,6 +252,14 @@ class Plan:
                     f"at {last.budget} epochs, supervised's variants are {last.start} epochs of plain supervised "
                     f"and {last.end - last.start} of their own (finetune_epochs)."
                 )
+        for method in jobs.recipes:
+            has_term = any(phase.shape_prototypes for phase in phases_of(method))
+            if (
+                has_term
+                and not is_spcl(method)
+                and (recipe.prototype_layers or "prototype_layers" in values_of(method))
+            ):
+                yield f"prototype_layers is for MoCo alone, so {method} does not have it."
         if (options := recipe.pick_changed(*SPCL_OPTIONS)) and any(is_spcl(cell.method) for cell in cells):
             yield f"with {', '.join(options)} set, S-PCL and its hybrids are not the paper's."
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from spcl.config.groups import SPCL_OPTIONS, VIEW_KEYS
+from spcl.config.groups import SPCL_OPTIONS
 from spcl.config.methods import INITIAL, UNTRAINED, describe, is_spcl, is_trained
 from spcl.config.settings import Settings
 from spcl.config.sweeps import base_of, values_of
@@ -23,7 +23,6 @@ from spcl.report.estimates import Estimate, Measurement, estimate, paired
 from spcl.report.outcomes import measure
 
 STYLE_SHARE = "style share"  # derived: style top-1 as a percentage of linear top-1
-SCORING_KEYS = ("backbone", "patch_size", "probe", *VIEW_KEYS)
 Source = tuple[Row, str]  # the results of one evaluation, for each seed of a row
 
 
@@ -107,9 +106,6 @@ class Results:
     def row_of(self, method: str, beside: Row) -> Row | None:
         """The row of an untrained or initial model, which is the same at every budget."""
         rows = counterparts(sorted({cell[:3] for cell in self.cells}), beside, method)
-        # One that is scored on another network, view or probe is no floor.
-        wanted = set(values_of(beside[1])) & set(SCORING_KEYS)
-        rows = [row for row in rows if wanted <= set(values_of(row[1]))]
         return min(rows, key=lambda other: other[2] != beside[2], default=None)
 
     def without_repeats(self, rows: Iterable[Row]) -> list[Row]:

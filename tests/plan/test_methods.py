@@ -7,6 +7,7 @@ from studies import start_run
 
 from spcl.config.methods import VARIANTS, Variant, baselines_of
 from spcl.errors import UserError
+from spcl.outputs.report_items import counterparts
 
 pytestmark = pytest.mark.usefixtures("working_folder")
 
@@ -76,12 +77,20 @@ def test_a_learners_variants_share_their_warm_up_and_a_hybrid_its_first_epochs()
         ("simclr-shape+moco", "the same learner"),
         ("spcl prototype_layers=2 mask_weight=1", "spcl cannot have prototype_layers"),
         ("dino backbone=timm:test_vit patch_size=5", "cannot take image_size=32 with patch_size=5"),
+        ("simclr preset=quick gpus=2", "Set batch_norm_groups=2"),
         ("dino patch_size=4", "small cannot take"),
     ],
 )
 def test_a_method_that_cannot_be_made_says_why(method, message):
     with pytest.raises(UserError, match=message):
         plan(f"methods={method}")
+
+
+def test_a_baselines_only_form_is_a_rival_unless_it_is_another_network():
+    rows = [("d", "simclr@lr=1", 6), ("d", "byol@backbone=resnet50", 6)]
+    assert counterparts(rows, ("d", "simclr-shape@lr=2", 6), "simclr") == rows[:1]
+    assert counterparts(rows, ("d", "simclr-shape@backbone=resnet50", 6), "simclr") == []
+    assert counterparts(rows, ("d", "byol-shape", 6), "byol") == []
 
 
 def test_a_variant_is_compared_with_itself_less_each_addition():
@@ -108,9 +117,10 @@ def test_a_recipe_follows_the_learner_the_backbone_and_the_optimiser(typed, expe
     assert {key: jobs[-1].settings[key] for key in expected} == expected
 
 
-def test_quick_still_takes_two_gpus_and_spcls_layers():
-    found = training("preset=quick datasets=shapes gpus=2 prototype_layers=3")
-    assert found["simclr"][-1].settings["batch_norm_groups"] == 2 and found["spcl"][-1].settings["prototype_layers"]
+def test_prototype_layers_are_mocos_alone_and_the_run_says_so():
+    found = training(typed := "preset=quick datasets=shapes prototype_layers=3")
+    assert found["spcl"][-1].settings["prototype_layers"]
+    assert any("prototype_layers is for MoCo alone, so simclr-shape" in note for note in plan(typed).notes())
     assert "prototype_layers" not in found["simclr-shape"][-1].settings
 
 
