@@ -69,8 +69,10 @@ def keep_freed_memory() -> None:
 
 def uses_gpu(device: str) -> bool:
     """A GPU that cannot be used is an error, since a job that took the CPU instead could run for weeks."""
-    if device not in ("auto", "cuda") or torch.cuda.is_available():
-        return device in ("auto", "cuda")
+    if device not in ("auto", "cuda"):
+        return False
+    if torch.cuda.is_available():
+        return True
     if gpus := hardware.nvidia_gpus():
         raise UserError(_why_unusable(gpus[0]))
     if device == "cuda":

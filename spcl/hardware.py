@@ -33,6 +33,7 @@ def has_bf16() -> bool:
     return "avx512_bf16" in _about_processor("flags").split()
 
 
+@cache
 def _about_processor(field: str) -> str:
     described = Path("/proc/cpuinfo")
     lines = described.read_text().splitlines() if described.exists() else []

@@ -79,9 +79,10 @@ def training(study: Results, item: ReportItem) -> Figure:
     filled = {column for epochs in logs.values() for line in epochs for column, value in line.items() if value}
     titles = {column: title for column, title in TRAINING_PANELS.items() if column in filled or not filled}
     figure, grid = panels(len(datasets), len(titles), width=2.8, height=2.5 + 0.04 * len(logs))
+    styles = _lines(item)
     for row, epochs in logs.items():
         for axes, (column, title) in zip(grid[datasets.index(row[0])], titles.items(), strict=True):
-            _plot_means(axes, epochs, column, _lines(item)[row[1]])
+            _plot_means(axes, epochs, column, styles[row[1]])
             axes.set(title=title, xlabel=f"Epoch on {row[0]}")
             if epochs and column == "info_nce" and epochs[0].get(column):
                 axes.axhline(float(epochs[0]["info_nce_chance"]), color="#aaaaaa", linewidth=0.8, label="Chance")
@@ -99,13 +100,12 @@ def ami(study: Results, item: ReportItem, only: str | None = None) -> Figure:
                 lines[row[0], clustered][row[1]].append(line)
     counts = {name: study.datasets[name]["recipe"]["clusters"] for name in _datasets(item)}
     figure, grid = panels(max(1, len(lines)), max(map(len, counts.values())))
+    styles = _lines(item)
     for axes_row, ((dataset, clustered), methods) in zip(grid, lines.items(), strict=False):
         for axes, count in zip(axes_row, counts[dataset], strict=False):
             axes.set(title=f"{dataset}, {clustered}, K = {count}", xlabel="Epoch", ylabel="AMI")
             for method, found in methods.items():
-                _plot_means(
-                    axes, [line for line in found if int(line["clusters"]) == count], "ami", _lines(item)[method]
-                )
+                _plot_means(axes, [line for line in found if int(line["clusters"]) == count], "ami", styles[method])
     add_legend(figure)
     return figure
 
@@ -117,12 +117,13 @@ silhouette_ami = partial(ami, only="silhouettes")
 def stability(study: Results, item: ReportItem) -> Figure:
     datasets = _datasets(item)
     figure, grid = panels(1, len(datasets))
+    styles = _lines(item)
     for row in item.rows:
         axes = grid[0, datasets.index(row[0])]
         results = study.finished(row, "prototypes").values()
         pairs = [pair for result in results for pair in result["details"]["stabilities"]]
         _plot_means(
-            axes, [{"epoch": str(epoch), "index": str(index)} for epoch, index in pairs], "index", _lines(item)[row[1]]
+            axes, [{"epoch": str(epoch), "index": str(index)} for epoch, index in pairs], "index", styles[row[1]]
         )
         axes.set(title=row[0], xlabel="Epoch", ylabel="Adjusted Rand index", ylim=(-0.05, 1))
     add_legend(figure)

@@ -142,5 +142,5 @@ def _pairs(results: Results, rows: Sequence[Row]) -> list[tuple[Row, Row]]:
         if not isinstance(results, StudyResults) and len(own) <= MOST_PAIRED:
             pairs += [pair for pair in combinations(own, 2) if pair[::-1] not in pairs]
     # An untrained or initial model is the same at each of its budgets.
-    once = {(row, other[:2] if not is_trained(other[1]) else other): (row, other) for row, other in pairs}
+    once = {(row, other if is_trained(other[1]) else other[:2]): (row, other) for row, other in pairs}
     return sorted(once.values(), key=lambda pair: tuple(map(rows.index, pair)))

@@ -119,15 +119,15 @@ class Results:
         def is_repeat(row: Row) -> bool:
             return any(other[:2] == row[:2] and other > row and scored(other) >= scored(row) for other in rows)
 
-        return [row for row in rows if not (not is_trained(row[1]) and is_repeat(row))]
+        return [row for row in rows if is_trained(row[1]) or not is_repeat(row)]
 
     def initial_of(self, row: Row) -> Row | None:
         """The row of the model that this one was fine-tuned from."""
-        return None if not is_trained(row[1]) else self.row_of(INITIAL, row)
+        return self.row_of(INITIAL, row) if is_trained(row[1]) else None
 
     def floor_of(self, row: Row) -> Row | None:
         """The row of the network as it was before this one's training."""
-        return None if not is_trained(row[1]) else self.initial_of(row) or self.row_of(UNTRAINED, row)
+        return (self.initial_of(row) or self.row_of(UNTRAINED, row)) if is_trained(row[1]) else None
 
     def classes(self, dataset: str) -> int:
         return len(self.datasets[dataset]["source"]["classes"])
@@ -273,7 +273,7 @@ class StudyResults(Results):
 
     def label(self, row: Row) -> str:
         dataset, method, epochs = row
-        about = [] if not is_trained(method) else [f"{epochs} epochs"]
+        about = [f"{epochs} epochs"] if is_trained(method) else []
         if len(self.datasets) > 1:
             about.append(dataset)
         return f"{method_name(method)}\n{', '.join(about)}".strip()

@@ -106,9 +106,10 @@ def _command(study: StudyResults, dataset: str, best: Mapping[str, Row]) -> str:
 
 def _tuned_by(results: Results, rows: Sequence[Row]) -> Headline | None:
     """The main score of the held-out images. A test set or the benchmark must have no say in a choice."""
-    outside = [each for each in measured(results, rows) if each.evaluation in ("ood", "test")]
-    found = [each for each in measured(results, rows) if each not in outside or each.metric == f"top1_{HELD_OUT}"]
-    return next(iter(found), None)
+    for headline in measured(results, rows):
+        if headline.evaluation not in ("ood", "test") or headline.metric == f"top1_{HELD_OUT}":
+            return headline
+    return None
 
 
 def _headline(results: Results, rows: Sequence[Row]) -> Headline:

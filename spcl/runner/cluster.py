@@ -53,6 +53,6 @@ def retry_while_progressing(run: Run) -> None:
 
 def _reached(entry: Entry) -> set[Any]:
     """Gains a member whenever a job gets further."""
-    saves = sorted(file for file in entry.partial.glob(f"*{STATE}") if not file.name.startswith("."))  # no scratch file
+    saves = [file for file in entry.partial.glob(f"*{STATE}") if not file.name.startswith(".")]  # no scratch file
     record = entry.record()
     return {file.stat().st_mtime_ns for file in saves} | ({record["id"]} if record else set())
