@@ -33,8 +33,9 @@ class InitModel:
     account: str
     fingerprint: str
     backbone: str
-    classes: list[str]  # of its own head
+    classes: list[str]  # of its own head, or none if nothing names them
     view: dict[str, Any]  # its values of VIEW_KEYS
+    outputs: int = 0  # how many classes its trained head tells apart, or 0 without one
 
 
 def is_checkpoint(typed: str) -> bool:

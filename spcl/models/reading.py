@@ -8,6 +8,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from spcl.augment.views import MEAN, STD
 from spcl.config.backbones import HF, TIMM
 from spcl.config.groups import VIEW_KEYS
@@ -63,7 +65,8 @@ def describe(typed: str, hints: Hints, model: Model) -> InitModel:
         raise UserError(f"{model.name} cannot take image_size={side}. Leave it out.")
     about = (model.name, model.account, model.fingerprint(), model.facts["backbone"], model.history.classes)
     view = {key: model.view[key] for key in VIEW_KEYS}
-    return InitModel(typed, asdict(hints), *about, view)
+    logits = network.outputs(torch.zeros(1, 3, side, side)).logits
+    return InitModel(typed, asdict(hints), *about, view, 0 if logits is None else logits.shape[1])
 
 
 def from_cell(trained: TrainedCell, with_probe: bool = True) -> Model:
