@@ -6,7 +6,7 @@ from pathlib import Path
 from spcl import hardware
 from spcl.commands.evaluate.command import carry_out, with_configured
 from spcl.commands.evaluate.jobs import READ_KEYS, Comparison, ScoredModel
-from spcl.commands.evaluate.output import ALWAYS_WRITTEN, require_free
+from spcl.commands.evaluate.output import ALWAYS_WRITTEN, require_free, require_inputs_kept
 from spcl.config.datasets import OWN_IMAGES
 from spcl.config.groups import FINETUNING_KEYS, MACHINE_KEYS, VIEW_KEYS
 from spcl.config.init import is_checkpoint, read_hints
@@ -43,6 +43,7 @@ def finetune(typed: str, given: Keys, out: Path) -> Report:
     request = Request({"threads": hardware.cores()} | keys | {"init": typed})
     _check(request, keys)
     require_free(out, (*ALWAYS_WRITTEN, MODEL_FILE))
+    require_inputs_kept(out, [typed], keys)
     hints = read_hints(keys, is_checkpoint(typed))
     model = read_model(typed, hints)
     request = replace(request, init=describe(typed, hints, model))

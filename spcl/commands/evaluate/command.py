@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from spcl.commands.evaluate.jobs import READ_KEYS, Comparison, check_keys, plan_comparison
-from spcl.commands.evaluate.output import replacing_report, require_free, require_no_class_hidden
+from spcl.commands.evaluate.output import replacing_report, require_free, require_inputs_kept, require_no_class_hidden
 from spcl.commands.evaluate.scoring import score
 from spcl.config.groups import CHECKPOINT_KEYS, VIEW_KEYS
 from spcl.config.init import Hints, is_checkpoint, read_hints
@@ -38,6 +38,7 @@ def evaluate(typed: Sequence[str], given: Keys, out: Path, hints: Hints | None =
     if (out / COMPARISON_FILE).exists() and read_json(out / COMPARISON_FILE).get("finetuned"):
         raise UserError(f"{out} holds a fine-tuned model, which a new report would move away. Choose another --out.")
     keys = with_configured(own)
+    require_inputs_kept(out, typed, given | keys)
     hints = hints or read_hints(given, any(map(is_checkpoint, typed)))
     models = {each: read_model(each, hints) for each in typed}
     if len({model.name for model in models.values()}) < len(typed):

@@ -1,12 +1,14 @@
 """The folder of --out, which may hold a user's own files, and an earlier comparison."""
 
 import filecmp
+import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from spcl.config.keys import Keys
 from spcl.errors import UserError
 from spcl.files import read_json
 from spcl.outputs.ownership import OwnFiles
@@ -20,6 +22,25 @@ def require_free(out: Path, names: Iterable[str] = ALWAYS_WRITTEN) -> None:
     """Refuse a user's file under one of `names`, or an edit to one of the last report's."""
     own, unrecorded = _own_files(out), _unrecorded(out)
     own.require_free(sorted({*names, *own.names()} - set(unrecorded)))
+
+
+def require_inputs_kept(out: Path, models: Sequence[str], keys: Keys) -> None:
+    """Refuse a model, or a path among the settings, that a new report in `out` would replace or move."""
+    earlier = [(out / name).resolve() for name in _earlier_files(out)]
+    # Images may lie beside a report, but not in its sub-folders.
+    replaced = {path for file in earlier for path in (file, *file.parents) if out.resolve() in path.parents}
+    values = [each for value in keys.values() for each in (value if isinstance(value, list) else [value])]
+    paths = [part for value in values if isinstance(value, str) for part in (value, *value.split(","))]
+    model_paths = [path for model in models for path in (model, model.rpartition(":")[2])]
+    for argument in filter(None, (*model_paths, *paths)):
+        path = Path(os.path.realpath(os.path.expanduser(argument)))  # noqa: PTH111 - never raises
+        reads_inside = os.path.isdir(path) and (argument in model_paths or path != out.resolve())  # noqa: PTH112
+        inside = [Path(os.path.realpath(each)) for each in path.iterdir()] if reads_inside else []
+        if not replaced.isdisjoint([path, *inside]):
+            raise UserError(
+                f"{argument} is an input of this run, but an earlier run wrote it into {out}, and this one would "
+                "replace it. Choose another --out."
+            )
 
 
 def require_no_class_hidden(out: Path, images: Path | None) -> None:
@@ -45,7 +66,7 @@ def replacing_report(out: Path) -> Iterator[Path]:
         names = sorted(path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file())
         require_free(out, names)
         unrecorded = _unrecorded(out)
-        earlier = [*unrecorded, *filter(own.is_ours, own.names())]
+        earlier = _earlier_files(out)
         results = [name for name in earlier if name.startswith(("models/", "data/"))]
         if (
             unrecorded
@@ -62,6 +83,11 @@ def replacing_report(out: Path) -> Iterator[Path]:
 
 def _own_files(out: Path) -> OwnFiles:
     return OwnFiles(out, out / COMPARISON_RECORDS / "written")
+
+
+def _earlier_files(out: Path) -> list[str]:
+    own = _own_files(out)
+    return [*_unrecorded(out), *filter(own.is_ours, own.names())]
 
 
 def _listing(out: Path) -> Path:
