@@ -1,6 +1,6 @@
 """What a data set's classes are among ImageNet's 1,000, and among the benchmark's 16 categories."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 
@@ -28,14 +28,44 @@ def _plain(name: str) -> str:
 
 
 @cache
-def _by_name() -> dict[str, str]:
-    counts = Counter(_plain(row["name"]) for row in _table().values())
-    return {_plain(row["name"]): wnid for wnid, row in _table().items() if counts[_plain(row["name"])] == 1}
+def _by_name() -> dict[str, list[str]]:
+    """The classes that a name could mean: a short one, or a long one with synonyms, such as "tench, Tinca tinca"."""
+    found = {"crane2": ["n03126707"]}  # the machine, as Hugging Face tells it from the bird
+    for wnid, row in _table().items():
+        found.setdefault(_plain(row["name"]), []).append(wnid)
+        if row["synonyms"]:
+            found[_plain(f"{row['name']}, {row['synonyms']}")] = [wnid]
+    return found
 
 
 def wnid_of(name: str) -> str | None:
     """The WordNet id of a class that is named by that id, or by a name that only one ImageNet class has."""
-    return name if name in _table() else _by_name().get(_plain(name))
+    found = [name] if name in _table() else _by_name().get(_plain(name), [])
+    return found[0] if len(found) == 1 else None
+
+
+def is_long_name(name: str) -> bool:
+    return "," in name and wnid_of(name) is not None
+
+
+def is_sure_name(name: str) -> bool:
+    """Whether it can only mean ImageNet's class. A short name such as "ear" may be a user's word for another thing."""
+    return name in _table() or is_long_name(name)
+
+
+def wnids_of(names: Sequence[str]) -> list[str | None]:
+    """As `wnid_of`, but among long names a shared one is clear too: "maillot" is not "maillot, tank suit"."""
+    meanings = [_by_name().get(_plain(name), []) for name in names]
+    if len(names) == len(wnids()) and all(wnid in each for wnid, each in zip(wnids(), meanings, strict=True)):
+        return list(wnids())  # the usual order tells the two cranes apart
+    found = [wnid_of(name) for name in names]
+    if not any(map(is_long_name, names)):
+        return found
+    for place, each in enumerate(meanings):
+        left = [wnid for wnid in each if not _table()[wnid]["synonyms"] and wnid not in found]
+        if found[place] is None and len(left) == 1:
+            found[place] = left[0]
+    return found
 
 
 def readable(name: str) -> str:
@@ -67,10 +97,11 @@ def why_not_ood(classes: Iterable[str]) -> str | None:
 def match_classes(folders: Sequence[str], classes: Sequence[str]) -> list[int | None]:
     """Which of a head's `classes` each folder names, if just one: by the same name, or the same WordNet id."""
     places = defaultdict(list)
-    for place, name in enumerate(classes):
-        places[wnid_of(name) or _plain(name)].append(place)
+    for place, (name, wnid) in enumerate(zip(classes, wnids_of(classes), strict=True)):
+        places[wnid or _plain(name)].append(place)
     exact = {name: [place] for place, name in enumerate(classes) if classes.count(name) == 1}
-    found = (exact.get(name) or places[wnid_of(name) or _plain(name)] for name in folders)
+    named = zip(folders, wnids_of(folders), strict=True)
+    found = (exact.get(name) or places[wnid or _plain(name)] for name, wnid in named)
     return [each[0] if len(each) == 1 else None for each in found]
 
 

@@ -5,7 +5,7 @@ from math import ceil
 from pathlib import Path
 from typing import NamedTuple
 
-from spcl.datasets.categories import wnid_of, wnids
+from spcl.datasets.categories import wnids, wnids_of
 from spcl.digests import digest, digest_files
 from spcl.errors import UserError
 from spcl.files import read_csv
@@ -49,7 +49,7 @@ def list_cgn(folder: Path, kind: str, classes: Sequence[str], training_images: i
     runs = [_read_run(run) for run in cgn_runs(folder)]
     # A run of random labels has a few images of the other kind by chance, and they make no training set.
     wanted = [image for run in runs if 2 * len(fitting := _of_kind(run, kind)) > len(run) for image in fitting]
-    ours = {wnids().index(wnid): label for label, name in enumerate(classes) if (wnid := wnid_of(name))}
+    ours = {wnids().index(wnid): label for label, wnid in enumerate(wnids_of(classes)) if wnid}
     if len(ours) < 2:
         raise UserError(
             f"counterfactuals={folder} is labelled with ImageNet's classes, so this data set's class folders must be "

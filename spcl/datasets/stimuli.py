@@ -35,8 +35,14 @@ class Stimulus(NamedTuple):
         return trial_of(self.set, PurePosixPath(self.path).name)
 
 
+def original_stem(stem: str) -> str:
+    """A file's name in ImageNet. Hugging Face's copy adds the class, as in n01440764_10026_n01440764."""
+    found = re.fullmatch(rf"({IMAGENET_FILE.pattern})_n\d{{8}}", stem)
+    return found[1] if found else stem
+
+
 def is_imagenet_training_image(stem: str) -> bool:
-    return stem.startswith("n") and bool(IMAGENET_FILE.fullmatch(stem))
+    return stem.startswith("n") and bool(IMAGENET_FILE.fullmatch(original_stem(stem)))
 
 
 def parse_stimulus(path: str) -> Stimulus:

@@ -8,7 +8,7 @@ from torch import nn
 from spcl.data.originals import read_index
 from spcl.data.packed import read_pack
 from spcl.datasets.categories import known_categories
-from spcl.datasets.stimuli import parse_stimulus
+from spcl.datasets.stimuli import original_stem, parse_stimulus
 from spcl.evaluation.frozen_model import load_model
 from spcl.evaluation.linear import load_classifier
 from spcl.evaluation.ood import make_trials, score_ood
@@ -37,7 +37,7 @@ def run(task: Task) -> dict[str, Any]:
     classifier = load_classifier(fitted, model.device) if has_probe else nn.Identity()
     stimuli = list(map(parse_stimulus, images.manifest.paths))
     known = known_categories(classes)
-    stems = {PurePosixPath(path).stem for path in trained_on}
+    stems = {original_stem(PurePosixPath(path).stem) for path in trained_on}
     trials = make_trials(stimuli, classifier(model.features(images)), classes, stems)
     answers = read_json(task.inputs["ood"] / "answers.json")
     scores, counts = score_ood(trials, known, answers, history.saw_imagenet, "" if trained_on else CLASS_ORDER)
