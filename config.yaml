@@ -250,6 +250,9 @@
 ## Of the keys to take, if the checkpoint has two networks.
 # prefix: state_dict_ema
 
+## The names of a head's outputs, in order, or a text file with one name a line. Default: the model's own.
+# classes: [cat, dog]
+
 ## Side of the views in fine-tuning. Default: image_size. Smaller ones are quicker, and teach less.
 # training_size: 160
 

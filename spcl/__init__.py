@@ -1,3 +1,3 @@
 """Teach vision models to see shape, and measure whether they do."""
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"

@@ -1,23 +1,17 @@
 """Groups of settings that several jobs or commands read together."""
 
-from spcl.config.settings import KEYS
+from spcl.config.settings import keys_of
 
+DATA_KEYS = keys_of("data")
+PRETRAINING_KEYS = keys_of("pretraining", "augmentation")
+FINETUNING_KEYS = keys_of("finetuning", "loading")
+EVALUATION_KEYS = keys_of("scoring")
+MACHINE_KEYS = keys_of("machine")
 
-def _section(first: str, after_last: str) -> tuple[str, ...]:
-    return KEYS[KEYS.index(first) : KEYS.index(after_last)]
-
-
-# The sections of `Settings`. A new setting joins the one that it is written in.
-DATA_KEYS = _section("images", "backbone")
-PRETRAINING_KEYS = _section("backbone", "init")
-FINETUNING_KEYS = _section("init", "probe")
-EVALUATION_KEYS = _section("probe", "device")
-MACHINE_KEYS = KEYS[KEYS.index("device") :]
-
-CHECKPOINT_KEYS = ("backbone", "mean", "std", "prefix")  # what a checkpoint does not say of itself
+CHECKPOINT_KEYS = ("backbone", *keys_of("loading"))  # what a checkpoint does not say of itself
 VIEW_KEYS = ("image_size", "centre_crop", "interpolation", "crop_mode")  # how an image is shown for scoring
 SCORING_KEYS = ("backbone", "patch_size", "probe", *VIEW_KEYS)  # two methods that differ in these are no fair pair
-AUGMENTATION_KEYS = ("image_size", *_section("crop_scale", "precision"))
+AUGMENTATION_KEYS = ("image_size", *keys_of("augmentation"))
 TRAINING_KEYS = (
     *("backbone", "batch_size", "batch_norm_groups", "precision", "lr", "momentum", "weight_decay"),
     *AUGMENTATION_KEYS,
@@ -33,6 +27,5 @@ SWEEPABLE_KEYS = (
     *METHOD_DATA_KEYS,
     *(key for key in PRETRAINING_KEYS if key != "counterfactuals"),
     *("training_size", "blend"),
-    *_section("probe", "sample"),
-    "knn_neighbours",
+    *("probe", "probe_epochs", "probe_lr", "probe_batch_size", "knn_neighbours"),
 )

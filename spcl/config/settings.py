@@ -1,12 +1,13 @@
 """Every key that a user can set, with its type, range and meaning. Presets override these defaults."""
 
 import json
+import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from math import isfinite, nan
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
 
 from spcl.config.backbones import check_backbone
 from spcl.config.backends import EXACT, SILHOUETTE_BACKENDS, STYLE_BACKENDS
@@ -31,6 +32,17 @@ def _split_paths(value: Any) -> Any:
     if isinstance(value, str):
         return [item.strip() for item in value.strip().strip("[]").split(",") if item.strip()]
     return value
+
+
+def _read_classes(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    file = Path(value).expanduser()
+    if os.path.isfile(file):  # noqa: PTH113 - unlike Path.is_file, it takes a list too long for a path
+        return [line.strip() for line in file.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+    if "," not in value:
+        raise ValueError("there is no such file. Give a text file with one name a line, or names as in cat,dog")
+    return [name.strip("'\"") for name in _split_paths(value)]
 
 
 def _check_name(name: str) -> str:
@@ -94,6 +106,9 @@ Distinct = After(lambda items: tuple(dict.fromkeys(items)))
 Ascending = After(lambda items: tuple(sorted(set(items))))
 Some = Limits(min_length=1)
 Count = Annotated[int, Limits(ge=1)]
+Plural = Annotated[int, Limits(ge=2)]
+Budget = Annotated[int, Limits(ge=1, le=100_000)]
+Seed = Annotated[int, Limits(ge=0, lt=2**31)]
 Whole = Annotated[int, Limits(ge=0)]
 Positive = Annotated[float, Limits(gt=0)]
 Share = Annotated[float, Limits(ge=0, le=1)]
@@ -102,8 +117,20 @@ Location = Annotated[Path, After(lambda path: path.expanduser().absolute())]
 Layer = Annotated[int, Limits(ge=1, le=3), Before(lambda name: str(name).removeprefix("layer"))]
 Channels = Annotated[tuple[float, ...], Before(_read_channels)]
 Dataset = Annotated[str, OneOf(DATASETS)]
-Evaluation = Annotated[str, OneOf(EVALUATIONS)]
-Method = Annotated[str, After(check_method)]
+Evaluations = Annotated[tuple[Annotated[str, OneOf(EVALUATIONS)], ...], Some, Several, Distinct]
+Methods = Annotated[tuple[Annotated[str, After(check_method)], ...], Some, Several, Distinct]
+SplitFolders = Annotated[tuple[str, ...], Limits(max_length=2), Before(_split_paths), After(_tidy_folders)]
+
+# Every setting states its group, which decides the commands that take it and the jobs whose keys hold it.
+T = TypeVar("T")
+Study = Annotated[T, "study"]
+Data = Annotated[T, "data"]
+Pretraining = Annotated[T, "pretraining"]
+Augmentation = Annotated[T, "augmentation"]  # in the key of every trained model, so a new one retrains them all
+Finetuning = Annotated[T, "finetuning"]
+Loading = Annotated[T, "loading"]  # what a model's file does not say of itself
+Scoring = Annotated[T, "scoring"]
+Machine = Annotated[T, "machine"]
 
 
 @dataclass(frozen=True)
@@ -113,213 +140,215 @@ class Settings:
     __pydantic_config__: ClassVar = {"extra": "forbid", "allow_inf_nan": False, "use_attribute_docstrings": True}
 
     # The study
-    preset: Literal["demo", "quick", "paper", "shape-augmentation"] = "demo"
+    preset: Study[Literal["demo", "quick", "paper", "shape-augmentation"]] = "demo"
     """The recipe and grid that your keys are laid over. `quick` when `images` is given."""
-    study: Annotated[str, After(_check_name)] | None = None
+    study: Study[Annotated[str, After(_check_name)] | None] = None
     """Name of the folder under results/. Default: the preset's name."""
-    datasets: Annotated[tuple[Dataset, ...], Some, Several, Distinct] = ("shapes",)
+    datasets: Study[Annotated[tuple[Dataset, ...], Some, Several, Distinct]] = ("shapes",)
     """Built-in data sets."""
-    methods: Annotated[tuple[Method, ...], Some, Several, Distinct] = ("random", "moco", "pcl", "spcl", "spcl+moco")
+    methods: Study[Methods] = ("random", "moco", "pcl", "spcl", "spcl+moco")
     """Such as simclr-shape, spcl, byol, dino, supervised-shapeaug or A+B. docs/methods.md lists them all."""
-    epochs: Annotated[tuple[Annotated[int, Limits(ge=1, le=100_000)], ...], Some, Several, Ascending] = (20,)
+    epochs: Study[Annotated[tuple[Budget, ...], Some, Several, Ascending]] = (20,)
     """Epoch budgets. Each is its own cosine run."""
-    seeds: Annotated[tuple[Annotated[int, Limits(ge=0, lt=2**31)], ...], Some, Several, Ascending] = (0,)
+    seeds: Study[Annotated[tuple[Seed, ...], Some, Several, Ascending]] = (0,)
     """Two or more give intervals and verdicts."""
-    evaluations: Annotated[tuple[Evaluation, ...], Some, Several, Distinct] = ("linear", "knn", "style", "smoothgrad")
+    evaluations: Study[Evaluations] = ("linear", "knn", "style", "smoothgrad")
     """What to measure in each cell."""
-    store: Location = field(default_factory=Path("store").absolute)
+    store: Study[Location] = field(default_factory=Path("store").absolute)
     """Where work that all studies share is kept."""
 
     # Data
-    images: Location | None = None
+    images: Data[Location | None] = None
     """Your own images, in place of the preset's data sets: a folder, a CSV file that lists them, or Parquet files."""
-    masks: Location | None = None
+    masks: Data[Location | None] = None
     """Silhouettes for `images`, under the same relative paths."""
-    split_folders: Annotated[tuple[str, ...], Limits(max_length=2), Before(_split_paths), After(_tidy_folders)] = ()
+    split_folders: Data[SplitFolders] = ()
     """The folders or splits of `images` to train on and to hold out, or `none` for no splits. Default: by name."""
-    pixel_range: Annotated[tuple[float, ...], Several, After(_check_range)] = ()
+    pixel_range: Data[Annotated[tuple[float, ...], Several, After(_check_range)]] = ()
     """The values of black and white in `images` of more than 8 bits. Default: the fewest bits that hold them all."""
-    mask_object: Annotated[tuple[Any, ...], Several, After(_read_mask_object)] = ()
+    mask_object: Data[Annotated[tuple[Any, ...], Several, After(_read_mask_object)]] = ()
     """What marks the object in `masks`: light, dark, nonzero, or its numbers. Default: found from the masks."""
-    imagenet: Location | None = None
+    imagenet: Data[Location | None] = None
     """Your ImageNet folder, for imagenet100."""
-    imagenet_classes: Location | None = None
+    imagenet_classes: Data[Location | None] = None
     """A text file with one WordNet id a line. Default: CMC's 100 classes."""
-    imagenet_split: Literal["paper", "standard"] = "paper"
+    imagenet_split: Data[Literal["paper", "standard"]] = "paper"
     """`paper` pools ImageNet's two splits and cuts them 7:3."""
-    imagenette: Location | None = None
+    imagenette: Data[Location | None] = None
     """An Imagenette archive or unpacked folder that you have, in place of the download."""
-    stl10: Location | None = None
+    stl10: Data[Location | None] = None
     """An STL-10 archive or unpacked folder that you have, in place of the download."""
-    shapes_per_class: Annotated[int, Limits(ge=4, le=100_000)] = 300
+    shapes_per_class: Data[Annotated[int, Limits(ge=4, le=100_000)]] = 300
     """Training images of each class in `shapes`."""
-    shapes_coloured: bool = False
+    shapes_coloured: Data[bool] = False
     """Give each class of `shapes` a colour of its own too, so that a network can choose between shape and texture."""
-    val_fraction: Annotated[float, Limits(gt=0, lt=1)] = 0.2
+    val_fraction: Data[Annotated[float, Limits(gt=0, lt=1)]] = 0.2
     """Share of each class to hold out where spcl makes the split."""
-    tuning: bool = False
+    tuning: Data[bool] = False
     """Score on `val_fraction` of the training images, held out, and leave the validation images unread."""
-    skip_unreadable: bool = False
+    skip_unreadable: Data[bool] = False
     """Leave out and record files that do not decode, rather than stop."""
-    stored_size: Pixels = 448
+    stored_size: Data[Pixels] = 448
     """Training images are packed in their own proportions, with at most the pixels of a square of this side."""
 
     # Silhouettes and styles
-    silhouettes: Annotated[str, OneOf([*SILHOUETTE_BACKENDS, EXACT])] = "dinov2"
+    silhouettes: Data[Annotated[str, OneOf([*SILHOUETTE_BACKENDS, EXACT])]] = "dinov2"
     """Ignored where `masks` is given. `exact` is the outline that `shapes` was drawn with."""
-    tracer_weights: Location | None = None
+    tracer_weights: Data[Location | None] = None
     """tracer_b7.pth, if you have it, in place of the download."""
-    styles: Location | None = None
+    styles: Data[Location | None] = None
     """A folder of paintings, each of which makes a styled test set."""
-    paintings: Literal["famous", "generated"] = "famous"
+    paintings: Data[Literal["famous", "generated"]] = "famous"
     """Without `styles`: three downloaded public-domain works, or three generated patterns."""
-    style_transfer: Annotated[str, OneOf(STYLE_BACKENDS)] = "gram"
+    style_transfer: Data[Annotated[str, OneOf(STYLE_BACKENDS)]] = "gram"
     """How images are repainted."""
-    adain_weights: Location | None = None
+    adain_weights: Data[Location | None] = None
     """A folder with vgg_normalised.pth and decoder.pth, in place of the downloads."""
-    gram_features: Literal["imagenet", "untrained"] = "imagenet"
+    gram_features: Data[Literal["imagenet", "untrained"]] = "imagenet"
     """The weights of the ResNet-18 whose features give `gram` its loss."""
-    gram_steps: Count = 300
+    gram_steps: Data[Count] = 300
     """Steps to fit each of `gram`'s networks."""
-    gram_crop: Pixels | None = None
+    gram_crop: Data[Pixels | None] = None
     """Largest side of the patches that they are fitted on. Below 96 it makes the fit quicker."""
 
     # Pretraining
-    backbone: Annotated[str, After(check_backbone)] = "resnet18"
+    backbone: Pretraining[Annotated[str, After(check_backbone)]] = "resnet18"
     """One of torchvision's ResNets, timm:NAME for one of timm's networks, or `small`, a four-block ResNet."""
-    patch_size: Annotated[int, Limits(ge=1, le=64)] | None = None
+    patch_size: Pretraining[Annotated[int, Limits(ge=1, le=64)] | None] = None
     """Side of a transformer's patches. Default: the network's own."""
-    embedding_size: Annotated[int, Limits(ge=1, le=2**16)] = 256
+    embedding_size: Pretraining[Annotated[int, Limits(ge=1, le=2**16)]] = 256
     """Output size of the projection head."""
-    image_size: Pixels = 224
+    image_size: Pretraining[Pixels] = 224
     """Side of the views that the network sees."""
-    centre_crop: Annotated[float, Limits(gt=0, le=1)] = 0.875
+    centre_crop: Pretraining[Annotated[float, Limits(gt=0, le=1)]] = 0.875
     """Share of the shorter side that unaugmented views keep."""
-    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    interpolation: Pretraining[Literal["bilinear", "bicubic"]] = "bilinear"
     """How an image is resized for scoring."""
-    crop_mode: Literal["center", "squash", "border"] = "center"
+    crop_mode: Pretraining[Literal["center", "squash", "border"]] = "center"
     """How it is made square for scoring, in timm's words: by cutting, stretching or padding."""
-    batch_size: Annotated[int, Limits(ge=2)] = 128
+    batch_size: Pretraining[Plural] = 128
     """Images a step, over all GPUs."""
-    batch_norm_groups: Count = 8
+    batch_norm_groups: Pretraining[Count] = 8
     """Parts of a batch that are normalised apart. Keys are shuffled among them."""
-    optimiser: Literal["sgd", "adam", "adamw", "lars", "soap"] = "sgd"
+    optimiser: Pretraining[Literal["sgd", "adam", "adamw", "lars", "soap"]] = "sgd"
     """The optimiser of pretraining."""
-    lr: Positive = 0.03
+    lr: Pretraining[Positive] = 0.03
     """Initial learning rate of the cosine schedule."""
-    lr_warmup_share: Share = 0.0
+    lr_warmup_share: Pretraining[Share] = 0.0
     """Share of the steps over which the learning rate first rises from 0."""
-    momentum: Annotated[float, Limits(ge=0, lt=1)] = 0.9
+    momentum: Pretraining[Annotated[float, Limits(ge=0, lt=1)]] = 0.9
     """The optimiser's momentum, which is Adam's β₁."""
-    weight_decay: Annotated[float, Limits(ge=0)] = 1e-4
+    weight_decay: Pretraining[Annotated[float, Limits(ge=0)]] = 1e-4
     """The optimiser's weight decay."""
-    key_momentum: Share = 0.999
+    key_momentum: Pretraining[Share] = 0.999
     """Momentum of MoCo's key encoder. That of BYOL's and DINO's teacher rises from this to 1."""
-    temperature: Positive = 0.1
+    temperature: Pretraining[Positive] = 0.1
     """τ of the contrastive losses, and the mean concentration of the prototypes in MoCo's own embedding."""
-    queue_size: Annotated[int, Limits(ge=1, le=2**20)] = 1024
+    queue_size: Pretraining[Annotated[int, Limits(ge=1, le=2**20)]] = 1024
     """Negative keys."""
-    clusters: Annotated[tuple[Annotated[int, Limits(ge=2)], ...], Some, Several, Ascending] = (2000, 4000, 6000)
+    clusters: Pretraining[Annotated[tuple[Plural, ...], Some, Several, Ascending]] = (2000, 4000, 6000)
     """K of each clustering."""
-    num_negative_prototypes: Count = 1024
+    num_negative_prototypes: Pretraining[Count] = 1024
     """Prototypes to contrast with an image's own, capped at what exists."""
-    concentration_alpha: Positive = 10.0
+    concentration_alpha: Pretraining[Positive] = 10.0
     """α, which keeps small clusters from getting too large a concentration."""
-    warmup_epochs: Whole = 20
+    warmup_epochs: Pretraining[Whole] = 20
     """Epochs at the start without prototypes."""
-    switch_epoch: Count = 100
+    switch_epoch: Pretraining[Count] = 100
     """Epochs after which a hybrid changes to its second method."""
-    fade_share: Share = 0.0
+    fade_share: Pretraining[Share] = 0.0
     """Share of a hybrid's epochs after switch_epoch over which its first prototype term fades out. 0 is the paper's."""
-    shape_weight: Annotated[float, Limits(ge=0)] = 1.0
+    shape_weight: Pretraining[Annotated[float, Limits(ge=0)]] = 1.0
     """Weight of the shape term."""
-    shape_embedding: Literal["auto", "network", "edges"] = "auto"
+    shape_embedding: Pretraining[Literal["auto", "network", "edges"]] = "auto"
     """What embeds the silhouettes. `auto` is the network for MoCo, as in the paper, and else their edges."""
-    mask_weight: Annotated[float, Limits(ge=0)] = 0.0
+    mask_weight: Pretraining[Annotated[float, Limits(ge=0)]] = 0.0
     """Weight, within the shape term, of predicting each view's silhouette from the last maps. The paper has none."""
-    prototype_layers: Annotated[tuple[Layer, ...], Several, Ascending] = ()
+    prototype_layers: Pretraining[Annotated[tuple[Layer, ...], Several, Ascending]] = ()
     """Earlier stages of a ResNet, from 1 to 3, that get shape prototypes of their own. The paper has none."""
-    doubtful_share: Annotated[float, Limits(ge=0, le=0.9)] = 0.0
+    doubtful_share: Pretraining[Annotated[float, Limits(ge=0, le=0.9)]] = 0.0
     """Share of the silhouettes, the most uncertain, to leave out of the shape term. The paper leaves out none."""
-    colour_weight: Annotated[float, Limits(ge=0)] = 0.0
+    colour_weight: Pretraining[Annotated[float, Limits(ge=0)]] = 0.0
     """Weight of a term that keeps colour in the features, by predicting each view's. The papers have none."""
-    shapeaug_views: Literal["both", "one"] = "both"
+    shapeaug_views: Pretraining[Literal["both", "one"]] = "both"
     """Which of an image's two views a -shapeaug method makes shape-focused."""
-    counterfactuals: Location | None = None
+    counterfactuals: Pretraining[Location | None] = None
     """A folder of images in CGN's format, in place of those that spcl composes from the training images."""
-    finetune_epochs: Whole = 0
+    finetune_epochs: Pretraining[Whole] = 0
     """Last epochs of a supervised variant's budget, which continue from plain `supervised`. With 0 it starts afresh."""
-    crop_scale: Annotated[float, Limits(gt=0, le=1)] = 0.2
+    crop_scale: Augmentation[Annotated[float, Limits(gt=0, le=1)]] = 0.2
     """Least share of an image's area that a random crop keeps."""
-    jitter: Share = 0.4
+    jitter: Augmentation[Share] = 0.4
     """Strength of brightness, contrast and saturation jitter."""
-    hue_jitter: Annotated[float, Limits(ge=0, le=0.5)] = 0.1
+    hue_jitter: Augmentation[Annotated[float, Limits(ge=0, le=0.5)]] = 0.1
     """Strength of hue jitter."""
-    jitter_probability: Share = 0.8
+    jitter_probability: Augmentation[Share] = 0.8
     """Share of views whose colours are jittered."""
-    grey_probability: Share = 0.2
+    grey_probability: Augmentation[Share] = 0.2
     """Share of views turned grey."""
-    blur_probability: Share = 0.5
+    blur_probability: Augmentation[Share] = 0.5
     """Share of views blurred, with σ from 0.1 to 2 pixels."""
-    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    precision: Pretraining[Literal["auto", "fp32", "bf16", "fp16"]] = "auto"
     """The number format. `auto` scores in fp32, and trains in bf16 where it can, else fp16 on a GPU or fp32."""
 
     # Fine-tuning
-    init: str | None = None
+    init: Finetuning[str | None] = None
     """A model that every method starts from: a cell, a checkpoint, timm:NAME or hf:NAME. See docs/finetune.md."""
-    mean: Channels = ()
+    mean: Loading[Channels] = ()
     """The mean that a checkpoint's inputs were normalised by, for pixels of 0 to 1. Default: ImageNet's."""
-    std: Channels = ()
+    std: Loading[Channels] = ()
     """Their standard deviation."""
-    prefix: str | None = None
+    prefix: Loading[str | None] = None
     """Of the keys to take, if the checkpoint has two networks."""
-    training_size: Pixels | None = None
+    classes: Loading[Annotated[tuple[str, ...], Before(_read_classes)]] = ()
+    """The names of a head's outputs, in order, or a text file with one name a line. Default: the model's own."""
+    training_size: Finetuning[Pixels | None] = None
     """Side of the views in fine-tuning. Default: image_size. Smaller ones are quicker, and teach less."""
-    blend: Annotated[Any, After(_read_blend)] = 1.0
+    blend: Finetuning[Annotated[Any, After(_read_blend)]] = 1.0
     """How far to go from `init`, at 0, to the trained weights, at 1: up to 2, or `auto`. A change trains nothing."""
 
     # Evaluation
-    probe: Literal["sgd", "logistic", "head"] = "sgd"
+    probe: Scoring[Literal["sgd", "logistic", "head"]] = "sgd"
     """`sgd` is the papers' protocol, `logistic` fits cached, standardised features, `head` is a classifier's own."""
-    probe_epochs: Count = 20
+    probe_epochs: Scoring[Count] = 20
     """Epochs of the `sgd` probe. Its learning rate falls tenfold after 60% and 80% of them."""
-    probe_lr: Positive = 0.03
+    probe_lr: Scoring[Positive] = 0.03
     """Initial learning rate of the `sgd` probe."""
-    probe_batch_size: Count = 256
+    probe_batch_size: Scoring[Count] = 256
     """Batch size of the `sgd` probe."""
-    sample: Annotated[Any, After(_read_sample)] = ALL
+    sample: Scoring[Annotated[Any, After(_read_sample)]] = ALL
     """Held-out images to score, or `all`. It limits the probe's training images too. `spcl evaluate` takes 2000."""
-    knn_neighbours: Count = 20
+    knn_neighbours: Scoring[Count] = 20
     """Neighbours that vote in `knn`."""
-    smoothgrad_count: Annotated[int, Limits(ge=1, le=64)] = 4
+    smoothgrad_count: Scoring[Annotated[int, Limits(ge=1, le=64)]] = 4
     """Held-out images to pick, by a fixed seed."""
-    smoothgrad_images: Annotated[tuple[str, ...], Before(_split_paths), Distinct] = ()
+    smoothgrad_images: Scoring[Annotated[tuple[str, ...], Before(_split_paths), Distinct]] = ()
     """Held-out images to use instead, by their paths within the data set."""
-    smoothgrad_samples: Count = 50
+    smoothgrad_samples: Scoring[Count] = 50
     """Noisy copies of each image."""
-    smoothgrad_noise: Share = 0.15
+    smoothgrad_noise: Scoring[Share] = 0.15
     """σ of the noise, as a share of the input range."""
-    cue_images: Annotated[int, Limits(ge=2)] = 1000
+    cue_images: Scoring[Plural] = 1000
     """Held-out images that `cues` alters, picked by a fixed seed."""
-    test: Annotated[tuple[Location, ...], Before(_split_paths), Distinct] = ()
+    test: Scoring[Annotated[tuple[Location, ...], Before(_split_paths), Distinct]] = ()
     """More test sets, each a folder of class folders."""
-    ood: Location | None = None
+    ood: Scoring[Location | None] = None
     """A folder with some or all of the model-vs-human benchmark's 17 sets, in place of the download."""
-    ood_answers: Location | None = None
+    ood_answers: Scoring[Location | None] = None
     """People's answers: the benchmark's raw-data folder. Default: `answers` or `raw-data` within `ood`."""
 
     # The machine. None of these is part of a job's key.
-    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    device: Machine[Literal["auto", "cpu", "cuda", "mps"]] = "auto"
     """`auto` takes an NVIDIA GPU if there is one. `mps` is a Mac's."""
-    gpus: Annotated[Any, After(_read_gpus)] = 1
+    gpus: Machine[Annotated[Any, After(_read_gpus)]] = 1
     """GPUs for a training job, or with device=cpu its processes. `auto` takes one here, but asks a cluster for none."""
-    threads: Annotated[int, Limits(ge=1, le=1024)] = 8
+    threads: Machine[Annotated[int, Limits(ge=1, le=1024)]] = 8
     """CPU threads a job."""
-    compile: Literal["auto"] | bool = "auto"
+    compile: Machine[Literal["auto"] | bool] = "auto"
     """Whether to compile the training step. `auto` does on a GPU."""
-    checkpoint_seconds: Annotated[float, Limits(ge=0)] = 180.0
+    checkpoint_seconds: Machine[Annotated[float, Limits(ge=0)]] = 180.0
     """Time between saves of a running training job."""
-    max_minutes: Count | None = None
+    max_minutes: Machine[Count | None] = None
     """The longest time to ask a cluster for. A longer job continues in as many allocations as it needs."""
 
     @property
@@ -341,3 +370,7 @@ class Settings:
 
 
 KEYS = tuple(each.name for each in fields(Settings))
+
+
+def keys_of(*groups: str) -> tuple[str, ...]:
+    return tuple(each.name for each in fields(Settings) if get_args(each.type)[-1] in groups)

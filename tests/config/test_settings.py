@@ -11,7 +11,7 @@ from miniatures import write_photos
 from spcl.commands.run.arguments import read_arguments
 from spcl.config.keys import parse_pairs, read_keys, to_settings
 from spcl.config.presets import Request
-from spcl.config.settings import KEYS, Settings
+from spcl.config.settings import KEYS, Settings, keys_of
 from spcl.errors import UserError
 from spcl.paths import ROOT
 from spcl.plan.published import departures
@@ -203,3 +203,19 @@ def test_planning_imports_no_torch_and_saves_nothing():
     assert "93 cells, 0 done" in printed
     assert not {"torch", "numpy", "snakemake"} & set(printed.split())
     assert not list(Path().iterdir())
+
+
+def test_every_setting_states_one_group():
+    groups = ("study", "data", "pretraining", "augmentation", "finetuning", "loading", "scoring", "machine")
+    assert sorted(key for group in groups for key in keys_of(group)) == sorted(KEYS)
+
+
+@pytest.mark.parametrize(
+    "saved", [b"hot dog\ntench, Tinca tinca\n", b"\xef\xbb\xbfhot dog \r\ntench, Tinca tinca\r\n\r\n"]
+)
+def test_classes_are_a_list_or_a_file(saved):
+    Path("names.txt").write_bytes(saved)
+    assert to_settings({"classes": "names.txt"}).classes == ("hot dog", "tench, Tinca tinca")
+    assert to_settings({"classes": "hot dog, cat"}).classes == ("hot dog", "cat")
+    with pytest.raises(UserError, match="no such file"):
+        to_settings({"classes": "naems.txt"})
