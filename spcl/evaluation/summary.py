@@ -21,5 +21,7 @@ def score_rows(task: Task, rows: Sequence[Prediction], measure: Callable[[Sequen
 def summarise(task: Task, scores: Scores, **details: Any) -> dict[str, Any]:
     """The scores and `details`, with whether the network's training collapsed and how long it took."""
     training = read_record(task.inputs["encoder"])["summary"]
-    about_training = {name: training[name] for name in ("collapsed", "training_seconds")}
+    about_training = {
+        name: training[name] for name in ("collapsed", "training_seconds", "has_probe") if name in training
+    }
     return {"metrics": scores.metrics, "flags": scores.flags, **details, **about_training}

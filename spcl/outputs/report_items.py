@@ -7,7 +7,7 @@ from spcl.config.groups import SCORING_KEYS
 from spcl.config.methods import canonical, is_trained
 from spcl.config.sweeps import values_of
 
-VERSION = 5  # raise it when a code change alters what a table or figure shows
+VERSION = 6  # raise it when a code change alters what a table or figure shows
 SUFFIXES = {"tables": ("csv", "md", "tex"), "figures": ("png", "pdf")}
 Row = tuple[str, str, int]  # data set, method, epochs
 

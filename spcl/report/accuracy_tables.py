@@ -9,6 +9,7 @@ from spcl.files import read_csv
 from spcl.outputs.report_items import ReportItem, Row
 from spcl.paths import RESOURCES
 from spcl.report.claims import judge_claims
+from spcl.report.classifiers import in_words
 from spcl.report.results import STYLE_SHARE, Results, method_name
 from spcl.report.table import Line, Table, Value, by_row, value_of, with_notes
 
@@ -81,7 +82,8 @@ def by_test_set(results: Results, item: ReportItem) -> Table:
     heads: dict[str, list[str]] = defaultdict(list)
     for row, each in sets.items():
         for name, about in each.items():
-            how = f"{name} has {about['images']:,} images, answered by {about['head']}, among {about['among']}"
+            classifier = in_words(results.answered_by(row, "test", f"top1_{name}"))
+            how = f"{name} has {about['images']:,} images, answered by {classifier}, among {about['among']}"
             heads[how].append(results.label(row).splitlines()[0])
     notes = [f"{how}: {', '.join(dict.fromkeys(models))}." for how, models in heads.items()]
     return by_row(results, item, {name: ("test", f"top1_{name}") for name in names}, *notes)

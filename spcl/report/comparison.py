@@ -71,11 +71,7 @@ class ComparisonResults(Results):
 
     def describe_networks(self, dataset: str) -> str:
         sizes = " or ".join(map(str, sorted({model["view"]["image_size"] for model in self.models.values()})))
-        own = ", ".join(model["name"] for model in self.models.values() if model["own_classifier"])
-        heads = f", but for ood {own} by its own head" if own else ""
-        if self.saved.get("finetuned") and not self.is_planned("linear"):
-            return f"at {sizes} px"
-        return f"at {sizes} px, by a {self.saved['recipe']['probe']} probe{heads}"
+        return f"at {sizes} px"
 
     def initial_of(self, row: Row) -> Row | None:
         first = next(iter(self.cells))[:3]

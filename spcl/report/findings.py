@@ -10,6 +10,7 @@ from spcl.outputs.cells import TRAINING, data_result
 from spcl.outputs.report_items import Row
 from spcl.plan.report_items import HEADLINES
 from spcl.plan.sample import WAY_OUT
+from spcl.report.classifiers import is_probe, who_answers
 from spcl.report.estimates import Estimate
 from spcl.report.formats import as_text
 from spcl.report.headlines import (
@@ -24,9 +25,10 @@ from spcl.report.headlines import (
 )
 from spcl.report.results import Results, StudyResults
 from spcl.report.sweeps import Advice, advice
-from spcl.report.table import Line, Table, Value, describe_sample, explain_numbers, group_by_flag
+from spcl.report.table import Line, Table, Value, describe_sample, explain_numbers, group_by_flag, name_classifiers
 
 MOST_NAMED = 4
+LEAST_TO_CHOOSE_BLEND = 50  # independent images
 UNLEAKED_COUNT = re.compile(r"; [\d,]+ of the [\d,]+ scored images have no known leak$")
 
 
@@ -63,6 +65,7 @@ def _brief(results: Results, table: Table) -> Table:
     rows = [[replace(each, change=None) if isinstance(each, Value) else each for each in row] for row in table.rows]
     notes = [*explain_numbers(results, table.values)]
     notes += ["In round brackets is the score without leaks."] * any(value.unleaked for value in table.values)
+    notes += [note for note in table.notes if note.startswith("Answered by")]
     return replace(table, rows=rows, notes=[" ".join(notes)] if notes else [])
 
 
@@ -75,7 +78,7 @@ def _main_table(results: Results, rows: Sequence[Row]) -> Table | None:
         for row in sorted(results.without_repeats(rows), key=lambda row: (row[0], methods.index(row[1]), row[2]))
     ]
     columns = [*results.row_columns, *(each.title for each in scores)]
-    return _brief(results, Table("Scores, in percent", columns, lines, []))
+    return _brief(results, name_classifiers(Table("Scores, in percent", columns, lines, [])))
 
 
 def _findings(results: Results, every_row: Sequence[Row], dataset: str) -> Iterator[str]:
@@ -92,6 +95,10 @@ def _findings(results: Results, every_row: Sequence[Row], dataset: str) -> Itera
             ]
             sentences += _against_the_floor(results, last, headline)
             sentences += _against_rivals(results, rows, headline) if place == 0 else []
+        values = {results.name(row): headline.of(results, row) for row in rows}
+        classifiers = [(value.answered_by, name, "") for name, value in values.items() if value.estimate]
+        if sentences and any(is_probe(classifier) for classifier, _, _ in classifiers):
+            sentences.append(who_answers(classifiers))
         if sentences:
             yield " ".join(map(_capital, [where + sentences[0], *sentences[1:]]))
     for row in rows if results.saved.get("finetuned") else ():
@@ -231,6 +238,16 @@ def _warnings(results: Results, tables: Iterable[Table]) -> Iterator[str]:
     causes = (replace(value, flags=tuple(UNLEAKED_COUNT.sub("", each) for each in value.flags)) for value in values)
     for reason, flagged in group_by_flag(causes).items():
         yield f"Scores marked ‡ may be inflated. {_list(flagged)}: {reason}."
+    for row in rows:
+        chosen = results.details(row, TRAINING)
+        if (
+            count := chosen.get("held_out_groups", chosen.get("held_out", LEAST_TO_CHOOSE_BLEND))
+        ) < LEAST_TO_CHOOSE_BLEND:
+            yield (
+                f"The blend of {_whole_name(results, row)} was chosen on too few images ({count} independent, where "
+                f"{LEAST_TO_CHOOSE_BLEND} are needed), so its loss of accuracy is a rough estimate. "
+                "Add images, or check it with test=FOLDER."
+            )
     if results.saved.get("finetuned") and not results.is_planned("ood"):
         yield (
             "Nothing independent has judged this model's shape. To do so, run the same command with --ood FOLDER and "

@@ -10,7 +10,7 @@ from spcl.report.estimates import Estimate, Measurement, estimate
 from spcl.report.results import Results, flags_of, rounded
 from spcl.report.table import Metric, Table, Value
 
-COLUMNS = ("dataset", "method", "epochs", "seed", "evaluation", "metric", "value", "low", "high", "flag")
+COLUMNS = ("dataset", "method", "epochs", "seed", "evaluation", "metric", "value", "low", "high", "flag", "answered_by")
 COLLAPSED = "its training collapsed"
 Line = dict[str, Any]
 
@@ -22,6 +22,7 @@ def metric_lines(results: Results, tables: Iterable[Table]) -> list[Line]:
             for seed, own in found.by_seed.items():
                 cell = Cell(*metric.row, seed)
                 line = _line(results, cell, metric, own, found, flags)
+                line["answered_by"] = value.answered_by or results.answered_by(*value.sources[0], "top1")
                 lines.setdefault((cell, metric.evaluation, metric.name), line)
     return [lines[key] for key in sorted(lines, key=lambda key: key[:2])]
 
@@ -37,7 +38,8 @@ def _stored(results: Results) -> Iterator[tuple[Cell, Line]]:
                 flags = [*flags_of(result, metric.name), *[COLLAPSED] * result["details"]["collapsed"]]
                 interval = None if value is None else results.measurement(cell, name, metric.name).interval
                 own = None if value is None else Estimate(value, interval=interval)
-                yield cell, _line(results, cell, metric, own, means[metric], flags)
+                line = _line(results, cell, metric, own, means[metric], flags)
+                yield cell, line | {"answered_by": results.answered_by(*metric)}
 
 
 def _numbers_of(value: Value) -> Iterator[tuple[Metric, Estimate, list[str]]]:

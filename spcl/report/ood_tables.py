@@ -135,8 +135,6 @@ def _notes_on(results: Results, row: Row) -> Iterator[str]:
     if not (details := results.details(row, "ood")):
         return
     model = results.heading(row)[0]
-    if "init" in results.saved and not results.uses_probe(row, "ood"):
-        yield f"{results.heading(row)[1]} answers by the initial model's own head."
     present = details["present"]
     if missing := [name for name in SETS if name not in present]:
         yield f"The folder lacks {len(missing)} of the 17 sets: {', '.join(missing)}."

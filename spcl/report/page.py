@@ -146,10 +146,13 @@ def _url(kind: str, content: bytes) -> str:
 def _datasets(results: Results) -> Iterator[dict[str, Any]]:
     for name, dataset in results.datasets.items():
         samples = {part: results.read(data_result(name, part)) for part in ("images", "silhouettes", "doubts", "cues")}
+        cells = (cell for cell in results.cells if cell.dataset == name)
+        own = [results.read(cell.result(each)) for cell in cells for each in results.cells[cell]]
+        finished = list(filter(None, [*own, *samples.values()]))
         yield {
             "name": name,
             **{part: result["details"] if result else None for part, result in samples.items()},
-            "silhouettes_are": describe_silhouettes(dataset),
+            "silhouettes_are": describe_silhouettes(dataset, finished),
             "counterfactuals_are": describe_counterfactuals(dataset),
             "departures": dataset.get("departures"),
         }

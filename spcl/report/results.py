@@ -19,6 +19,7 @@ from spcl.outputs.report_items import ReportItem, Row, counterparts
 from spcl.outputs.results import Result, outdated_by, read_result
 from spcl.outputs.study_file import require_study, saved_cells
 from spcl.paths import RESULTS
+from spcl.report.classifiers import answered_by
 from spcl.report.estimates import Estimate, Measurement, estimate, paired
 from spcl.report.outcomes import measure
 
@@ -132,8 +133,9 @@ class Results:
     def classes(self, dataset: str) -> int:
         return len(self.datasets[dataset]["source"]["classes"])
 
-    def uses_probe(self, row: Row, name: str) -> bool:
-        return any("linear" in result["provenance"]["input_stamps"] for result in self.finished(row, name).values())
+    def answered_by(self, row: Row, evaluation: str, metric: str) -> str:
+        results = (each for each in self.finished(row, evaluation).values() if metric in each["metrics"])
+        return next((answered_by(_result_of(evaluation), result, metric) for result in results), "")
 
     def choices(self, row: Row, evaluation: str, metric: str) -> str:
         """What a model chose its answers among, where that is not the data set's classes."""
@@ -156,7 +158,9 @@ class Results:
     def change(self, row: Row, evaluation: str, metric: str) -> Estimate | None:
         """From the initial model's score, if one kind of head gave both."""
         initial = self.initial_of(row)
-        if initial is None or self.uses_probe(initial, evaluation) != self.uses_probe(row, evaluation):
+        if initial is None or self.answered_by(initial, evaluation, metric) != self.answered_by(
+            row, evaluation, metric
+        ):
             return None
         return self.difference(row, initial, evaluation, metric)
 
@@ -300,13 +304,11 @@ class StudyResults(Results):
 
     def describe_networks(self, dataset: str) -> str:
         recipe = self.datasets[dataset]["recipe"]
-        probes = {recipe["probe"], *(values.get("probe") for values in self.own_values(dataset).values())}
-        heads = "; supervised methods scored by their own heads" if "head" in probes else ""
         has_spcl = any(is_spcl(cell.method) for cell in self.cells)
         papers = Settings().pick(*SPCL_OPTIONS)
         extras = ", ".join(f"{key}={recipe[key]}" for key, off in papers.items() if recipe.get(key, off) != off)
         altered = f"; with {extras}, so S-PCL is not the paper's" if extras and has_spcl else ""
         altered += "; a value in a method's name goes over these" * any(values_of(cell.method) for cell in self.cells)
         if init := self.saved.get("init"):
-            return f"from {init['name']}, at {recipe['image_size']} px{heads}{altered}"
-        return f"{recipe['backbone']} backbone at {recipe['image_size']} px{heads}{altered}"
+            return f"from {init['name']}, at {recipe['image_size']} px{altered}"
+        return f"{recipe['backbone']} backbone at {recipe['image_size']} px{altered}"

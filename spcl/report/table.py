@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from spcl.config.backends import EXACT, SILHOUETTE_BACKENDS
+from spcl.config.backends import SILHOUETTE_BACKENDS
 from spcl.config.keys import to_settings
 from spcl.datasets.base import Source as DataSource
 from spcl.datasets.base import find_dataset
 from spcl.evaluation.scores import CHANCE, UNLEAKED
 from spcl.outputs.report_items import ReportItem, Row
+from spcl.outputs.results import Result
 from spcl.plan.sample import SAMPLING_KEYS, Sample
+from spcl.report.classifiers import in_words, is_probe, settings_of, who_answers
 from spcl.report.estimates import Estimate, Measurement, estimate
 from spcl.report.results import STYLE_SHARE, Results, Source
 
@@ -45,6 +47,7 @@ class Value:
     metric: Metric | None = None
     sources: tuple[Source, ...] = ()
     is_count: bool = False
+    answered_by: str = ""
 
     @property
     def headline(self) -> str:
@@ -138,6 +141,7 @@ def value_of(results: Results, row: Row, evaluation: str, metric: str = "top1") 
         change=None if metric == CHANCE else results.change(row, evaluation, metric),
         metric=Metric(row, "style", f"share_of_linear_{metric}") if is_share else Metric(row, evaluation, metric),
         sources=((row, evaluation),),
+        answered_by=results.answered_by(row, evaluation, metric),
     )
 
 
@@ -153,6 +157,7 @@ def difference_of(results: Results, row: Row, other: Row, evaluation: str, metri
         signed=True,
         metric=Metric(row, evaluation, f"minus_{results.tag(other)}_{metric}"),
         sources=own.sources + others.sources,
+        answered_by=" minus ".join(dict.fromkeys(each.answered_by for each in (own, others))),
     )
 
 
@@ -177,10 +182,24 @@ def by_row(
 def with_notes(results: Results, item: ReportItem, columns: list[str], rows: list[Line], *notes: str) -> Table:
     table = Table(item.title, columns, rows, []).without_blank_columns()
     datasets = dict.fromkeys(row[0] for row in item.rows if row[0] in results.datasets)
-    styled = any(path.endswith("style.json") for path in item.results)
-    setups = [_describe_dataset(results, name, styled) for name in datasets]
+    setups = [_describe_dataset(results, name, table) for name in datasets]
     legend = " ".join([*explain_numbers(results, table.values), *_explain_marks(table.values)])
-    return replace(table, notes=[note for note in (*notes, legend, *setups) if note])
+    return name_classifiers(replace(table, notes=[note for note in (*notes, legend, *setups) if note]))
+
+
+def name_classifiers(table: Table) -> Table:
+    """Say in the title if a probe answers, and in the first note which classifier gave which score."""
+    scores = [
+        (value.answered_by, str(row[table.columns.index("Method") if "Method" in table.columns else 0]), column)
+        for row in table.rows
+        for column, value in zip(table.columns, row, strict=True)
+        if isinstance(value, Value) and value.estimate and value.answered_by
+    ]
+    classifiers = {classifier for classifier, _, _ in scores}
+    title = table.title
+    if any(map(is_probe, classifiers)):
+        title += ", partly by a probe" if len(classifiers) > 1 else f", by {in_words(*classifiers)}"
+    return replace(table, title=title, notes=[who_answers(scores), *table.notes] if scores else table.notes)
 
 
 def explain_numbers(results: Results, values: list[Value]) -> Iterator[str]:
@@ -222,7 +241,7 @@ def group_by_flag(values: Iterable[Value]) -> dict[str, list[str]]:
     return names
 
 
-def _describe_dataset(results: Results, name: str, styled: bool) -> str:
+def _describe_dataset(results: Results, name: str, table: Table) -> str:
     """The setup, as a footnote to every table, because parts of it are our guesses where the papers are silent."""
     dataset = results.datasets[name]
     recipe, source = dataset["recipe"], dataset["source"]
@@ -232,11 +251,13 @@ def _describe_dataset(results: Results, name: str, styled: bool) -> str:
     if sample := describe_sample(dataset):
         facts.append(sample)
     facts.append(results.describe_networks(name))
-    if not recipe.get("init") or {"figures/silhouettes", "tables/cues", "tables/fusion"} & set(results.report_items):
-        facts.append(f"silhouettes {describe_silhouettes(dataset)}")
-    if "figures/counterfactuals" in results.report_items:
+    sources = {source for value in table.values for source in value.sources if source[0][0] == name}
+    shown = [result for source in sources for result in results.finished(*source).values()]
+    if silhouettes := describe_silhouettes(dataset, shown):
+        facts.append(f"silhouettes {silhouettes}")
+    if settings_of(shown, "make_counterfactuals"):
         facts.append(f"counterfactuals {describe_counterfactuals(dataset)}")
-    if styled:
+    if settings_of(shown, "stylise_images"):
         paintings = ", ".join(painting[0] for painting in results.saved["paintings"])
         facts.append(f"{recipe['style_transfer']} styles ({paintings}), which are not the paper's")
     return f"{name}: {'; '.join(facts)}."
@@ -248,11 +269,13 @@ def describe_sample(dataset: dict) -> str:
     return Sample.of(DataSource(**dataset["source"]), recipe).description
 
 
-def describe_silhouettes(dataset: dict) -> str:
-    if dataset["source"]["masks"]:
-        return "from the user's masks"
-    backend = dataset["recipe"]["silhouettes"]
-    return "as drawn" if backend == EXACT else SILHOUETTE_BACKENDS[backend].description
+def describe_silhouettes(dataset: dict, results: Sequence[Result]) -> str:
+    """Where the silhouettes behind `results` came from, if they used any."""
+    if backends := sorted({each["backend"] for each in settings_of(results, "extract_silhouettes")}):
+        return " or ".join(SILHOUETTE_BACKENDS[name].description for name in backends)
+    if not settings_of(results, "pack_masks"):
+        return ""
+    return "from the user's masks" if dataset["source"]["masks"] else "as drawn"
 
 
 def describe_counterfactuals(dataset: dict) -> str:

@@ -29,7 +29,7 @@ def run(task: Task) -> dict[str, Any]:
         save_checkpoint(task.out / CLASSIFIER, model.classifier, {})
     thumbnails = _thumbnails(read_pack(model.training_pack), task.options["threads"]) if model.training_pack else None
     write_history(task.out, replace(model.history, thumbnails=thumbnails))
-    return {name: model.training[name] for name in ("collapsed", "training_seconds")}
+    return {name: model.training[name] for name in ("collapsed", "training_seconds")} | {"has_probe": model.has_probe}
 
 
 def _thumbnails(pack: Pack, threads: int) -> np.ndarray:

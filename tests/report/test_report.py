@@ -16,6 +16,7 @@ from spcl.runner.targets import choose_request, choose_work
 
 pytestmark = pytest.mark.usefixtures("working_folder")
 PAPER = "preset=paper datasets=stl10 methods=spcl,moco,spcl+moco,spcl-box epochs=200,400"
+TRACER = {"stage": "extract_silhouettes", "version": 99, "settings": {"backend": "tracer"}}
 
 
 def study_with(pairs, linear, style=None):
@@ -32,9 +33,7 @@ def study_with(pairs, linear, style=None):
                     "details": {"collapsed": False},
                 }
                 path = f"cells/stl10/{method}/e{epochs}/seed{seed}/{evaluation}.json"
-                write_json(
-                    work.plan.folder / path, result | {"provenance": {"stamp": "", "jobs": [], "input_stamps": {}}}
-                )
+                write_json(work.plan.folder / path, result | {"provenance": {"stamp": "", "jobs": [TRACER]}})
     return StudyResults(work.plan.folder)
 
 

@@ -7,6 +7,7 @@ from spcl.evaluation.scores import UNLEAKED
 from spcl.files import read_csv
 from spcl.outputs.cells import TRAINING
 from spcl.plan.sample import WAY_OUT, Sample
+from spcl.report.classifiers import answered_by, in_words
 from spcl.report.estimates import Estimate, Measurement
 from spcl.report.headlines import headlines_of
 from spcl.report.outcomes import measure
@@ -43,10 +44,11 @@ def score(comparison: Comparison) -> None:
 
 
 def _describe(scored: ScoredModel, evaluation: str, entry: Entry) -> Iterator[str]:
-    summary = entry.require()["summary"]
+    record = entry.require()
+    summary = record["summary"]
     if not (headlines := [each for each in headlines_of(evaluation, summary) if each.metric in summary["metrics"]]):
         return
-    result = {"metrics": summary["metrics"], "details": summary}
+    result = {"metrics": summary["metrics"], "details": summary, "provenance": record}
     measured = measure(evaluation, result, read_csv(entry.folder / "result.csv"), {})
 
     def text(metric: str) -> str:
@@ -54,11 +56,10 @@ def _describe(scored: ScoredModel, evaluation: str, entry: Entry) -> Iterator[st
             return "withheld"
         return Estimate(value, interval=measured.get(metric, Measurement(value)).interval).whole_text()
 
-    if evaluation == "ood":
-        head = "the linear probe" if "linear" in scored.results["ood"].needs else "its own head"
-        yield f"{scored.model.name} answers the benchmark by {head}, among {len(summary['categories'])} categories."
+    among = f", among {len(summary['categories'])} categories" if "categories" in summary else ""
     for title, _, _, metric in headlines:
-        line = f"{scored.model.name}: {title} {text(metric)}"
+        classifier = in_words(answered_by(evaluation, result, metric))
+        line = f"{scored.model.name}: {title} {text(metric)}, by {classifier}{among}"
         if summary["metrics"][metric] is not None and any(metric in each for each in summary["flags"].values()):
             line += ", which may be inflated"
             line += f"; without leaks {text(UNLEAKED + metric)}" if UNLEAKED + metric in summary["metrics"] else ""
