@@ -7,7 +7,9 @@ from spcl.config.settings import Settings
 from spcl.data.batches import Batches
 from spcl.data.drawing import draw_shape
 from spcl.data.packed import Manifest, Pack
+from spcl.data.splits import SET_ASIDE
 from spcl.datasets.shapes import SHAPE_CLASSES
+from spcl.files import write_json
 from spcl.models.backbones import build_backbone
 from spcl.models.checkpoints import save_checkpoint
 from spcl.store.entries import BACKBONE, CLASSIFIER
@@ -67,7 +69,9 @@ def finetuner(folder, phase="distil", **keys):
         torch.manual_seed(0)
         save_checkpoint(folder / BACKBONE, build_backbone("small")[0].state_dict(), {"backbone": "small"})
         save_checkpoint(folder / CLASSIFIER, {"weight": 5 * torch.randn(5, 128), "bias": torch.zeros(5)}, {})
-    return trainer(phase=phase, inputs={"init": folder}, **{"optimiser": "soap", "lr": 1e-3, "batch_size": 8} | keys)
+        write_json(folder / SET_ASIDE, {"rows": [0, 1, 2, 3, 4], "groups": 5})
+    inputs = {"init": folder, "index": folder}
+    return trainer(phase=phase, inputs=inputs, **{"optimiser": "soap", "lr": 1e-3, "batch_size": 8} | keys)
 
 
 def train(trainer, *phases):

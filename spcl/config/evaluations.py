@@ -160,7 +160,7 @@ EVALUATIONS = {
         "Score the model on more labelled sets, by its own head wherever that knows their classes.",
         needs=(),
         shown=(Shown("tables/test", "by_test_set", "Top-1 accuracy on each test set, in percent"),),
-        version=1,
+        version=2,
     ),
     "dial": Evaluation(
         "Trade accuracy for shape: by blending a fine-tuned model with the initial one, and by blurring the images.",
@@ -169,7 +169,7 @@ EVALUATIONS = {
             Shown("tables/dial", "dial", "Shape against accuracy, in percent", beside=("training",)),
             Shown("figures/dial", "dial_curves", "Shape against accuracy"),
         ),
-        version=1,
+        version=2,
     ),
 }
 

@@ -12,7 +12,7 @@ import numpy as np
 from spcl.data.duplicates import SIDE, across_splits, find_duplicates, group_duplicates, link_duplicates, thumbnail
 from spcl.data.originals import Files, Record, checksum, read_bytes
 from spcl.data.packed import UNLABELLED
-from spcl.data.splits import hold_out
+from spcl.data.splits import SetAside, hold_out, set_aside
 from spcl.digests import require_unchanged
 from spcl.errors import UserError, some
 from spcl.images.decode import UPRIGHT, Unreadable
@@ -40,7 +40,8 @@ class Index:
     val: list[Record]
     skipped: list[str]
     duplicates: list[tuple[str, str]]  # a training image and a held-out one
-    val_thumbnails: np.ndarray
+    thumbnails: dict[str, np.ndarray]  # by split
+    set_aside: SetAside | None
 
     @property
     def copied(self) -> list[str]:
@@ -64,7 +65,7 @@ def build_index(files: Files, settings: Mapping[str, Any], threads: int) -> Inde
     digests = [picture.digest for picture in pictures]
     thumbnails = np.array([picture.thumbnail for picture in pictures], np.uint8).reshape(-1, SIDE, SIDE, 3)
     alike = find_duplicates(digests, thumbnails) if listing.classes else np.empty((0, 2), int)
-    train_rows, val_rows = _split(pictures, thumbnails, alike, listing.groups, settings)
+    train_rows, val_rows = _split(pictures, thumbnails, alike, listing.groups, settings["hold_out"])
     train, val = ([pictures[row].record for row in rows] for rows in (train_rows, val_rows))
 
     pairs = across_splits(digests, alike, train_rows, val_rows)
@@ -82,7 +83,12 @@ def build_index(files: Files, settings: Mapping[str, Any], threads: int) -> Inde
     _check_unchanged(files, settings["fingerprints"])
     _raise_together(files, problems)
 
-    index = Index(listing.classes, train, val, sorted(unreadable), duplicates, thumbnails[val_rows])
+    kept, aside = {"val": thumbnails[val_rows]}, None
+    if settings.get("train_thumbnails"):
+        kept["train"] = thumbnails[train_rows]
+    if settings.get("sets_aside"):
+        aside = _set_aside([pictures[row] for row in train_rows], thumbnails[train_rows], listing.groups)
+    index = Index(listing.classes, train, val, sorted(unreadable), duplicates, kept, aside)
     _warn(index)
     return index
 
@@ -148,27 +154,37 @@ def _split(
     pictures: Sequence[Picture],
     thumbnails: np.ndarray,
     alike: np.ndarray,
-    given: Mapping[str, str],
-    settings: Mapping[str, Any],
+    named: Mapping[str, str],
+    shares: Sequence[float],
 ) -> tuple[list[int], list[int]]:
-    """`given` has the groups that the user named, by path."""
+    """The rows to train on and to score. `named` has the groups that the user gave, by path."""
     rows = list(range(len(pictures)))
-    if not settings["hold_out"]:
+    if not shares:
         return [r for r in rows if not pictures[r].given_as_val], [r for r in rows if pictures[r].given_as_val]
     labels = [picture.record.label for picture in pictures]
     digests = [picture.digest for picture in pictures]
-    groups = group_duplicates(alike, thumbnails).tolist()
-    firsts: dict[str, int] = {}
-    named = {row: given[picture.record.path] for row, picture in enumerate(pictures) if picture.record.path in given}
-    together = np.array([(firsts.setdefault(name, row), row) for row, name in named.items()], int).reshape(-1, 2)
-    for seed, fraction in enumerate(settings["hold_out"]):
+    groups = None if named else group_duplicates(alike, thumbnails).tolist()
+    for seed, share in enumerate(shares):
         # Small groups keep each class's share exact. Whole chains are held out only where those fail.
-        kept, held = hold_out(rows, labels, groups, digests, fraction, seed)
-        if given or not held or across_splits(digests, alike, kept, held):
-            chains = link_duplicates(np.concatenate([alike, together]), len(pictures)).tolist()
-            kept, held = hold_out(rows, labels, chains, digests, fraction, seed, may_exceed=True)
+        kept, held = hold_out(rows, labels, groups, digests, share, seed) if groups else (rows, [])
+        if not held or across_splits(digests, alike, kept, held):
+            kept, held = hold_out(rows, labels, _chains(pictures, alike, named), digests, share, seed, may_exceed=True)
         rows = kept
     return rows, held
+
+
+def _set_aside(pictures: Sequence[Picture], thumbnails: np.ndarray, named: Mapping[str, str]) -> SetAside:
+    """It looks at the training images alone, as the key of a fine-tuning covers no others."""
+    digests = [picture.digest for picture in pictures]
+    return set_aside(_chains(pictures, find_duplicates(digests, thumbnails), named), digests)
+
+
+def _chains(pictures: Sequence[Picture], alike: np.ndarray, named: Mapping[str, str]) -> list[int]:
+    """For each image, the first of all those that near copies and named groups join it to."""
+    firsts: dict[str, int] = {}
+    names = {row: named[picture.record.path] for row, picture in enumerate(pictures) if picture.record.path in named}
+    together = np.array([(firsts.setdefault(name, row), row) for row, name in names.items()], int).reshape(-1, 2)
+    return link_duplicates(np.concatenate([alike, together]), len(pictures)).tolist()
 
 
 def _attach_masks(

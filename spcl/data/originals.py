@@ -17,7 +17,7 @@ from spcl.images.tables import is_table
 from spcl.store.tasks import Task
 
 FORMAT = 1
-THUMBNAILS = "held_out.npy"  # beside the index, to recognise held-out images in another data set
+THUMBNAILS = {"train": "training.npy", "val": "held_out.npy"}  # beside the index, to recognise its images elsewhere
 
 
 class Record(NamedTuple):

@@ -1,10 +1,35 @@
-"""Hold out a share of each class, chosen by the pixels and a fixed seed."""
+"""Every split that spcl makes. Each holds out whole groups, chosen by the pixels and a fixed seed."""
 
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 from spcl.data.packed import UNLABELLED
+from spcl.files import read_json
+
+SET_ASIDE = "set_aside.json"  # beside the index, if a model is fine-tuned
+SHARE_SET_ASIDE, MOST_SET_ASIDE = 0.1, 200
+
+
+class SetAside(NamedTuple):
+    """The training images that fine-tuning leaves alone, so that its cost can be measured without a test set."""
+
+    rows: list[int]  # in the pack
+    groups: int  # how many independent groups they form
+
+
+def set_aside(groups: Sequence[int], digests: Sequence[str]) -> SetAside:
+    """Labels play no part, since a model is fine-tuned without them."""
+    count = len(groups)
+    share = min(SHARE_SET_ASIDE, MOST_SET_ASIDE / count)
+    _, rows = hold_out(range(count), [0] * count, groups, digests, share, None, may_exceed=True)
+    return SetAside(rows, len({groups[row] for row in rows}))
+
+
+def read_set_aside(index: Path) -> SetAside:
+    return SetAside(**read_json(index / SET_ASIDE))
 
 
 def hold_out(
@@ -13,14 +38,22 @@ def hold_out(
     groups: Sequence[int],
     digests: Sequence[str],
     fraction: float,
-    seed: int,
+    seed: int | None,
     may_exceed: bool = False,
 ) -> tuple[list[int], list[int]]:
     """Split `rows` into those kept and those held out, each in their given order.
 
-    A group of duplicates goes to one side whole. Unlabelled images are kept, as is one image of each class.
+    A group goes to one side whole. Unlabelled images are kept, as is one image of each class.
     With `may_exceed`, a class whose groups are too large to fill its share takes the smallest that is left.
+    Without a seed the first rows are taken, which are in the order of their digests and so random too.
     """
+
+    def shuffled(row: int) -> bytes:
+        return hashlib.sha256(f"{seed} {digests[row]}".encode()).digest()
+
+    def place_of(group: int) -> int:
+        return min(members[group], key=shuffled)  # any member's. The first would favour large groups
+
     sizes = Counter(labels[row] for row in rows if labels[row] != UNLABELLED)
     room = Counter({label: min(max(round(size * fraction), 1), size - 1) for label, size in sizes.items()})
     members = defaultdict(list)
@@ -29,7 +62,7 @@ def hold_out(
     held: set[int] = set()
     share = room.copy()
     left = []
-    for group in sorted(members, key=lambda row: hashlib.sha256(f"{seed} {digests[row]}".encode()).digest()):
+    for group in sorted(members, key=place_of if seed is None else shuffled):
         needed = Counter(labels[row] for row in members[group])
         if all(count <= room[label] for label, count in needed.items()):
             room.subtract(needed)

@@ -46,6 +46,11 @@ class Source:
     faults: dict[str, str] = field(default_factory=dict)  # why "masks" or "val_masks" cannot be used
     pixel_range: list[float] = field(default_factory=list)  # of its images of more than 8 bits
 
+    @property
+    def name_reading(self) -> dict[str, Any]:
+        """For the key of a job that tells ImageNet's classes or files by their names. Empty for the usual names."""
+        return self.readings.get("names", {})
+
     def mask_reading(self, part: str) -> dict[str, Any]:
         """How "masks" or "val_masks" are read, as settings for a job."""
         if part in self.faults:

@@ -6,8 +6,10 @@ from typing import Any
 
 from spcl.config.settings import Settings
 from spcl.datasets.base import Dataset, Location, Source
+from spcl.datasets.categories import is_long_name
 from spcl.datasets.inventory import Inventory, inventory_of
 from spcl.datasets.readings import choose_readings
+from spcl.datasets.stimuli import original_stem
 from spcl.digests import digest, digest_files
 from spcl.errors import UserError
 from spcl.files import read_json
@@ -51,7 +53,7 @@ class OwnImages(Dataset):
             masks=str(masks) if masks else None,
             has_masks=masks is not None,
             notes=inventory.notes + readings.notes,
-            readings=readings.chosen,
+            readings=readings.chosen | _read_names(listing),
             faults=readings.faults,
             pixel_range=readings.pixel_range,
         )
@@ -66,7 +68,7 @@ class OwnImages(Dataset):
         counts = (labelled, len(listing.val), len(listing.train) - labelled)
         fingerprints = {PARQUET: digest(digest_files(folder, files, settings.store / "digests", remember))}
         inventory = Inventory(*counts, fingerprints, notes=listing.notes, classes=listing.classes)
-        return self.source_of(inventory, settings, **facts)
+        return self.source_of(inventory, settings, **facts, readings=_read_names(listing))
 
     def root_of(self, folder: Path) -> Path:
         return folder.parent if is_table(folder) else folder
@@ -89,6 +91,13 @@ class OwnImages(Dataset):
 
     def locate_in(self, origin: Path) -> Location:
         return Location(origin, table=origin / LISTING)
+
+
+def _read_names(listing: Listing) -> dict[str, dict[str, Any]]:
+    """Say if classes or files have the names of Hugging Face's copy of ImageNet."""
+    stems = (Path(image.path).stem for image in listing.train + listing.val if "_n" in image.path)
+    is_found = any(map(is_long_name, listing.classes)) or any(original_stem(stem) != stem for stem in stems)
+    return {"names": {"imagenet_names": "hugging face"}} if is_found else {}
 
 
 def _require_apart(images: Path, files: Sequence[str], settings: Settings) -> None:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from spcl.augment.appearance import smooth
 from spcl.data.packed import Pack, read_pack
+from spcl.data.splits import read_set_aside
 from spcl.data.transform import Transform
 from spcl.datasets.categories import known_categories
 from spcl.datasets.stimuli import CUE_CONFLICT, Stimulus, parse_stimulus
@@ -127,8 +128,8 @@ class Gauges:
 
     @cached_property
     def _held_out(self) -> HeldOut:
-        pack = read_pack(self.task.inputs["images"])
-        return HeldOut(pack, self.initial, self.task.settings["image_size"], self.device)
+        pack, aside = read_pack(self.task.inputs["images"]), read_set_aside(self.task.inputs["index"])
+        return HeldOut(pack, aside, self.initial, self.task.settings["image_size"], self.device)
 
     @cached_property
     def _retextured(self) -> Tensor:

@@ -9,8 +9,9 @@ from torch.nn import functional as F
 
 from spcl.augment.crops import crop, draw_boxes
 from spcl.augment.views import normalise
-from spcl.data.held_out import split_rows
 from spcl.data.packed import Pack
+from spcl.data.splits import SetAside
+from spcl.errors import UserError
 from spcl.models.pretrained import Pretrained
 from spcl.randomness import generator
 
@@ -43,10 +44,15 @@ class HeldOut:
     A model without a head answers with the nearest of some training images, by its initial features.
     """
 
-    def __init__(self, pack: Pack, initial: Pretrained, side: int, device: torch.device) -> None:
-        trained_on, held_out = split_rows(len(pack))
-        self.images, self.device = len(held_out), device
-        rows = np.resize(held_out, min(VIEWS, VIEWS_OF_EACH * len(held_out)))
+    def __init__(self, pack: Pack, aside: SetAside, initial: Pretrained, side: int, device: torch.device) -> None:
+        if not aside.rows:
+            raise UserError(
+                "All the training images are one group or one chain of near copies, so none can be held out to "
+                "measure what fine-tuning costs. Add other images, or set blend=NUMBER and evaluations= without dial."
+            )
+        self.images, self.device = len(aside.rows), device
+        trained_on = np.setdiff1d(np.arange(len(pack)), aside.rows)
+        rows = np.resize(aside.rows, min(VIEWS, VIEWS_OF_EACH * self.images))
         self.paths = [pack.manifest.paths[row] for row in rows]
         self.views = _views(pack, rows, side)
         self._neighbours = None

@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from spcl.data.duplicates import find_near_copies, thumbnail
+from spcl.data.duplicates import find_near_copies
 from spcl.data.originals import THUMBNAILS, read_index
-from spcl.data.packed import read_manifest, read_pack
+from spcl.data.packed import read_manifest
 from spcl.datasets.stimuli import is_imagenet_training_image
 from spcl.evaluation.predictions import Prediction
 from spcl.evaluation.scores import Scores
@@ -41,29 +41,27 @@ def find_leaks(index: Path, encoder: Path) -> Leaks:
     """`index` and `encoder` are the store's folders of a data set's index and of a network."""
     saved = read_index(index)
     checksums = {record.path: record.checksum for record in saved.splits["val"]}
-    return _find(checksums, index / THUMBNAILS, read_history(encoder), set(saved.copied))
+    return _find(checksums, index, read_history(encoder), set(saved.copied))
 
 
 def find_test_leaks(test: Path, inputs: Mapping[str, Path]) -> Leaks:
-    """For a `pack_test` entry. Among a job's `inputs`, "images" was trained on, and "linear" fitted on "index"."""
+    """For a `pack_test` entry. If a job's `inputs` have "images" or "linear", its "index" was trained on."""
     history, manifest = read_history(inputs["encoder"]), read_manifest(test)
-    if "images" in inputs:
-        pack = read_pack(inputs["images"])
-        known = [thumbnail(pack.image(row)) for row in range(len(pack))]
-        thumbnails = np.stack([*known, *(() if history.thumbnails is None else history.thumbnails)])
-        history = replace(history, checksums=history.checksums + (pack.manifest.checksums or []), thumbnails=thumbnails)
-    if "linear" in inputs:
-        fitted_on = [record.checksum for record in read_index(inputs["index"]).splits["train"]]
-        history = replace(history, checksums=history.checksums + fitted_on)
-    return _find(dict(zip(manifest.paths, manifest.checksums or (), strict=True)), test / THUMBNAILS, history, set())
+    if "images" in inputs or "linear" in inputs:
+        checksums = [record.checksum for record in read_index(inputs["index"]).splits["train"]]
+        thumbnails = np.load(inputs["index"] / THUMBNAILS["train"])
+        if history.thumbnails is not None:
+            thumbnails = np.concatenate([thumbnails, history.thumbnails])
+        history = replace(history, checksums=history.checksums + checksums, thumbnails=thumbnails)
+    return _find(dict(zip(manifest.paths, manifest.checksums or (), strict=True)), test, history, set())
 
 
-def _find(checksums: Mapping[str, str], thumbnails: Path, history: History, copied: set[str]) -> Leaks:
-    """`checksums` are those of the scored images, by path. `copied` have a copy in their own training split."""
+def _find(checksums: Mapping[str, str], folder: Path, history: History, copied: set[str]) -> Leaks:
+    """`checksums` and `folder`'s thumbnails are of the scored images. `copied` have a copy in their training split."""
     paths, known = list(checksums), set(history.checksums)
     trained_on = {path for path in paths if checksums[path] in known}
     if history.thumbnails is not None:
-        trained_on |= {paths[row] for row in find_near_copies(history.thumbnails, np.load(thumbnails))}
+        trained_on |= {paths[row] for row in find_near_copies(history.thumbnails, np.load(folder / THUMBNAILS["val"]))}
     found = {
         "{} held-out images have a copy among the training images": copied,
         "it was trained on {} of the held-out images, or on near copies": trained_on - copied,

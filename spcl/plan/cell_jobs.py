@@ -128,7 +128,8 @@ class CellJobs(DataJobs):
             return trained
         needs = {"trained": trained, "init": self._imported, "images": self.data_of(cell).images.train}
         chosen, cost = settings.pick("blend", "image_size"), costs.passes_cost(settings, 5, 500, trained.cost.disk_mb)
-        return Job("blend_weights", cell.label, chosen, needs, options=settings.pick("device"), cost=cost)
+        after = {"index": self.images.index}
+        return Job("blend_weights", cell.label, chosen, needs, after, settings.pick("device"), cost)
 
     @cached_property
     def _imported(self) -> Job:
@@ -160,6 +161,7 @@ class CellJobs(DataJobs):
             return Job("pretrain", label, settings.pick("backbone", *sizes) | schedule, start)
         if self.init:
             settings = plain = replace(settings, image_size=settings.training_size or settings.image_size)
+            schedule["set_aside"] = "whole groups"  # unlike what earlier versions stored
         keys, options = _keys_read_by(segment)
         if parent and (changed := [key for key in (*keys, *options) if getattr(plain, key) != getattr(settings, key)]):
             schedule["plain_values"] = plain.pick(*changed)  # a parent's key is not part of its child's

@@ -119,6 +119,7 @@ class DataJobs:
         """From CGN's folder, or else composed from the training images."""
         train, folder = self.images.train, self.settings.counterfactuals
         settings = {"kind": kind, "cgn": self.folders.get("counterfactuals")}
+        settings |= self.source.name_reading if folder else {}
         needs = {"train": train} | ({} if folder else {"masks": self.masks})
         options = {"folder": folder and str(folder)}
         return Job("make_counterfactuals", f"{self.source.name}.{kind}", settings, needs, {}, options, train.cost)

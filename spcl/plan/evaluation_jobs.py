@@ -43,7 +43,7 @@ class EvaluationJobs:
             if need.endswith(" features"):
                 after[need.replace(" ", "_")] = self.features(need.removesuffix(" features"))
         chosen = settings.pick(*evaluation.settings, *(() if evaluation.is_of_training else VIEW_KEYS))
-        chosen |= {} if evaluation.is_of_training else settings.pick_half_precision()
+        chosen |= {} if evaluation.is_of_training else settings.pick_half_precision() | self.data.source.name_reading
         chosen |= settings.pick_changed("precision") if name == "linear" and settings.probe == "sgd" else {}
         chosen |= {"seed": self.seed} if "seed" in evaluation.settings else {}
         chosen |= {"code": digest_module(f"spcl.scripts.evaluate_{name}")} if evaluation.version is None else {}

@@ -57,7 +57,8 @@ class HeadJobs:
             needs[TEST_ROLE + known[0].name] = self._pack(known[0])
         if self.takes_benchmark and self.settings.ood:
             needs["ood"] = plan_ood(self.settings, self.folders)
-        return self._job("dial", needs | plan_texture_features(self.settings), DIAL_PASSES * DIAL_IMAGES)
+        needs |= plan_texture_features(self.settings)
+        return self._job("dial", needs, DIAL_PASSES * DIAL_IMAGES, {"index": self.data.images.index})
 
     @property
     def _probed(self) -> EvaluationJobs:
@@ -83,7 +84,8 @@ class HeadJobs:
             images += self.data.sample.val or self.data.source.val_images
         if "images" in self.encoder.needs:  # to find copies of what it was trained on
             needs["images"] = self.encoder.needs["images"]
-        after = {"index": self.data.images.index} if self.data and (probed or self.knows_held_out) else {}
+        reads_index = probed or self.knows_held_out or "images" in needs
+        after = {"index": self.data.images.index} if self.data and reads_index else {}
         if self.data and self._probed.with_logits:
             after["val_features"] = self._probed.features("val")
         job = self._job("test", needs, images, after)

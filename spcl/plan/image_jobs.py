@@ -29,6 +29,10 @@ class ImageJobs:
             "skip_unreadable": self.settings.skip_unreadable,
             "least_images": dict(self.least_images),
         }
+        if self.settings.test:  # to find copies of the training images there
+            settings["train_thumbnails"] = True
+        if self.settings.init:
+            settings["sets_aside"] = True
         where = {
             name: getattr(source, name) for name in ("kind", "folder", "masks", "split_folders", "imagenet_classes")
         }

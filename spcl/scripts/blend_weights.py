@@ -6,6 +6,7 @@ from typing import Any
 
 from spcl.config.settings import AUTO
 from spcl.data.packed import read_pack
+from spcl.data.splits import read_set_aside
 from spcl.evaluation.fidelity import HeldOut, choose_blend
 from spcl.evaluation.frozen_model import load_network, scoring_device
 from spcl.models.blending import blend
@@ -14,7 +15,6 @@ from spcl.models.history import HISTORY, THUMBNAILS
 from spcl.store.entries import BACKBONE, CLASSIFIER, read_record
 from spcl.store.tasks import Task
 
-FEW = 50
 log = logging.getLogger(__name__)
 
 
@@ -23,12 +23,12 @@ def run(task: Task) -> dict[str, Any]:
     initial, trained = load_network(task.inputs["init"], device), load_network(folder, device)
     chosen = {"blend": task.settings["blend"]}
     if chosen["blend"] == AUTO:
-        held_out = HeldOut(read_pack(task.inputs["images"]), initial, task.settings["image_size"], device)
+        pack, aside = read_pack(task.inputs["images"]), read_set_aside(task.inputs["index"])
+        held_out = HeldOut(pack, aside, initial, task.settings["image_size"], device)
         amount, loss = choose_blend(lambda amount: float(held_out.loss_of(blend(initial, trained, amount)).mean()))
-        chosen = {"blend": amount, "expected_loss": loss, "held_out": held_out.images, "has_head": held_out.has_head}
+        chosen = {"blend": amount, "expected_loss": loss, "has_head": held_out.has_head}
+        chosen |= {"held_out": held_out.images, "held_out_groups": aside.groups}
         log.info("blend=%g loses an estimated %.1f points, on %d held-out images", amount, loss, held_out.images)
-        if held_out.images < FEW:
-            log.warning("So few give only a rough estimate. Add images, or check the blend with test=FOLDER.")
     blended = blend(initial, trained, chosen["blend"])
     save_checkpoint(task.out / BACKBONE, blended.model.state_dict(), dict(blended.facts))
     for name in (CLASSIFIER, HISTORY, THUMBNAILS, "result.csv"):

@@ -6,6 +6,8 @@ import numpy as np
 
 from spcl.data.index import build_index, describe_split
 from spcl.data.originals import THUMBNAILS, Files, SavedIndex, write_index
+from spcl.data.splits import SET_ASIDE
+from spcl.files import write_json
 from spcl.store.tasks import Task
 
 
@@ -15,7 +17,10 @@ def run(task: Task) -> dict[str, Any]:
     index = build_index(files, task.settings, task.options["threads"])
     splits = {"train": index.train, "val": index.val}
     write_index(task.out, SavedIndex(files.pixel_range, index.classes, splits, index.copied))
-    np.save(task.out / THUMBNAILS, index.val_thumbnails)
+    for split, thumbnails in index.thumbnails.items():
+        np.save(task.out / THUMBNAILS[split], thumbnails)
+    if index.set_aside is not None:
+        write_json(task.out / SET_ASIDE, index.set_aside._asdict())
     return {
         "classes": index.classes,
         "train": len(index.train),

@@ -49,6 +49,6 @@ def run(task: Task) -> dict[str, Any]:
 
     views = map_in_order(view, list(readable), threads, "Packing views")
     write_pack(task.out, Manifest(listing.classes, paths, labels, sizes, None, list(checksums)), (3, side, side), views)
-    np.save(task.out / THUMBNAILS, np.stack(thumbnails))
+    np.save(task.out / THUMBNAILS["val"], np.stack(thumbnails))
     require_unchanged(folder, fingerprint_test_set(folder, listing), task.settings["fingerprint"])
     return {"skipped": skipped}

@@ -100,6 +100,7 @@ def train_segment(
     if "init" in task.inputs:
         _pass_on_history(task, phase_of(phase), keeps_head=not classifier)
     summary = _save_backbone(task, trainer.objective.backbone, trainer.log)
+    summary["trained_images"] = len(trainer.feed.rows)
     return summary | {"precision": str(trainer.dtype).removeprefix("torch."), "processes": processes.count}
 
 

@@ -75,7 +75,7 @@ class Trainer:
     processes: Processes = field(default_factory=Processes)
     phase: str = "moco"  # chooses the networks. Any phase with the same learner can then be trained
     tables: Mapping[str, np.ndarray] = field(default_factory=dict)  # "counterfactuals": labels. "doubts": uncertainty
-    inputs: Mapping[str, Path] = field(default_factory=dict)  # in fine-tuning: "init", and any "texture_features"
+    inputs: Mapping[str, Path] = field(default_factory=dict)  # in fine-tuning: "init", "index", any "texture_features"
 
     def __post_init__(self) -> None:
         settings = self.settings

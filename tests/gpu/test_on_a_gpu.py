@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from spcl.data.batches import Batches
 from spcl.data.packed import Pack, shrink_to_area
+from spcl.data.splits import read_set_aside
 from spcl.data.transform import Transform
 from spcl.devices import choose_dtype
 from spcl.evaluation.fidelity import HeldOut
@@ -161,7 +162,8 @@ def finetune_on(device, folder):
     initial, pack = load_network(folder, trainer.device), tiny.packs()["images"]
     blended = blend(initial, trainer.objective.backbone, 0.75)
     features = FrozenModel(blended, Transform(24), trainer.device).features(pack)
-    return features.cpu(), HeldOut(pack, initial, 24, trainer.device).loss_of(blended).mean().item()
+    held_out = HeldOut(pack, read_set_aside(folder), initial, 24, trainer.device)
+    return features.cpu(), held_out.loss_of(blended).mean().item()
 
 
 def test_finetune_blends_and_scores_as_on_the_cpu(tmp_path):

@@ -163,6 +163,7 @@ rule evaluate_dial:
     """Measure shape against accuracy at several blends or, for the initial model, under several blurs."""
     input:
         networks=made_by("pretrain", "import_model"),
+        index=made_by("index_images"),
         images=made_by("pack_images"),
         test_set=made_by("pack_test"),
         benchmark=made_by("pack_ood"),

@@ -35,6 +35,7 @@ rule blend_weights:
     input:
         init=made_by("import_model"),
         trained=made_by("pretrain"),
+        index=made_by("index_images"),
         images=made_by("pack_images"),
     output: marker("blend_weights")
     log: LOG

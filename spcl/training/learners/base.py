@@ -14,8 +14,8 @@ from spcl.augment.views import Views
 from spcl.config.backbones import Architecture
 from spcl.config.methods import Phase
 from spcl.config.settings import Settings
-from spcl.data.held_out import split_rows
 from spcl.data.packed import Manifest
+from spcl.data.splits import read_set_aside
 from spcl.devices import autocast
 from spcl.errors import UserError
 from spcl.models.pretrained import Pretrained
@@ -113,7 +113,7 @@ class Learner(nn.Module):
     def rows(self, manifest: Manifest) -> np.ndarray:
         """The real images that it trains on. Fine-tuning holds some out, to measure what it costs."""
         rows = manifest.labelled_rows if self.phase.labels else np.arange(len(manifest))
-        return np.intersect1d(rows, split_rows(len(manifest))[0]) if "init" in self.inputs else rows
+        return np.setdiff1d(rows, read_set_aside(self.inputs["index"]).rows) if "init" in self.inputs else rows
 
     def before_step(self) -> None:
         pass
