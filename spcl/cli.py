@@ -14,6 +14,7 @@ import typer
 from spcl.config.keys import Keys, lay_over_config, parse_pairs, to_settings
 from spcl.config.sweeps import without_sweeps
 from spcl.errors import UserError, describe_failure
+from spcl.outputs.previous import telling_moves
 from spcl.outputs.study_file import local_studies
 from spcl.paths import RESULTS
 
@@ -87,7 +88,8 @@ def report(study: Study = None) -> None:
     from spcl.report.write import write_report
 
     for name in _studies(study):
-        write_report(StudyResults(RESULTS / name), "report")
+        with telling_moves(RESULTS / name):
+            write_report(StudyResults(RESULTS / name), "report")
         print((RESULTS / name / "report.html").absolute())
 
 

@@ -6,8 +6,8 @@ Each folder under previous/, a snapshot, is laid out like the study, and has the
 import filecmp
 import re
 import shutil
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import date
 from itertools import chain
 from pathlib import Path
@@ -44,6 +44,30 @@ def retire(own: OwnFiles, names: Sequence[str], settings_file: str) -> None:
         for name in names:
             (folder / name).unlink(missing_ok=True)
             own.forget(name)
+
+
+class Moves:
+    """Notices the files that move to previous/ from now on, in any process. Each move writes its settings file."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.absolute()
+        self._before = self._settings_files()
+
+    def describe(self) -> list[str]:
+        changed = [file.parent for file, state in self._settings_files().items() if state != self._before.get(file)]
+        return [f"The files that this run replaced have moved to {snapshot}" for snapshot in sorted(set(changed))]
+
+    def _settings_files(self) -> dict[Path, tuple[int, int]]:
+        files = (self.folder / PREVIOUS).glob("*/[!.]*.json")
+        return {file: (file.stat().st_ino, file.stat().st_mtime_ns) for file in files}
+
+
+@contextmanager
+def telling_moves(folder: Path) -> Iterator[None]:
+    moves = Moves(folder)
+    yield
+    for line in moves.describe():
+        print(line, flush=True)
 
 
 def prune_folders(folder: Path, names: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from spcl.digests import digest
 from spcl.files import read_json, write_json
 from spcl.outputs.report_items import VERSION, ReportItem
-from spcl.outputs.results import Result
+from spcl.outputs.results import Result, read_result
 from spcl.paths import JOBS
 
 RECORDS = f"{JOBS}/receipts"
@@ -38,6 +38,12 @@ def item_inputs(item: ReportItem, read: Callable[[str], Result | None]) -> dict[
         "files": item.files,
         "results": {path: identify(result) for path in item.results if (result := read(path))},
     }
+
+
+def is_up_to_date(folder: Path, item: ReportItem, read: Callable[[str], Result | None] | None = None) -> bool:
+    """Whether an item's files are there, and show the results that `read` gives, or else those in the folder."""
+    inputs = item_inputs(item, read or (lambda path: read_result(folder / path)))
+    return all((folder / file).exists() for file in item.files) and read_inputs(folder, item.name) == inputs
 
 
 def answer_file(folder: Path, name: str) -> Path:

@@ -26,11 +26,13 @@ class Ending:
         run = self.watch.run
         with chdir(self.watch.working_folder):
             is_updated = run.has_updated_study
-            items = [item for item in run.work.wanted_items if is_updated and self._is_current(item)]
-            answers = [file.read_text(encoding="utf-8") for file in map(self._answer_file, items) if file.exists()]
+            shown = {item.name: item for item in (*run.work.wanted_items, run.work.report)}.values()
+            items = [item for item in shown if is_updated and staleness.is_up_to_date(run.folder, item)]
+            files = [staleness.answer_file(run.folder, item.name) for item in items if item in run.work.wanted_items]
+            answers = [file.read_text(encoding="utf-8") for file in files if file.exists()]
             blocks = [*answers, "\n".join(self._named_results() if is_updated else ()), "\n".join(self._warnings())]
-            places = (f"The {_noun(item)} is at {self.watch.folder / item.files[0]}" for item in items)
-            for block in filter(None, [*blocks, "\n".join(places)]):
+            places = [f"The {_noun(item)} is at {self.watch.folder / item.files[0]}" for item in items]
+            for block in filter(None, [*blocks, "\n".join([*run.moves.describe(), *places])]):
                 print(f"\n{block}", flush=True)
         if not has_failed or not (causes := self._causes()):
             return False
@@ -39,14 +41,6 @@ class Ending:
         for cause, jobs in list(causes.items())[:MOST_SHOWN]:
             print(f"\n{some([name for name, _ in jobs])} failed (log: {jobs[0][1]}):\n{cause}", file=sys.stderr)
         return NO_MESSAGE not in causes
-
-    def _answer_file(self, item: ReportItem) -> Path:
-        return staleness.answer_file(self.watch.folder, item.name)
-
-    def _is_current(self, item: ReportItem) -> bool:
-        folder = self.watch.folder
-        now = staleness.item_inputs(item, lambda path: read_result(folder / path))
-        return staleness.read_inputs(folder, item.name) == now and (folder / item.files[0]).exists()
 
     def _named_results(self) -> Iterator[str]:
         work = self.watch.run.work

@@ -15,6 +15,7 @@ from spcl.errors import UserError, some
 from spcl.files import read_json, write_json
 from spcl.outputs import staleness
 from spcl.outputs.cells import SAMPLES, TRAINING, Cell, data_result, parse_cell
+from spcl.outputs.previous import Moves, with_snapshots
 from spcl.outputs.report_items import ReportItem
 from spcl.outputs.results import outdated_by
 from spcl.outputs.study_folder import StudyFiles
@@ -41,6 +42,7 @@ class Run:
         """Only a `real` run writes anything."""
         self.folder = RESULTS / request.study
         self._files = StudyFiles(self.folder)
+        self.moves = Moves(self.folder)
         self._held = ExitStack()
         self._lock = FileLock(self.folder / JOBS / "lock", blocking=False, thread_local=False)
         self._replaced_file = self.folder / JOBS / "replacing.json"
@@ -87,6 +89,18 @@ class Run:
         if not self.has_updated_study and any(Path(marker).exists() for marker in self._update["pending"]):
             update_study(self._update)
 
+    def owes_report(self, has_failed: bool) -> bool:
+        """Whether the run should end by writing the report from the results that the study has by now.
+
+        A study that has had a report keeps an up-to-date one, whatever the targets. A failed run reports what finished.
+        """
+        is_expected = has_failed and self.work.report in self.work.wanted_items
+        is_expected |= any((place / "report.html").exists() for place in with_snapshots(self.folder))
+        has_cells = any((self.folder / path).exists() for path in self.plan.results if parse_cell(path))
+        if not (self.has_updated_study and is_expected and has_cells):
+            return False
+        return not all(staleness.is_up_to_date(self.folder, item) for item in self.work.report_items.values())
+
     def specs(self) -> dict[tuple[str, str], Spec]:
         """By stage and name, inputs first."""
         graph, store = self.graph, self.plan.store
@@ -95,7 +109,7 @@ class Run:
             for key, job in self.jobs.items()
         }
         specs |= {(UPDATE, "study"): self._update} if self.checks else {}
-        for item in self.work.wanted_items:
+        for item in (*self.work.wanted_items, self.work.report):
             specs[REPORT, item.name] = {"script": REPORT, "folder": str(self.folder), "name": item.name}
         return specs
 
@@ -192,9 +206,7 @@ class Run:
 
     def _is_written(self, item: ReportItem) -> bool:
         return all(
-            self.results.isdisjoint(part.results)
-            and all((self.folder / file).exists() for file in part.files)
-            and staleness.read_inputs(self.folder, part.name) == staleness.item_inputs(part, self.state.result)
+            self.results.isdisjoint(part.results) and staleness.is_up_to_date(self.folder, part, self.state.result)
             for part in self.work.parts_of([item])
         )
 

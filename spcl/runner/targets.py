@@ -30,6 +30,10 @@ class Selection:
     wanted_items: list[ReportItem]
     wanted_results: list[str]
 
+    @property
+    def report(self) -> ReportItem:
+        return self.report_items["report"]
+
     def parts_of(self, report_items: Iterable[ReportItem]) -> list[ReportItem]:
         """Every item that writing `report_items` also writes: the page writes all tables and figures."""
         report_items = list(report_items)

@@ -93,6 +93,8 @@ class Workflow:
             _link_package(run.folder)
         if real:
             self._start(Watch(run, snakemake.cores if snakemake.local_exec else None))
+        if real and set(run.jobs) <= run.skipped and run.work.report not in run.report_items:
+            self._finish(run)  # Snakemake may have nothing to do, and then calls no hook
         return run
 
     def _start(self, watch: Watch) -> None:
@@ -156,19 +158,17 @@ class Workflow:
         return shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}") + " -P"
 
     def finish(self) -> None:
-        self.run.update_if_skipped()
+        self._finish(self.run)
+
+    def _finish(self, run: Run) -> None:
+        run.update_if_skipped()
+        if not _update_report(run, has_failed=False):
+            self.has_failed = True
+            sys.exit(1)
 
     def salvage(self) -> None:
-        """After a failure, report what did finish."""
-        self.has_failed, folder = True, self.run.folder
-        finished = any((folder / path).exists() for path in self.run.plan.results if path.startswith("cells"))
-        if (
-            self.run.has_updated_study
-            and finished
-            and any(item.name == "report" for item in self.run.work.wanted_items)
-        ):
-            spec = spec_file(folder, REPORT, "report")
-            subprocess.run([sys.executable, "-P", "-m", "spcl.scripts", spec], check=False)
+        self.has_failed = True
+        _update_report(self.run, has_failed=True)
 
     def _given_keys(self) -> Keys:
         """Read again from the text, since Snakemake takes `my photos #2` for `my photos`, and 2024_01 for 202401."""
@@ -217,6 +217,16 @@ class Workflow:
     @property
     def _under_conda(self) -> bool:
         return any(method.name == "CONDA" for method in self.snakemake.deployment_settings.deployment_method)
+
+
+def _update_report(run: Run, has_failed: bool) -> bool:
+    """No rule can do this, since Snakemake would first run the other cells' unfinished jobs. False if it fails."""
+    if not run.owes_report(has_failed):
+        return True
+    spec, log = spec_file(run.folder, REPORT, "report"), run.folder / "logs" / f"{REPORT}.log"
+    log.parent.mkdir(exist_ok=True)
+    log.unlink(missing_ok=True)
+    return subprocess.run([sys.executable, "-P", "-m", "spcl.scripts", spec, "--log", log], check=False).returncode == 0
 
 
 def _names(rules: Iterable[Any], files: Iterable[str]) -> list[str]:

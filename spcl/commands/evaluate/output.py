@@ -12,10 +12,11 @@ from spcl.config.keys import Keys
 from spcl.errors import UserError
 from spcl.files import read_json
 from spcl.outputs.ownership import OwnFiles
-from spcl.outputs.previous import prune_folders, retire
+from spcl.outputs.previous import prune_folders, retire, telling_moves
 from spcl.paths import COMPARISON_FILE, COMPARISON_RECORDS, PREVIOUS, has_report
 
 ALWAYS_WRITTEN = (COMPARISON_FILE, "report.html", "metrics.csv")
+MADE_FROM_RESULTS = (*ALWAYS_WRITTEN, "tables/", "figures/")
 
 
 def require_free(out: Path, names: Iterable[str] = ALWAYS_WRITTEN) -> None:
@@ -57,7 +58,7 @@ def require_no_class_hidden(out: Path, images: Path | None) -> None:
 def replacing_report(out: Path) -> Iterator[Path]:
     """Yield an empty folder of the same name, whose files go into `out` if the block succeeds.
 
-    An earlier report moves to previous/, unless the new one has all of its results.
+    An earlier report moves to previous/, unless the new one has each of its models and results, unchanged.
     """
     own = _own_files(out)
     with tempfile.TemporaryDirectory(prefix=".", dir=out) as scratch:
@@ -67,13 +68,14 @@ def replacing_report(out: Path) -> Iterator[Path]:
         require_free(out, names)
         unrecorded = _unrecorded(out)
         earlier = _earlier_files(out)
-        results = [name for name in earlier if name.startswith(("models/", "data/"))]
+        results = [name for name in earlier if not name.startswith(MADE_FROM_RESULTS)]
         if (
             unrecorded
             or filecmp.cmpfiles(out, draft, results, shallow=False)[0] != results
             or set(earlier) - set(names)
         ):
-            retire(own, earlier, COMPARISON_FILE)
+            with telling_moves(out):
+                retire(own, earlier, COMPARISON_FILE)
             prune_folders(out, earlier)
         for name in names:
             with own.writing(name) as file:
