@@ -15,10 +15,10 @@ from spcl.data.packed import UNLABELLED
 from spcl.data.splits import SetAside, hold_out, set_aside
 from spcl.digests import require_unchanged
 from spcl.errors import UserError, some
+from spcl.images.csv_files import is_csv
 from spcl.images.decode import UPRIGHT, Unreadable
 from spcl.images.layouts import ImageFile, Listing
 from spcl.images.masks import decode_mask
-from spcl.images.tables import is_table
 from spcl.parallel import map_in_order
 
 MOST_LISTED = 50
@@ -270,7 +270,7 @@ def _raise_together(files: Files, problems: Mapping[str, list[str]]) -> None:
 
 def _as_given(files: Files) -> Path | str:
     table = files.location.table
-    return files.location.images if table is None else table if is_table(table) else "The Parquet data set"
+    return files.location.images if table is None else table if is_csv(table) else "The Parquet data set"
 
 
 def _warn(index: Index) -> None:

@@ -11,9 +11,9 @@ from spcl.data.packed import Manifest, read_manifest
 from spcl.datasets.base import Dataset, Location, find_dataset
 from spcl.errors import UserError
 from spcl.files import check_format, read_json, write_json
+from spcl.images.csv_files import is_csv
 from spcl.images.decode import PixelRange
 from spcl.images.masks import Reading, decode_mask
-from spcl.images.tables import is_table
 from spcl.store.tasks import Task
 
 FORMAT = 1
@@ -54,7 +54,7 @@ class Files:
         else:
             masks = Path(given["masks"]) if given["masks"] else None
             location = Location(Path(given["folder"]), masks, given["split_folders"], given["imagenet_classes"])
-        table = location.images if is_table(location.images) else location.table
+        table = location.images if is_csv(location.images) else location.table
         location = location._replace(images=dataset.root_of(location.images), table=table)
         return cls(dataset, location, pixel_range, task.settings.get("mask_reading", {}))
 

@@ -13,9 +13,10 @@ from spcl.datasets.stimuli import original_stem
 from spcl.digests import digest, digest_files
 from spcl.errors import UserError
 from spcl.files import read_json
+from spcl.images.csv_files import is_csv, read_csv_table
 from spcl.images.layouts import ImageFile, Listing, list_folder
-from spcl.images.parquet import find_parquet, list_parquet
-from spcl.images.tables import is_table, list_table
+from spcl.images.parquet import find_parquet, read_parquet_table
+from spcl.images.tables import list_table
 from spcl.paths import require_folder, slug
 from spcl.store.jobs import Cost, Job
 
@@ -35,7 +36,7 @@ class OwnImages(Dataset):
         folder, parquet = find_parquet(images)
         if parquet:
             return self._describe_parquet(folder, parquet, settings, remember, facts)
-        root, table = self.root_of(images), images if is_table(images) else None
+        root, table = self.root_of(images), images if is_csv(images) else None
         require_folder(root, "images")
         if masks:
             require_folder(masks, "masks")
@@ -63,29 +64,33 @@ class OwnImages(Dataset):
     ) -> Source:
         if given := settings.pick_changed("masks", "pixel_range"):
             raise UserError(f"{', '.join(given)} is for image files, and {folder} holds Parquet. Leave it out.")
-        listing = list_parquet(folder, files, settings.split_folders)
+        listing = list_table(read_parquet_table(folder, files), settings.split_folders)
         labelled = sum(image.class_name is not None for image in listing.train)
         counts = (labelled, len(listing.val), len(listing.train) - labelled)
         fingerprints = {PARQUET: digest(digest_files(folder, files, settings.store / "digests", remember))}
         inventory = Inventory(*counts, fingerprints, notes=listing.notes, classes=listing.classes)
-        return self.source_of(inventory, settings, **facts, readings=_read_names(listing))
+        readings = _read_names(listing)
+        if listing.reading:
+            readings[PARQUET] = {"reading": listing.reading}
+        return self.source_of(inventory, settings, **facts, readings=readings)
 
     def root_of(self, folder: Path) -> Path:
-        return folder.parent if is_table(folder) else folder
+        return folder.parent if is_csv(folder) else folder
 
     def list_images(self, location: Location) -> Listing:
         if location.table is None:
             return list_folder(location.images, location.split_folders)
-        if is_table(location.table):
-            return list_table(location.table, location.split_folders)
+        if is_csv(location.table):
+            return list_table(read_csv_table(location.table), location.split_folders)
         saved = read_json(location.table)
         train, val = ([ImageFile(*row) for row in saved[split]] for split in ("train", "val"))
-        return Listing(train, val, saved["classes"])
+        return Listing(train, val, saved["classes"], groups=saved.get("groups", {}))
 
     def plan_origin(self, source: Source, settings: Settings) -> Job | None:
         if PARQUET not in source.fingerprints:
             return None
         chosen = {"files": source.fingerprints[PARQUET], "split_folders": source.split_folders}
+        chosen |= source.readings.get(PARQUET, {})
         cost = Cost.of_images(source.pretraining_images + source.val_images, 100_000, threads=1)
         return Job("unpack_parquet", source.name, chosen, options={"folder": source.folder}, cost=cost)
 

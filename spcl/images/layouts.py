@@ -43,6 +43,7 @@ class Listing:
     # A table may give these, by each image's path:
     masks: dict[str, str] = field(default_factory=dict)  # relative to the data set's folder
     groups: dict[str, str] = field(default_factory=dict)  # that no split may cut
+    reading: list[str] = field(default_factory=list)  # the columns found by their headings, and any renamed classes
 
     def match_masks(self, images: Sequence[ImageFile], folder: Path) -> dict[str, list[str]]:
         """The files in `folder` that could be each image's mask."""
@@ -143,7 +144,7 @@ def _split_within_classes(
     for top, paths in tops.items():
         groups = _by_top_folder(paths, places[top])
         for images, name in zip((train, val), splits[top], strict=True):
-            images += [ImageFile(path, _nfc(top), path) for path in groups.get(name or "/", [])]
+            images += [ImageFile(path, nfc(top), path) for path in groups.get(name or "/", [])]
         unused += [f"{top}/{name}" for name in groups if name not in splits[top]]
         inner[top] = list(_by_top_folder(groups[str(splits[top][0])], f"{places[top]}{splits[top][0]}/"))
     if alike := folders_alike(inner):
@@ -184,7 +185,7 @@ def _label(root: Path, paths: Sequence[str], prefix: str) -> list[ImageFile]:
             f"{root / prefix} has both class folders and images outside them: {some(groups[''])}. Move "
             "those into a class or away; or, for unlabelled images, put them all in one folder."
         )
-    return [ImageFile(path, _nfc(top) or None, path) for top, group in groups.items() for path in group]
+    return [ImageFile(path, nfc(top) or None, path) for top, group in groups.items() for path in group]
 
 
 def match_masks(images: Sequence[str], masks: Sequence[str]) -> dict[str, list[str]]:
@@ -197,15 +198,15 @@ def match_masks(images: Sequence[str], masks: Sequence[str]) -> dict[str, list[s
     for image in images:
         same_stem = by_stem.get(_stem(image), [])
         if images_with_stem[_stem(image)] > 1:  # a.jpg and a.png are two pictures, and cannot share a mask
-            same_stem = [mask for mask in same_stem if _nfc(mask) == _nfc(image)]
-        matches[image] = same_stem + by_stem.get(_nfc(image), [])
+            same_stem = [mask for mask in same_stem if nfc(mask) == nfc(image)]
+        matches[image] = same_stem + by_stem.get(nfc(image), [])
     return matches
 
 
 def _stem(path: str) -> str:
-    return _nfc(path.rpartition(".")[0])
+    return nfc(path.rpartition(".")[0])
 
 
-def _nfc(name: str) -> str:
+def nfc(name: str) -> str:
     """macOS and Linux spell an accented letter with different code points."""
     return unicodedata.normalize("NFC", name)

@@ -1,22 +1,23 @@
-"""The Parquet files of a Hugging Face image data set. Listing them reads no image."""
+"""Read the Parquet files of a Hugging Face image data set: into a `Table`, which reads no image, or their images."""
 
 import json
 import os
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from math import isnan
 from pathlib import Path
 from typing import Any
 
 from spcl.errors import UserError, some
-from spcl.images.layouts import Listing
 from spcl.images.listing import IMAGE_SUFFIXES
-from spcl.images.rows import ImageRow, list_rows
+from spcl.images.tables import COLUMNS, Table, as_column_name
 
 SUFFIX = ".parquet"
 MOST_PICTURES = 5  # beside the files, as a README has. With more, it is a folder of images
 ROWS_AT_ONCE = 64
+NO_LABELS = (*COLUMNS["split"], *COLUMNS["group"])
+_NUMBERED_SHARD = re.compile(r"(?P<start>.*?)(?P<number>\d+)-of-(?P<count>\d{1,6})\b")
 _SHARD = re.compile(r"(^|[-_])\d+(-of-\d+)?(-[0-9a-f]+)?$")
 
 
@@ -33,29 +34,65 @@ def find_parquet(images: Path) -> tuple[Path, list[str]]:
         pictures += sum(name.lower().endswith(IMAGE_SUFFIXES) for name in names)
         if pictures > MOST_PICTURES:
             return images, []
-    return images, sorted(file.relative_to(images).as_posix() for file in files)
+    names = sorted(file.relative_to(images).as_posix() for file in files)
+    _require_all_shards(images, names)
+    return images, names
 
 
-def list_parquet(folder: Path, files: Sequence[str], split_folders: Sequence[str]) -> Listing:
+def read_parquet_table(folder: Path, files: Sequence[str]) -> Table:
+    """One table of all the files. Each image's path is its place among them."""
     places = {file: _place(file) for file in files}
     if len(subsets := sorted({subset for subset, _ in places.values()})) > 1:
         raise UserError(
             f"{folder} holds several data sets: {some(subsets)}. Give one, as in images={folder / subsets[-1]}."
         )
-    has_splits = len({split for _, split in places.values()}) > 1
-    rows: list[ImageRow] = []
+    paths, labels, splits = [], [], []
+    header: dict[str, None] = {}  # the other columns of all the files, in order
     for file, (_, split) in places.items():
         with _reading(folder / file) as parquet:
             image, label, names = _find_columns(folder / file, parquet.schema_arrow)
-            values = parquet.read([label])[label].to_pylist() if label else [None] * parquet.metadata.num_rows
-            paths = _image_names(parquet, file, image)
-        rows += (
-            ImageRow(path, _label(each, names), split * has_splits) for path, each in zip(paths, values, strict=True)
-        )
+            paths += _image_names(parquet, file, image)
+            labels += _cells(folder / file, parquet, label, names)
+            splits += [split] * parquet.metadata.num_rows
+            header |= dict.fromkeys(name for name in parquet.schema_arrow.names if name not in (image, label))
+
+    def read_column(place: int) -> list[str]:
+        name, cells = list(header)[place], []
+        for file in files:
+            with _reading(folder / file) as parquet:
+                cells += _cells(folder / file, parquet, name, _class_names(parquet.schema_arrow).get(name, []))
+        return cells
+
     notes = [f"It is read as Parquet, with images from {image!r}" + (f" and labels from {label!r}." if label else ".")]
-    if any(row.label == "-1" for row in rows):
-        notes.append(f"The label -1 is read as a class, since {label!r} is a column of plain numbers.")
-    return list_rows(folder, rows, split_folders, notes)
+    if len(files) == 1 and (shard := _NUMBERED_SHARD.match(files[0])) and int(shard["count"]) > 1:
+        notes.append(f"{files[0]} is only one of its split's {int(shard['count'])} shards.")
+    return Table(
+        folder if len(files) > 1 else folder / files[0],
+        list(header),
+        read_column,
+        range(1, len(paths) + 1),
+        unit="row",
+        known={"path": paths, "mask": [""] * len(paths)} | ({"label": labels} if label else {}),
+        splits=splits if len(set(splits)) > 1 else (),
+        declares_classes=bool(names),
+        renamed=[name for name, count in Counter(names).items() if count > 1],
+        notes=notes,
+    )
+
+
+def _require_all_shards(folder: Path, files: Sequence[str]) -> None:
+    found = defaultdict(set)
+    for shard in filter(None, map(_NUMBERED_SHARD.match, files)):
+        found[shard["start"], shard["count"]].add(int(shard["number"]))
+    for (start, count), numbers in found.items():
+        first = 1 if int(count) in numbers else 0
+        missing = [number for number in range(first, first + int(count)) if number not in numbers]
+        if missing:
+            names = some([f"{start}{number:0{len(count)}}-of-{count}" for number in missing])
+            raise UserError(
+                f"{folder} lacks the shards {names}, so it is only a part of the data set. Download them. To use a "
+                "part on purpose, name one file in images=, or take -of-N out of the files' names."
+            )
 
 
 def read_images(folder: Path, file: str) -> Iterator[tuple[str, bytes]]:
@@ -98,12 +135,16 @@ def _find_columns(file: Path, schema: Any) -> tuple[str, str | None, list[str]]:
         raise UserError(
             f"{file} has no column of images, among {some(schema.names)}. Give a Hugging Face image data set."
         )
-    features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
-    named = {name: each["names"] for name, each in features.items() if isinstance(each, dict) and "names" in each}
-    label = next((name for name in ("label", "labels", *named) if name in schema.names), None)
-    if label and schema.field(label).type.num_fields:
-        raise UserError(f"{file} has several values in each {label!r}, and spcl takes one label for each image.")
+    named = _class_names(schema)
+    sought = ("label", "labels", *(name for name in named if as_column_name(name) not in NO_LABELS))
+    label = next((name for name in sought if name in schema.names), None)
     return "image" if "image" in images else images[0], label, named.get(label or "", [])
+
+
+def _class_names(schema: Any) -> dict[str, list[str]]:
+    """For each column whose numbers stand for names, those names."""
+    features = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {}).get("features", {})
+    return {name: each["names"] for name, each in features.items() if isinstance(each, dict) and "names" in each}
 
 
 def _image_names(parquet: Any, file: str, column: str) -> list[str]:
@@ -112,8 +153,17 @@ def _image_names(parquet: Any, file: str, column: str) -> list[str]:
     return [f"{file}/{row}" + (f"/{name.rpartition('/')[2]}" if name else "") for row, name in enumerate(own)]
 
 
-def _label(value: Any, names: Sequence[str]) -> str:
-    """Hugging Face marks an image that has no class by -1."""
-    if value is None or (value == -1 and names) or (isinstance(value, float) and isnan(value)):
-        return ""
-    return names[value] if isinstance(value, int) and 0 <= value < len(names) else str(value)
+def _cells(file: Path, parquet: Any, column: str | None, names: Sequence[str]) -> list[str]:
+    """A column as text, which is blank if the file lacks it."""
+    if column not in parquet.schema_arrow.names:
+        return [""] * parquet.metadata.num_rows
+    if parquet.schema_arrow.field(column).type.num_fields:
+        raise UserError(f"{file} has several values in each {column!r}, and spcl takes one for each image.")
+    # Two classes may share a name. The second becomes "crane2", as in Hugging Face's own copy of ImageNet.
+    seen: Counter[str] = Counter()
+    texts = {-1: ""} if names else {}  # its mark of an image that has no class
+    for number, name in enumerate(names):
+        seen[name] += 1
+        texts[number] = name if seen[name] == 1 else f"{name}{seen[name]}"
+    values = parquet.read([column])[column].to_pylist()
+    return ["" if each is None or each != each else texts.get(each, str(each)) for each in values]  # NaN is not itself

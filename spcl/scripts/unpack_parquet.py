@@ -5,14 +5,15 @@ from pathlib import Path
 from spcl.datasets.folder import LISTING, UNPACKED
 from spcl.digests import digest, digest_files, require_unchanged
 from spcl.files import replacing, write_json
-from spcl.images.parquet import find_parquet, list_parquet, read_images
+from spcl.images.parquet import find_parquet, read_images, read_parquet_table
+from spcl.images.tables import list_table
 from spcl.progress import progress
 from spcl.store.tasks import Task
 
 
 def run(task: Task) -> None:
     folder, files = find_parquet(Path(task.options["folder"]))
-    listing = list_parquet(folder, files, task.settings["split_folders"])
+    listing = list_table(read_parquet_table(folder, files), task.settings["split_folders"])
     wanted, places = {image.path for image in listing.train + listing.val}, {}
     with replacing(task.out / UNPACKED) as scratch, scratch.open("wb") as unpacked:
         for file in progress(files, "unpacking file"):
@@ -24,4 +25,4 @@ def run(task: Task) -> None:
     rows = {
         name: [(each.path, each.class_name, UNPACKED, *places[each.path]) for each in splits[name]] for name in splits
     }
-    write_json(task.out / LISTING, {"classes": listing.classes, **rows})
+    write_json(task.out / LISTING, {"classes": listing.classes, "groups": listing.groups, **rows})

@@ -12,6 +12,7 @@ from studies import SMALL, notes_of, run_here, start_run
 
 from spcl.data.packed import read_pack
 from spcl.errors import UserError
+from spcl.images.csv_files import read_csv_table
 from spcl.images.tables import list_table
 from spcl.store.entries import Entry
 
@@ -87,9 +88,13 @@ def test_paths_may_be_absolute_or_start_above_the_table():
 )
 def test_a_table_is_the_same_however_it_was_saved(saved):
     TABLE.write_text(table())
-    clean = list_table(TABLE)
+    clean = list_table(read_csv_table(TABLE))
     TABLE.write_bytes(saved(table()).encode())
-    assert list_table(TABLE) == clean and (len(clean.train), len(clean.val), len(clean.masks)) == (24, 9, 33)
+    assert list_table(read_csv_table(TABLE)) == clean and (len(clean.train), len(clean.val), len(clean.masks)) == (
+        24,
+        9,
+        33,
+    )
 
 
 @pytest.mark.parametrize(
@@ -160,6 +165,7 @@ def write_parquet(file, split, labelled=True, rows=slice(None)):
 def test_parquet_files_give_the_packs_of_the_same_images_in_folders(name):
     for shard in range(2):
         write_parquet("hub/" + name.format("train", shard), "train", rows=slice(shard, None, 2))
+    name = name.replace("of-00002", "of-00001")
     write_parquet("hub/" + name.format("validation", 0), "val")
     write_parquet("hub/" + name.format("test", 0), "val", labelled=False)
     assert_same(packs("images=hub"), packs("images=photos", "study=folder"))

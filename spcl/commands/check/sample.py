@@ -19,7 +19,7 @@ from spcl.errors import UserError
 from spcl.files import write_csv
 from spcl.images.decode import read_image
 from spcl.images.layouts import ImageFile
-from spcl.images.rows import ImageRow
+from spcl.images.tables import ImageRow
 from spcl.plan.data_jobs import DataJobs
 from spcl.store.entries import Entry
 from spcl.store.tasks import Task
