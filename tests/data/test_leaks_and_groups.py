@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tiny
 import torch
-from miniatures import picture, plan, run_job, save, write_clips, write_photos
+from miniatures import picture, plan, run_job, save, write_clips, write_ood, write_photos
 from PIL import Image
 from studies import SMALL, read_rows, run_here, spcl
 
@@ -49,6 +49,23 @@ def test_resized_copies_of_a_probes_training_images_are_marked(copies, run):
     for file in files:
         leaked = {row["path"] for row in read_rows(file) if row["set"] == "copies" and row["leaked"] == "True"}
         assert leaked == {"one/copy.jpg", "two/copy.jpg"}
+
+
+def test_imagenets_training_images_are_known_by_hugging_faces_file_names():
+    """A probe is fitted on dogs and cats, and the benchmark has a picture that was made from one of those dogs."""
+    classes = {"n02088364": "n02088364", "n02123045": "tabby, tabby cat"}
+    for label, (wnid, name) in enumerate(classes.items()):
+        for number in range(8):
+            split = "train" if number < 6 else "val"
+            save(picture(label, (0, number))[0], Path("hub", split, name, f"{wnid}_{number}_{wnid}.JPEG"))
+    write_ood(Path("ood"), [f"colour/000{n}_cl_dnn_bw_dog_10_n02088364_{n}.png" for n in (1, 9)])
+    run_here(*SMALL, "images=hub", "ood=ood", "methods=random", "evaluations=ood")
+    (answers,) = Path("results").glob("*/cells/**/ood.csv")
+    assert {row["source"]: row["seen"] for row in read_rows(answers)} == {"n02088364_1": "True", "n02088364_9": "False"}
+
+    spcl("evaluate", "model.pt", "test=hub/val", *QUICK, "--out", "out")
+    (answers,) = Path("out").glob("models/*/test.csv")
+    assert [row["leaked"] for row in read_rows(answers)] == ["True"] * 4
 
 
 def aside_of(images):
