@@ -8,7 +8,7 @@ config.yaml lists the settings, and docs/design.md says how a study becomes thes
 
 from snakemake.utils import min_version
 
-from spcl.config.stages import EVALUATION_STAGES, STAGE_VERSIONS
+from spcl.config.stages import ADDED_STAGES, EVALUATION_STAGES, STAGE_VERSIONS
 from spcl.runner.workflow import Workflow
 
 min_version("9.27")
@@ -29,6 +29,7 @@ include: "workflow/rules/styles.smk"
 include: "workflow/rules/pretraining.smk"
 include: "workflow/rules/evaluation.smk"
 include: "workflow/rules/report.smk"
+include: "workflow/rules/added.smk"
 
 
 onsuccess:

@@ -51,12 +51,12 @@ def frozen(model: Model, sigma: float, with_own_head: bool) -> FrozenModel:
 
 def measure(model: Model, sigma: float, keys: dict[str, str]) -> list[float]:
     """METRICS on our conflicts, and then on the benchmark's. A withheld one is NaN."""
-    (scored,) = plan_comparison({model.name: model}, Hints(), keys, Path("unused")).scored_models
+    (scored,) = plan_comparison({model.name: model}, Hints(), keys, Path("unused")).rows
     views = scored.results["cues"].needs["linear"].needs["train"]
     views = replace(views, settings={**views.settings, "most_images": PROBE_IMAGES, "has_pixels": True})
     jobs = views, scored.results["cues"].needs["cues"], scored.results["ood"].needs["ood"]
-    run_jobs(jobs, scored.settings.store, scored.settings.threads)
-    folders = [scored.settings.store / job.stage / job.key for job in jobs]
+    run_jobs(jobs, scored.network.settings.store, scored.network.settings.threads)
+    folders = [scored.network.settings.store / job.stage / job.key for job in jobs]
     train, cues, benchmark = map(read_pack, folders)
 
     network = frozen(model, sigma, with_own_head=False)

@@ -4,35 +4,30 @@ from dataclasses import replace
 from pathlib import Path
 
 from spcl import hardware
-from spcl.commands.evaluate.command import carry_out, with_configured
-from spcl.commands.evaluate.jobs import READ_KEYS, Comparison, ScoredModel
+from spcl.commands.evaluate.command import scoring_into_draft, with_configured, write_folder
+from spcl.commands.evaluate.jobs import READ_KEYS, Comparison, model_folder
 from spcl.commands.evaluate.output import ALWAYS_WRITTEN, require_free, require_inputs_kept
-from spcl.config.datasets import OWN_IMAGES
 from spcl.config.groups import FINETUNING_KEYS, MACHINE_KEYS, VIEW_KEYS
 from spcl.config.init import is_checkpoint, read_hints
 from spcl.config.keys import Keys
-from spcl.config.methods import INITIAL
-from spcl.config.presets import Request, check_paths, check_recipe
+from spcl.config.presets import Request, check_paths
+from spcl.config.settings import KEYS
 from spcl.data.packed import read_manifest
-from spcl.datasets.base import describe_source
-from spcl.datasets.paintings import choose_paintings
 from spcl.errors import UserError
+from spcl.files import read_json
 from spcl.models.checkpoints import load_checkpoint
 from spcl.models.exports import write_export
 from spcl.models.history import read_history
 from spcl.models.model import Model
 from spcl.models.reading import describe, read_model
-from spcl.outputs.cells import TRAINING, Cell
-from spcl.plan.cell_jobs import CellJobs
-from spcl.plan.evaluation_jobs import samples_for
-from spcl.plan.extra_inputs import fingerprint_folders
-from spcl.plan.resplit import mark_resplit
-from spcl.plan.study import StudyDataset
+from spcl.outputs.cells import TRAINING
+from spcl.plan.network import Network
+from spcl.plan.rows import PlanRow, choose_evaluations, require_all, why_not
+from spcl.plan.study import Plan
 from spcl.report.write import Report
 from spcl.store.entries import BACKBONE, Entry, read_record
-from spcl.store.jobs import Job
 
-MODEL_FILE, METHOD = "model.safetensors", "distil"
+MODEL_FILE, METHOD, NAME = "model.safetensors", "distil", "Fine-tuned"
 RECIPE_KEYS = ("backbone", "epochs", "seeds", "batch_size", "optimiser", "lr", "momentum", "weight_decay", "crop_scale")
 TAKEN_KEYS = {*READ_KEYS, *FINETUNING_KEYS, *MACHINE_KEYS, *RECIPE_KEYS} - {"init", "datasets", "gpus", "max_minutes"}
 
@@ -47,26 +42,23 @@ def finetune(typed: str, given: Keys, out: Path) -> Report:
     hints = read_hints(keys, is_checkpoint(typed))
     model = read_model(typed, hints)
     request = replace(request, init=describe(typed, hints, model))
-    jobs = _plan_jobs(request, out)
-    grid, images = request.settings, jobs.source.pretraining_images
-    (epochs,), (seed,) = request.budgets(grid, METHOD, images), grid.seeds
-    before, after = (Cell(jobs.source.name, method, epochs, seed) for method in (INITIAL, METHOD))
-    names = _choose_evaluations(request, jobs, after)
-    jobs.paintings = choose_paintings(grid) if "styles" in samples_for(names) else []
-
-    budget = f"for {epochs:,} epoch{'s' * (epochs > 1)} on {images:,} images"
-    account = f"fine-tuned it {budget}"
-    scored = [
-        ScoredModel(each, jobs.recipes[cell.method], {name: jobs.result(cell, name) for name in names})
-        for each, cell in ((model, before), (replace(model, name="Fine-tuned", account=account, cell=None), after))
+    study = Plan.of_grids(replace(request, keys=request.keys | {"methods": METHOD}), remember=True, folder=out)
+    before, after = map(study.network, study.cells)
+    names = _choose_evaluations(after, keys)
+    rows = [
+        PlanRow(model_folder(1, model.name), before, names),
+        PlanRow(model_folder(2, NAME), after, [TRAINING, *names]),
     ]
-    scored[0].typed = typed
-    weights = jobs.result(after, TRAINING)
-    scored[1].results = {TRAINING: weights, **scored[1].results}
-    scored[0].samples = {name: jobs.samples(name) for name in samples_for(names) if name in ("styles", "cues")}
-    print(f"{model.name}: {model.account}. It will train {budget}.", flush=True)
-    comparison = Comparison(keys, hints, jobs.recipes[METHOD], jobs.source, jobs.paintings, scored, finetuned=True)
-    return carry_out(comparison, out, lambda draft: _write_model(model, weights, jobs, draft / MODEL_FILE))
+    models = [model, replace(model, name=NAME, cell=None)]
+    comparison = Comparison(out, after.settings, after.data.source, study.paintings, models, rows, rows[0].pictures)
+    epochs = after.training[-1].segment.budget
+    budget = "for one epoch" if epochs == 1 else f"for {epochs:,} epochs"
+    print(f"{model.name}: {model.account}. It will train {budget}, on about nine in ten of the images.", flush=True)
+    with scoring_into_draft(comparison, keys, [typed, ""]) as (draft, saved):
+        _write_model(model, after, draft / MODEL_FILE)
+        images = read_json(draft / rows[1].folder / f"{TRAINING}.json")["details"]["trained_images"]
+        saved["models"][1]["account"] = f"fine-tuned it {budget} on {images:,} images"
+        return write_folder(draft, saved | {"finetuned": True, "recipe": after.settings.pick(*KEYS)})
 
 
 def _check(request: Request, keys: Keys) -> None:
@@ -82,34 +74,23 @@ def _check(request: Request, keys: Keys) -> None:
     check_paths(settings)
 
 
-def _plan_jobs(request: Request, out: Path) -> CellJobs:
-    recipe = request.recipe(OWN_IMAGES)
-    source = mark_resplit(describe_source(OWN_IMAGES, recipe, remember=True), recipe, out)
-    dataset = StudyDataset(source, {}, request)
-    recipes = {method: dataset.recipe_for(method) for method in (INITIAL, METHOD)}
-    check_recipe(recipes[METHOD], METHOD, source.has_masks, source.labelled)
-    folders = fingerprint_folders(recipe, remember=True)
-    return CellJobs(source, dataset.recipe, [], folders, recipes, dataset.recipe_for, request.init)
-
-
-def _choose_evaluations(request: Request, jobs: CellJobs, cell: Cell) -> list[str]:
-    """By default the dial and, where the images have labels, accuracy on those that are held out."""
-    settings = request.settings
-    usual = [next((name for name in ("test", "linear") if jobs.why_not(cell, name) is None), "dial"), "dial"]
-    asked = settings.evaluations if "evaluations" in request.keys else usual
-    names = list(dict.fromkeys([*(name for name in ("test", "ood") if getattr(settings, name)), *asked]))
-    for name in names:
-        if reason := jobs.why_not(cell, name):
-            raise UserError(f"{cell.dataset} has no {name} result: {reason}. Leave that out, or give labelled images.")
+def _choose_evaluations(network: Network, keys: Keys) -> list[str]:
+    """By default the dial, and an accuracy: by a probe on the held-out images if no test set gives one."""
+    is_default = "evaluations" not in keys
+    names = choose_evaluations(network, [] if is_default else network.settings.evaluations, is_default)
+    if is_default and "test" not in names and not why_not(network, "linear"):
+        names.insert(0, "linear")
+    require_all(network, names, "The fine-tuned model")
     return names
 
 
-def _write_model(model: Model, weights: Job, jobs: CellJobs, file: Path) -> None:
-    folder, images = (Entry(jobs.settings.store, job.stage, job.key).folder for job in (weights, jobs.images.train))
+def _write_model(model: Model, network: Network, file: Path) -> None:
+    jobs = (network.weights, network.data.images.train)
+    folder, images = (Entry(network.settings.store, job.stage, job.key).folder for job in jobs)
     history = read_history(folder)
     history = replace(history, checksums=history.checksums + (read_manifest(images).checksums or []), thumbnails=None)
     tuned = replace(
-        model, weights=load_checkpoint(folder / BACKBONE)[0], history=history, view=jobs.settings.pick(*VIEW_KEYS)
+        model, weights=load_checkpoint(folder / BACKBONE)[0], history=history, view=network.settings.pick(*VIEW_KEYS)
     )
     if model.has_probe:  # it is no part of the cell's network
         tuned = replace(tuned, classifier={}, history=replace(history, classes=[]))

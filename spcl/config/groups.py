@@ -11,6 +11,8 @@ MACHINE_KEYS = keys_of("machine")
 CHECKPOINT_KEYS = ("backbone", *keys_of("loading"))  # what a checkpoint does not say of itself
 VIEW_KEYS = ("image_size", "centre_crop", "interpolation", "crop_mode")  # how an image is shown for scoring
 SCORING_KEYS = ("backbone", "patch_size", "probe", *VIEW_KEYS)  # two methods that differ in these are no fair pair
+SGD_PROBE_KEYS = ("probe_epochs", "probe_lr", "probe_batch_size")
+SHOWN_IMAGE_KEYS = ("smoothgrad_count", "smoothgrad_images")  # which held-out images the report shows
 AUGMENTATION_KEYS = ("image_size", *keys_of("augmentation"))
 TRAINING_KEYS = (
     *("backbone", "batch_size", "batch_norm_groups", "precision", "lr", "momentum", "weight_decay"),
@@ -27,5 +29,5 @@ SWEEPABLE_KEYS = (
     *METHOD_DATA_KEYS,
     *(key for key in PRETRAINING_KEYS if key != "counterfactuals"),
     *("training_size", "blend"),
-    *("probe", "probe_epochs", "probe_lr", "probe_batch_size", "knn_neighbours"),
+    *("probe", *SGD_PROBE_KEYS, "knn_neighbours"),
 )

@@ -7,26 +7,9 @@ joined by + or a variant, and then any settings of its own, as in spcl+moco@lr=0
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from spcl.config.learners import BYOL, DINO, DISTIL, LEARNERS, MOCO, SIMCLR, SUPCON, SUPERVISED, Traits
 from spcl.config.sweeps import base_of
 from spcl.errors import nearest
-
-MOCO = "spcl.training.learners.moco:Moco"
-SIMCLR = "spcl.training.learners.pairs:SimCLR"
-SUPCON = "spcl.training.learners.pairs:SupCon"
-SUPERVISED = "spcl.training.learners.supervised:Supervised"
-BYOL = "spcl.training.learners.byol:Byol"
-DINO = "spcl.training.learners.dino:Dino"
-DISTIL = "spcl.training.learners.distil:Distil"
-# The settings that each of these reads, besides those of every training job. Any other learner is given them all.
-LEARNER_KEYS = {
-    MOCO: ("embedding_size", "temperature", "key_momentum", "queue_size"),
-    SIMCLR: ("embedding_size", "temperature"),
-    SUPCON: ("embedding_size", "temperature"),
-    BYOL: ("embedding_size", "key_momentum"),
-    DINO: ("embedding_size", "key_momentum"),
-    SUPERVISED: (),
-    DISTIL: (),
-}
 
 
 @dataclass(frozen=True)
@@ -39,6 +22,10 @@ class Phase:
     labels: bool = False  # whether the loss reads them
     shape_focused: bool = False  # object and background are recoloured apart
     counterfactuals: str | None = None  # "counterfactual" or "background": what half of each batch is
+
+    @property
+    def traits(self) -> Traits:
+        return LEARNERS.get(self.learner, Traits())
 
     @property
     def shape_prototypes(self) -> bool:
@@ -169,7 +156,7 @@ def _split(name: str) -> tuple[str, list[str]]:
         raise ValueError(f"{name} has two kinds of prototype, of control or of composite. Keep one")
     if set(fields) >= {"shape_focused", "counterfactuals"}:
         raise ValueError(f"{name} cannot be made, since composites have no masks for -shapeaug")
-    if PHASES[line].learner == DISTIL and set(fields) - {"prototypes"}:
+    if PHASES[line].traits.retextures and set(fields) - {"prototypes"}:
         raise ValueError(f"{line} makes its own views, so the only suffix that it takes is -{SHAPE}")
     return line, sorted(suffixes, key=list(SUFFIXES).index)
 
@@ -204,7 +191,7 @@ def without(name: str, *dropped: str) -> str:
 def warm_up_of(name: str) -> str:
     """The phase that comes first, before there are any prototypes."""
     line, suffixes = _split(without(name, SHAPE, *CONTROLS))
-    if PHASES[line].learner != MOCO:
+    if not PHASES[line].traits.has_prototypes:
         return _join(line, suffixes)
     focus = ["shapeaug"] if PHASES[line].shape_focused else []
     return _join("moco", focus + suffixes)
@@ -255,13 +242,20 @@ def phases_of(method: str) -> list[Phase]:
     return [phase_of(name) for name in parts_of(method)]
 
 
+def traits_of(method: str) -> Traits:
+    """Those of its learner, which the parts of a hybrid share."""
+    return next((phase.traits for phase in phases_of(method)), Traits())
+
+
 def is_spcl(method: str) -> bool:
     """Whether some of it is the S-PCL paper's method, or a control of that."""
-    return is_defined(method) and any(phase.learner == MOCO and phase.shape_prototypes for phase in phases_of(method))
+    return is_defined(method) and any(
+        phase.traits.has_prototypes and phase.shape_prototypes for phase in phases_of(method)
+    )
 
 
 def needs_init(method: str) -> bool:
-    return base_of(method) == INITIAL or any(phase.learner == DISTIL for phase in phases_of(method))
+    return base_of(method) == INITIAL or traits_of(method).needs_init
 
 
 def canonical(method: str) -> str:

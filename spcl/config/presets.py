@@ -1,5 +1,6 @@
 """A preset with a user's keys laid over it: the study's grids, and a recipe for each data set."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from math import prod
@@ -13,7 +14,7 @@ from spcl.config.backends import EXACT
 from spcl.config.datasets import OWN_IMAGES
 from spcl.config.init import InitModel
 from spcl.config.keys import Keys, own_keys, read_sweeps, to_settings
-from spcl.config.methods import BYOL, INITIAL, MOCO, SUPERVISED, VARIANTS, canonical, family, needs_init, phases_of
+from spcl.config.methods import INITIAL, VARIANTS, canonical, family, needs_init, phases_of, traits_of
 from spcl.config.settings import AUTO, Settings
 from spcl.config.sweeps import base_of, without_sweeps
 from spcl.errors import UserError
@@ -24,6 +25,9 @@ MOST_CELLS = 10_000
 NO_EXACT_MASKS = "silhouettes=exact is for datasets=shapes. Choose tracer, dinov2 or grabcut, or give masks=."
 LEAST_STEPS_PER_EPOCH, SMALLEST_BATCH_FOR_STEPS = 4, 32
 STORED_OVER_SEEN = 1.5  # in fine-tuning, whose crops keep most of an image
+OPTIONAL_SECTIONS: dict[str, Any] = {
+    name: {} for name in ("recipes", "method_recipes", "from_nothing", "optimisers", "method_epochs", "steps_wanted")
+}
 MOST_QUEUE_NUMBERS = 2**29  # in the queue, or in a batch's similarities to it
 
 
@@ -62,7 +66,7 @@ class Request:
 
     @property
     def _file(self) -> dict[str, Any]:
-        return _read(PRESETS / f"{self.preset}.yaml")
+        return OPTIONAL_SECTIONS | _read(PRESETS / f"{self.preset}.yaml")
 
     @property
     def _finetuning(self) -> dict[str, Any]:
@@ -80,7 +84,7 @@ class Request:
         """The kinds of data set in each grid, and its methods, epochs, seeds and evaluations."""
         grids = []
         for grid in map(self._over, self._file.get("grids", [{}])):
-            grid = replace(grid, methods=self._methods(grid), evaluations=self._evaluations(grid))
+            grid = replace(grid, methods=self._methods(grid))
             built_in = list(grid.datasets) if "datasets" in self.keys or not grid.images else []
             grids.append(([*built_in, *([OWN_IMAGES] if grid.images else [])], grid))
         most = max(prod(map(len, (kinds, grid.methods, grid.epochs, grid.seeds))) for kinds, grid in grids)
@@ -95,14 +99,8 @@ class Request:
         methods = grid.methods if "methods" in self.keys or "grids" in self._file else self._finetuning["methods"]
         return tuple(dict.fromkeys([INITIAL, *methods]))
 
-    def _evaluations(self, grid: Settings) -> tuple[str, ...]:
-        """Giving `test`, or with `init` giving `ood`, asks for its scores."""
-        usual = grid.init and "evaluations" not in self.keys
-        implied = {"test": grid.test or usual, "ood": grid.ood and grid.init, "dial": usual}
-        return tuple(dict.fromkeys([*grid.evaluations, *filter(implied.get, implied)]))
-
     def budgets(self, grid: Settings, method: str, images: int) -> tuple[int, ...]:
-        own = self._file.get("method_epochs", {}).get(canonical(method))
+        own = self._file["method_epochs"].get(canonical(method))
         if grid.init:
             own = max(1, round(self._finetuning["images_seen"] / max(1, images)))
         return (own,) if own and "epochs" not in self.keys else grid.epochs
@@ -111,41 +109,39 @@ class Request:
         """The settings for a method on one kind of data set. stored_size follows a changed image_size."""
         if method != base_of(method):
             return self.for_method(method).recipe(kind, base_of(method))
-        recipe = self._layers(kind, canonical(method))
-        if self.init:
-            return self._finetuning_recipe(self.init, recipe, method)
+        recipe = _merge(self._layers(kind, canonical(method)))
         settings = self._over(recipe)
-        if method and any(phase.learner != MOCO for phase in phases_of(method)):
-            settings = replace(settings, prototype_layers=())
+        if self.init:
+            settings = replace(settings, backbone=self.init.backbone)
+            stored_over_seen = STORED_OVER_SEEN
+        else:
+            if method and any(not phase.traits.has_prototypes for phase in phases_of(method)):
+                settings = replace(settings, prototype_layers=())
+            own = to_settings(self._file["settings"] | recipe)
+            stored_over_seen = own.stored_size / own.image_size
         if "stored_size" in self.keys:
             return settings
-        own = to_settings(self._file["settings"] | recipe)
-        return replace(settings, stored_size=round(settings.image_size * own.stored_size / own.image_size))
+        return replace(settings, stored_size=round(settings.image_size * stored_over_seen))
 
-    def _layers(self, kind: str, method: str) -> Keys:
-        """What lies between the preset's settings and the user's keys. docs/methods.md has the order."""
-        preset, shared = self._file, _read(RECIPES)
+    def _layers(self, kind: str, method: str) -> list[Keys | None]:
+        """What lies over the preset's settings and under the user's keys, lowest first."""
+        preset, shared, finetuning = self._file, _read(RECIPES), self._finetuning
         variant = VARIANTS[method].settings if method in VARIANTS else {}
         learner = family(VARIANTS[method].method if method in VARIANTS else method)
-        recipe = preset.get("recipes", {}).get(kind, {}) | shared["learners"].get(learner, {})
-        for name in (family(method), method):
-            recipe |= preset.get("method_recipes", {}).get(name, {})
-        if not self.init:
-            recipe |= preset.get("from_nothing", {}).get(learner, {})
-            recipe |= shared["transformers"] if is_transformer(self._over(recipe | variant).backbone) else {}
-            optimiser = self._over(recipe | variant).optimiser
-            recipe |= shared["optimisers"].get(optimiser, {}) | preset.get("optimisers", {}).get(optimiser, {})
-        return recipe | variant
-
-    def _finetuning_recipe(self, init: InitModel, recipe: Keys, method: str) -> Settings:
-        recipe = recipe | self._finetuning["settings"] | self._finetuning["method_recipes"].get(family(method), {})
-        settings = self._over(recipe | init.view)
-        side = settings.image_size
-        return replace(
-            settings,
-            backbone=init.backbone,
-            stored_size=settings.stored_size if "stored_size" in self.keys else round(side * STORED_OVER_SEEN),
-        )
+        layers = [
+            preset["recipes"].get(kind),
+            shared["learners"].get(learner),
+            preset["method_recipes"].get(family(method)),
+            preset["method_recipes"].get(method),
+        ]
+        if self.init:
+            of_method = finetuning["method_recipes"].get(family(method))
+            return [*layers, variant, finetuning["settings"], of_method, self.init.view]
+        layers.append(preset["from_nothing"].get(learner))
+        if is_transformer(self._over(_merge([*layers, variant])).backbone):
+            layers.append(shared["transformers"])
+        optimiser = self._over(_merge([*layers, variant])).optimiser
+        return [*layers, shared["optimisers"].get(optimiser), preset["optimisers"].get(optimiser), variant]
 
     def scaled_values(self, kind: str, images: int, method: str = "") -> Keys:
         """Scale down the preset's values that are too large for this many images. A user's own values are kept."""
@@ -157,7 +153,7 @@ class Request:
             max(2, round(count * share), min(2 * rank, images // 2)) for rank, count in enumerate(settings.clusters, 1)
         }
         batch_size = min(settings.batch_size, max(2, images // LEAST_STEPS_PER_EPOCH))
-        if not self.init and (steps := self._file.get("steps_wanted", {}).get(family(method))):
+        if not self.init and (steps := self._file["steps_wanted"].get(family(method))):
             batch_size = min(batch_size, max(SMALLEST_BATCH_FOR_STEPS, images // steps))
         if "batch_size" in self.keys:
             batch_size = settings.batch_size
@@ -176,6 +172,10 @@ class Request:
         if settings.device != AUTO or "gpus" not in self.keys or settings.gpus == AUTO:
             return settings
         return replace(settings, device="cuda" if settings.gpus else "cpu")  # a number that is typed is meant
+
+
+def _merge(layers: Iterable[Keys | None]) -> Keys:
+    return {key: value for layer in layers if layer for key, value in layer.items()}
 
 
 @cache
@@ -200,7 +200,7 @@ def check_paths(settings: Settings) -> None:
 
 def check_recipe(settings: Settings, method: str, has_masks: bool = True, labelled: bool = True) -> None:
     """Check the settings against each other, and against the method and the data."""
-    faults, phases = [], phases_of(method)
+    faults, phases, traits = [], phases_of(method), traits_of(method)
     batch_size, groups, gpus = settings.batch_size, settings.batch_norm_groups, settings.processes
     if batch_size % groups or batch_size < 2 * groups:
         faults.append(
@@ -215,7 +215,7 @@ def check_recipe(settings: Settings, method: str, has_masks: bool = True, labell
         faults.append("device=mps has one GPU. Leave out gpus.")
     if settings.init and batch_size % gpus:
         faults.append(f"gpus={gpus} must divide batch_size={batch_size}.")
-    has_batch_norm = not settings.init or any(phase.learner == BYOL for phase in phases)  # a given model's is frozen
+    has_batch_norm = not settings.init or traits.has_batch_norm
     if has_batch_norm and groups % gpus:
         faults.append(
             f"gpus={gpus} must divide batch_norm_groups={groups}, so that each GPU takes whole groups of {method}'s "
@@ -225,7 +225,7 @@ def check_recipe(settings: Settings, method: str, has_masks: bool = True, labell
         faults.append(NO_EXACT_MASKS)
     if not labelled and any(phase.needs_labels for phase in phases):
         faults.append(f"{method} needs labels, and these images have no class folders. Leave it out of methods.")
-    if settings.probe == "head" and not any(phase.learner == SUPERVISED for phase in phases):
+    if settings.probe == "head" and not traits.trains_head:
         faults.append(f"probe=head is for supervised methods, and {method} has no head. Choose sgd or logistic.")
     if not settings.init and needs_init(method):
         faults.append(f"{method} starts from a trained model. Give init=MODEL, as in init=timm:resnet18.tv_in1k.")
@@ -233,7 +233,7 @@ def check_recipe(settings: Settings, method: str, has_masks: bool = True, labell
         options := settings.pick_changed("prototype_layers", "finetune_epochs", "patch_size", "lr_warmup_share")
     ):
         faults.append(f"{method} has {', '.join(options)} set, which is for training from nothing. Leave out init.")
-    if settings.blend == AUTO and any(phase.learner == SUPERVISED for phase in phases):
+    if settings.blend == AUTO and traits.trains_head:
         faults.append(f"blend=auto compares the answers of one head, and {method} trains a new one. Give a number.")
     if not settings.init and not can_run(Architecture(settings.backbone, settings.image_size, settings.patch_size)):
         patches = f" with patch_size={settings.patch_size}" if settings.patch_size else ""

@@ -12,8 +12,8 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
 from spcl.config.backbones import check_backbone
 from spcl.config.backends import EXACT, SILHOUETTE_BACKENDS, STYLE_BACKENDS
 from spcl.config.datasets import DATASETS
-from spcl.config.evaluations import EVALUATIONS
 from spcl.config.methods import check_method
+from spcl.config.stages import EVALUATIONS
 from spcl.config.validators import After, Before, Limits, OneOf
 
 AUTO, MOST_BLEND = "auto", 2

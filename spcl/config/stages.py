@@ -1,10 +1,9 @@
 """The stages of the pipeline. Each has a script in spcl/scripts, and a folder in the store."""
 
-from spcl.config.evaluations import EVALUATIONS
+from spcl.paths import PACKAGE
 
-EVALUATION_STAGES = {f"evaluate_{name}": evaluation for name, evaluation in EVALUATIONS.items()}
 # Raise a stage's version whenever a code change alters its numbers. All that depends on it is then remade.
-STAGE_VERSIONS = {
+SETTLED_STAGES = {
     "download": 1,
     "generate_shapes": 1,
     "unpack_parquet": 1,
@@ -24,5 +23,23 @@ STAGE_VERSIONS = {
     "pretrain": 1,
     "blend_weights": 1,
     "extract_features": 1,
-    **{stage: evaluation.version or 1 for stage, evaluation in EVALUATION_STAGES.items()},
+    "evaluate_linear": 2,
+    "evaluate_knn": 2,
+    "evaluate_style": 2,
+    "evaluate_smoothgrad": 2,
+    "evaluate_ami": 1,
+    "evaluate_cues": 2,
+    "evaluate_ood": 2,
+    "evaluate_prototypes": 1,
+    "evaluate_fusion": 2,
+    "evaluate_test": 2,
+    "evaluate_dial": 2,
 }
+FOLDER_SCRIPTS = ("update_study", "write_report")  # these work on a study's folder, and store nothing
+
+# Any other script is a stage that a user has added. Its source is part of its jobs' keys, so every edit reruns it.
+_SCRIPTS = sorted(file.stem for file in (PACKAGE / "scripts").glob("[!_.]*.py"))
+ADDED_STAGES = [name for name in _SCRIPTS if name not in (*SETTLED_STAGES, *FOLDER_SCRIPTS)]
+STAGE_VERSIONS = SETTLED_STAGES | dict.fromkeys(ADDED_STAGES, 1)
+EVALUATION_STAGES = [stage for stage in STAGE_VERSIONS if stage.startswith("evaluate_")]
+EVALUATIONS = [stage.removeprefix("evaluate_") for stage in EVALUATION_STAGES]

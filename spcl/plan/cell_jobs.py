@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 from spcl.config.backbones import Architecture
-from spcl.config.evaluations import EVALUATIONS
 from spcl.config.groups import (
     LOOP_OPTIONS,
     METHOD_DATA_KEYS,
@@ -17,27 +16,18 @@ from spcl.config.groups import (
     TRAINING_KEYS,
 )
 from spcl.config.init import InitModel
-from spcl.config.methods import (
-    DISTIL,
-    INITIAL,
-    LEARNER_KEYS,
-    SUPERVISED,
-    UNTRAINED,
-    Phase,
-    family,
-    is_trained,
-    parts_of,
-)
+from spcl.config.learners import LEARNERS
+from spcl.config.methods import INITIAL, UNTRAINED, Phase, family, is_trained, parts_of, traits_of
 from spcl.config.settings import Settings
 from spcl.config.sweeps import base_of, values_of, with_values
-from spcl.datasets.categories import unanswerable, why_not_ood
 from spcl.datasets.cgn import list_cgn
 from spcl.digests import digest_module
-from spcl.outputs.cells import TRAINING, Cell
+from spcl.outputs.cells import Cell
 from spcl.plan import costs
 from spcl.plan.data_jobs import DataJobs, plan_texture_features
-from spcl.plan.head_jobs import HeadJobs
 from spcl.plan.init import plan_import
+from spcl.plan.network import Network, TrainedSegment
+from spcl.plan.rows import plan_result, why_not
 from spcl.plan.tree import Segment, continues_plain_run, path_to
 from spcl.store.jobs import Job
 
@@ -56,6 +46,7 @@ class CellJobs(DataJobs):
     recipe_for: Callable[[str], Settings]  # of any method, whether or not the study has it
     init: InitModel | None = None
     _segments: dict[tuple[str, Segment, int], Job] = field(default_factory=dict, init=False)
+    _networks: dict[Cell, Network] = field(default_factory=dict, init=False)
     _own_data: dict[tuple[Any, ...], DataJobs] = field(default_factory=dict, init=False)
     _checked_kinds: set[str] = field(default_factory=set, init=False)
 
@@ -65,50 +56,26 @@ class CellJobs(DataJobs):
     def phases(self, cell: Cell) -> list[Phase]:
         return self.path(cell)[-1].phases
 
+    def network(self, cell: Cell) -> Network:
+        if cell not in self._networks:
+            training = list(map(TrainedSegment, self.path(cell), self.training(cell)))
+            recipe, data = self.recipes[cell.method], self.data_of(cell)
+            network = Network(cell.label, self._weights(cell), recipe, data, self.folders, cell.seed, training)
+            if self.init:
+                network = replace(network, init=self._imported)
+                if self._keeps_head(cell):
+                    network = replace(network, keeps_head=True, outputs=self.init.outputs, classes=self.init.classes)
+            self._networks[cell] = network
+        return self._networks[cell]
+
     def why_not(self, cell: Cell, name: str) -> str | None:
-        """Why a cell cannot have this result, or None if it can."""
-        if name not in EVALUATIONS:
-            return None if name == TRAINING else "there is no such evaluation"
-        needs, phases = EVALUATIONS[name].needs, self.phases(cell)
-        if "shape clusters" in needs:
-            return None if any(phase.shape_prototypes for phase in phases) else "it has no shape prototypes"
-        if name == "dial":
-            return None if self._keeps_head(cell) else "it is for a method that starts from `init`, and keeps its head"
-        if name == "ood" and self._scoring(cell).takes_benchmark:
-            return None
-        if name == "test" and "test" in self.folders:
-            is_odd_one_out = self.init and not self._keeps_head(cell)  # any other's is the user's fault, and an error
-            unknown = any(unanswerable(each.classes, self.source.classes) for each in self._scoring(cell).test_sets)
-            return "it lacks the head of `init`, which the test sets need" if is_odd_one_out and unknown else None
-        if name == "test":
-            return None if self._scoring(cell).knows_held_out else "it has no test set, which test=FOLDER gives"
-        if not self.source.labelled:
-            return "it has no labels"
-        if "clusters" in needs and not any(phase.prototypes for phase in phases):
-            return "it clusters nothing"
-        return why_not_ood(self.source.classes) if "ood" in needs else None
+        return why_not(self.network(cell), name)
 
     def result(self, cell: Cell, name: str) -> Job:
-        """The job behind one of a cell's result files."""
-        if name == TRAINING:
-            return self._weights(cell)
-        jobs, scoring = self.training(cell), self._scoring(cell)
-        if name == "dial":  # it tries every blend, so it does not depend on the chosen one
-            return replace(scoring, encoder=jobs[-1]).dial(self._imported)
-        if "shape clusters" in EVALUATIONS[name].needs:  # a hybrid's are those of its last epoch that had any
-            jobs = [job for job, part in zip(jobs, self.path(cell), strict=True) if part.phases[-1].shape_prototypes]
-        return (replace(scoring, encoder=jobs[-1]) if EVALUATIONS[name].is_of_training else scoring).plan(name)
+        return plan_result(self.network(cell), name)
 
     def _keeps_head(self, cell: Cell) -> bool:
-        replaces_it = base_of(cell.method) == UNTRAINED or any(
-            phase.learner == SUPERVISED for phase in self.phases(cell)
-        )
-        return bool(self.init) and not replaces_it
-
-    def _scoring(self, cell: Cell) -> HeadJobs:
-        classes = self.init.classes if self.init and self._keeps_head(cell) else []
-        recipe = self.recipes[cell.method]
-        return HeadJobs(cell.label, self._weights(cell), classes, self.data_of(cell), recipe, self.folders, cell.seed)
+        return base_of(cell.method) != UNTRAINED and not traits_of(cell.method).trains_head
 
     def data_of(self, cell: Cell) -> DataJobs:
         """A swept size or kind of silhouette needs packs of its own."""
@@ -165,7 +132,7 @@ class CellJobs(DataJobs):
         keys, options = _keys_read_by(segment)
         if parent and (changed := [key for key in (*keys, *options) if getattr(plain, key) != getattr(settings, key)]):
             schedule["plain_values"] = plain.pick(*changed)  # a parent's key is not part of its child's
-        if (learner := phases[0].learner) not in LEARNER_KEYS:  # so that an edit to it never meets an old result
+        if (learner := phases[0].learner) not in LEARNERS:  # so that an edit to it never meets an old result
             schedule |= {"learner": learner, "learner_code": digest_module(learner)}
         names = [name for name, _ in segment.history]
         method = "+".join(names[1:] if len(names) > 1 and segment.history[0][1] == settings.warmup_epochs else names)
@@ -188,7 +155,7 @@ class CellJobs(DataJobs):
         needs = {"images": data.images.train}
         if any(phase.needs_silhouettes for phase in phases):
             needs["masks"] = data.masks
-        if phases[-1].learner == DISTIL:
+        if phases[-1].traits.retextures:
             needs |= plan_texture_features(settings)
         if settings.doubtful_share and any(phase.shape_prototypes for phase in phases):
             needs["doubts"] = data.mask_ranking
@@ -207,12 +174,13 @@ class CellJobs(DataJobs):
 def _keys_read_by(segment: Segment) -> tuple[list[str], list[str]]:
     """The settings that always join a segment's key, and the options that join it when they are on."""
     phases = segment.phases
-    keys = [*TRAINING_KEYS, *LEARNER_KEYS.get(phases[0].learner, ADDED_LEARNER_KEYS), *segment.schedule_keys]
+    declared = phases[0].traits.settings
+    keys = [*TRAINING_KEYS, *(ADDED_LEARNER_KEYS if declared is None else declared), *segment.schedule_keys]
     if any(phase.prototypes for phase in phases):
         keys += [*PROTOTYPE_KEYS, "embedding_size"]
     if any(phase.prototypes == "photographs" for phase in phases):
         keys.append("centre_crop")
-    if any(phase.shape_focused and phase.learner != SUPERVISED for phase in phases):
+    if any(phase.shape_focused and not phase.traits.trains_head for phase in phases):
         keys.append("shapeaug_views")
     has_shape_term = any(phase.shape_prototypes for phase in phases)
     return keys, [*LOOP_OPTIONS, *(SHAPE_TERM_OPTIONS if has_shape_term else ())]

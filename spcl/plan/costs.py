@@ -5,7 +5,7 @@ from dataclasses import replace
 from math import ceil
 
 from spcl.config.backbones import size_of
-from spcl.config.methods import BYOL, DINO, DISTIL, MOCO, SUPERVISED, Phase
+from spcl.config.methods import Phase
 from spcl.config.settings import AUTO, Settings
 from spcl.store.jobs import Cost, Job
 
@@ -13,9 +13,6 @@ SLOW_GPU, SLOW_THREAD = 10_000, 15  # billions of operations a second
 MOST_IMAGES_PER_SECOND = 5_000
 START_MINUTES = 10
 KEPT_MB = 5.5  # for the backward pass, in half precision, for each billion operations of the forward one
-# Forward passes that an image costs an epoch. A backward pass counts two.
-PASSES = {MOCO: 4, SUPERVISED: 3, BYOL: 8, DINO: 8, DISTIL: 13}
-PASSES_OF_PAIRS = 6
 
 
 def wants_gpu(settings: Settings) -> bool:
@@ -55,8 +52,8 @@ def with_packs(cost: Cost, packs: Iterable[Job]) -> Cost:
 def training_cost(settings: Settings, phase: Phase, images: int, epochs: int, clustered_epochs: int) -> Cost:
     # On disk: two encoders, the optimiser's momentum and the backbone alone, and two bytes an assignment.
     disk_mb = 16 * size_of(settings.backbone).parameters + 2e-6 * images * len(settings.clusters) * clustered_epochs
-    passes = PASSES.get(phase.learner, PASSES_OF_PAIRS) + (phase.learner == MOCO and phase.prototypes is not None)
+    passes = phase.traits.passes + (phase.traits.has_prototypes and phase.prototypes is not None)
     cost = passes_cost(settings, passes * epochs, images, disk_mb, settings.processes)
-    size, views = size_of(settings.backbone), 1 if phase.learner in (MOCO, SUPERVISED) else 2
+    size, views = size_of(settings.backbone), phase.traits.trained_views
     kept = views * settings.batch_size / settings.processes * size.operations * (settings.image_size / 224) ** 2
     return replace(cost, gpu_mb=1000 + 20 * size.parameters + KEPT_MB * kept * (1 + (settings.precision == "fp32")))

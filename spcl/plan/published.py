@@ -1,8 +1,7 @@
 """Whether a recipe is a paper's, so that its results may be compared with the published ones."""
 
-from spcl.config.evaluations import SGD_PROBE_KEYS
-from spcl.config.groups import LOOP_OPTIONS, PROTOTYPE_KEYS, SPCL_OPTIONS, TRAINING_KEYS, VIEW_KEYS
-from spcl.config.methods import LEARNER_KEYS, MOCO, family, phases_of
+from spcl.config.groups import LOOP_OPTIONS, PROTOTYPE_KEYS, SGD_PROBE_KEYS, SPCL_OPTIONS, TRAINING_KEYS, VIEW_KEYS
+from spcl.config.methods import family, phases_of, traits_of
 from spcl.config.presets import Request
 from spcl.config.settings import Settings
 from spcl.config.sweeps import base_of
@@ -15,7 +14,8 @@ COMMON_KEYS = {
     *(*TRAINING_KEYS, *LOOP_OPTIONS, *SGD_PROBE_KEYS, *VIEW_KEYS),
     *("embedding_size", "temperature", "probe", "silhouettes", "stored_size", "init"),
 } - {"precision"}
-SPCL_KEYS = {*LEARNER_KEYS[MOCO], *PROTOTYPE_KEYS, *SPCL_OPTIONS, "warmup_epochs", "switch_epoch"}
+MOCO_KEYS = traits_of("moco").settings or ()
+SPCL_KEYS = {*MOCO_KEYS, *PROTOTYPE_KEYS, *SPCL_OPTIONS, "warmup_epochs", "switch_epoch"}
 SECOND_PAPER_KEYS = {"finetune_epochs", "shapeaug_views", "imagenet_split", "imagenet_classes", "tuning"}
 
 

@@ -13,20 +13,23 @@ from spcl.config.keys import Keys, to_settings
 from spcl.config.methods import is_spcl, is_trained, phases_of
 from spcl.config.presets import Request, check_paths, check_recipe
 from spcl.config.settings import KEYS, Settings
+from spcl.config.stages import EVALUATIONS
 from spcl.config.sweeps import PREFIX, values_of, with_values
 from spcl.datasets.base import Source, describe_source, find_dataset
 from spcl.datasets.folder import OwnImages
 from spcl.datasets.paintings import Painting, choose_paintings
 from spcl.errors import UserError, suggest
+from spcl.evaluations.base import find_evaluation
 from spcl.outputs.cells import TRAINING, Cell, data_result
 from spcl.paths import RESULTS, slug
+from spcl.plan import rows
 from spcl.plan.cell_jobs import CellJobs
 from spcl.plan.dataset_names import choose_name, known_datasets
-from spcl.plan.evaluation_jobs import samples_for
-from spcl.plan.extra_inputs import fingerprint_folders
 from spcl.plan.init import with_init
+from spcl.plan.network import Network
 from spcl.plan.resplit import mark_resplit
-from spcl.store.jobs import Job, upstream
+from spcl.plan.rows import PlanRow, choose_evaluations, fingerprint_folders, plan_result, require_all, why_not
+from spcl.store.jobs import Job
 
 
 @dataclass
@@ -58,11 +61,11 @@ class StudyDataset:
         return recipe.pick(*(key for key in KEYS if getattr(recipe, key) != getattr(self.recipe, key)))
 
 
-class Plan:
+class Plan(rows.Plan):
     def __init__(self, request: Request, paintings: list[Painting], folders: dict[str, Any], remember: bool) -> None:
         """An empty plan. `remember` allows a cache of file digests in the store; without it nothing is written."""
         self.request, self.paintings, self.folders, self.remember = request, paintings, folders, remember
-        self.folder = RESULTS / request.study
+        self.folder, self.settings = RESULTS / request.study, request.settings
         self.datasets: dict[str, StudyDataset] = {}
         self.cells: dict[Cell, list[str]] = {}  # the names of each cell's results
         self.warnings: list[str] = []
@@ -70,13 +73,15 @@ class Plan:
         self._jobs: dict[str, CellJobs] = {}
 
     @classmethod
-    def of_grids(cls, request: Request, remember: bool) -> "Plan":
+    def of_grids(cls, request: Request, remember: bool, folder: Path | None = None) -> "Plan":
+        """`folder` takes the place of the study's own."""
         check_paths(request.settings)
-        request = with_init(request, remember)
+        request = request if request.init else with_init(request, remember)
         grids = request.grids()
         plan = cls(
             request, choose_paintings(request.settings), fingerprint_folders(request.settings, remember), remember
         )
+        plan.folder = folder or plan.folder
         kinds = dict.fromkeys(kind for kinds, _ in grids for kind in kinds)
         names = {kind: plan.add_dataset(kind, request.keys) for kind in kinds}
         for chosen, grid in grids:
@@ -85,15 +90,17 @@ class Plan:
                 for method in plan._swept(Cell(names[kind], base, max(budgets), 0), grid.evaluations):
                     plan.check_method(names[kind], method)
                     for epochs, seed in product(budgets, grid.seeds):
-                        plan.add_cell(Cell(names[kind], method, epochs, seed), grid.evaluations)
+                        cell = Cell(names[kind], method, epochs, seed)
+                        plan.add_cell(cell, plan._evaluations_of(cell, grid.evaluations))
         if idle := set(request.sweeps) - {key for cell in plan.cells for key in values_of(cell.method)}:
             raise UserError(
                 f"{PREFIX}{min(idle)} changes nothing: no cell reads {min(idle)}, with these methods, epochs and "
                 "evaluations."
             )
-        for name in ("ood", "test", "dial"):
-            if "evaluations" in request.keys and name in request.settings.evaluations:
-                plan._require(name)
+        for name in request.settings.evaluations if "evaluations" in request.keys else ():
+            if not find_evaluation(name).is_optional and not any(name in each for each in plan.cells.values()):
+                cell = next(iter(plan.cells))
+                require_all(plan.network(cell), [name], cell.dataset)
         return plan
 
     def add_dataset(self, kind: str, keys: Keys, name: str | None = None, source: Source | None = None) -> str:
@@ -130,11 +137,10 @@ class Plan:
         def name(values: Mapping[str, str]) -> str:
             return with_values(cell.method, own | dict(values))
 
-        def results(values: Mapping[str, str]) -> list[str]:
+        def results(values: Mapping[str, str]) -> list[str | None]:
             trial = cell._replace(method=name(values))
             self.check_method(cell.dataset, trial.method)
-            jobs = self.jobs_with(trial)
-            return [jobs.result(trial, each).key for each in (TRAINING, *evaluations) if not jobs.why_not(trial, each)]
+            return [self.key_of(trial, each) for each in (TRAINING, *self._evaluations_of(trial, evaluations))]
 
         if not sweeps:
             return [cell.method]
@@ -150,20 +156,17 @@ class Plan:
         kept = list(filter(matters, sweeps))
         return list(dict.fromkeys(name({key: trial[key] for key in kept}) for trial in trials))
 
-    def _require(self, name: str) -> None:
-        """A preset's evaluation may be skipped. If a user asked for it, some cell must be able to take it."""
-        if not any(name in names for names in self.cells.values()):
-            cell = next(iter(self.cells))
-            raise UserError(f"{cell.dataset} has no {name} result: {self.jobs_of(cell.dataset).why_not(cell, name)}.")
+    def _evaluations_of(self, cell: Cell, listed: Iterable[str]) -> list[str]:
+        return choose_evaluations(self.network(cell), listed, is_default="evaluations" not in self.request.keys)
 
     def add_cell(self, cell: Cell, evaluations: Iterable[str]) -> None:
-        jobs = self._jobs[cell.dataset] = self.jobs_with(cell)
+        """Those of `evaluations` that do not apply to it are left out."""
+        self._jobs[cell.dataset] = self.jobs_with(cell)
         names = self.cells.setdefault(cell, [TRAINING])
-        for name in evaluations:
-            if (reason := jobs.why_not(cell, name)) is None:
-                if name not in names:
-                    names.append(name)
-            elif name == "ood" or (name == "test" and "test" in self.folders):
+        for name in (name for name in evaluations if name not in names):
+            if (reason := why_not(self.network(cell), name)) is None:
+                names.append(name)
+            elif name in EVALUATIONS and not find_evaluation(name).is_optional:
                 whose = f" for {cell.method}" if self.request.init else ""
                 if (note := f"{cell.dataset}: {name} is skipped{whose}, since {reason}.") not in self.warnings:
                     self.warnings.append(note)
@@ -176,10 +179,18 @@ class Plan:
         to_settings(
             {"methods": [cell.method], "epochs": cell.epochs, "seeds": cell.seed, "evaluations": evaluations or "knn"}
         )
-        if reason := self.jobs_with(cell).why_not(cell, name):
-            raise UserError(f"{cell.folder} has no {name} result: {reason}.")
         self.check_method(cell.dataset, cell.method)
+        require_all(self.network(cell), [name], cell.folder)
         self.add_cell(cell, evaluations)
+
+    def network(self, cell: Cell) -> Network:
+        """The cell need not be in the study."""
+        return self.jobs_with(cell).network(cell)
+
+    def key_of(self, cell: Cell, name: str) -> str | None:
+        """The key that this result would have, or None if there can be no such result."""
+        network = self.network(cell)
+        return None if why_not(network, name) else plan_result(network, name).key
 
     def jobs_of(self, dataset: str) -> CellJobs:
         return self._jobs[dataset]
@@ -193,29 +204,21 @@ class Plan:
         return replace(jobs, recipes={**jobs.recipes, cell.method: recipe})
 
     @cached_property
-    def results(self) -> dict[str, Job]:
-        """The job behind each result, by its path in the study's folder. Read this only after every cell is added."""
-        results: dict[str, Job] = {}
-        for cell, names in self.cells.items():
-            jobs = self.jobs_of(cell.dataset)
-            results |= {cell.result(name): jobs.result(cell, name) for name in names}
-            for name in samples_of(jobs, cell, names):
-                if data_result(cell.dataset, name) not in results:
-                    results[data_result(cell.dataset, name)] = jobs.data_of(cell).samples(name)
-        return results
+    def rows(self) -> list[PlanRow]:  # type: ignore[override]
+        """Read this, and the jobs, only after every cell is added."""
+        return [PlanRow(cell.folder, self.network(cell), names) for cell, names in self.cells.items()]
 
     @cached_property
-    def jobs(self) -> dict[str, Job]:
-        """Every job behind `results`, by key, inputs first."""
-        return upstream(self.results.values())
-
-    @property
-    def store(self) -> Path:
-        return self.request.settings.store
+    def pictures(self) -> dict[str, Job]:  # type: ignore[override]
+        pictures: dict[str, Job] = {}
+        for row in self.rows:
+            for name, job in samples_of(row).items():
+                pictures.setdefault(data_result(row.network.data.source.name, name), job)
+        return pictures
 
     def notes(self) -> Iterator[str]:
-        """What a user might not expect of this plan."""
         yield from self.warnings
+        yield from super().notes()
         if init := self.request.init:
             yield f"every method starts from {init.name}: {init.account}."
         for name in self.datasets:
@@ -268,13 +271,7 @@ def _without(values: Mapping[str, str], key: str) -> dict[str, str]:
     return {name: value for name, value in values.items() if name != key}
 
 
-def samples_of(jobs: CellJobs, cell: Cell, results: list[str]) -> Iterator[str]:
-    """The data set's pictures that explain a cell."""
-    phases = jobs.phases(cell)
-    yield "images"
-    if any(phase.needs_silhouettes for phase in phases):
-        yield from ("silhouettes", "doubts")
-    yield from samples_for(results)
-    if any(phase.shape_focused for phase in phases):
-        yield "views"
-    yield from (phase.counterfactuals for phase in phases if phase.counterfactuals)
+def samples_of(row: PlanRow) -> dict[str, Job]:
+    """The data set's pictures that explain a cell, by name."""
+    data, shows_masks = row.network.data, any(each.needs_masks for each in row.evaluations)
+    return {"images": data.overview} | data.training_pictures(row.network.phases, shows_masks) | row.pictures

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
-from spcl.config.methods import MOCO, SUPERVISED, UNTRAINED, Phase, family, parts_of, phase_of, warm_up_of
+from spcl.config.methods import UNTRAINED, Phase, family, parts_of, phase_of, warm_up_of
 from spcl.config.settings import Settings
 
 
@@ -32,7 +32,7 @@ class Segment:
 
 def continues_plain_run(method: str, settings: Settings) -> bool:
     parts = parts_of(method)
-    is_supervised = len(parts) == 1 and phase_of(parts[0]).learner == SUPERVISED
+    is_supervised = len(parts) == 1 and phase_of(parts[0]).traits.trains_head
     return is_supervised and parts[0] != family(method) and settings.finetune_epochs > 0
 
 
@@ -44,7 +44,7 @@ def path_to(method: str, budget: int, settings: Settings) -> list[Segment]:
     if continues_plain_run(method, settings):
         return _finetuning_path(parts[0], budget, settings.finetune_epochs)
     first = phase_of(parts[0])
-    if first.learner == MOCO or first.prototypes or parts[1:]:
+    if first.traits.has_prototypes or first.prototypes or parts[1:]:
         return _branching_path(parts, budget, settings)
     return [Segment(budget, ((parts[0], budget),), 0)]
 

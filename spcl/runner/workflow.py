@@ -17,9 +17,7 @@ from typing import Any, ClassVar
 
 from snakemake.io import ancient
 
-from spcl.config.evaluations import Evaluation
 from spcl.config.keys import Keys, parse_pairs, read_keys
-from spcl.config.stages import EVALUATION_STAGES
 from spcl.errors import UserError, describe_failure
 from spcl.files import read_json
 from spcl.hardware import nvidia_gpus
@@ -105,9 +103,6 @@ class Workflow:
 
     def report(self, wildcards: Wildcards) -> str:
         return str(self.run.folder / "report.html")
-
-    def evaluations_without_rules(self) -> dict[str, Evaluation]:
-        return {stage: each for stage, each in EVALUATION_STAGES.items() if not self.snakemake.is_rule(stage)}
 
     def made_by(self, *stages: str) -> Callable[[Wildcards], list[str]]:
         """An input function: the markers of the jobs of these stages that a rule's job takes its input from."""

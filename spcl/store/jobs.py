@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from spcl.config.stages import STAGE_VERSIONS
-from spcl.digests import digest
+from spcl.config.stages import ADDED_STAGES, STAGE_VERSIONS
+from spcl.digests import digest, digest_module
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,10 @@ class Job:
     @cached_property
     def key(self) -> str:
         needs = {role: job.key for role, job in self.needs.items()}
-        return digest([self.stage, STAGE_VERSIONS[self.stage], self.settings, needs])
+        version = (
+            digest_module(f"spcl.scripts.{self.stage}") if self.stage in ADDED_STAGES else STAGE_VERSIONS[self.stage]
+        )
+        return digest([self.stage, version, self.settings, needs])
 
     @property
     def inputs(self) -> dict[str, "Job"]:

@@ -17,6 +17,7 @@ from spcl.errors import UserError
 from spcl.evaluation.frozen_model import FrozenModel
 from spcl.evaluation.linear import fit_logistic
 from spcl.evaluation.prototypes import best_overlap, purity, stabilities
+from spcl.evaluations.cues import plan_cues
 from spcl.plan.study import Plan
 from spcl.scripts.evaluate_cues import predict_cues, score_cues
 
@@ -56,7 +57,7 @@ def test_on_shapes_an_outline_model_and_a_texture_model_land_at_opposite_ends():
     shapes = planner(shapes_coloured="true", shapes_per_class="45")
     transform = Transform(32)
     train, cues = (
-        run_job(job, Path("store")) for job in (shapes.images.views("train", asdict(transform)), shapes.cues)
+        run_job(job, Path("store")) for job in (shapes.images.views("train", asdict(transform)), plan_cues(shapes))
     )
     found = []
     for network in (SeesOutlines(), SeesTexture()):

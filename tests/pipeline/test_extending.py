@@ -44,7 +44,7 @@ def write_pets(folder):
 
 
 def test_a_method_an_evaluation_a_data_set_and_a_backend_are_each_one_file_and_one_line(working_folder):
-    assert len(FILES) == len(LINES) == 4
+    assert len(LINES) == len(FILES) - 2
     extend(clone := working_folder / "clone")
     write_pets(Path("data/oxford-iiit-pet"))
 
@@ -77,13 +77,12 @@ def test_a_method_an_evaluation_a_data_set_and_a_backend_are_each_one_file_and_o
     assert float(read_rows("results/demo/tables/centroid.csv")[0]["top1"]) == result["metrics"]["top1"]
 
     evaluated = spcl("evaluate", cell, "evaluations=centroid", "--out", "out")
-    assert "nearest class mean" in evaluated.stdout, evaluated.stdout
+    assert "centroid" in evaluated.stdout, evaluated.stdout
     assert float(read_rows("out/metrics.csv")[0]["value"]) == result["metrics"]["top1"]
 
     jobs = [json.loads(spcl("plan", "--json", *keys).stdout)["jobs"]]
-    for name, code in sorted(
-        FILES, key=lambda file: ("scripts", "learners", "silhouettes", "datasets").index(Path(file[0]).parent.name)
-    ):
+    for folder in ("scripts", "learners", "silhouettes", "datasets"):
+        name, code = next(file for file in FILES if Path(file[0]).parent.name == folder)
         (clone / name).write_text(f"{code}# edited\n")
         jobs.append(json.loads(spcl("plan", "--json", *keys).stdout)["jobs"])
     assert jobs[0] == 0 and jobs == sorted(set(jobs))  # each edit makes more of the study stale

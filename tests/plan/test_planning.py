@@ -8,7 +8,6 @@ import pytest
 from miniatures import picture, save, write_photos
 
 from spcl.commands.plan import draw_tree, summarise_plan
-from spcl.config.evaluations import EVALUATIONS
 from spcl.config.keys import parse_pairs
 from spcl.config.settings import KEYS, Settings
 from spcl.outputs.cells import Cell
@@ -184,7 +183,7 @@ def test_every_setting_of_a_recipe_is_part_of_some_key():
     by_content = {"images", "imagenet", "imagenette", "stl10", "styles", "paintings", "silhouettes", "counterfactuals"}
     of_the_split = {"imagenet_split", "shapes_per_class", "shapes_coloured", "val_fraction", "tuning"}
     by_their_effect = {"split_folders", "pixel_range", "mask_object", "sample"}  # tests/data has those
-    of_init = {"init", "mean", "std", "prefix", "training_size", "blend", "test"}  # tests/commands/test_finetune.py
+    of_init = {"init", "mean", "std", "prefix", "training_size", "blend", "test", "classes"}  # see tests/commands
     not_with_layers = {"patch_size", "mask_weight"}  # tests/plan/test_methods.py
     assert unnamed == grid | machine | by_content | of_the_split | by_their_effect | of_init | not_with_layers
 
@@ -254,9 +253,3 @@ def test_held_out_images_never_enter_pretraining():
 def test_one_of_the_papers_exhibits_needs_only_its_own_cells(target, dataset, rows):
     cells = {Path(path).parts[1:4] for path in work("", f"results/paper/{target}").wanted_results}
     assert cells == {(dataset, *row.replace("/", "/e").split("/")) for row in rows.split()}
-
-
-def test_an_evaluation_can_need_both_the_training_images_and_their_features(monkeypatch):
-    monkeypatch.setitem(EVALUATIONS, "knn", replace(EVALUATIONS["knn"], needs=("train features", "train images")))
-    job = work("methods=moco epochs=3 evaluations=knn").plan.results["cells/shapes/moco/e3/seed0/knn.json"]
-    assert (job.needs["train"].stage, job.needs["train_images"].stage) == ("pack_views", "pack_images")

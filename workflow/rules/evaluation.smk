@@ -1,4 +1,4 @@
-# Each evaluation is declared in spcl/config/evaluations.py. On a cluster, all of one network's run as one job.
+# Each evaluation is declared in spcl/evaluations/. On a cluster, all of one network's run as one job.
 
 # A network is as it was trained, or its blend with the model that it started from, or that model itself.
 NETWORKS = ("pretrain", "blend_weights", "import_model")
@@ -209,21 +209,3 @@ rule evaluate_prototypes:
     conda: pipeline.environment
     group: "evaluation"
     shell: RUN_JOB
-
-
-# An evaluation that has no rule above gets this one.
-for stage, evaluation in pipeline.evaluations_without_rules().items():
-
-    rule:
-        name: stage
-        input: **{name: made_by(name) for name in STAGE_VERSIONS}
-        output: marker(stage)
-        log: LOG
-        benchmark: BENCHMARK
-        threads: pipeline.cost("threads")
-        resources: **GROUP_RESOURCES
-        conda: pipeline.environment
-        group: "evaluation"
-        shell: RUN_JOB
-
-    workflow.get_rule(stage).docstring = evaluation.about

@@ -30,7 +30,7 @@ rule update_study:
 RESULTS = {
     "training": made_by("pretrain"),
     "scores": made_by(*EVALUATION_STAGES),
-    "samples": made_by("collect_samples", "rank_masks", "make_counterfactuals", "make_cues"),
+    "samples": made_by("collect_samples", "rank_masks", "make_counterfactuals", "make_cues", *ADDED_STAGES),
     "study": made_by("update_study"),
 }
 

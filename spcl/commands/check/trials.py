@@ -10,6 +10,7 @@ from spcl.config.sweeps import values_of, with_values
 from spcl.datasets.base import Source
 from spcl.outputs.cells import Cell
 from spcl.plan.cell_jobs import CellJobs
+from spcl.plan.rows import PlanRow, why_not
 from spcl.plan.study import Plan, samples_of
 from spcl.runner.timing import kind_of
 from spcl.store.jobs import Job, upstream
@@ -58,9 +59,9 @@ def _all_trials(plan: Plan, real: CellJobs, sample: Source) -> Iterator[Job]:
                 *(sample, shrunk(real.settings), real.paintings[:1], real.folders),
                 *({method: recipe}, real.recipe_for, real.init),
             )
-            wanted = [name for name in names if jobs.why_not(trial, name) is None]
-            yield from (jobs.result(trial, name) for name in wanted)
-            yield from map(jobs.samples, samples_of(jobs, trial, wanted))
+            network = jobs.network(trial)
+            row = PlanRow(trial.folder, network, [name for name in names if not why_not(network, name)])
+            yield from (row.results | samples_of(row)).values()
     for job in plan.jobs.values():
         if job.stage == "extract_silhouettes" and job.after["index"].label == sample.name:
             yield _few_silhouettes(jobs, job)

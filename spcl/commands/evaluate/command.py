@@ -1,7 +1,8 @@
 """Carry out a comparison in this process, and write its folder."""
 
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,16 +13,15 @@ from spcl.commands.evaluate.scoring import score
 from spcl.config.groups import CHECKPOINT_KEYS, VIEW_KEYS
 from spcl.config.init import Hints, is_checkpoint, read_hints
 from spcl.config.keys import Keys, lay_over_config
-from spcl.config.settings import KEYS
 from spcl.errors import UserError
 from spcl.files import read_json, write_json
 from spcl.models.reading import read_model
-from spcl.paths import COMPARISON_FILE, slug
+from spcl.models.stored import LIVE_MODULES
+from spcl.paths import COMPARISON_FILE
 from spcl.report.comparison import FORMAT, ComparisonResults
 from spcl.report.write import Report, write_comparison
 from spcl.runner.publish import copy_result
 from spcl.store.entries import Entry
-from spcl.store.jobs import upstream
 from spcl.store.registry import entry_names, identify, register, using
 
 # config.yaml describes a study, whose grid, sizes and backbone are no model's own.
@@ -44,73 +44,68 @@ def evaluate(typed: Sequence[str], given: Keys, out: Path, hints: Hints | None =
     if len({model.name for model in models.values()}) < len(typed):
         raise UserError("One model is named twice, or two cells have the same path from their study's name on.")
     comparison = plan_comparison(models, hints, keys, out)
-    for scored in comparison.scored_models:
-        print(f"{scored.model.name}: {scored.model.account}. It sees {scored.settings.image_size} px.", flush=True)
-    return carry_out(comparison, out)
+    for model, row in zip(comparison.models, comparison.rows, strict=True):
+        print(f"{model.name}: {model.account}. It sees {row.network.settings.image_size} px.", flush=True)
+    with scoring_into_draft(comparison, given | keys, typed) as (draft, saved):
+        return write_folder(draft, saved)
 
 
 def with_configured(given: Keys) -> Keys:
     return {key: value for key, value in lay_over_config(given).items() if key in given or key in CONFIGURED_KEYS}
 
 
-def carry_out(comparison: Comparison, out: Path, add_files: Callable[[Path], None] = lambda draft: None) -> Report:
-    """Run the jobs and write the report. `add_files` may put more files beside it."""
+@contextmanager
+def scoring_into_draft(
+    comparison: Comparison, keys: Keys, arguments: Sequence[str]
+) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Run the jobs. Yield a folder with their results, which then replaces the last report, and its description."""
+    out, store = comparison.folder, comparison.store
     require_no_class_hidden(out, comparison.settings.images)
-    for note in comparison.source.notes if comparison.source else ():
+    for note in (*(comparison.source.notes if comparison.source else ()), *comparison.notes()):
         print(note, flush=True)
+    cells = [model.cell for model in comparison.models if model.cell]
+    entries = sorted({*entry_names(comparison.jobs.values()), *(name for cell in cells for name in cell.entries())})
     out.mkdir(parents=True, exist_ok=True)
-    store, scored_models = comparison.settings.store, comparison.scored_models
-    jobs = upstream(job for each in scored_models for job in (*each.samples.values(), *each.results.values()))
-    cells = [scored.model.cell for scored in scored_models if scored.model.cell]
-    entries = sorted({*entry_names(jobs.values()), *(name for cell in cells for name in cell.entries())})
-    cell_stores = {cell.weights().parents[1] for cell in cells}
     with using(store, out, entries):
         score(comparison)
         with replacing_report(out) as draft:
-            about = {"out": str(out), "id": identify(out) or uuid.uuid4().hex, "entries": entries}
-            report = _write_folder(comparison, draft, about)
-            add_files(draft)
-        for each in {store, *cell_stores}:
+            names = {row.folder: model.name for row, model in zip(comparison.rows, comparison.models, strict=True)}
+            for path, job in comparison.results.items():
+                name = names.get(path.rpartition("/")[0])
+                copy_result(Entry(store, job.stage, job.key), draft / path, **({"model": name} if name else {}))
+            yield draft, _describe(comparison, keys, arguments) | {"entries": entries}
+        for each in {store, *(cell.weights().parents[1] for cell in cells)}:
             register(each, out)
-    return report
 
 
-def _write_folder(comparison: Comparison, out: Path, about: dict[str, Any]) -> Report:
-    store, source = comparison.settings.store, comparison.source
-    models = list(_describe_models(comparison))
-    for scored, model in zip(comparison.scored_models, models, strict=True):
-        for name, job in scored.results.items():
-            copy_result(Entry(store, job.stage, job.key), out / model["folder"] / f"{name}.json", model=model["name"])
-    shown = max(comparison.scored_models, key=lambda scored: scored.settings.image_size)
-    for name, job in shown.samples.items():
-        assert source
-        copy_result(Entry(store, job.stage, job.key), out / "data" / source.name / f"{name}.json")
-    saved = {
-        "format": FORMAT,
-        "keys": comparison.keys | {key: value for key in CHECKPOINT_KEYS if (value := getattr(comparison.hints, key))},
-        "source": source and asdict(source),
-        "recipe": comparison.settings.pick(*(KEYS if comparison.finetuned else READ_KEYS)),
-        "paintings": comparison.paintings,
-        "samples": list(shown.samples),
-        "models": models,
-        "finetuned": comparison.finetuned,
-        **about,
-    }
-    write_json(out / COMPARISON_FILE, saved)
-    return write_comparison(ComparisonResults(out))
+def write_folder(draft: Path, saved: dict[str, Any]) -> Report:
+    write_json(draft / COMPARISON_FILE, saved)
+    return write_comparison(ComparisonResults(draft))
 
 
-def _describe_models(comparison: Comparison) -> Iterator[dict[str, Any]]:
-    for number, scored in enumerate(comparison.scored_models, 1):
-        model = scored.model
-        yield {
+def _describe(comparison: Comparison, keys: Keys, arguments: Sequence[str]) -> dict[str, Any]:
+    """The content of evaluation.json."""
+    models = [
+        {
             "name": model.name,
-            "folder": f"models/{number}-{slug(model.name)}".rstrip("-"),
+            "folder": row.folder,
             "account": model.account,
-            "typed": scored.typed,
-            "is_checkpoint": is_checkpoint(scored.typed),
+            "typed": "" if argument in LIVE_MODULES else argument,
+            "is_checkpoint": is_checkpoint(argument),
             "cell": model.cell and model.cell.cell._asdict(),
-            "view": scored.settings.pick(*VIEW_KEYS, "stored_size"),
-            "results": list(scored.results),
-            "own_classifier": "ood" in scored.results and "linear" not in scored.results["ood"].needs,
+            "view": row.network.settings.pick(*VIEW_KEYS, "stored_size"),
+            "results": list(row.names),
         }
+        for model, row, argument in zip(comparison.models, comparison.rows, arguments, strict=True)
+    ]
+    return {
+        "format": FORMAT,
+        "keys": keys,
+        "source": comparison.source and asdict(comparison.source),
+        "recipe": comparison.settings.pick(*READ_KEYS),
+        "paintings": comparison.paintings,
+        "samples": list(comparison.samples),
+        "models": models,
+        "out": str(comparison.folder),
+        "id": identify(comparison.folder) or uuid.uuid4().hex,
+    }

@@ -1,31 +1,33 @@
 """From models and a user's keys to the job behind each result."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from spcl import hardware
 from spcl.config.backends import EXACT
 from spcl.config.datasets import DATASETS, OWN_IMAGES
-from spcl.config.evaluations import EVALUATIONS
 from spcl.config.groups import DATA_KEYS, EVALUATION_KEYS, VIEW_KEYS
 from spcl.config.init import Hints
 from spcl.config.keys import Keys, to_settings
 from spcl.config.presets import NO_EXACT_MASKS, check_paths
 from spcl.config.settings import Settings
 from spcl.datasets.base import Source, describe_source, find_dataset
-from spcl.datasets.categories import why_not_ood
 from spcl.datasets.paintings import Painting, choose_paintings
 from spcl.errors import UserError
+from spcl.evaluations.base import all_evaluations, find_evaluation
 from spcl.models.model import Model
 from spcl.models.pretrained import runs_at
-from spcl.models.stored import LIVE_MODULES, build_pretrained
+from spcl.models.reading import describe
+from spcl.models.stored import build_pretrained
+from spcl.outputs.cells import data_result
+from spcl.paths import slug
 from spcl.plan.data_jobs import DataJobs
-from spcl.plan.evaluation_jobs import samples_for
-from spcl.plan.extra_inputs import fingerprint_folders
-from spcl.plan.head_jobs import HeadJobs
 from spcl.plan.init import plan_import
+from spcl.plan.network import Network
 from spcl.plan.resplit import mark_resplit
+from spcl.plan.rows import Plan, PlanRow, choose_evaluations, fingerprint_folders, require_all
 from spcl.plan.sample import SAMPLING_KEYS
 from spcl.store.jobs import Job
 
@@ -46,23 +48,24 @@ STORED_OVER_SEEN = 2  # as in the paper preset
 
 
 @dataclass
-class ScoredModel:
-    model: Model
-    settings: Settings
-    results: dict[str, Job] = field(default_factory=dict)  # by evaluation
-    samples: dict[str, Job] = field(default_factory=dict)
-    typed: str = ""  # how the user named it, unless it is a module
+class Comparison(Plan):
+    """A plan whose rows are a few named models, on at most one data set."""
 
-
-@dataclass
-class Comparison:
-    keys: Keys
-    hints: Hints
+    folder: Path
     settings: Settings
     source: Source | None
     paintings: list[Painting]
-    scored_models: list[ScoredModel]
-    finetuned: bool = False  # whether the second model is the first, fine-tuned
+    models: list[Model]  # of each row
+    rows: list[PlanRow]
+    samples: dict[str, Job]  # the pictures, by name
+
+    @cached_property
+    def pictures(self) -> dict[str, Job]:  # type: ignore[override]
+        return {data_result(self.source.name, name): job for name, job in self.samples.items()} if self.source else {}
+
+
+def model_folder(number: int, name: str) -> str:
+    return f"models/{number}-{slug(name)}".rstrip("-")
 
 
 def check_keys(keys: Keys) -> None:
@@ -74,43 +77,46 @@ def check_keys(keys: Keys) -> None:
 def plan_comparison(models: Mapping[str, Model], hints: Hints, keys: Keys, out: Path) -> Comparison:
     """`models` are by what the user typed."""
     of_cell = _data_of_cell(list(models.values()), keys)
-    keys, defaults = of_cell | keys, {"probe": "logistic", "threads": hardware.cores()}
-    defaults |= {} if of_cell else {"smoothgrad_samples": SMOOTHGRAD_SAMPLES}
-    defaults |= {"silhouettes": "exact"} if "datasets" in keys and to_settings(keys).datasets == ("shapes",) else {}
-    asked = to_settings(keys)
-    needs_all = (
-        of_cell or asked.smoothgrad_images or any("masks" in EVALUATIONS[each].needs for each in asked.evaluations)
-    )
-    settings = to_settings(defaults | ({} if needs_all else {"sample": max(SAMPLE, asked.cue_images)}) | keys)
+    keys = of_cell | keys
+    settings = to_settings(_defaults(keys, is_of_cell=bool(of_cell)) | keys)
     check_paths(settings)
+    if settings.probe == "head":
+        raise UserError("probe=head is for a study's supervised cells. Choose logistic or sgd.")
     source = _describe_images(settings, keys)
     source = source and mark_resplit(source, settings, out)
-    names = _choose_evaluations(settings, keys, source)
-    paintings = choose_paintings(settings) if "styles" in samples_for(names) else []
-    folders, scored_models = fingerprint_folders(settings, remember=True), []
+    is_default = "evaluations" not in keys
+    listed = (
+        [each.name for each in all_evaluations() if each.by_default and source] if is_default else settings.evaluations
+    )
+    paintings, folders, rows = choose_paintings(settings), fingerprint_folders(settings, remember=True), []
     for number, (typed, model) in enumerate(models.items(), 1):
-        scored, label = ScoredModel(model, _own_settings(model, settings, keys)), f"model{number}"
-        scored.typed = "" if typed in LIVE_MODULES else typed
-        encoder = plan_import(label, typed, asdict(hints), model.fingerprint())
-        data_jobs = (
-            DataJobs(source, scored.settings, paintings, folders, {}, keeps_views=bool(of_cell)) if source else None
-        )
-        classes = [] if model.has_probe and source else model.history.classes
-        jobs = HeadJobs(label, encoder, classes, data_jobs, scored.settings, folders)
-        if "ood" in names and not jobs.takes_benchmark:
-            _require_probe_for_ood(model, source)
-        has_test = bool(settings.test) or jobs.knows_held_out
-        if "test" in names and not has_test:
-            raise UserError(
-                f"The head of {model.name} knows no test set's classes. Give test=FOLDER, or leave out test."
-            )
-        usual = ["test"] if has_test and "evaluations" not in keys else []
-        scored.results = {name: jobs.plan(name) for name in (*names, *usual)}
-        if data_jobs and set(names) - {"ood", "test"}:
-            wanted = ["images", *(name for name in samples_for(names) if name in ("styles", "cues"))]
-            scored.samples = {name: data_jobs.samples(name) for name in wanted}
-        scored_models.append(scored)
-    return Comparison(keys, hints, settings, source, paintings, scored_models)
+        own, label = _own_settings(model, settings, keys), f"model{number}"
+        weights = plan_import(label, typed, asdict(hints), model.fingerprint())
+        data = DataJobs(source, own, paintings, folders, {}, keeps_views=bool(of_cell)) if source else None
+        network = Network(label, weights, own, data, folders, init=weights, keeps_head=True)
+        if not (model.has_probe and source):  # a new probe, on these images, takes the place of a cell's
+            network = replace(network, outputs=describe(typed, hints, model).outputs, classes=model.history.classes)
+        if not (names := choose_evaluations(network, listed, is_default)):
+            raise UserError("There is nothing to score on. Give images=FOLDER, test=FOLDER, or --ood FOLDER.")
+        require_all(network, names, model.name)
+        rows.append(PlanRow(model_folder(number, model.name), network, names))
+    shown = max(rows, key=lambda row: row.network.settings.image_size)
+    samples = shown.pictures
+    if shown.network.dataset and any("index" in job.after for job in shown.results.values()):
+        samples = {"images": shown.network.data.overview} | samples
+    return Comparison(out, settings, source, paintings, list(models.values()), rows, samples)
+
+
+def _defaults(keys: Keys, is_of_cell: bool) -> Keys:
+    """A cell on its own data set is scored as its study would. Anything else is scored on a sample, if it can be."""
+    asked, defaults = to_settings(keys), {"probe": "logistic", "threads": hardware.cores()}
+    if "datasets" in keys and asked.datasets == ("shapes",):
+        defaults["silhouettes"] = EXACT
+    if not is_of_cell:
+        defaults["smoothgrad_samples"] = SMOOTHGRAD_SAMPLES
+        if not asked.smoothgrad_images and not any(find_evaluation(name).needs_masks for name in asked.evaluations):
+            defaults["sample"] = max(SAMPLE, asked.cue_images)
+    return defaults
 
 
 def _data_of_cell(models: Sequence[Model], keys: Keys) -> Keys:
@@ -120,7 +126,7 @@ def _data_of_cell(models: Sequence[Model], keys: Keys) -> Keys:
         return {}
     kind = trained.dataset["source"]["kind"]
     elsewhere = {key for other in (*DATASETS, OWN_IMAGES) if other != kind for key in find_dataset(other).location_keys}
-    scoring = [key for evaluation in EVALUATIONS.values() for key in evaluation.settings]
+    scoring = [key for evaluation in all_evaluations() for key in evaluation.settings]
     inherited = [key for key in (*DATA_KEYS, *scoring, *SAMPLING_KEYS) if key not in (*elsewhere, "stored_size")]
     own = {key: trained.recipe.get(key) for key in inherited}
     own = {key: value for key, value in own.items() if value not in (None, [])}
@@ -144,21 +150,6 @@ def _describe_images(settings: Settings, keys: Keys) -> Source | None:
     return source
 
 
-def _choose_evaluations(settings: Settings, keys: Keys, source: Source | None) -> list[str]:
-    usual = [name for name, evaluation in EVALUATIONS.items() if evaluation.by_default and source]
-    names = list(settings.evaluations) if "evaluations" in keys else usual
-    names += [name for name in ("test", "ood") if getattr(settings, name) and name not in names]
-    if "dial" in names:
-        raise UserError("dial is of a fine-tuning. `spcl finetune` makes it, and so does a study with init=MODEL.")
-    if of_training := [name for name in names if EVALUATIONS[name].is_of_training]:
-        raise UserError(f"{of_training[0]} is of a training run. Add it to the evaluations of the cell's study.")
-    if not names or (source is None and set(names) - {"test", "ood"}):
-        raise UserError("There is nothing to score on. Give images=FOLDER, test=FOLDER, or --ood FOLDER.")
-    if settings.probe == "head":
-        raise UserError("probe=head is for a study's supervised cells. Choose logistic or sgd.")
-    return names
-
-
 def _own_settings(model: Model, settings: Settings, keys: Keys) -> Settings:
     """Each model gets images of its own size, so that its scores do not depend on the other models."""
     view = {key: getattr(settings, key) if key in keys else model.view[key] for key in VIEW_KEYS}
@@ -167,12 +158,3 @@ def _own_settings(model: Model, settings: Settings, keys: Keys) -> Settings:
         raise UserError(f"{model.name} cannot take image_size={view['image_size']}. Leave it out.")
     stored = (is_own_size and model.view.get("stored_size")) or view["image_size"] * STORED_OVER_SEEN
     return replace(settings, **view, stored_size=settings.stored_size if "stored_size" in keys else stored)
-
-
-def _require_probe_for_ood(model: Model, source: Source | None) -> None:
-    if source and (reason := why_not_ood(source.classes)):
-        raise UserError(f"{model.name} would answer by a probe on {source.name}, but {reason}.")
-    if not source and model.history.classes:
-        raise UserError(f"{model.name} cannot take the benchmark: {why_not_ood(model.history.classes)}.")
-    if not source:
-        raise UserError(f"{model.name} has no classifier of its own. Give images=FOLDER, to fit one on its classes.")

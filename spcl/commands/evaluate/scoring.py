@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from spcl.commands.evaluate.jobs import Comparison, ScoredModel
+from spcl.commands.evaluate.jobs import Comparison
 from spcl.evaluation.scores import UNLEAKED
+from spcl.evaluations.base import find_evaluation
 from spcl.files import read_csv
 from spcl.outputs.cells import TRAINING
 from spcl.plan.sample import WAY_OUT, Sample
@@ -15,7 +16,6 @@ from spcl.store.entries import Entry
 from spcl.store.execute import run_jobs
 from spcl.store.jobs import Job, upstream
 
-QUICK_FIRST = (TRAINING, "test", "linear", "knn", "ood", "cues", "style")
 CHECKS = ("download", "index_images", "pack_ood", "pack_test", "import_model")  # they find faults in a user's files
 
 
@@ -23,12 +23,14 @@ def score(comparison: Comparison) -> None:
     settings, source = comparison.settings, comparison.source
     if source and (sample := Sample.of(source, settings).description):
         print(f"{source.name} is {sample}. {WAY_OUT}", flush=True)
-    samples = [job for each in comparison.scored_models for job in each.samples.values()]
-    results = [(each, name, job) for each in comparison.scored_models for name, job in each.results.items()]
-    jobs = upstream([*samples, *(job for _, _, job in results)])
-    checks = [job for job in jobs.values() if job.stage in CHECKS]
-    if comparison.finetuned:  # its training is long, and must not be the first to run
-        checks += samples
+    results = [
+        (model.name, name, job)
+        for model, row in zip(comparison.models, comparison.rows, strict=True)
+        for name, job in row.results.items()
+    ]
+    checks = [job for job in comparison.jobs.values() if job.stage in CHECKS]
+    if any(job.stage == "pretrain" for job in comparison.jobs.values()):  # it is long, so it waits for these
+        checks += comparison.pictures.values()
     done: set[str] = set()
 
     def run(*wanted: Job) -> None:
@@ -36,14 +38,18 @@ def score(comparison: Comparison) -> None:
         done.update(upstream(wanted))
 
     run(*checks)
-    for scored, name, job in sorted(results, key=lambda each: [*QUICK_FIRST, each[1]].index(each[1])):
+    for model, name, job in sorted(results, key=lambda each: _turn(each[1])):
         run(job)
-        for line in _describe(scored, name, Entry(settings.store, job.stage, job.key)):
+        for line in _describe(model, name, Entry(settings.store, job.stage, job.key)):
             print(line, flush=True)
-    run(*samples)
+    run(*comparison.pictures.values())
 
 
-def _describe(scored: ScoredModel, evaluation: str, entry: Entry) -> Iterator[str]:
+def _turn(name: str) -> int:
+    return 0 if name == TRAINING else find_evaluation(name).turn
+
+
+def _describe(model: str, evaluation: str, entry: Entry) -> Iterator[str]:
     record = entry.require()
     summary = record["summary"]
     if not (headlines := [each for each in headlines_of(evaluation, summary) if each.metric in summary["metrics"]]):
@@ -59,7 +65,7 @@ def _describe(scored: ScoredModel, evaluation: str, entry: Entry) -> Iterator[st
     among = f", among {len(summary['categories'])} categories" if "categories" in summary else ""
     for title, _, _, metric in headlines:
         classifier = in_words(answered_by(evaluation, result, metric))
-        line = f"{scored.model.name}: {title} {text(metric)}, by {classifier}{among}"
+        line = f"{model}: {title} {text(metric)}, by {classifier}{among}"
         if summary["metrics"][metric] is not None and any(metric in each for each in summary["flags"].values()):
             line += ", which may be inflated"
             line += f"; without leaks {text(UNLEAKED + metric)}" if UNLEAKED + metric in summary["metrics"] else ""

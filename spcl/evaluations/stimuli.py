@@ -1,0 +1,18 @@
+"""What styles, cues, the benchmark and test sets have in common: a classifier answers packs of labelled images."""
+
+from spcl.evaluations.base import Evaluation, Inputs
+from spcl.evaluations.linear import probe_of
+from spcl.plan.network import Network
+
+
+class Stimuli(Evaluation):
+    def packs(self, network: Network) -> Inputs:
+        """The jobs that make the images."""
+        raise NotImplementedError
+
+    def needs_probe(self, network: Network) -> bool:
+        """False if the network's own head answers all of them."""
+        return True
+
+    def inputs(self, network: Network) -> Inputs:
+        return self.packs(network) | (probe_of(network) if self.needs_probe(network) else {})

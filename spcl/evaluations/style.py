@@ -1,0 +1,62 @@
+"""Score the linear classifier on the held-out images, repainted in the style of each painting."""
+
+from dataclasses import replace
+
+from spcl.config.backends import STYLE_BACKENDS
+from spcl.config.groups import SHOWN_IMAGE_KEYS
+from spcl.datasets.paintings import STYLE_ROLE
+from spcl.digests import code_version
+from spcl.evaluations.base import Inputs
+from spcl.evaluations.stimuli import Stimuli
+from spcl.plan import costs
+from spcl.plan.data_jobs import DataJobs, plan_weights
+from spcl.plan.network import Network
+from spcl.store.downloads import plan_download
+from spcl.store.jobs import Job
+
+IMAGES_TO_FIT_A_STYLE = 1000
+
+
+class Style(Stimuli):
+    by_default = True
+    turn = 6
+
+    def packs(self, network: Network) -> Inputs:
+        return plan_styles(network.data)
+
+    def passes(self, network: Network) -> float:
+        return len(network.data.paintings) * network.data.altered_images
+
+    def pictures(self, data: DataJobs) -> dict[str, Job]:
+        chosen = data.settings.pick(*SHOWN_IMAGE_KEYS)
+        return {"styles": data.collect("styles", {"val": data.val, **plan_styles(data)}, chosen)}
+
+
+def plan_styles(data: DataJobs) -> Inputs:
+    """A styled copy of the held-out images for each painting, under the role `style:<name>`."""
+    settings, side, needs = data.settings, data.square["image_size"], {"val": data.val}
+    backend = STYLE_BACKENDS[settings.style_transfer]
+    chosen = settings.pick("style_transfer", *backend.settings) | code_version(backend.code, backend.version)
+    patch = [backend.largest_patch] if backend.largest_patch else []
+    chosen |= {key: value for key, value in settings.pick(*patch).items() if value and value < side}
+    if backend.needs_training_images:
+        needs["train"] = data.images.views("train", data.square, IMAGES_TO_FIT_A_STYLE)
+    needs |= plan_weights(backend.download(settings), backend.local_weights, settings)
+    images = data.altered_images
+    operations = 1.5e-3 * max(side, backend.least_side) ** 2 * (images + 10 * settings.gram_steps)
+    cost = costs.network_cost(settings, operations, 1000, 3 * side**2 * images / 1e6)
+    if backend.needs_training_images:  # it fits a small network, which takes far less than that bound
+        seconds = settings.gram_steps * (0.03 + 1.5e-6 * side**2) + 3e-7 * side**2 * images
+        cost = replace(cost, operations=0, seconds=seconds)
+    return {
+        STYLE_ROLE + painting.name: Job(
+            "stylise_images",
+            f"{data.source.name}.{painting.name}",
+            {**chosen, "painting": painting.identity},
+            needs | ({"paintings": plan_download("paintings")} if "download" in painting.identity else {}),
+            options={"painting_path": painting.path, "device": settings.device},
+            cost=cost,
+            off=patch,
+        )
+        for painting in data.paintings
+    }
