@@ -15,7 +15,8 @@ from spcl.errors import UserError
 from spcl.files import write_csv
 from spcl.images.several_labels import find_several
 from spcl.plan.data_jobs import DataJobs
-from spcl.plan.evaluation_jobs import EvaluationJobs
+from spcl.plan.network import Network
+from spcl.plan.rows import plan_result
 from spcl.store.jobs import Job
 
 ANIMALS = ["cat"] * 8 + ["dog"] * 8
@@ -154,6 +155,6 @@ def test_only_what_is_now_read_otherwise_gets_a_new_key():
 def test_hugging_faces_names_renew_scores_but_not_packs(options, is_new):
     images = plan(images=as_parquet(**options))
     data = DataJobs(images.source, to_settings({}), [], {}, {})
-    scoring = EvaluationJobs("model", Job("import_model", "model", {}), data, data.settings, 0).plan("knn")
+    scoring = plan_result(Network("model", Job("import_model", "model", {}), data.settings, data, {}), "knn")
     assert ("imagenet_names" in scoring.settings) == is_new
     assert "imagenet_names" not in str([images.train.settings, held_out(images).settings])
