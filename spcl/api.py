@@ -1,6 +1,8 @@
-"""spcl from Python: score a module, load a cell's encoder, and use spcl's losses and views. See docs/python.md."""
+"""spcl from Python: run a study, score a module, load an encoder, and use losses and views. See docs/python.md."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +12,12 @@ from torch.nn import functional as F
 
 from spcl.augment.crops import whole_view
 from spcl.augment.views import normalise
+from spcl.config.keys import Keys
 from spcl.errors import UserError
 from spcl.models.frozen_encoder import FrozenEncoder, load_encoder
 from spcl.objectives.losses import choose_contrasted, proto_nce
 from spcl.objectives.prototypes import Prototypes, build_prototypes
+from spcl.runner import in_process
 from spcl.store.downloads import plan_download
 from spcl.store.entries import Entry
 from spcl.store.execute import run_jobs
@@ -29,8 +33,15 @@ __all__ = [
     "evaluate",
     "load_encoder",
     "load_retexture",
+    "run_study",
     "silhouette_views",
 ]
+
+
+def run_study(*targets: Path | str, **settings: Any) -> Path:
+    """Run a study as `spcl run` would, but in this process and without Snakemake. Returns the study's folder."""
+    with _keeping_torch_settings():
+        return in_process.run_study(_as_keys(settings), [os.path.relpath(target) for target in targets])
 
 
 def evaluate(
@@ -103,3 +114,22 @@ class ShapeProtoNCE(nn.Module):
             contrasted = choose_contrasted(ranks, filled, own, self.negatives)
             terms.append(proto_nce(queries, each.vectors, each.concentrations, own, contrasted))
         return torch.stack(terms).mean()
+
+
+def _as_keys(settings: Mapping[str, Any]) -> Keys:
+    """As text, which is how a command line and config.yaml give them."""
+    return {
+        key: list(map(str, value)) if isinstance(value, list | tuple) else str(value) for key, value in settings.items()
+    }
+
+
+@contextmanager
+def _keeping_torch_settings() -> Iterator[None]:
+    """Jobs set these for the whole process, which here is the caller's."""
+    threads = torch.get_num_threads()
+    tf32 = torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+        torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32 = tf32

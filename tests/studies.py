@@ -6,19 +6,18 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 from typer.testing import CliRunner
 
 from spcl.cli import app
 from spcl.config.keys import parse_pairs
-from spcl.files import read_json
 from spcl.paths import ROOT
-from spcl.runner.graph import spec_file
+from spcl.runner.in_process import run_jobs_left, write_reports
 from spcl.runner.run import Run
 from spcl.runner.scope import Scope
 from spcl.runner.targets import choose_request
-from spcl.scripts.__main__ import run_spec
 
 BIN = Path(sys.executable).parent
 SMALL = (
@@ -29,27 +28,25 @@ SMALL = (
 
 
 def start_run(*pairs, targets=(), retrain=(), forced=(), real=True):
-    return Run(choose_request(parse_pairs(pairs), targets), targets, retrain, real, Scope(forced))
+    return Run(choose_request(parse_pairs(pairs), targets), targets, retrain, Scope(forced), real)
 
 
 def run_here(*pairs, targets=(), retrain=(), report=False, forced=()):
-    """Returns how many jobs of each stage ran."""
-    run = start_run(*pairs, targets=targets, retrain=retrain, forced=forced)
-    ran, items = Counter(), [item.name for item in run.report_items if report or targets]
-    try:
-        for stage, name in run.specs():  # inputs come first
-            if stage != "write_report" or name in items:
-                run_spec(read_json(spec_file(run.folder, stage, name)), 1, Path(f"{name}.log"))
-                ran[stage] += 1
-    finally:
-        run.close()
-    del ran["update_study"]
-    return ran
+    """As `api.run_study`, but a whole study's report, which is slow, is left out unless asked for.
+
+    Returns how many jobs of each stage ran.
+    """
+    with closing(start_run(*pairs, targets=targets, retrain=retrain, forced=forced)) as run:
+        run_jobs_left(run, cores=1)
+        items = run.report_items if report or targets else []
+        if report or items:
+            write_reports(run, has_failed=False)
+    return Counter([job.stage for job in run.jobs.values()] + ["write_report"] * len(items))
 
 
 def notes_of(*pairs):
     """What a run would say before it starts."""
-    return list(start_run(*pairs, real=False).notes())
+    return start_run(*pairs, real=False).notes
 
 
 def command(*words, folder=".", check=True, **options):

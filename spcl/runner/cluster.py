@@ -1,6 +1,6 @@
 """What Snakemake and its SLURM plugin leave undone on a cluster. Neither has a hook for it, so their code is wrapped.
 
-`make test-slurm` runs all of this on a real cluster, and pyproject.toml holds both to the major versions that it knows.
+`make test-slurm` runs all of this on a real cluster. pyproject.toml allows only the minor versions that passed it.
 """
 
 from collections.abc import Callable

@@ -5,8 +5,7 @@ Users' paths travel in specs too, and never through a rule or a shell.
 """
 
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -19,7 +18,6 @@ from spcl.store.jobs import Job, upstream
 
 UPDATE = "update_study"
 REPORT = "write_report"
-Markers = dict[str, list[str]]  # by stage
 
 
 def spec_file(folder: Path, stage: str, name: str) -> Path:
@@ -35,7 +33,7 @@ class JobGraph:
 
     def __init__(self, selection: Selection, left: Mapping[str, Job]) -> None:
         plan, self.left = selection.plan, left
-        self.folder = plan.folder
+        self.folder, self.logs = plan.folder, plan.folder.absolute() / "logs"
         roots = [other for job in left.values() for other in job.inputs.values()]
         self.jobs = upstream([*roots, *(plan.results[path] for path in selection.wanted_results)]) | dict(left)
         # Cells that share a job label it differently. The first in the plan names it, whatever the targets are.
@@ -52,11 +50,11 @@ class JobGraph:
     def marker(self, job: Job) -> Path:
         return marker_file(self.folder, job.stage, self.name(job))
 
-    def markers(self, jobs: Iterable[Job]) -> Markers:
-        by_stage = defaultdict(set)
-        for job in jobs:
-            by_stage[job.stage].add(str(self.marker(job)))
-        return {stage: sorted(markers) for stage, markers in by_stage.items()}
+    def title(self, job: Job) -> str:
+        return f"{job.stage} {self.labels[job.key]}"
+
+    def log(self, job: Job) -> Path:
+        return self.logs / job.stage / f"{self.name(job)}.log"
 
     def spec(self, job: Job, store: Path, replaces: str | None) -> Spec:
         curves = {"curves": self.curves[job.key]} if job.key in self.curves else {}
@@ -65,7 +63,7 @@ class JobGraph:
             "folder": str(self.folder),
             "marker": str(self.marker(job)),
             "cost": asdict(job.cost),
-            "waits_for": self.markers(other for other in job.inputs.values() if other.key in self.left),
+            "waits_for": sorted({str(self.marker(other)) for other in job.inputs.values() if other.key in self.left}),
         }
 
     def reset_markers(self) -> None:

@@ -2,16 +2,11 @@
 
 import logging
 import re
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 MARKS = {logging.WARNING: "warning", logging.ERROR: "error"}
 _RECORD = re.compile(r"^\d\d:\d\d:\d\d \S+: (?:(warning|error): )?", re.MULTILINE)
-
-
-class Message(NamedTuple):
-    kind: str | None  # one of MARKS
-    text: str
 
 
 class Formatter(logging.Formatter):
@@ -24,9 +19,11 @@ class Formatter(logging.Formatter):
         return f"{self.formatTime(record, self.datefmt)} {self.label}: {mark}{super().format(record)}"
 
 
-def read_log(file: Path) -> list[Message]:
-    try:
+def read_log(file: Path) -> dict[str, list[str]]:
+    """Its messages, under "info", "warning" and "error"."""
+    messages: dict[str, list[str]] = {"info": [], "warning": [], "error": []}
+    with suppress(FileNotFoundError):  # Snakemake removes it when a job starts
         _, *parts = _RECORD.split(file.read_text(encoding="utf-8", errors="backslashreplace"))
-    except FileNotFoundError:  # Snakemake removes it when a job starts
-        return []
-    return [Message(kind, text.strip()) for kind, text in zip(parts[::2], parts[1::2], strict=True)]
+        for mark, text in zip(parts[::2], parts[1::2], strict=True):
+            messages[mark or "info"].append(text.strip())
+    return messages

@@ -22,7 +22,7 @@ from spcl.outputs.study_folder import StudyFiles
 from spcl.paths import JOBS, PREVIOUS, RESULTS, STUDY_FILE
 from spcl.runner.graph import REPORT, UPDATE, JobGraph, marker_file, spec_file
 from spcl.runner.publish import pending_file, publishing_lock, update_study
-from spcl.runner.scope import Scope
+from spcl.runner.scope import EVERYTHING, Scope
 from spcl.runner.study_state import describe_study
 from spcl.runner.targets import choose_work, split_target
 from spcl.runner.work_left import State
@@ -37,10 +37,15 @@ SLOW_STAGES = ("pretrain", "extract_silhouettes", "stylise_images")
 
 class Run:
     def __init__(
-        self, request: Request, targets: Sequence[str], retrain: Sequence[str], real: bool, scope: Scope
+        self,
+        request: Request,
+        targets: Sequence[str],
+        retrain: Sequence[str] = (),
+        scope: Scope = EVERYTHING,
+        real: bool = True,
     ) -> None:
         """Only a `real` run writes anything."""
-        self.folder = RESULTS / request.study
+        self.folder, self.working_folder = RESULTS / request.study, Path.cwd()
         self._files = StudyFiles(self.folder)
         self.moves = Moves(self.folder)
         self._held = ExitStack()
@@ -55,6 +60,7 @@ class Run:
                 entries = entry_names(self.plan.jobs.values())
                 self._held.enter_context(using(self.plan.store, self.folder, entries))
             self._settle_work(retrain, scope)
+            self.notes = list(self._notes())
             if real:
                 self._require_imagenet()
                 self._take_lock()
@@ -86,8 +92,8 @@ class Run:
 
     def update_if_skipped(self) -> None:
         """--until leaves out the job that updates the study, without which new results would not reach it."""
-        if not self.has_updated_study and any(Path(marker).exists() for marker in self._update["pending"]):
-            update_study(self._update)
+        if not self.has_updated_study and any(Path(marker).exists() for marker in self.update["pending"]):
+            update_study(self.update)
 
     def owes_report(self, has_failed: bool) -> bool:
         """Whether the run should end by writing the report from the results that the study has by now.
@@ -101,20 +107,21 @@ class Run:
             return False
         return not all(staleness.is_up_to_date(self.folder, item) for item in self.work.report_items.values())
 
-    def specs(self) -> dict[tuple[str, str], Spec]:
-        """By stage and name, inputs first."""
-        graph, store = self.graph, self.plan.store
-        specs = {
-            (job.stage, graph.name(job)): graph.spec(job, store, self._replaced.get(key))
-            for key, job in self.jobs.items()
-        }
-        specs |= {(UPDATE, "study"): self._update} if self.checks else {}
-        for item in (*self.work.wanted_items, self.work.report):
-            specs[REPORT, item.name] = {"script": REPORT, "folder": str(self.folder), "name": item.name}
-        return specs
+    def has_written(self, file: Path) -> bool:
+        """Whether a job of this run wrote a log or the like. Times of files are compared, since clocks may differ."""
+        try:
+            return file.stat().st_mtime_ns >= self._began
+        except FileNotFoundError:
+            return False
 
-    def notes(self) -> Iterator[str]:
-        yield from self.plan.notes()
+    def spec(self, job: Job) -> Spec:
+        return self.graph.spec(job, self.plan.store, self._replaced.get(job.key))
+
+    def report_spec(self, item: ReportItem) -> Spec:
+        return {"script": REPORT, "folder": str(self.folder), "name": item.name}
+
+    def _notes(self) -> Iterator[str]:
+        yield from self.update["study"]["notes"]
         if lost := self.state.lost:
             yield f"{some(lost)} cannot be restored, as the store has lost the weights. `spcl run --retrain CELL` can."
         if repeats := len((self._unfinished & set(self.jobs)) - self._forced):
@@ -159,9 +166,9 @@ class Run:
         self.jobs, self.results = state.work_left(work.wanted_results, redo, self._indexes() if self.leaving else ())
         self.report_items = [item for item in work.wanted_items if not self._is_written(item)]
         self.graph = JobGraph(work, self.jobs)
-        self._update = self._update_spec()
+        self.update = self._update_spec()
         # A study that has something to lose is updated only after these jobs have found no fault in the inputs.
-        has_results = self._update["leaving"] or (self.folder / STUDY_FILE).exists()
+        has_results = self.update["leaving"] or (self.folder / STUDY_FILE).exists()
         self.checks = [
             job for job in self.jobs.values() if has_results and _is_quick(job) and job.key not in self.skipped
         ]
@@ -261,7 +268,7 @@ class Run:
             )
 
     def _require_unedited_results(self) -> None:
-        staying = set(self.work.wanted_results) - set(self._update["leaving"])
+        staying = set(self.work.wanted_results) - set(self.update["leaving"])
         if edited := [name for path in sorted(staying) for name in self.state.faulty_files(path)[1]]:
             raise UserError(
                 f"{self.folder} has {some(edited)}, which has been edited or cut short since spcl wrote it. "
@@ -270,9 +277,10 @@ class Run:
 
     def _prepare_folder(self) -> None:
         """Write the specs. The study itself is updated here only if no inputs are left to check."""
-        self._files.require_free(self._update["report_items"], self.results)
+        self._files.require_free(self.update["report_items"], self.results)
         self._require_unedited_results()
         write_json(self._replaced_file, self._replaced)
+        self._began = self._replaced_file.stat().st_mtime_ns
         for key in self._forced & set(self.jobs):
             self.state.entry(self.jobs[key]).discard_partial()
         with publishing_lock(self.folder):
@@ -280,10 +288,14 @@ class Run:
             self.graph.reset_markers()
         self.update_marker.parent.mkdir(exist_ok=True)
         self.update_marker.unlink(missing_ok=True)
-        for (stage, name), spec in self.specs().items():
-            write_json(spec_file(self.folder, stage, name), spec)
-        if not self.checks:
-            update_study(self._update)
+        for job in self.jobs.values():
+            write_json(spec_file(self.folder, job.stage, self.graph.name(job)), self.spec(job))
+        for item in (*self.work.wanted_items, self.work.report):
+            write_json(spec_file(self.folder, REPORT, item.name), self.report_spec(item))
+        if self.checks:
+            write_json(spec_file(self.folder, UPDATE, "study"), self.update)
+        else:
+            update_study(self.update)
 
 
 def _is_quick(job: Job) -> bool:

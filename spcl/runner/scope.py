@@ -27,6 +27,9 @@ class Scope:
         return _with_dependents(self.forced, plan, jobs) & self.allowed_keys(plan, jobs)
 
 
+EVERYTHING = Scope()
+
+
 def keys_named(name: str, plan: Plan, jobs: Mapping[str, Job]) -> set[str] | None:
     if name in STAGE_VERSIONS or name.endswith(".done"):
         return {key for key, job in jobs.items() if job.stage == name or name.endswith(f".{key[:8]}.done")}

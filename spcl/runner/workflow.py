@@ -8,7 +8,6 @@ import os
 import shlex
 import subprocess
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -23,8 +22,8 @@ from spcl.files import read_json
 from spcl.hardware import nvidia_gpus
 from spcl.paths import JOBS, PACKAGE, RESULTS, ROOT
 from spcl.runner.cluster import adapt_slurm, retry_while_progressing
-from spcl.runner.ending import Ending
-from spcl.runner.graph import REPORT, UPDATE, Markers, spec_file
+from spcl.runner.ending import print_ending
+from spcl.runner.graph import REPORT, UPDATE, spec_file
 from spcl.runner.run import Run
 from spcl.runner.scope import Scope
 from spcl.runner.targets import choose_request
@@ -72,34 +71,35 @@ class Workflow:
             request = choose_request(self._given_keys() | self.command.keys, targets)
             if targets and (not asked.targets or "all" in asked.targets):
                 targets.append(str(RESULTS / request.study / "report.html"))
-            run = Run(request, targets, self.command.retrain, real, scope)
+            run = Run(request, targets, self.command.retrain, scope, real)
         except (UserError, OSError) as error:
             sys.exit(f"spcl: {describe_failure(error)}")
-        for note in run.notes():
+        for note in run.notes:
             print(f"spcl: {note}", file=sys.stderr)
         dag.forcefiles.update(run.outputs_left)
         if dag.omitfiles:  # Snakemake does not know which job makes a result
             dag.omitfiles.update(str(run.graph.marker(run.graph.jobs[key])) for key in run.skipped)
-        if real and not snakemake.local_exec:
-            snakemake.register_resource(TURN, 1)
-            retry_while_progressing(run)
-        if real and snakemake.executor_plugin.name == "slurm":
-            adapt_slurm(request.settings.max_minutes)
-        if real and snakemake.local_exec and GPU not in snakemake.global_resources and self._local_gpus(run):
-            snakemake.register_resource(GPU, self._local_gpus(run))
-        if real and self._under_conda:
-            _link_package(run.folder)
         if real:
-            self._start(Watch(run, snakemake.cores if snakemake.local_exec else None))
-        if real and set(run.jobs) <= run.skipped and run.work.report not in run.report_items:
-            self._finish(run)  # Snakemake may have nothing to do, and then calls no hook
+            self._start(run)
         return run
 
-    def _start(self, watch: Watch) -> None:
+    def _start(self, run: Run) -> None:
+        snakemake = self.snakemake
+        if not snakemake.local_exec:
+            snakemake.register_resource(TURN, 1)
+            retry_while_progressing(run)
+        elif GPU not in snakemake.global_resources and self._local_gpus(run):
+            snakemake.register_resource(GPU, self._local_gpus(run))
+        if snakemake.executor_plugin.name == "slurm":
+            adapt_slurm(run.plan.request.settings.max_minutes)
+        if self._under_conda:
+            _link_package(run.folder)
         if self.command.on_start:
-            self.command.on_start(watch)
+            self.command.on_start(Watch(run, snakemake.cores if snakemake.local_exec else None))
         else:  # Snakemake's own hooks come before its last lines, and not at all when there is nothing to do
-            atexit.register(lambda: Ending(watch).tell(self.has_failed))
+            atexit.register(lambda: print_ending(run, self.has_failed))
+        if set(run.jobs) <= run.skipped and run.work.report not in run.report_items:
+            self._finish(run)  # Snakemake may have nothing to do, and then calls no hook
 
     def report(self, wildcards: Wildcards) -> str:
         return str(self.run.folder / "report.html")
@@ -108,8 +108,7 @@ class Workflow:
         """An input function: the markers of the jobs of these stages that a rule's job takes its input from."""
 
         def markers(wildcards: Wildcards) -> list[str]:
-            by_stage = self._inputs(wildcards)
-            return [marker for stage in stages for marker in by_stage.get(stage, ())]
+            return [marker for marker in self._inputs(wildcards) if marker.split("/")[-2] in stages]
 
         return markers
 
@@ -172,12 +171,12 @@ class Workflow:
             keys |= read_keys(path)
         return keys | parse_pairs(self.snakemake.config_settings.config_args or [])
 
-    def _inputs(self, wildcards: Wildcards) -> Markers:
+    def _inputs(self, wildcards: Wildcards) -> list[str]:
         if not self.snakemake.is_main_process:
             return self._saved_spec(wildcards)["waits_for"]
         run, stage, name = self.run, wildcards.get("stage"), wildcards.get("job", "report")
         if stage == UPDATE:
-            return run.graph.markers(run.checks)
+            return self._markers(run.checks, is_left=True)
         if stage:
             job = run.graph.by_name[stage, name]
             return self._markers(job.inputs.values(), is_left=job.key in run.jobs or job.key in run.skipped)
@@ -185,19 +184,19 @@ class Workflow:
         paths = item.results if item else [f"{name}.json"]
         is_left = item in run.report_items if item else paths[0] in run.results
         markers = self._markers((run.plan.results[path] for path in paths), is_left or bool(run.skipped))
-        return markers | ({UPDATE: [str(run.update_marker)]} if run.checks else {})
+        return [*markers, str(run.update_marker)] if run.checks else markers
 
-    def _markers(self, jobs: Iterable[Job], is_left: bool) -> Markers:
+    def _markers(self, jobs: Iterable[Job], is_left: bool) -> list[str]:
         """The inputs of a job that `is_left` to do, or is not.
 
         Snakemake would run a finished job if its marker were missing, or if an input were newer or to be remade.
         """
-        graph, markers = self.run.graph, defaultdict(list)
+        graph, markers = self.run.graph, []
         shows_all = "--rulegraph" in sys.argv  # it says nothing of what is done, so nothing need be hidden
         for job in {job.key: job for job in jobs}.values():
             marker, is_finished = graph.marker(job), job.key not in graph.left
             if (marker.exists() if is_finished else is_left) or shows_all:
-                markers[job.stage].append(ancient(str(marker)) if is_finished else str(marker))
+                markers.append(ancient(str(marker)) if is_finished else str(marker))
         return markers
 
     def _cost(self, wildcards: Wildcards) -> dict[str, int]:
@@ -218,7 +217,7 @@ def _update_report(run: Run, has_failed: bool) -> bool:
     """No rule can do this, since Snakemake would first run the other cells' unfinished jobs. False if it fails."""
     if not run.owes_report(has_failed):
         return True
-    spec, log = spec_file(run.folder, REPORT, "report"), run.folder / "logs" / f"{REPORT}.log"
+    spec, log = spec_file(run.folder, REPORT, "report"), run.graph.logs / f"{REPORT}.log"
     log.parent.mkdir(exist_ok=True)
     log.unlink(missing_ok=True)
     return subprocess.run([sys.executable, "-P", "-m", "spcl.scripts", spec, "--log", log], check=False).returncode == 0

@@ -21,8 +21,6 @@ def run_spec(spec: Spec, threads: int = 1, log_file: Path | None = None) -> None
     if script := spec.get("script"):  # it works on the study's folder, and has no entry in the store
         import_module(f"spcl.scripts.{script}").run(spec)
         return
-    if "marker" not in spec:
-        raise UserError("spcl was upgraded while this job waited. Start the run again.")
     if not make_entry(spec, threads, log_file):
         log.info("already in the store")
     finish_job(spec)

@@ -28,6 +28,7 @@ BACKBONE = "backbone.safetensors"
 CLASSIFIER = "classifier.safetensors"
 STATE = "state.safetensors"
 LABEL = ".label"  # in a partial folder
+PROGRESS = ".progress.json"  # there too, from a job that can tell when it will end: `ends_at`, as a Unix time
 PACK_STAGES = (
     *("pack_images", "pack_views", "pack_masks", "pack_ood"),
     *("stylise_images", "make_counterfactuals", "make_cues"),

@@ -4,7 +4,7 @@ import logging
 import os
 import time
 import uuid
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -39,11 +39,17 @@ def job_spec(job: Job, store: Path, replaces: str | None = None) -> Spec:
 
 
 def run_jobs(jobs: Iterable[Job], store: Path, threads: int, done: Container[str] = ()) -> None:
-    """Run `jobs` and their inputs in this process, without Snakemake. Those whose keys are `done` are not checked."""
-    for job in (job for key, job in upstream(jobs).items() if key not in done):
-        if Entry(store, job.stage, job.key).record() is None:
-            log.info("%s: %s", job.stage.replace("_", " "), job.label)
-        make_entry(job_spec(job, store), threads, None)
+    """Run `jobs` and their inputs in this process. Those whose keys are `done` are not checked."""
+    run_specs((job_spec(job, store) for key, job in upstream(jobs).items() if key not in done), threads)
+
+
+def run_specs(specs: Iterable[Spec], cores: int, on_finish: Callable[[Spec], None] = lambda spec: None) -> None:
+    """Run jobs in turn, without Snakemake. A job takes all of `cores`, unless its spec asks for fewer threads."""
+    for spec in specs:
+        if spec["replaces"] or Entry(Path(spec["store"]), spec["stage"], spec["key"]).record() is None:
+            log.info("%s: %s", spec["stage"].replace("_", " "), spec["label"])
+        make_entry(spec, min(cores, spec["cost"]["threads"]) if "cost" in spec else cores, None)
+        on_finish(spec)
 
 
 def make_entry(spec: Spec, threads: int, log_file: Path | None) -> bool:

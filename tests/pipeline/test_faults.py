@@ -39,8 +39,8 @@ def training_job(*pairs):
     run_here(*pairs, "methods=shapeproto", "epochs=1", "study=data")
     run = plan_run(*pairs)
     run.close()
-    (name,) = [name for rule, name in run.specs() if rule == "pretrain"]
-    entry = Entry(run.plan.store, "pretrain", run.specs()["pretrain", name]["key"])
+    (job,) = [job for job in run.jobs.values() if job.stage == "pretrain"]
+    name, entry = run.graph.name(job), Entry(run.plan.store, job.stage, job.key)
     return [sys.executable, "-m", "spcl.scripts", spec_file(run.folder, "pretrain", name)], entry
 
 

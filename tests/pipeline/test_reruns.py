@@ -1,6 +1,7 @@
 """A study over several runs: what it keeps, what it drops, and what it never does twice."""
 
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -138,7 +139,7 @@ def test_no_score_is_made_from_the_features_of_weights_that_another_study_has_re
     trainer = segment.Trainer
     monkeypatch.setattr(segment, "Trainer", lambda settings, seed, *rest: trainer(settings, seed + 1, *rest))
     run_here(targets=[str(CELL / "training.json")], retrain=[str(CELL)])
-    (spec,) = [spec for (stage, _), spec in waiting.specs().items() if stage == "evaluate_knn"]
+    (spec,) = [waiting.spec(job) for job in waiting.jobs.values() if job.stage == "evaluate_knn"]
     with pytest.raises(UserError, match="trained the network again"):
         run_spec(spec)
     waiting.close()
@@ -233,9 +234,11 @@ def test_a_partly_finished_study_has_a_status_and_a_report_with_gaps(monkeypatch
         *BASE, "methods=moco,pcl,spcl", targets=[str(CELL / f"{name}.json") for name in ("training", "linear", "knn")]
     )
     plan = saved_plan("quick")
-    with monkeypatch.context() as patch, pytest.raises(RuntimeError):
-        patch.setattr(segment, "Trainer", lambda *_: (_ for _ in ()).throw(RuntimeError))
-        run_here(targets=[str(STUDY / "cells/photos/pcl/e3/seed0/linear.json")])
+    with closing(start_run(targets=[str(STUDY / "cells/photos/pcl/e3/seed0/linear.json")])) as run:
+        first = next(iter(run.jobs.values()))
+        with monkeypatch.context() as patch, pytest.raises(RuntimeError):
+            patch.setattr(segment, "Trainer", lambda *_: (_ for _ in ()).throw(RuntimeError))
+            run_spec(run.spec(first), log_file=Path("pretrain.log"))
     lines = spcl("status").splitlines()
     assert [line.split()[0] for line in lines[:3]] == ["done", "failed", "waiting"]
     assert lines[1].endswith(".log")

@@ -13,11 +13,10 @@ from snakemake.cli import main as snakemake
 
 from spcl.commands.run.arguments import read_arguments
 from spcl.commands.run.display import showing_progress
-from spcl.runner.ending import Ending
+from spcl.runner.ending import print_ending
 from spcl.runner.watch import Watch
 from spcl.runner.workflow import Workflow
 
-LOG = Path("logs", "snakemake.log")
 LAST_LINES = 15
 STDERR = 2
 
@@ -31,7 +30,7 @@ def run(arguments: Sequence[str], retrain: Sequence[str], verbose: bool) -> int:
         with ExitStack() as stack:
 
             def start(watch: Watch) -> None:
-                log = watch.folder / LOG
+                log = watch.run.graph.logs / "snakemake.log"
                 started.append((watch, log))
                 if not verbose:
                     log.parent.mkdir(exist_ok=True)
@@ -50,7 +49,7 @@ def run(arguments: Sequence[str], retrain: Sequence[str], verbose: bool) -> int:
         print(status, file=sys.stderr)
         return 1
     for watch, log in started:
-        if not Ending(watch).tell(has_failed=status != 0) and status and not verbose:
+        if not print_ending(watch.run, has_failed=status != 0) and status and not verbose:
             last = log.read_text(encoding="utf-8", errors="backslashreplace").splitlines()[-LAST_LINES:]
             print(f"\nThis is the end of {log}:", *last, sep="\n", file=sys.stderr)
     return status

@@ -21,7 +21,7 @@ MOST_JOBS_SHOWN = 8
 
 @contextmanager
 def showing_progress(watch: Watch, is_live: bool) -> Iterator[None]:
-    print(*(f"Note: {note}" for note in watch.notes), describe_work(watch), sep="\n", flush=True)
+    print(*(f"Note: {note}" for note in watch.run.notes), describe_work(watch), sep="\n", flush=True)
     stop = threading.Event()
     thread = threading.Thread(target=_show_live if is_live else _show_plain, args=(watch, stop), daemon=True)
     thread.start()
@@ -38,13 +38,13 @@ def describe_work(watch: Watch) -> str:
         return f"{run.folder}: nothing is left to train or score."
     cells = {found[0] for found in map(parse_cell, run.results) if found}
     methods = ", ".join(dict.fromkeys(cell.method for cell in run.plan.cells if cell in cells))
-    kinds = Counter(_kind(job.stage) for job in watch.jobs)
+    kinds = Counter(_kind(run.jobs[key].stage) for key in watch.expected)
     work = ", ".join(f"{kinds[kind]:,} {kind}" for kind in ("to prepare data", "to train", "to score") if kinds[kind])
     where = f"on {watch.cores} core{'s' * (watch.cores > 1)}" if watch.cores else "and any wait in the cluster's queue"
     which = f" ({methods})" if cells else ""
     return (
         f"{run.folder}: {len(cells):,} of {len(run.plan.cells):,} cells have work left{which}.\n"
-        f"{len(watch.jobs):,} jobs ({work}) will take about {in_words(watch.look().seconds_left)} {where}."
+        f"{len(watch.expected):,} jobs ({work}) will take about {in_words(watch.look().seconds_left)} {where}."
     )
 
 
