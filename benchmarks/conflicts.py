@@ -17,9 +17,8 @@ from scipy.stats import spearmanr
 from torch import nn
 from torchvision.transforms import GaussianBlur
 
-from spcl.commands.evaluate.jobs import plan_comparison
 from spcl.config.evaluations import CONFLICT, CUES
-from spcl.config.init import Hints
+from spcl.config.init import LoadOptions, ModelDescription
 from spcl.data.packed import read_pack
 from spcl.data.transform import Transform
 from spcl.datasets.categories import categories
@@ -29,8 +28,9 @@ from spcl.evaluation.linear import fit_logistic
 from spcl.evaluation.ood import make_trials, score_ood
 from spcl.evaluation.shape_bias import score_conflicts
 from spcl.models.model import Model
+from spcl.models.pretrained import OwnHead
 from spcl.models.reading import read_model
-from spcl.models.stored import build_frozen
+from spcl.plan.comparison import plan_comparison
 from spcl.store.execute import run_jobs
 
 PRETRAINED = (
@@ -45,13 +45,13 @@ METRICS = ("conflict_by_shape", "conflict_by_texture", "shape_bias")
 
 def frozen(model: Model, sigma: float, with_own_head: bool) -> FrozenModel:
     blur = GaussianBlur(13, sigma) if sigma else nn.Identity()
-    network = nn.Sequential(blur, build_frozen(model.weights, model.facts, with_own_head))
+    network = nn.Sequential(blur, OwnHead(model.build()) if with_own_head else model.build())
     return FrozenModel(network.to(memory_format=torch.channels_last), Transform.of(model.view), torch.device("cpu"))
 
 
-def measure(model: Model, sigma: float, keys: dict[str, str]) -> list[float]:
+def measure(model: Model, description: ModelDescription, sigma: float, keys: dict[str, str]) -> list[float]:
     """METRICS on our conflicts, and then on the benchmark's. A withheld one is NaN."""
-    (scored,) = plan_comparison({model.name: model}, Hints(), keys, Path("unused")).rows
+    (scored,) = plan_comparison([description], keys, Path("unused")).rows
     views = scored.results["cues"].needs["linear"].needs["train"]
     views = replace(views, settings={**views.settings, "most_images": PROBE_IMAGES, "has_pixels": True})
     jobs = views, scored.results["cues"].needs["cues"], scored.results["ood"].needs["ood"]
@@ -77,13 +77,13 @@ if __name__ == "__main__":
     keys = dict(zip(("images", "masks", "ood"), sys.argv[1:], strict=True)) | {"evaluations": "cues", "sample": "all"}
     table = []
     for name, sigma in (*((name, 0) for name in PRETRAINED), *BLURRED):
-        table.append(measure(read_model(f"timm:{name}", Hints()), sigma, keys))
+        table.append(measure(*read_model(f"timm:{name}", LoadOptions()), sigma, keys))
         label = f"{name}, blurred by {sigma:g} px" if sigma else name
         print(label, *(f"{each:.1f}" for each in table[-1]), sep=" | ")
-    resnet = read_model(f"timm:{PRETRAINED[0]}", Hints())
+    resnet, description = read_model(f"timm:{PRETRAINED[0]}", LoadOptions())
     torch.manual_seed(0)
     untrained = replace(resnet, weights=timm.create_model("resnet18").state_dict())
-    print("untrained", *(f"{each:.1f}" for each in measure(untrained, 0, keys)), sep=" | ")
+    print("untrained", *(f"{each:.1f}" for each in measure(untrained, description, 0, keys)), sep=" | ")
     for title, part in (("all", np.array(table)), ("without blur", np.array(table[: len(PRETRAINED)]))):
         for ours, metric in enumerate(METRICS):
             print(f"Spearman, {title}, {metric}: {spearmanr(part[:, ours], part[:, ours + len(METRICS)])[0]:.2f}")

@@ -1,10 +1,10 @@
-"""`spcl export`: a cell's backbone, for other programs."""
+"""`spcl export`: a cell's network, for other programs."""
 
 from pathlib import Path
 
 from spcl.errors import UserError
-from spcl.models.exports import write_export
-from spcl.models.reading import from_cell
+from spcl.models.sources.cells import read_cell
+from spcl.models.sources.exports import write_export
 from spcl.store.trained import find_cell
 
 
@@ -12,9 +12,9 @@ def export(cell: Path, file: Path, replace: bool) -> str:
     """Returns the backbone's name."""
     check_target(file, ".safetensors", replace)
     trained = find_cell(cell)
-    model = from_cell(trained, with_probe=False)
+    model = read_cell(trained, with_probe=False)
     write_export(file, model, cell=trained.cell._asdict())
-    return model.facts["backbone"]
+    return model.config["backbone"]
 
 
 def check_target(file: Path, suffix: str, replace: bool) -> None:

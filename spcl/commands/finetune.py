@@ -5,43 +5,37 @@ from pathlib import Path
 
 from spcl import hardware
 from spcl.commands.evaluate.command import scoring_into_draft, with_configured, write_folder
-from spcl.commands.evaluate.jobs import READ_KEYS, Comparison, model_folder
 from spcl.commands.evaluate.output import ALWAYS_WRITTEN, require_free, require_inputs_kept
 from spcl.config.groups import FINETUNING_KEYS, MACHINE_KEYS, VIEW_KEYS
-from spcl.config.init import is_checkpoint, read_hints
 from spcl.config.keys import Keys
 from spcl.config.presets import Request, check_paths
 from spcl.config.settings import KEYS
-from spcl.data.packed import read_manifest
 from spcl.errors import UserError
 from spcl.files import read_json
-from spcl.models.checkpoints import load_checkpoint
-from spcl.models.exports import write_export
-from spcl.models.history import read_history
-from spcl.models.model import Model
-from spcl.models.reading import describe, read_model
+from spcl.models.sources.exports import write_finetuned
 from spcl.outputs.cells import TRAINING
+from spcl.plan.comparison import READ_KEYS, Comparison, model_folder
+from spcl.plan.init import describe_model
 from spcl.plan.network import Network
 from spcl.plan.rows import PlanRow, choose_evaluations, require_all, why_not
 from spcl.plan.study import Plan
 from spcl.report.write import Report
-from spcl.store.entries import BACKBONE, Entry, read_record
+from spcl.store.entries import Entry
 
 MODEL_FILE, METHOD, NAME = "model.safetensors", "distil", "Fine-tuned"
 RECIPE_KEYS = ("backbone", "epochs", "seeds", "batch_size", "optimiser", "lr", "momentum", "weight_decay", "crop_scale")
 TAKEN_KEYS = {*READ_KEYS, *FINETUNING_KEYS, *MACHINE_KEYS, *RECIPE_KEYS} - {"init", "datasets", "gpus", "max_minutes"}
 
 
-def finetune(typed: str, given: Keys, out: Path) -> Report:
+def finetune(argument: str, given: Keys, out: Path) -> Report:
     """Writes the model and its report into `out`."""
     keys = with_configured(given)
-    request = Request({"threads": hardware.cores()} | keys | {"init": typed})
+    request = Request({"threads": hardware.cores()} | keys | {"init": argument})
     _check(request, keys)
     require_free(out, (*ALWAYS_WRITTEN, MODEL_FILE))
-    require_inputs_kept(out, [typed], keys)
-    hints = read_hints(keys, is_checkpoint(typed))
-    model = read_model(typed, hints)
-    request = replace(request, init=describe(typed, hints, model))
+    require_inputs_kept(out, [argument], keys)
+    model = describe_model(argument, keys, request.settings.store, remember=False)
+    request = replace(request, init=model)
     study = Plan.of_grids(replace(request, keys=request.keys | {"methods": METHOD}), remember=True, folder=out)
     before, after = map(study.network, study.cells)
     names = _choose_evaluations(after, keys)
@@ -49,13 +43,15 @@ def finetune(typed: str, given: Keys, out: Path) -> Report:
         PlanRow(model_folder(1, model.name), before, names),
         PlanRow(model_folder(2, NAME), after, [TRAINING, *names]),
     ]
-    models = [model, replace(model, name=NAME, cell=None)]
+    models = [model, replace(model, argument="", name=NAME, cell=None)]
     comparison = Comparison(out, after.settings, after.data.source, study.paintings, models, rows, rows[0].pictures)
     epochs = after.training[-1].segment.budget
     budget = "for one epoch" if epochs == 1 else f"for {epochs:,} epochs"
-    print(f"{model.name}: {model.account}. It will train {budget}, on about nine in ten of the images.", flush=True)
-    with scoring_into_draft(comparison, keys, [typed, ""]) as (draft, saved):
-        _write_model(model, after, draft / MODEL_FILE)
+    print(f"{model.name}: {model.summary}. It will train {budget}, on about nine in ten of the images.", flush=True)
+    with scoring_into_draft(comparison, keys) as (draft, saved):
+        jobs = (after.weights, after.data.images.train)
+        weights, pack = (Entry(comparison.store, job.stage, job.key).folder for job in jobs)
+        write_finetuned(model, weights, pack, after.settings.pick(*VIEW_KEYS), draft / MODEL_FILE)
         images = read_json(draft / rows[1].folder / f"{TRAINING}.json")["details"]["trained_images"]
         saved["models"][1]["account"] = f"fine-tuned it {budget} on {images:,} images"
         return write_folder(draft, saved | {"finetuned": True, "recipe": after.settings.pick(*KEYS)})
@@ -82,16 +78,3 @@ def _choose_evaluations(network: Network, keys: Keys) -> list[str]:
         names.insert(0, "linear")
     require_all(network, names, "The fine-tuned model")
     return names
-
-
-def _write_model(model: Model, network: Network, file: Path) -> None:
-    jobs = (network.weights, network.data.images.train)
-    folder, images = (Entry(network.settings.store, job.stage, job.key).folder for job in jobs)
-    history = read_history(folder)
-    history = replace(history, checksums=history.checksums + (read_manifest(images).checksums or []), thumbnails=None)
-    tuned = replace(
-        model, weights=load_checkpoint(folder / BACKBONE)[0], history=history, view=network.settings.pick(*VIEW_KEYS)
-    )
-    if model.has_probe:  # it is no part of the cell's network
-        tuned = replace(tuned, classifier={}, history=replace(history, classes=[]))
-    write_export(file, tuned, init=model.name, blend=read_record(folder)["summary"].get("blend", 1))

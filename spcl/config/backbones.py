@@ -1,10 +1,11 @@
 """The backbones that can be trained, by name."""
 
+import pkgutil
 from collections.abc import Mapping
-from functools import cache
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
-from spcl.errors import nearest, suggest
+from spcl.errors import suggest
 
 TIMM, HF = "timm:", "hf:"
 
@@ -35,71 +36,44 @@ def size_of(backbone: str) -> Size:
     return SIZES.get(backbone.removeprefix(TIMM).partition(".")[0], SIZES["resnext101_32x8d"])
 
 
-def check_backbone(name: str) -> str:
-    if name in SIZES:
-        return name
-    if not name.startswith(TIMM):
-        raise ValueError(f"it is not known. {suggest(name, SIZES)} For a network of timm's, write {TIMM}NAME.")
-    import timm  # takes seconds, but a mistyped name should not wait for the data to be packed
+def _from_timm() -> Any:
+    """Only timm knows its networks, so planning for one of them takes the seconds to import it, and torch."""
+    return pkgutil.resolve_name("spcl.models.sources.from_timm")
 
-    architecture, dot, _ = name.removeprefix(TIMM).partition(".")
-    if not timm.is_model(architecture):
-        raise ValueError(f"timm has no such network. {nearest(architecture, timm.list_models())}".strip())
-    if dot:
-        raise ValueError(f"training starts from random weights, so name the network alone: {TIMM}{architecture}")
+
+def check_backbone(name: str) -> str:
+    if name.startswith(TIMM):
+        _from_timm().check_untrained(name.removeprefix(TIMM))
+    elif name not in SIZES:
+        raise ValueError(f"it is not known. {suggest(name, SIZES)} For a network of timm's, write {TIMM}NAME.")
     return name
 
 
-def create_timm_model(name: str, options: Mapping[str, Any]) -> Any:
-    """A plain ViT is built to take any size that its patches tile."""
-    import timm
-
-    name = name.removeprefix(TIMM)
-    is_vit = ":" not in name and timm.models.is_model_in_modules(name, ["vision_transformer", "deit"])
-    return timm.create_model(name, **{**options, "dynamic_img_size": True} if is_vit else options)
-
-
-@cache
 def is_transformer(backbone: str) -> bool:
-    """Whether it has attention, and no batch norm."""
-    if not backbone.startswith(TIMM):
-        return False
-    kinds = {type(module).__name__ for module in create_timm_model(backbone, {}).modules()}
-    return any("Attention" in kind for kind in kinds) and not any("BatchNorm" in kind for kind in kinds)
+    return backbone.startswith(TIMM) and _from_timm().is_transformer(backbone)
 
 
 class Architecture(NamedTuple):
-    """An untrained network."""
+    """The network that training starts from."""
 
     name: str
     side: int | None = None  # of the images that it will see
     patch_size: int | None = None
+    stored: Path | None = None  # the store's folder of a trained model. Without one it is untrained
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any], stored: Path | None = None) -> Self:
+        """An untrained network's job has the sizes only if they shape its weights."""
+        return cls(settings["backbone"], settings.get("image_size"), settings.get("patch_size"), stored)
 
     @property
     def timm_options(self) -> dict[str, Any]:
         """What timm must be told, if the network is not as timm builds it by default."""
-        if not self.name.startswith(TIMM):
-            return {}
-        import timm
-
-        about = timm.models.resolve_pretrained_cfg(self.name.removeprefix(TIMM))
-        is_resized = about.fixed_input_size and self.side not in (None, about.input_size[-1])
-        options = {"img_size": self.side if is_resized else None, "patch_size": self.patch_size}
-        return {name: value for name, value in options.items() if value}
+        return _from_timm().options_for(self) if self.name.startswith(TIMM) else {}
 
 
-@cache
 def can_run(architecture: Architecture) -> bool:
     """A ResNet takes any image size. A transformer's patches must tile it, and some other networks have a minimum."""
-    name, side, patch_size = architecture
-    if not name.startswith(TIMM):
-        return patch_size is None
-    import torch
-
-    assert side
-    try:
-        with torch.no_grad():
-            create_timm_model(name, architecture.timm_options).eval()(torch.zeros(1, 3, side, side))
-    except (AssertionError, RuntimeError, TypeError, ValueError):
-        return False
-    return True
+    if architecture.name.startswith(TIMM):
+        return _from_timm().can_run(architecture)
+    return architecture.patch_size is None

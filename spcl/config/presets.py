@@ -12,7 +12,7 @@ import yaml
 from spcl.config.backbones import TIMM, Architecture, can_run, is_transformer
 from spcl.config.backends import EXACT
 from spcl.config.datasets import OWN_IMAGES
-from spcl.config.init import InitModel
+from spcl.config.init import ModelDescription
 from spcl.config.keys import Keys, own_keys, read_sweeps, to_settings
 from spcl.config.methods import INITIAL, VARIANTS, canonical, family, needs_init, phases_of, traits_of
 from spcl.config.settings import AUTO, Settings
@@ -37,7 +37,7 @@ class Request:
 
     keys: Keys
     remembered: Keys | None = None  # what the study saves, if some of `keys` hold for this run alone
-    init: InitModel | None = None  # once `plan.init` has read it
+    init: ModelDescription | None = None  # once `plan.init` has read it
 
     @property
     def remembered_keys(self) -> Keys:
@@ -235,7 +235,7 @@ def check_recipe(settings: Settings, method: str, has_masks: bool = True, labell
         faults.append(f"{method} has {', '.join(options)} set, which is for training from nothing. Leave out init.")
     if settings.blend == AUTO and traits.trains_head:
         faults.append(f"blend=auto compares the answers of one head, and {method} trains a new one. Give a number.")
-    if not settings.init and not can_run(Architecture(settings.backbone, settings.image_size, settings.patch_size)):
+    if not settings.init and not can_run(Architecture.of(vars(settings))):
         patches = f" with patch_size={settings.patch_size}" if settings.patch_size else ""
         faults.append(f"{settings.backbone} cannot take image_size={settings.image_size}{patches}. Change one of them.")
     if settings.mask_weight and not settings.init and is_transformer(settings.backbone):

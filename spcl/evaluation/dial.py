@@ -34,7 +34,7 @@ class Blurred(Pretrained):
     """A network whose images are blurred first."""
 
     def __init__(self, network: Pretrained, sigma: float) -> None:
-        super().__init__(network, {}, {})
+        super().__init__(network, {"backbone": network.config["backbone"]})
         self.sigma = sigma
 
     def run(self, images: Tensor) -> Outputs:

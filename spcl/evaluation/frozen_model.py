@@ -15,8 +15,8 @@ from spcl.data.transform import Transform
 from spcl.devices import choose_dtype, claim_device, forbid_tf32
 from spcl.errors import UserError
 from spcl.models.inference import embed
-from spcl.models.pretrained import Pretrained, UsersModule
-from spcl.models.stored import load_frozen, load_pretrained
+from spcl.models.pretrained import OwnHead, Pretrained
+from spcl.models.stored import feature_extractor, load_pretrained
 from spcl.store.tasks import Task
 
 LOGITS = "val_logits.npy"
@@ -55,16 +55,14 @@ class FrozenModel:
 
 def load_model(task: Task, with_own_head: bool = False) -> FrozenModel:
     device = scoring_device(task)
-    backbone = load_frozen(task.inputs["encoder"], with_own_head)
-    is_users = any(
-        isinstance(each, UsersModule) for each in backbone.modules()
-    )  # whose `.view` may need the usual order
-    backbone.to(device, memory_format=torch.contiguous_format if is_users else torch.channels_last)  # type: ignore[call-overload]
+    network = load_network(task.inputs["encoder"], device)
+    backbone = OwnHead(network) if with_own_head else feature_extractor(network)
     return FrozenModel(backbone, Transform.of(task.settings), device, dict(task.settings).get("precision", AUTO))
 
 
 def load_network(folder: Path, device: torch.device) -> Pretrained:
-    return load_pretrained(folder).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = load_pretrained(folder)
+    return network.to(device, memory_format=network.memory_format)  # type: ignore[call-overload]
 
 
 def load_features(task: Task, split: str) -> tuple[Tensor, Manifest]:

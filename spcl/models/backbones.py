@@ -1,14 +1,12 @@
-"""Networks from images (B, 3, H, W) to pooled features (B, width)."""
+"""Networks that are trained from nothing, from images (B, 3, H, W) to pooled features (B, width)."""
 
 from collections import OrderedDict
 from itertools import pairwise
-from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from spcl.config.backbones import TIMM, Architecture, create_timm_model
+from spcl.config.backbones import SIZES, TIMM, Architecture
 
 SMALL_WIDTHS = (16, 32, 64, 128)
 
@@ -20,46 +18,14 @@ def build_backbone(architecture: str | Architecture) -> tuple[nn.Module, int]:
     if name == "small":
         return _small_resnet(), SMALL_WIDTHS[-1]
     if name.startswith(TIMM):
-        import timm  # timm and torchvision take seconds to import, and `small` needs neither
+        from spcl.models.sources import from_timm  # timm and torchvision take seconds to import
 
-        options = architecture.timm_options
-        network = create_timm_model(name, {"num_classes": 0, **options})
-        for module in network.modules():
-            # Dropout's draws would not derive from the seed, so no run could resume exactly.
-            if isinstance(module, timm.layers.DropPath):
-                module.drop_prob = 0
-            elif isinstance(module, nn.Dropout):
-                module.p = 0
-            elif isinstance(module, nn.AvgPool2d) and not module.padding:
-                module.count_include_pad = False  # see ResidualBlock
-        with torch.no_grad():
-            side = options.get("img_size", network.pretrained_cfg["input_size"][-1])
-            width = network.eval()(torch.zeros(1, 3, side, side)).shape[1]
-        return network.train(), width
+        return from_timm.build_untrained(architecture)
     import torchvision
 
     network = torchvision.models.get_model(name)
-    width = network.fc.in_features
     network.fc = nn.Identity()
-    return network, width
-
-
-def describe_backbone(architecture: Architecture) -> dict[str, Any]:
-    """The facts that are saved with its weights, from which it can be built again."""
-    options = architecture.timm_options
-    return {"backbone": architecture.name} | ({"timm_options": {"num_classes": 0, **options}} if options else {})
-
-
-def build_classifier(name: str, classes: int, side: int | None = None) -> nn.Module:
-    """An untrained network with its library's classifier head. There is no head for 0 `classes`, or for `small`."""
-    if name.startswith(TIMM):
-        import timm
-
-        return timm.create_model(name.removeprefix(TIMM), num_classes=classes, img_size=side)
-    network, width = build_backbone(name)
-    if classes and name != "small":
-        network.fc = nn.Linear(width, classes)
-    return network
+    return network, SIZES[name].width
 
 
 class ResidualBlock(nn.Module):

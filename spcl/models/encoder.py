@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from spcl.config.backbones import Architecture
 from spcl.models.pretrained import Pretrained
-from spcl.models.stored import Start, start_backbone
+from spcl.models.stored import start_backbone
 
 STATISTICS_KEPT_EACH_STEP = 0.9  # torch's default, whatever the number of groups
 
@@ -17,7 +17,7 @@ STATISTICS_KEPT_EACH_STEP = 0.9  # torch's default, whatever the number of group
 class Encoder(nn.Module):
     """Images (B, 3, H, W) to unit embeddings (B, D), float32. Each earlier head appends D more columns."""
 
-    def __init__(self, backbone: str | Architecture | Start, embedding_size: int, groups: int = 1) -> None:
+    def __init__(self, backbone: str | Architecture, embedding_size: int, groups: int = 1) -> None:
         super().__init__()
         self.embedding_size = embedding_size
         self.backbone, width = start_backbone(backbone)

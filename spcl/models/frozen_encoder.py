@@ -15,7 +15,7 @@ from spcl.augment.views import MEAN, STD
 from spcl.data.transform import Transform
 from spcl.images.decode import read_image
 from spcl.images.ranges import range_of_files
-from spcl.models.stored import load_frozen
+from spcl.models.stored import feature_extractor, load_pretrained
 from spcl.parallel import map_in_order
 from spcl.store.trained import find_cell
 
@@ -67,4 +67,4 @@ def load_encoder(cell: Path | str) -> FrozenEncoder:
     trained = find_cell(cell)
     pixel_range = trained.dataset["source"].get("pixel_range", ())
     view = asdict(Transform.of(trained.view))
-    return FrozenEncoder(load_frozen(trained.weights()), pixel_range=pixel_range, **view)
+    return FrozenEncoder(feature_extractor(load_pretrained(trained.weights())), pixel_range=pixel_range, **view)

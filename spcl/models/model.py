@@ -1,44 +1,71 @@
-"""A user's model, as every command gets it from `reading.read_model`."""
+"""A user's model with its tensors, as a source reads it."""
 
 import hashlib
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from spcl.digests import digest
+from spcl.config.groups import VIEW_KEYS
+from spcl.config.settings import Settings
+from spcl.data.duplicates import thumbnail
+from spcl.data.packed import read_pack
+from spcl.errors import UserError
 from spcl.models.history import History
-from spcl.outputs.cells import TRAINING
+from spcl.models.pretrained import RUN_ERRORS, NetworkConfig, Pretrained, build_network
+from spcl.parallel import map_in_order
 from spcl.store.trained import TrainedCell
 
 
 @dataclass(frozen=True)
 class Model:
     name: str
-    account: str  # tells the user what was loaded
+    summary: str  # tells the user what was loaded
+    config: NetworkConfig
     weights: dict[str, Tensor]
-    facts: dict[str, Any]  # for `models.stored.build_pretrained`
-    view: dict[str, Any]  # its own values of VIEW_KEYS, and a cell's stored_size
-    history: History
-    classifier: dict[str, Tensor] = field(default_factory=dict)  # its own, if that is not among `weights`
+    history: History = field(default_factory=History)
+    view: dict[str, Any] = field(default_factory=lambda: Settings().pick(*VIEW_KEYS))  # and a cell's stored_size
+    classifier: dict[str, Tensor] = field(default_factory=dict)  # its head, if that is not among `weights`
     cell: TrainedCell | None = None
-    training_pack: Path | None = None  # only for a cell
+    training_pack: Path | None = None  # the store's folder of images that spcl trained it on
     has_probe: bool = False  # whether `classifier` is a cell's linear probe
     own_keys: dict[str, str] = field(default_factory=dict)  # what its file calls each weight, less any prefix
     rest: dict[str, Tensor] = field(default_factory=dict)  # its file's other parts of the network, by those names
 
-    @property
-    def training(self) -> dict[str, Any]:
-        trained = self.cell.result(TRAINING) if self.cell else None
-        return trained["details"] if trained else {"collapsed": False, "training_seconds": 0}
+    def build(self) -> Pretrained:
+        return build_network(self.config, self.weights, self.classifier)
 
-    def fingerprint(self) -> str:
-        content = hashlib.sha256()
+    @torch.no_grad()
+    def count_logits(self, side: int | None = None) -> int:
+        """0 without a trained head. This also checks that the model runs on images of this `side`."""
+        network, side = self.build(), side or self.view["image_size"]
+        try:
+            logits = network.raw_outputs(torch.zeros(2, 3, side, side)).logits
+        except RUN_ERRORS as error:
+            reason = str(error).strip().partition("\n")[0]
+            raise UserError(f"{self.name} cannot take image_size={side} ({reason}). Give its own size.") from error
+        return 0 if logits is None else logits.shape[1]
+
+    def thumbnails(self, threads: int) -> np.ndarray | None:
+        """Of all the training images that are known, by which near copies of them are found."""
+        known = [] if self.history.thumbnails is None else list(self.history.thumbnails)
+        if self.training_pack:
+            pack = read_pack(self.training_pack)
+            rows = range(len(pack))
+            known += map_in_order(lambda row: thumbnail(pack.image(row)), rows, threads, "Indexing its training images")
+        return np.stack(known) if known else None
+
+    def content(self) -> list[Any]:
+        """All that decides its scores, as JSON."""
+        tensors = hashlib.sha256()
         for name, tensor in [*self.weights.items(), *self.classifier.items()]:
-            content.update(name.encode() + tensor.contiguous().flatten().view(torch.uint8).numpy().tobytes())
-        history = asdict(self.history)
+            tensors.update(name.encode() + tensor.contiguous().flatten().view(torch.uint8).numpy().tobytes())
+        history = vars(self.history).copy()
+        if self.history.thumbnails is not None:
+            history["thumbnails"] = hashlib.sha256(self.history.thumbnails.tobytes()).hexdigest()
         if not history["saw_retextured"]:  # like an option, it joins a key only when it is on
             del history["saw_retextured"]
-        return digest([content.hexdigest(), self.facts, history, self.training_pack is None])
+        return [tensors.hexdigest(), self.config, history, self.training_pack is None]

@@ -1,15 +1,32 @@
 """One interface to a trained model of any library. Each takes images with spcl's normalisation."""
 
-import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self
+from importlib import import_module
+from typing import Any, NamedTuple, Required, Self, TypedDict
 
 import torch
 from torch import Tensor, nn
 
+from spcl.augment.views import MEAN, STD
+from spcl.config.init import source_of
 from spcl.errors import UserError
-from spcl.models.normalisation import Renormalise
+
+RUN_ERRORS = (AssertionError, AttributeError, RuntimeError, TypeError, ValueError)  # libraries refuse in all these ways
+
+
+class NetworkConfig(TypedDict, total=False):
+    """How to build a network again. It is stored with the weights, and is part of a model's fingerprint."""
+
+    backbone: Required[str]  # its prefix names the source that builds it
+    mean: Sequence[float]  # of its inputs, if they are not normalised as spcl's are
+    std: Sequence[float]
+    classifies: bool  # whether a module, or a model of transformers, returns logits
+    ignore_head: bool  # its last layer is a projection, or is untrained
+    timm_options: dict[str, Any]  # for `timm.create_model`
+    config: dict[str, Any]  # the configuration of a model of transformers
+    class_token: bool  # whether that model's features are its class token, and not its pooler's output
+    has_pooler: bool
 
 
 class Outputs(NamedTuple):
@@ -19,16 +36,18 @@ class Outputs(NamedTuple):
 
 
 class Pretrained(nn.Module):
-    """Returns features. `model` has the weights under their own keys, and `classifier` a head that is kept apart."""
+    """Returns features. `model` has the weights under their own keys, and `classifier` a head that is kept apart.
 
-    def __init__(self, model: Any, facts: Mapping[str, Any], classifier: Mapping[str, Tensor]) -> None:
+    It runs any module. A source overrides `run` if it knows where its networks have their maps and features.
+    """
+
+    memory_format = torch.contiguous_format  # an unknown module's `.view` may need it
+
+    def __init__(self, model: Any, config: NetworkConfig) -> None:
         super().__init__()
-        self.model, self.facts = model, facts
-        self.renormalise = Renormalise(facts["mean"], facts["std"]) if "mean" in facts else nn.Identity()
-        self.classifier = None
-        if classifier:
-            self.classifier = nn.Linear(classifier["weight"].shape[1], len(classifier["weight"]))
-            self.classifier.load_state_dict(classifier)
+        self.model, self.config = model, config
+        self.renormalise = Renormalise(config["mean"], config["std"]) if "mean" in config else nn.Identity()
+        self.classifier: nn.Linear | None = None
 
     def train(self, mode: bool = True) -> Self:
         """Even in fine-tuning, batch norm keeps its statistics, which the head relies on, and dropout stays off."""
@@ -38,97 +57,87 @@ class Pretrained(nn.Module):
         return self.outputs(images).features
 
     def outputs(self, images: Tensor) -> Outputs:
+        """A head of one logit tells two classes apart, and the second wins if that logit is positive."""
+        maps, features, logits = self.raw_outputs(images)
+        if logits is not None and logits.shape[1] == 1:
+            logits = torch.cat([torch.zeros_like(logits), logits], dim=1)
+        return Outputs(maps, features, logits)
+
+    def raw_outputs(self, images: Tensor) -> Outputs:
         found = self.run(self.renormalise(images))
-        return found if self.classifier is None else found._replace(logits=self.classifier(found.features))
+        if self.classifier is not None:
+            return found._replace(logits=self.classifier(found.features))
+        return found._replace(logits=None) if self.config.get("ignore_head") else found
 
     def run(self, images: Tensor) -> Outputs:
-        raise NotImplementedError
-
-
-class ResNet(Pretrained):
-    """One of torchvision's, or `small`."""
-
-    def run(self, images: Tensor) -> Outputs:
-        *body, pool, _ = self.model.children()
-        maps = nn.Sequential(*body)(images)
-        return Outputs(maps, pool(maps).flatten(1), None)
-
-
-class TimmModel(Pretrained):
-    def run(self, images: Tensor) -> Outputs:
-        maps = self.model.forward_features(images)
-        logits = self.model.forward_head(maps).flatten(1) if self.model.num_classes else None
-        return Outputs(maps, self.model.forward_head(maps, pre_logits=True).flatten(1), logits)
-
-
-class TransformersModel(Pretrained):
-    def run(self, images: Tensor) -> Outputs:
-        is_vit = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
-        inputs = {"pixel_values": images, **({"interpolate_pos_encoding": True} if is_vit else {})}
-        if not self.facts["classifies"]:
-            found = self.model(**inputs)
-            return Outputs(found.last_hidden_state, found.pooler_output.flatten(1), None)
-        with _recording(self.model.base_model) as body, _recording(_last_linear(self.model)) as head:
-            logits = self.model(**inputs).logits
-        return Outputs(body["output"][0], head["inputs"][0].flatten(1), logits)
-
-
-class UsersModule(Pretrained):
-    """A classifier's features are the input of its last linear layer, or else its logits."""
-
-    def run(self, images: Tensor) -> Outputs:
-        with _recording(_last_linear(self.model)) as head:
+        """A classifier's features are the input of its last linear layer, or else its logits."""
+        with recording(last_linear(self.model)) as head:
             found = self.model(images.contiguous())
         found = getattr(found, "logits", found)
         if not isinstance(found, Tensor) or len(found) != len(images):
             raise UserError("The module must return one tensor, with a row for each image. Wrap it in one that does.")
-        found = found.flatten(1).float()
-        if not self.facts["classifies"]:
+        found = found.reshape(len(images), -1).float()
+        if not self.config.get("classifies", True):
             return Outputs(found, found, None)
-        features = head["inputs"][0].float() if head and head["output"].shape == found.shape else found
+        features = head["inputs"][0].float() if head and head["output"].numel() == found.numel() else found
         return Outputs(features, features, found)
+
+    def weights(self) -> dict[str, Tensor]:
+        """Those of `model`, under the names that its library writes to a file."""
+        return self.model.state_dict()
+
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        self.model.load_state_dict(weights)
+
+    def config_with_head(self, classes: Sequence[str]) -> NetworkConfig | None:
+        """The same network with its library's head for `classes`, or None if a head must be kept apart."""
+        return None
+
+
+def build_network(
+    config: NetworkConfig, weights: Mapping[str, Tensor] | None = None, classifier: Mapping[str, Tensor] = {}
+) -> Pretrained:
+    """A frozen network. `weights` must have exactly its keys. Without them it is untrained."""
+    network = import_module(source_of(config["backbone"])[0].code).build(config)
+    if weights:
+        network.load_weights(weights)
+    if classifier:
+        network.classifier = nn.Linear(classifier["weight"].shape[1], len(classifier["weight"]))
+        network.classifier.load_state_dict(classifier)
+    return network.eval().requires_grad_(False)
+
+
+class Renormalise(nn.Module):
+    """From images with spcl's normalisation to those with another."""
+
+    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        ours_mean, ours_std, its_mean, its_std = torch.tensor([MEAN, STD, mean, std])[..., None, None]
+        self.scale, self.shift = nn.Buffer(ours_std / its_std), nn.Buffer((ours_mean - its_mean) / its_std)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return images * self.scale + self.shift
 
 
 class OwnHead(nn.Module):
-    """Returns a model's logits."""
+    """Returns a model's logits, after its features if `with_features`."""
 
-    def __init__(self, network: Pretrained) -> None:
+    def __init__(self, network: Pretrained, with_features: bool = False) -> None:
         super().__init__()
-        self.network = network
-
-    def forward(self, images: Tensor) -> Tensor:
-        logits = self.network.outputs(images).logits
-        assert logits is not None, "only a model with classes answers by its own head"
-        return logits
-
-
-class FeaturesAndLogits(nn.Module):
-    """Returns both, side by side."""
-
-    def __init__(self, network: Any) -> None:
-        super().__init__()
-        self.network = network
+        self.network, self.with_features = network, with_features
 
     def forward(self, images: Tensor) -> Tensor:
         _, features, logits = self.network.outputs(images)
-        return torch.cat([features, logits], dim=1)
+        assert logits is not None, "only a model with classes answers by its own head"
+        return torch.cat([features, logits], dim=1) if self.with_features else logits
 
 
-def runs_at(network: Pretrained, side: int) -> bool:
-    try:
-        with torch.no_grad():
-            network(torch.zeros(1, 3, side, side))
-    except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError):  # libraries refuse in all these ways
-        return False
-    return True
-
-
-def _last_linear(model: nn.Module) -> nn.Module:
+def last_linear(model: nn.Module) -> nn.Module:
     return [nn.Identity(), *(module for module in model.modules() if isinstance(module, nn.Linear))][-1]
 
 
 @contextmanager
-def _recording(module: nn.Module) -> Iterator[dict[str, Any]]:
+def recording(module: nn.Module) -> Iterator[dict[str, Any]]:
     """Yield a dictionary that gets the `inputs` and `output` of the module's last call."""
     call: dict[str, Any] = {}
     with module.register_forward_hook(lambda _, inputs, output: call.update(inputs=inputs, output=output)):

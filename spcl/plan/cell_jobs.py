@@ -15,7 +15,7 @@ from spcl.config.groups import (
     SPCL_OPTIONS,
     TRAINING_KEYS,
 )
-from spcl.config.init import InitModel
+from spcl.config.init import ModelDescription
 from spcl.config.learners import LEARNERS
 from spcl.config.methods import INITIAL, UNTRAINED, Phase, family, is_trained, parts_of, traits_of
 from spcl.config.settings import Settings
@@ -44,7 +44,7 @@ ADDED_LEARNER_KEYS = tuple(
 @dataclass
 class CellJobs(DataJobs):
     recipe_for: Callable[[str], Settings]  # of any method, whether or not the study has it
-    init: InitModel | None = None
+    init: ModelDescription | None = None
     _segments: dict[tuple[str, Segment, int], Job] = field(default_factory=dict, init=False)
     _networks: dict[Cell, Network] = field(default_factory=dict, init=False)
     _own_data: dict[tuple[Any, ...], DataJobs] = field(default_factory=dict, init=False)
@@ -101,7 +101,7 @@ class CellJobs(DataJobs):
     @cached_property
     def _imported(self) -> Job:
         assert self.init
-        return plan_import("init", self.init.typed, self.init.hints, self.init.fingerprint)
+        return plan_import("init", self.init)
 
     def training(self, cell: Cell) -> list[Job]:
         """The cell's segments, root first."""
@@ -122,7 +122,7 @@ class CellJobs(DataJobs):
             return self._imported
         start = {"init": self._imported} if self.init else {}
         if base_of(cell.method) == UNTRAINED:
-            network = Architecture(settings.backbone, settings.image_size, settings.patch_size)
+            network = Architecture.of(vars(settings))
             sizes = ("image_size", "patch_size") if not self.init and network.timm_options else ()
             label = f"{name}.{UNTRAINED}.seed{cell.seed}"
             return Job("pretrain", label, settings.pick("backbone", *sizes) | schedule, start)

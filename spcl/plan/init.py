@@ -1,51 +1,93 @@
-"""Read the model that a study starts from. That needs torch, so what is found is kept with the store's digests."""
+"""Describe a user's models for planning. Reading one needs torch, so what is found is kept with the store's digests."""
 
 import pkgutil
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import spcl
-from spcl.config.backbones import HF, TIMM
-from spcl.config.init import InitModel, is_checkpoint, read_hints
+from spcl.config.groups import FINETUNING_KEYS
+from spcl.config.init import MODULE, LoadOptions, ModelDescription, is_checkpoint, source_of
+from spcl.config.keys import Keys
 from spcl.config.presets import Request
-from spcl.digests import digest, digest_files
+from spcl.datasets.categories import wnids
+from spcl.digests import code_version, digest, digest_files
 from spcl.errors import UserError
 from spcl.files import read_json, write_json
 from spcl.paths import RESULTS
 from spcl.store.jobs import Cost, Job
 
-DESCRIBE = "spcl.models.reading:describe_model"
+DESCRIBE = "spcl.models.reading:describe"
 
 
 def with_init(request: Request, remember: bool) -> Request:
     """The request, with a description of its `init` if it has one."""
-    if not (typed := request.settings.init):
-        if unread := [key for key in ("mean", "std", "prefix", "training_size", "blend") if key in request.keys]:
+    if not (argument := request.settings.init):
+        if unread := [key for key in FINETUNING_KEYS if key != "init" and key in request.keys]:
             raise UserError(f"{unread[0]}= is for a study that starts from a model. Give init=MODEL, or leave it out.")
         return request
-    if Path(typed).expanduser().resolve().is_relative_to((RESULTS / request.study).resolve()):
-        raise UserError(f"init={typed} is in this study, whose results the new ones would replace. Give study=NAME.")
-    if "backbone" in request.keys and not is_checkpoint(typed):
-        raise UserError(f"init={typed} decides the network, so leave out backbone=.")
-    hints = read_hints(request.keys, is_checkpoint(typed))
-    file = description_file(request.settings.store, typed, asdict(hints), remember)
+    if Path(argument).expanduser().resolve().is_relative_to((RESULTS / request.study).resolve()):
+        raise UserError(f"init={argument} is in this study, whose results the new ones would replace. Give study=NAME.")
+    if "backbone" in request.keys and not is_checkpoint(argument):
+        raise UserError(f"init={argument} decides the network, so leave out backbone=.")
+    return replace(request, init=describe_model(argument, request.keys, request.settings.store, remember))
+
+
+def describe_model(argument: str, keys: Keys, store: Path, remember: bool) -> ModelDescription:
+    return describe_models([argument], keys, store, remember)[0]
+
+
+def describe_models(arguments: Sequence[str], keys: Keys, store: Path, remember: bool) -> list[ModelDescription]:
+    """The `LoadOptions` among `keys` go to each model that they fit, and must fit one."""
+    options = LoadOptions.of(keys)
+    if options.mean and not any(is_checkpoint(each) or each.startswith(MODULE) for each in arguments):
+        raise UserError("mean= and std= are for a checkpoint. Any other model brings its own, so leave them out.")
+    models = [_describe(each, options, store, remember) for each in arguments]
+    if not options.classes:
+        return models
+    fitting = [model for model in models if model.classes == options.classes]
+    if not fitting:
+        heads = "; ".join(f"{model.name} {_describe_head(model)}" for model in models)
+        raise UserError(f"classes= has {len(options.classes):,} names, but {heads}. Give one name for each class.")
+    if len(fitting) == 1:
+        return models
+    # Where the names fit several heads, they are meant for those that have none of their own.
+    plain = [_describe(model.argument, replace(options, classes=None), store, remember) for model in fitting]
+    named = {model.argument: model for model in plain if _names_its_classes(model)}
+    return models if len(named) == len(fitting) else [named.get(model.argument, model) for model in models]
+
+
+def _describe_head(model: ModelDescription) -> str:
+    return f"tells {model.outputs:,} classes apart" if model.outputs and not model.has_probe else "has no such head"
+
+
+def _names_its_classes(model: ModelDescription) -> bool:
+    """A checkpoint's 1,000 classes may only be assumed to be ImageNet's."""
+    return bool(model.classes) and not (is_checkpoint(model.argument) and model.classes == wnids())
+
+
+def _describe(argument: str, options: LoadOptions, store: Path, remember: bool) -> ModelDescription:
+    file = description_file(store, argument, asdict(options), remember)
     if file.exists():
-        return replace(request, init=InitModel(**read_json(file)))
-    init = pkgutil.resolve_name(DESCRIBE)(typed, hints)
-    if remember:
-        write_json(file, asdict(init))
-    return replace(request, init=init)
+        return ModelDescription.load(read_json(file))
+    model = pkgutil.resolve_name(DESCRIBE)(argument, options)
+    if remember and not model.is_live:
+        write_json(file, model.saved())
+    return model
 
 
-def description_file(store: Path, typed: str, hints: dict[str, Any], remember: bool = False) -> Path:
+def description_file(store: Path, argument: str, options: dict[str, Any], remember: bool = False) -> Path:
     """Named by the content of a local model's files. A hub's model is taken to stay as it was first read."""
-    path = Path(typed.removeprefix(HF).removeprefix(f"{TIMM}local-dir:")).expanduser().absolute()
+    source, name = source_of(argument)
+    path = Path(name.removeprefix("local-dir:")).expanduser().absolute()
     folder, names = (path, [each.name for each in path.iterdir()]) if path.is_dir() else (path.parent, [path.name])
     files = digest_files(folder, names, store / "digests", remember)
-    return store / "digests" / f"{digest([spcl.__version__, typed, hints, files])}.json"
+    place = str(path.resolve()) if path.exists() else None  # a cell's description holds it
+    key = digest([spcl.__version__, code_version(*source), argument, place, options, files])
+    return store / "digests" / f"{key}.json"
 
 
-def plan_import(label: str, typed: str, hints: dict[str, Any], fingerprint: str) -> Job:
-    options = {"typed": typed, "hints": hints}
-    return Job("import_model", label, {"fingerprint": fingerprint}, options=options, cost=Cost(memory_mb=6000))
+def plan_import(label: str, model: ModelDescription) -> Job:
+    options = {"model": model.saved()}
+    return Job("import_model", label, {"fingerprint": model.fingerprint}, options=options, cost=Cost(memory_mb=6000))

@@ -220,7 +220,7 @@ class Plan(rows.Plan):
         yield from self.warnings
         yield from super().notes()
         if init := self.request.init:
-            yield f"every method starts from {init.name}: {init.account}."
+            yield f"every method starts from {init.name}: {init.summary}."
         for name in self.datasets:
             yield from (f"{name}: {note}" for note in dict.fromkeys(self._notes_on(name)))
 

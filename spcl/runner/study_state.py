@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from spcl.config.init import InitModel
+from spcl.config.init import ModelDescription
 from spcl.config.methods import is_defined, needs_init
 from spcl.config.presets import Request
 from spcl.config.settings import KEYS
@@ -34,7 +34,7 @@ def describe_study(plan: Plan, report_items: Collection[ReportItem]) -> Saved:
         "notes": list(plan.notes()),
         "paintings": plan.paintings,
         "folders": plan.folders,
-        **({"init": asdict(plan.request.init)} if plan.request.init else {}),
+        **({"init": plan.request.init.saved()} if plan.request.init else {}),
         "datasets": {
             name: {
                 "source": asdict(dataset.source),
@@ -118,7 +118,9 @@ def saved_plan(name: str) -> Plan:
     """A study as its last run planned it, without looking at its images again."""
     saved = require_study(name)
     paintings = [Painting(*painting) for painting in saved["paintings"]]
-    request = Request(saved["keys"] | {"study": name}, init=InitModel(**saved["init"]) if "init" in saved else None)
+    request = Request(
+        saved["keys"] | {"study": name}, init=ModelDescription.load(saved["init"]) if "init" in saved else None
+    )
     plan = Plan(request, paintings, saved.get("folders", {}), remember=False)
     for own_name, dataset in saved["datasets"].items():
         plan.add_dataset(dataset["source"]["kind"], dataset["location"], own_name, Source(**dataset["source"]))

@@ -10,9 +10,9 @@ from spcl.data.splits import read_set_aside
 from spcl.evaluation.fidelity import HeldOut, choose_blend
 from spcl.evaluation.frozen_model import load_network, scoring_device
 from spcl.models.blending import blend
-from spcl.models.checkpoints import save_checkpoint
 from spcl.models.history import HISTORY, THUMBNAILS
-from spcl.store.entries import BACKBONE, CLASSIFIER, read_record
+from spcl.models.stored import save_network
+from spcl.store.entries import CLASSIFIER, read_record
 from spcl.store.tasks import Task
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ def run(task: Task) -> dict[str, Any]:
         chosen |= {"held_out": held_out.images, "held_out_groups": aside.groups}
         log.info("blend=%g loses an estimated %.1f points, on %d held-out images", amount, loss, held_out.images)
     blended = blend(initial, trained, chosen["blend"])
-    save_checkpoint(task.out / BACKBONE, blended.model.state_dict(), dict(blended.facts))
+    save_network(task.out, blended)
     for name in (CLASSIFIER, HISTORY, THUMBNAILS, "result.csv"):
         if (folder / name).exists():
             shutil.copyfile(folder / name, task.out / name)

@@ -18,7 +18,6 @@ from spcl.evaluation.prototypes import best_overlap, commonest_class, purity, st
 from spcl.files import read_csv, write_csv
 from spcl.models.checkpoints import load_checkpoint, under
 from spcl.models.encoder import Encoder
-from spcl.models.stored import Start
 from spcl.objectives.prototypes import Prototypes, from_clustering
 from spcl.randomness import generator
 from spcl.store.entries import STATE, read_record
@@ -90,7 +89,7 @@ def run(task: Task) -> dict[str, Any]:
 
 def _load_embedder(folder: Path, settings: Settings) -> tuple[nn.Module | None, float]:
     """What embedded the silhouettes in training, which is None for their edges, and the mean concentration."""
-    state, trained = load_checkpoint(folder / STATE)[0], Start(folder, settings.image_size)
+    state, trained = load_checkpoint(folder / STATE)[0], Architecture.of(vars(settings), folder)
     if head := under("prototypes.head.", state):
         if settings.shape_embedding != "network":
             return None, CONCENTRATION
@@ -98,8 +97,9 @@ def _load_embedder(folder: Path, settings: Settings) -> tuple[nn.Module | None, 
         encoder.head.load_state_dict(head)
         return encoder, CONCENTRATION
     weights = under("learner.key_encoder.", state)
-    untrained = Architecture(settings.backbone, settings.image_size, settings.patch_size)
-    encoder = Encoder(trained if under("backbone.model.", weights) else untrained, settings.embedding_size)
+    encoder = Encoder(
+        trained if under("backbone.model.", weights) else trained._replace(stored=None), settings.embedding_size
+    )
     encoder.load_state_dict({name: weights[name] for name in encoder.state_dict()})
     return encoder, settings.temperature
 

@@ -1,7 +1,5 @@
 """Pass a split's images through a frozen network, once for all the evaluations that read its features."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from spcl.data.lazy_rows import LazyRows
@@ -10,7 +8,7 @@ from spcl.data.packed import Pack, read_manifest, read_pack
 from spcl.data.transform import Transform
 from spcl.evaluation.frozen_model import LOGITS, load_model
 from spcl.models.history import read_history
-from spcl.models.pretrained import FeaturesAndLogits
+from spcl.models.pretrained import OwnHead
 from spcl.store.tasks import Task
 
 
@@ -27,7 +25,8 @@ def run(task: Task) -> None:
 def _with_logits(task: Task) -> None:
     """One pass serves the probe and the model's own head."""
     model, classes = load_model(task, with_own_head=True), len(read_history(task.inputs["encoder"]).classes)
-    model = replace(model, backbone=FeaturesAndLogits(model.backbone.get_submodule("network")))
+    assert isinstance(model.backbone, OwnHead)
+    model.backbone.with_features = True
     both = model.features(read_pack(task.inputs["val"])).cpu().numpy()
     np.save(task.out / "val.npy", both[:, :-classes])
     np.save(task.out / LOGITS, both[:, -classes:])

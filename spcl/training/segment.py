@@ -22,11 +22,11 @@ from spcl.data.batches import Batches
 from spcl.data.packed import read_manifest, read_pack
 from spcl.errors import UserError
 from spcl.files import write_csv
-from spcl.models.backbones import build_backbone, describe_backbone
-from spcl.models.checkpoints import load_checkpoint, save_checkpoint
+from spcl.models.backbones import build_backbone
+from spcl.models.checkpoints import save_checkpoint
 from spcl.models.history import read_history, write_history
-from spcl.models.pretrained import Pretrained
-from spcl.models.stored import build_pretrained
+from spcl.models.pretrained import Pretrained, build_network
+from spcl.models.stored import read_backbone, save_network
 from spcl.outputs.curves import Curves
 from spcl.outputs.results import trained_on_composites
 from spcl.progress import progress
@@ -46,9 +46,9 @@ def save_untrained(task: Task) -> dict[str, Any]:
     """Save the untrained control: what training under this seed starts from, or `init`'s network with new weights."""
     with seeded_weights(task.settings["seed"]):
         if "init" in task.inputs:
-            backbone: nn.Module = build_pretrained(None, load_checkpoint(task.inputs["init"] / BACKBONE)[1])
+            backbone: nn.Module = build_network(read_backbone(task.inputs["init"])[0])
         else:
-            backbone = build_backbone(_architecture(task))[0]
+            backbone = build_backbone(Architecture.of(dict(task.settings)))[0]
     return _save_backbone(task, backbone, [])
 
 
@@ -104,22 +104,17 @@ def train_segment(
     return summary | {"precision": str(trainer.dtype).removeprefix("torch."), "processes": processes.count}
 
 
-def _architecture(task: Task) -> Architecture:
-    """An untrained network's job has the sizes only if they shape its weights."""
-    settings = dict(task.settings)
-    return Architecture(settings["backbone"], settings.get("image_size"), settings.get("patch_size"))
-
-
 def _pass_on_history(task: Task, phase: Phase, keeps_head: bool) -> None:
     """A fine-tuned network has seen all that its `init` had."""
     init = task.inputs["init"]
     history, jobs = read_history(init), (job for each in task.inputs.values() for job in read_record(each)["jobs"])
     if keeps_head and (init / CLASSIFIER).exists():
         shutil.copyfile(init / CLASSIFIER, task.out / CLASSIFIER)
+    manifest = read_manifest(task.inputs["images"])
     history = replace(
         history,
-        classes=history.classes if keeps_head else [],
-        trained_on=history.trained_on + read_manifest(task.inputs["images"]).paths,
+        classes=history.classes if keeps_head else manifest.classes,
+        trained_on=history.trained_on + manifest.paths,
         saw_composites=history.saw_composites or trained_on_composites(jobs),
         saw_retextured=history.saw_retextured or phase.learner == DISTIL,
     )
@@ -169,9 +164,12 @@ def _log_epoch(trainer: Trainer, end: int) -> None:
 def _save_backbone(task: Task, backbone: nn.Module, rows: list[dict[str, Any]]) -> dict[str, Any]:
     """Save the backbone and the log, and return the summary. Equal weights give an identical backbone file."""
     if isinstance(backbone, Pretrained):
-        save_checkpoint(task.out / BACKBONE, backbone.model.state_dict(), dict(backbone.facts))
+        save_network(task.out, backbone)
     else:
-        save_checkpoint(task.out / BACKBONE, backbone.state_dict(), describe_backbone(_architecture(task)))
+        config: dict[str, Any] = {"backbone": task.settings["backbone"]}
+        if options := Architecture.of(dict(task.settings)).timm_options:
+            config["timm_options"] = {"num_classes": 0, **options}
+        save_checkpoint(task.out / BACKBONE, backbone.state_dict(), config)
     write_csv(task.out / "result.csv", rows, ["epoch"])
     return {
         "metrics": {name: rows[-1][name] for name in ("loss", "info_nce", "proto_nce") if rows and name in rows[-1]},

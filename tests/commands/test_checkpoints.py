@@ -15,13 +15,16 @@ from scipy.ndimage import gaussian_filter
 from torch import nn
 
 from spcl.augment.views import normalise
-from spcl.config.init import Hints, read_hints
+from spcl.config.init import LoadOptions
 from spcl.errors import UserError
+from spcl.models.pretrained import OwnHead
 from spcl.models.reading import read_model
-from spcl.models.state_dicts import read_weights
-from spcl.models.stored import build_frozen
 
 pytestmark = pytest.mark.usefixtures("working_folder")
+
+
+def read(argument, **options):
+    return read_model(str(argument), LoadOptions(**options))[0]
 
 
 def leave_a_mark():
@@ -101,18 +104,18 @@ def as_safetensors(own, other, path):
 def test_each_form_gives_the_trained_networks_features_and_runs_no_code(save, account, networks):
     path, images = Path("a.safetensors" if save is as_safetensors else "a.ckpt"), torch.randn(2, 3, 32, 32)
     save(*networks, path)
-    taken = read_weights(path)
-    assert account in taken.account and not Path("code ran").exists()
-    found = build_frozen(taken.weights, {"backbone": taken.backbone})(images)
+    taken = read(path)
+    assert account in taken.summary and not Path("code ran").exists()
+    found = taken.build()(images)
     torch.testing.assert_close(found, headless(networks[0])(images))
 
 
 def test_a_deeper_resnet_is_never_cut_down_to_a_shallower_one():
     state = torchvision.models.resnet34().state_dict()
     torch.save(state, "a.pt")
-    assert read_weights(Path("a.pt")).backbone == "resnet34"
+    assert read("a.pt").config["backbone"] == "resnet34"
     with pytest.raises(UserError, match=r"layer1\.2\.conv1\.weight is surplus"):
-        read_weights(Path("a.pt"), backbone="resnet18")
+        read("a.pt", backbone="resnet18")
 
 
 @pytest.mark.parametrize(
@@ -129,7 +132,7 @@ def test_a_network_that_is_not_whole_is_refused(change, message, networks):
     state = networks[0].state_dict() | change
     torch.save({f"backbone.{name}": each for name, each in state.items() if each is not None}, "a.pt")
     with pytest.raises(UserError, match=message):
-        read_weights(Path("a.pt"))
+        read("a.pt")
 
 
 def test_a_broken_network_never_gives_way_to_its_momentum_copy(networks):
@@ -137,14 +140,14 @@ def test_a_broken_network_never_gives_way_to_its_momentum_copy(networks):
     del state["encoder_q.bn1.bias"]
     torch.save(state, "a.pt")
     with pytest.raises(UserError, match=r"encoder_q\.bn1\.bias is missing"):
-        read_weights(Path("a.pt"))
+        read("a.pt")
 
 
 def test_two_equal_candidates_need_a_choice(networks):
     torch.save(saved(left=networks[0], right=networks[1]), "a.pt")
     with pytest.raises(UserError, match=r"'left' and 'right'\. Choose one with --prefix"):
-        read_weights(Path("a.pt"))
-    assert torch.equal(read_weights(Path("a.pt"), prefix="right").weights["conv1.weight"], networks[1].conv1.weight)
+        read("a.pt")
+    assert torch.equal(read("a.pt", prefix="right").weights["conv1.weight"], networks[1].conv1.weight)
 
 
 @pytest.mark.parametrize("name", ["a.pt", "a.safetensors"])
@@ -152,12 +155,12 @@ def test_two_equal_candidates_need_a_choice(networks):
 def test_a_file_that_is_no_checkpoint_is_refused(name, content):
     Path(name).write_bytes(content)
     with pytest.raises(UserError, match="damaged, or is not a checkpoint"):
-        read_weights(Path(name))
+        read(name)
 
 
 def frozen(typed, with_own_head=False, **hints):
-    model = read_model(typed, Hints(**hints))
-    return model, build_frozen(model.weights, model.facts, with_own_head)
+    model = read(typed, **hints)
+    return model, OwnHead(model.build()) if with_own_head else model.build()
 
 
 def trained_vit(**options):
@@ -172,23 +175,23 @@ def test_the_main_network_is_taken_beside_a_best_one_or_a_larger_teacher(network
     larger = torchvision.models.resnet34().state_dict()
     for checkpoint in ({"model": own, "best_model": other}, {"student": own, "teacher": larger}):
         torch.save(checkpoint, "a.pt")
-        assert torch.equal(read_weights(Path("a.pt")).weights["conv1.weight"], own["conv1.weight"])
+        assert torch.equal(read("a.pt").weights["conv1.weight"], own["conv1.weight"])
 
 
 def test_an_averaged_copy_is_named_and_can_be_chosen(networks):
     torch.save({"state_dict": networks[0].state_dict(), "state_dict_ema": networks[1].state_dict()}, "a.pt")
-    assert "also holds a whole network under 'state_dict_ema'" in read_weights(Path("a.pt")).account
+    assert "also holds a whole network under 'state_dict_ema'" in read("a.pt").summary
     for prefix, network in ((None, networks[0]), ("state_dict", networks[0]), ("state_dict_ema", networks[1])):
-        assert torch.equal(read_weights(Path("a.pt"), prefix=prefix).weights["conv1.weight"], network.conv1.weight)
+        assert torch.equal(read("a.pt", prefix=prefix).weights["conv1.weight"], network.conv1.weight)
     with pytest.raises(UserError, match=r"no network under --prefix ema\. It has one under 'state_dict' and"):
-        read_weights(Path("a.pt"), prefix="ema")
+        read("a.pt", prefix="ema")
 
 
 def test_dino_is_scored_by_its_teacher(networks):
     student = saved(module=nn.ModuleDict({"backbone": headless(networks[0])}))
     torch.save({"student": student, "teacher": saved(backbone=headless(networks[1]))}, "a.pt")
     for prefix, network in ((None, networks[1]), ("teacher", networks[1]), ("student", networks[0])):
-        assert torch.equal(read_weights(Path("a.pt"), prefix=prefix).weights["conv1.weight"], network.conv1.weight)
+        assert torch.equal(read("a.pt", prefix=prefix).weights["conv1.weight"], network.conv1.weight)
 
 
 def test_a_head_of_imagenets_size_is_taken_and_no_other(networks):
@@ -196,7 +199,7 @@ def test_a_head_of_imagenets_size_is_taken_and_no_other(networks):
     torch.save({f"module.{key}": each for key, each in (networks[0].state_dict() | head).items()}, "a.pt")
     torch.save(networks[0].state_dict(), "b.pt")
     torch.save(torchvision.models.resnet18().state_dict(), "untrained.pt")
-    classifier, other, untrained = (read_model(name, Hints()) for name in ("a.pt", "b.pt", "untrained.pt"))
+    classifier, other, untrained = (read(name) for name in ("a.pt", "b.pt", "untrained.pt"))
     assert torch.equal(classifier.classifier["weight"], head["fc.weight"]) and len(classifier.history.classes) == 1000
     assert not other.classifier and not other.history.classes and not untrained.history.classes
 
@@ -210,19 +213,19 @@ def test_a_network_made_for_other_inputs_is_refused_until_they_are_given(mean, s
     network.bn1.running_var = network.conv1((photographs - mean) / std).var(dim=(0, 2, 3)).detach()
     torch.save(network.state_dict(), "a.pt")
     if std == 0.226:
-        assert "mean" not in read_model("a.pt", Hints()).facts
+        assert "mean" not in read("a.pt").config
         with pytest.raises(UserError, match="Leave out mean= and std="):
-            read_model("a.pt", Hints(mean=[0] * 3, std=[1] * 3))
+            read("a.pt", mean=[0] * 3, std=[1] * 3)
     else:
         with pytest.raises(UserError, match=r"made for other inputs.* mean= and std="):
-            read_model("a.pt", Hints())
+            read("a.pt")
     found = frozen("a.pt", mean=[mean] * 3, std=[std] * 3)[1](normalise(images.clone()))
     torch.testing.assert_close(found, network((images - mean) / std), atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("text", ["0.5", "0.5,0.5,0.5", "[0.5, 0.5, 0.5]", "(.5 .5 .5)"])
 def test_a_normalisation_as_people_type_it(text):
-    assert read_hints({"mean": text, "std": "1"}, True) == Hints(mean=[0.5] * 3, std=[1] * 3)
+    assert LoadOptions.of({"mean": text, "std": "1"}) == LoadOptions(mean=[0.5] * 3, std=[1] * 3)
 
 
 @pytest.mark.parametrize(
@@ -237,7 +240,7 @@ def test_a_normalisation_as_people_type_it(text):
 )
 def test_a_mistyped_normalisation_is_refused(keys, message):
     with pytest.raises(UserError, match=message):
-        read_hints(keys, True)
+        LoadOptions.of(keys)
 
 
 @pytest.mark.parametrize("backbone", ["timm:test_vit", "timm:test_vit.r160_in1k"])
@@ -245,9 +248,9 @@ def test_a_timm_backbone_brings_its_preprocessing_and_its_head(backbone):
     model, images = trained_vit(), torch.rand(2, 3, 160, 160)
     torch.save(model.state_dict(), "a.pt")
     for with_head, expected in ((True, model(2 * images - 1)), (False, model.forward_features(2 * images - 1)[:, 0])):
-        read, network = frozen("a.pt", with_head, backbone=backbone)
+        found, network = frozen("a.pt", with_head, backbone=backbone)
         torch.testing.assert_close(network(normalise(images.clone())), expected, atol=1e-4, rtol=1e-4)
-    assert read.view == {"image_size": 160, "centre_crop": 0.95, "interpolation": "bicubic", "crop_mode": "center"}
+    assert found.view == {"image_size": 160, "centre_crop": 0.95, "interpolation": "bicubic", "crop_mode": "center"}
     with pytest.raises(UserError, match="timm has no model"):
         frozen("a.pt", backbone="timm:test_vit.r160_in2k")
 

@@ -18,13 +18,12 @@ from torchvision import transforms
 
 from spcl import api
 from spcl.augment.views import MEAN, STD, normalise
-from spcl.config.init import Hints
+from spcl.config.init import LoadOptions
 from spcl.data.transform import Transform
 from spcl.datasets.categories import unanswerable, wnids
 from spcl.errors import UserError
 from spcl.files import read_json
 from spcl.models.reading import read_model
-from spcl.models.stored import build_pretrained
 from spcl.runner.study_state import saved_plan
 
 QUICK = ("image_size=32", "epochs=2", "gram_features=untrained", "device=cpu", "threads=1")
@@ -242,7 +241,7 @@ def test_a_module_scores_as_its_checkpoint_does_and_is_left_as_it_was(tmp_path):
         knn_neighbours=1,
     )
     assert [row["evaluation"] for row in rows] == ["knn"]
-    with pytest.raises(UserError, match="1,000 outputs, and classes has 2"):
+    with pytest.raises(UserError, match="classes= has 2 names, but ResNet tells 1,000"):
         api.evaluate(module, tmp_path, classes=["a", "b"], test="birds", image_size=32)
 
 
@@ -261,15 +260,17 @@ def test_a_model_of_transformers_answers_as_under_its_own_image_processor(kind, 
         processor = transformers.ConvNextImageProcessor(size={"shortest_edge": 32})
     network.eval().save_pretrained(tmp_path / "saved")
     processor.save_pretrained(tmp_path / "saved")
-    model, picture = read_model(f"hf:{tmp_path}/saved", Hints()), Image.open("birds/goldfinch/0.png")
+    model, picture = read_model(f"hf:{tmp_path}/saved", LoadOptions())[0], Image.open("birds/goldfinch/0.png")
     view = torch.from_numpy(Transform.of(model.view)(np.asarray(picture))).permute(2, 0, 1)[None] / 255
     expected = network(**processor(picture, return_tensors="pt")).logits
-    found = build_pretrained(model.weights, model.facts).outputs(normalise(view))
+    found = model.build().outputs(normalise(view))
     torch.testing.assert_close(found.logits, expected, atol=5e-3, rtol=0)
     assert found.features.shape == (1, 16)
 
     spcl("finetune", f"hf:{tmp_path}/saved", "images=loose", "test=birds", *QUICK[1:], "--out", tmp_path / "out")
-    network.load_state_dict(load_file(tmp_path / "out/model.safetensors"))
+    assert (
+        load_file(tmp_path / "out/model.safetensors").keys() == load_file(tmp_path / "saved/model.safetensors").keys()
+    )
     assert "its own head, among 3 classes" in (tmp_path / "out/report.html").read_text()
 
 

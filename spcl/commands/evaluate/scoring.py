@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from spcl.commands.evaluate.jobs import Comparison
 from spcl.evaluation.scores import UNLEAKED
 from spcl.evaluations.base import find_evaluation
 from spcl.files import read_csv
 from spcl.outputs.cells import TRAINING
+from spcl.plan.comparison import Comparison
 from spcl.plan.sample import WAY_OUT, Sample
 from spcl.report.classifiers import answered_by, in_words
 from spcl.report.estimates import Estimate, Measurement

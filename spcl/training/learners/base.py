@@ -19,7 +19,6 @@ from spcl.data.splits import read_set_aside
 from spcl.devices import autocast
 from spcl.errors import UserError
 from spcl.models.pretrained import Pretrained
-from spcl.models.stored import Start
 from spcl.objectives.prototypes import Prototypes
 from spcl.randomness import derived_seed
 from spcl.training.processes import Processes
@@ -84,8 +83,7 @@ class Learner(nn.Module):
         self.groups = settings.batch_norm_groups // processes.count
         self.views = Views.of(vars(settings))
         self.inputs = inputs
-        untrained = Architecture(settings.backbone, settings.image_size, settings.patch_size)
-        self.start = Start(inputs["init"], settings.image_size) if "init" in inputs else untrained
+        self.start = Architecture.of(vars(settings), inputs.get("init"))
         self.noted: dict[str, Tensor] = {}  # what the trained backbone has just given, if terms are added to the loss
         self.seen: list[Seen] = []  # in this step
         self.progress = 0.0  # the share of the run's steps that are done

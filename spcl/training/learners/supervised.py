@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from spcl.config.backbones import Architecture
 from spcl.models.encoder import normalise_in_groups
-from spcl.models.stored import Start, start_backbone
+from spcl.models.stored import start_backbone
 from spcl.objectives.losses import heads_loss
 from spcl.training.learners.base import Learner, Outcome, Row, Step, Targets
 
@@ -15,7 +15,7 @@ from spcl.training.learners.base import Learner, Outcome, Row, Step, Targets
 class Network(nn.Module):
     """Images to logits (B, heads, classes), float32."""
 
-    def __init__(self, backbone: Architecture | Start, classes: int, heads: int, groups: int) -> None:
+    def __init__(self, backbone: Architecture, classes: int, heads: int, groups: int) -> None:
         super().__init__()
         self.backbone, width = start_backbone(backbone)
         self.heads = nn.ModuleList(nn.Linear(width, classes) for _ in range(heads))

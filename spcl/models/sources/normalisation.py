@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from spcl.augment.views import MEAN, STD
+from spcl.config.init import LoadOptions
+from spcl.errors import UserError
+from spcl.models.model import Model
 
 # Correlations in photographs, between neighbouring pixels and between colours. With these, the estimated
 # spread is 1.06 to 1.15 times the true one for six of timm's ImageNet networks.
@@ -13,19 +16,30 @@ NEIGHBOURS, COLOURS = 0.95, 0.85
 PLAUSIBLE = (0.55, 3)  # inputs of -1 to 1 give 0.5, of 0 to 1 give 0.25, and of 0 to 255 give 64
 
 
-class Renormalise(nn.Module):
-    """From images with spcl's normalisation to those with another."""
+def check_normalisation(model: Model, options: LoadOptions) -> None:
+    """Refuse an implausible std. A given one is refused only if the default fits: it may be for another model."""
+    mean, std = model.config.get("mean", MEAN), model.config.get("std", STD)
+    implied = _implied_std(model.weights)
+    if (
+        implied is None
+        or _is_plausible(options.std or std, implied)
+        or (options.std and not _is_plausible(std, implied))
+    ):
+        return
+    usual = " ".join(f"{key}={','.join(map(str, values))}" for key, values in (("mean", mean), ("std", std)))
+    way_out = (
+        "Leave out mean= and std=, which hold for every checkpoint, and score those that need them apart."
+        if options.std
+        else "Give the mean= and std= that it was trained with, on a scale of 0 to 1: mean=0 std=1 for inputs of 0 to "
+        f"1, or mean=0.5 std=0.5 for -1 to 1. If only its images were unusual, give {usual}."
+    )
+    raise UserError(
+        f"{model.name} seems made for other inputs: its first batch norm suggests photographs divided by a std of "
+        f"about {implied:.2g}. {way_out}"
+    )
 
-    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
-        super().__init__()
-        ours_mean, ours_std, its_mean, its_std = torch.tensor([MEAN, STD, mean, std])[..., None, None]
-        self.scale, self.shift = nn.Buffer(ours_std / its_std), nn.Buffer((ours_mean - its_mean) / its_std)
 
-    def forward(self, images: Tensor) -> Tensor:
-        return images * self.scale + self.shift
-
-
-def implied_std(weights: Mapping[str, Tensor]) -> float | None:
+def _implied_std(weights: Mapping[str, Tensor]) -> float | None:
     """Estimate the `std` that inputs were divided by in training, if a batch norm follows the first convolution.
 
     That norm's running variance is the variance of each filter's output, which depends on the input's spread.
@@ -44,5 +58,5 @@ def implied_std(weights: Mapping[str, Tensor]) -> float | None:
     return sum(STD) / 3 / (weights[variance] / expected)[alive].median().sqrt().clamp(min=1e-9).item()
 
 
-def is_plausible(std: Sequence[float], implied: float) -> bool:
+def _is_plausible(std: Sequence[float], implied: float) -> bool:
     return PLAUSIBLE[0] < sum(std) / 3 / implied < PLAUSIBLE[1]

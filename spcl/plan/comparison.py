@@ -1,7 +1,7 @@
 """From models and a user's keys to the job behind each result."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from spcl import hardware
 from spcl.config.backends import EXACT
 from spcl.config.datasets import DATASETS, OWN_IMAGES
 from spcl.config.groups import DATA_KEYS, EVALUATION_KEYS, VIEW_KEYS
-from spcl.config.init import Hints
+from spcl.config.init import ModelDescription
 from spcl.config.keys import Keys, to_settings
 from spcl.config.presets import NO_EXACT_MASKS, check_paths
 from spcl.config.settings import Settings
@@ -17,10 +17,6 @@ from spcl.datasets.base import Source, describe_source, find_dataset
 from spcl.datasets.paintings import Painting, choose_paintings
 from spcl.errors import UserError
 from spcl.evaluations.base import all_evaluations, find_evaluation
-from spcl.models.model import Model
-from spcl.models.pretrained import runs_at
-from spcl.models.reading import describe
-from spcl.models.stored import build_pretrained
 from spcl.outputs.cells import data_result
 from spcl.paths import slug
 from spcl.plan.data_jobs import DataJobs
@@ -30,6 +26,7 @@ from spcl.plan.resplit import mark_resplit
 from spcl.plan.rows import Plan, PlanRow, choose_evaluations, fingerprint_folders, require_all
 from spcl.plan.sample import SAMPLING_KEYS
 from spcl.store.jobs import Job
+from spcl.store.trained import find_cell
 
 READ_KEYS = (
     *DATA_KEYS,
@@ -55,7 +52,7 @@ class Comparison(Plan):
     settings: Settings
     source: Source | None
     paintings: list[Painting]
-    models: list[Model]  # of each row
+    models: list[ModelDescription]  # of each row
     rows: list[PlanRow]
     samples: dict[str, Job]  # the pictures, by name
 
@@ -74,9 +71,8 @@ def check_keys(keys: Keys) -> None:
         raise UserError(f"spcl evaluate trains nothing, and has no use for {', '.join(unread)}. Leave it out.")
 
 
-def plan_comparison(models: Mapping[str, Model], hints: Hints, keys: Keys, out: Path) -> Comparison:
-    """`models` are by what the user typed."""
-    of_cell = _data_of_cell(list(models.values()), keys)
+def plan_comparison(models: list[ModelDescription], keys: Keys, out: Path) -> Comparison:
+    of_cell = _data_of_cell(models, keys)
     keys = of_cell | keys
     settings = to_settings(_defaults(keys, is_of_cell=bool(of_cell)) | keys)
     check_paths(settings)
@@ -89,13 +85,13 @@ def plan_comparison(models: Mapping[str, Model], hints: Hints, keys: Keys, out: 
         [each.name for each in all_evaluations() if each.by_default and source] if is_default else settings.evaluations
     )
     paintings, folders, rows = choose_paintings(settings), fingerprint_folders(settings, remember=True), []
-    for number, (typed, model) in enumerate(models.items(), 1):
+    for number, model in enumerate(models, 1):
         own, label = _own_settings(model, settings, keys), f"model{number}"
-        weights = plan_import(label, typed, asdict(hints), model.fingerprint())
+        weights = plan_import(label, model)
         data = DataJobs(source, own, paintings, folders, {}, keeps_views=bool(of_cell)) if source else None
         network = Network(label, weights, own, data, folders, init=weights, keeps_head=True)
         if not (model.has_probe and source):  # a new probe, on these images, takes the place of a cell's
-            network = replace(network, outputs=describe(typed, hints, model).outputs, classes=model.history.classes)
+            network = replace(network, outputs=model.outputs, classes=model.classes)
         if not (names := choose_evaluations(network, listed, is_default)):
             raise UserError("There is nothing to score on. Give images=FOLDER, test=FOLDER, or --ood FOLDER.")
         require_all(network, names, model.name)
@@ -104,7 +100,7 @@ def plan_comparison(models: Mapping[str, Model], hints: Hints, keys: Keys, out: 
     samples = shown.pictures
     if shown.network.dataset and any("index" in job.after for job in shown.results.values()):
         samples = {"images": shown.network.data.overview} | samples
-    return Comparison(out, settings, source, paintings, list(models.values()), rows, samples)
+    return Comparison(out, settings, source, paintings, models, rows, samples)
 
 
 def _defaults(keys: Keys, is_of_cell: bool) -> Keys:
@@ -119,9 +115,9 @@ def _defaults(keys: Keys, is_of_cell: bool) -> Keys:
     return defaults
 
 
-def _data_of_cell(models: Sequence[Model], keys: Keys) -> Keys:
+def _data_of_cell(models: Sequence[ModelDescription], keys: Keys) -> Keys:
     """If no images are given, score on the first cell's data set, with its study's settings."""
-    trained = next((model.cell for model in models if model.cell), None)
+    trained = next((find_cell(model.cell) for model in models if model.cell), None)
     if trained is None or {"images", "datasets", "ood", "test"} & set(keys):
         return {}
     kind = trained.dataset["source"]["kind"]
@@ -150,11 +146,9 @@ def _describe_images(settings: Settings, keys: Keys) -> Source | None:
     return source
 
 
-def _own_settings(model: Model, settings: Settings, keys: Keys) -> Settings:
+def _own_settings(model: ModelDescription, settings: Settings, keys: Keys) -> Settings:
     """Each model gets images of its own size, so that its scores do not depend on the other models."""
     view = {key: getattr(settings, key) if key in keys else model.view[key] for key in VIEW_KEYS}
     is_own_size = view["image_size"] == model.view["image_size"]
-    if not is_own_size and not runs_at(build_pretrained(model.weights, model.facts), view["image_size"]):
-        raise UserError(f"{model.name} cannot take image_size={view['image_size']}. Leave it out.")
     stored = (is_own_size and model.view.get("stored_size")) or view["image_size"] * STORED_OVER_SEEN
     return replace(settings, **view, stored_size=settings.stored_size if "stored_size" in keys else stored)

@@ -1,45 +1,32 @@
 """A network's weights from another program's checkpoint: MoCo's, DINO's, lightly's, timm's, or a plain one."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from spcl.config.backbones import SIZES
+from spcl.config.backbones import SIZES, TIMM
+from spcl.config.init import LoadOptions
 from spcl.datasets.categories import wnids
 from spcl.errors import UserError
-from spcl.models.backbones import build_classifier
+from spcl.models.backbones import build_backbone
 from spcl.models.checkpoints import under
-from spcl.models.tensor_files import read_tensors
+from spcl.models.class_names import assume_names, find_names
+from spcl.models.history import History
+from spcl.models.model import Model
+from spcl.models.pretrained import NetworkConfig
 
 CONTAINER = re.compile(r"^(state_dict|model|model_state_dict)\.")  # which --prefix may leave out
 # lightly wraps a ResNet's children in a Sequential, which numbers them.
 NUMBERED = {"conv1": "0", "bn1": "1", "layer1": "4", "layer2": "5", "layer3": "6", "layer4": "7"}
 MOMENTUM_COPY = re.compile(r"momentum|encoder_k|key_encoder|teacher|target|(^|[._])(ema|swa)([._]|$)")
 COUNTER = "num_batches_tracked"  # no part of the network's function, and absent from old files
-
-
-class Extracted(NamedTuple):
-    backbone: str
-    weights: dict[str, Tensor]
-    head: dict[str, Tensor]  # its classifier, if it has a trained one
-    account: str  # tells the user which keys were taken and which were left
-    own_keys: dict[str, str]  # the file's key for each weight, less the prefix
-    rest: dict[str, Tensor]  # all else under that prefix, such as a projection head
-
-    @property
-    def head_width(self) -> int:
-        return _width(self.head)
-
-    @property
-    def classes(self) -> list[str]:
-        """A file does not name them, but 1,000 are taken for ImageNet's."""
-        return wnids() if self.head_width == len(wnids()) else []
 
 
 class Match(NamedTuple):
@@ -51,42 +38,50 @@ class Match(NamedTuple):
     faults: list[str]
 
 
-def read_weights(path: Path, backbone: str | None = None, prefix: str | None = None) -> Extracted:
-    return extract_weights(read_tensors(path), path, backbone, prefix)
-
-
-def extract_weights(
-    tensors: dict[str, Tensor], path: Path, backbone: str | None, prefix: str | None, side: int | None = None
-) -> Extracted:
-    """The file's only complete network, or the one under `prefix`. `side` overrides a transformer's input size."""
-    found = [match for name in ([backbone] if backbone else SIZES) for match in _find_matches(name, tensors, side)]
+def extract_model(
+    path: Path,
+    tensors: dict[str, Tensor],
+    values: dict[str, Any],
+    options: LoadOptions,
+    timm_options: Mapping[str, Any] = {},
+) -> Model:
+    """The file's only complete network, or the one under `options.prefix`. `values` are the file's other content."""
+    names, variant = [options.backbone] if options.backbone else SIZES, json.dumps(timm_options)
+    found = [match for name in names for match in _find_matches(name, variant, tensors)]
     sound = {match.prefix for match in found if not match.faults}
     # A complete ResNet-18 also matches half a ResNet-34, and that partial match is dropped.
     found = [match for match in found if not (match.faults and match.prefix in sound)]
-    matches = _prefer_evaluated(found if prefix is None else _under(prefix, found, path))
+    matches = _prefer_evaluated(found if options.prefix is None else _under(options.prefix, found, path))
     whole = [match for match in matches if not match.faults]
     if not whole:
         raise UserError(_explain(path, matches, tensors))
     if len(whole) > 1:
         raise UserError(f"{path} holds several networks, under {_name(whole)}. Choose one with --prefix.")
     (match,) = whole
-    weights = {name: tensors.get(key, torch.tensor(0)) for name, key in match.keys.items()}
-    head = _read_head(match, tensors)
-    keys = match.keys | {name: match.prefix + name for name in head}
-    if broken := [name for name, tensor in (weights | head).items() if not tensor.isfinite().all()]:
+    head_keys, logits = _find_head(match, variant, tensors)
+    classes = find_names(values, logits, options.classes)
+    if logits and not classes and not _is_classifier(match, [tensors[key] for key in head_keys.values()], logits):
+        head_keys, logits = {}, 0
+    keys = match.keys | head_keys
+    weights = {name: tensors.get(key, torch.tensor(0)) for name, key in keys.items()}
+    if broken := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
         raise UserError(f"{path} has weights that are not finite, in {keys[broken[0]]}. Use an earlier checkpoint.")
-    taken = tensors.keys() & keys.values()
-    account = f"took all {len(taken)} tensors of a {match.backbone}, under {match.prefix}*"
-    if _width(head) == len(wnids()):
-        account += ", with its head, read in ImageNet's class order"
-    elif head:
-        account += f", with its head of {_width(head):,} unnamed classes"
-    account += _describe_rest(tensors.keys() - taken, match.prefix)
+    taken = set(keys.values())
+    left = {key: tensor for key, tensor in tensors.items() if key not in taken}
+    summary = f"took all {len(tensors) - len(left)} tensors of a {match.backbone}, under {match.prefix}*"
+    summary += _describe_rest(left, match.prefix)
     if others := [other for other in found if not other.faults and other is not match]:
-        account += f". The file also holds a whole network under {_name(others)}, which --prefix can choose"
-    own_keys = {name: key.removeprefix(match.prefix) for name, key in match.keys.items()}
-    rest = under(match.prefix, {key: tensor for key, tensor in tensors.items() if key not in taken})
-    return Extracted(match.backbone, weights, head, account, own_keys, rest)
+        summary += f". The file also holds a whole network under {_name(others)}, which --prefix can choose"
+    config: NetworkConfig = {"backbone": match.backbone}
+    classifier = {}
+    if match.backbone.startswith(TIMM):
+        config["timm_options"] = {"num_classes": logits, **timm_options}
+    else:
+        classifier = {name.removeprefix("fc."): weights.pop(name) for name in head_keys}
+    history = History(classes or assume_names(logits))
+    own_keys = {name: key.removeprefix(match.prefix) for name, key in keys.items()}
+    rest = under(match.prefix, left)
+    return Model(str(path), summary, config, weights, history, classifier=classifier, own_keys=own_keys, rest=rest)
 
 
 def _under(prefix: str, matches: list[Match], path: Path) -> list[Match]:
@@ -114,39 +109,51 @@ def _name(matches: Iterable[Match]) -> str:
 
 
 @cache
-def _shapes(backbone: str, classes: int, side: int | None) -> dict[str, torch.Size]:
+def _shapes(backbone: str, variant: str, logits: int) -> dict[str, torch.Size]:
+    """Of a network with its library's head, or with none for 0 `logits`. `variant` is timm's options, as JSON."""
     with torch.device("meta"):
-        return {name: tensor.shape for name, tensor in build_classifier(backbone, classes, side).state_dict().items()}
+        if backbone.startswith(TIMM):
+            from spcl.models.sources import from_timm
+
+            network = from_timm.create(backbone, json.loads(variant) | {"num_classes": logits})
+        else:
+            network, width = build_backbone(backbone)
+            network.fc = torch.nn.Linear(width, logits) if logits else torch.nn.Identity()
+    return {name: tensor.shape for name, tensor in network.state_dict().items()}
 
 
-def _head_shapes(backbone: str, classes: int = 1000) -> dict[str, torch.Size]:
-    headless = _shapes(backbone, 0, None)
-    return {name: shape for name, shape in _shapes(backbone, classes, None).items() if name not in headless}
+def _head_shapes(backbone: str, variant: str, logits: int = 1000) -> dict[str, torch.Size]:
+    headless = _shapes(backbone, variant, 0)
+    return {name: shape for name, shape in _shapes(backbone, variant, logits).items() if name not in headless}
 
 
-def _read_head(match: Match, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    names = _head_shapes(match.backbone)
-    head = {name: tensors[match.prefix + name] for name in names if match.prefix + name in tensors}
-    if _width(head) < 2 or ("encoder_q" in match.prefix and _width(head) != len(wnids())):  # MoCo v1's is a projection
-        return {}
-    is_whole = {name: tensor.shape for name, tensor in head.items()} == _head_shapes(match.backbone, _width(head))
-    return head if is_whole and not _is_untrained(head) else {}
+def _find_head(match: Match, variant: str, tensors: Mapping[str, Tensor]) -> tuple[dict[str, str], int]:
+    """The file's keys for a whole head, and its width. It may be the only layer with weights in a Sequential."""
+    keys = {}
+    for name in _head_shapes(match.backbone, variant):
+        layer, _, kind = (match.prefix + name).rpartition(".")
+        found = list(filter(re.compile(rf"{re.escape(layer)}(\.\d+)?\.{kind}").fullmatch, tensors))
+        if len(found) != 1:
+            return {}, 0
+        keys[name] = found[0]
+    shapes = {name: tensors[key].shape for name, key in keys.items()}
+    logits = next((shape[0] for shape in reversed(shapes.values()) if shape), 0)
+    return (keys, logits) if shapes == _head_shapes(match.backbone, variant, logits) else ({}, 0)
 
 
-def _width(head: Mapping[str, Tensor]) -> int:
-    return next((len(tensor) for tensor in reversed(list(head.values())) if tensor.ndim), 0)
-
-
-def _is_untrained(head: Mapping[str, Tensor]) -> bool:
-    """A self-supervised backbone is often saved with the head that it was built with."""
-    weight, *biases = sorted(head.values(), key=lambda tensor: -tensor.ndim)
+def _is_classifier(match: Match, head: list[Tensor], logits: int) -> bool:
+    """For a head that nothing names. A self-supervised backbone is often saved with the one that it was built with."""
+    if "encoder_q" in match.prefix and logits != len(wnids()):  # MoCo v1's projection
+        return False
+    weight, *biases = sorted(head, key=lambda tensor: -tensor.ndim)
     within_initial_range = weight.abs().max() <= 1.01 * weight[0].numel() ** -0.5
-    return bool(within_initial_range) or any(bias.ndim == 1 and (bias == bias[0]).all() for bias in biases)
+    is_constant = any(bias.ndim == 1 and (bias == (bias[0] if logits > 1 else 0)).all() for bias in biases)
+    return not (within_initial_range or is_constant)
 
 
-def _find_matches(backbone: str, tensors: Mapping[str, Tensor], side: int | None) -> list[Match]:
+def _find_matches(backbone: str, variant: str, tensors: Mapping[str, Tensor]) -> list[Match]:
     """A match for each prefix and naming scheme under which the file has most of this backbone's keys."""
-    shapes = _shapes(backbone, 0, side)
+    shapes = _shapes(backbone, variant, 0)
     matches = []
     numbered = {name: re.sub(r"^\w+", lambda part: NUMBERED.get(part[0], part[0]), name) for name in shapes}
     for names in [{name: name for name in shapes}, *([numbered] if "conv1.weight" in shapes else [])]:
@@ -163,7 +170,7 @@ def _find_matches(backbone: str, tensors: Mapping[str, Tensor], side: int | None
             ]
             inside = (key for key in tensors if key.startswith(prefix) and key[len(prefix) :].split(".")[0] in stages)
             if 2 * sum(key in tensors for key in needed) > len(needed):
-                known = {*keys.values(), *(prefix + name for name in _head_shapes(backbone))}
+                known = {*keys.values(), *(prefix + name for name in _head_shapes(backbone, variant))}
                 faults += [f"{key} is surplus" for key in inside if key not in known and not key.endswith(COUNTER)]
                 matches.append(Match(backbone, prefix, keys, faults))
     return matches
@@ -187,7 +194,7 @@ def _explain(path: Path, matches: list[Match], tensors: Mapping[str, Tensor]) ->
     )
 
 
-def _describe_rest(keys: set[str], prefix: str) -> str:
+def _describe_rest(keys: Iterable[str], prefix: str) -> str:
     def group(key: str) -> str:
         parts, own = key.split("."), prefix.split(".")
         depth = next((n for n, (part, other) in enumerate(zip(parts, own, strict=False)) if part != other), 0)

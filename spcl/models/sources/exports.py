@@ -1,0 +1,116 @@
+"""A model as a file for other programs. Its metadata lets spcl read it back with no further settings."""
+
+import base64
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import torch
+from safetensors.torch import save
+from torch import Tensor
+
+from spcl.augment.views import MEAN, STD
+from spcl.config.groups import VIEW_KEYS
+from spcl.config.init import ModelDescription
+from spcl.config.methods import UNTRAINED, family
+from spcl.config.settings import Settings
+from spcl.data.duplicates import SIDE
+from spcl.data.packed import read_manifest
+from spcl.errors import UserError, some
+from spcl.files import check_format, replacing
+from spcl.models.history import History, read_history
+from spcl.models.model import Model
+from spcl.models.pretrained import NetworkConfig, build_network
+from spcl.models.reading import read_described
+from spcl.models.stored import read_backbone
+from spcl.store.entries import read_record
+
+FORMAT = 3  # format 1 is a backbone alone, with spcl's normalisation. Format 2 has no thumbnails
+EXPORT = "spcl_export"  # the key of the metadata
+# A tensor of thumbnails would break `load_state_dict`, so they are in the metadata, which may have 100 MB in all.
+MOST_THUMBNAILS = 50_000
+
+
+def write_finetuned(initial: ModelDescription, weights: Path, images: Path, view: dict[str, Any], file: Path) -> None:
+    """`weights` and `images` are the store's folders of the fine-tuned network and of its training images."""
+    model, history = read_described(initial), read_history(weights)
+    history = replace(history, checksums=history.checksums + (read_manifest(images).checksums or []))
+    tuned = replace(model, weights=read_backbone(weights)[1], history=history, view=view, training_pack=images)
+    write_export(file, tuned, init=model.name, blend=read_record(weights)["summary"].get("blend", 1))
+
+
+def write_export(file: Path, model: Model, **about: Any) -> None:
+    model = _with_head_inside(model) if model.classifier else model
+    weights = model.build().weights()
+    keys = {name: model.own_keys.get(name, name) for name in weights}
+    head = {name: model.own_keys.get(f"fc.{name}", f"fc.{name}") for name in model.classifier}
+    tensors = model.rest | {keys[name]: each for name, each in weights.items()}
+    tensors |= {head[name]: each for name, each in model.classifier.items()}
+    history = {name: value for name, value in vars(model.history).items() if name not in ("thumbnails", "trained_on")}
+    if len(model.history.checksums) <= MOST_THUMBNAILS:
+        thumbnails = model.thumbnails(torch.get_num_threads())
+        history["thumbnails"] = None if thumbnails is None else base64.b64encode(thumbnails.tobytes()).decode()
+    about = {"format": FORMAT, "mean": MEAN, "std": STD, **model.config, "view": model.view, **history, **about}
+    about |= {"facts": list(model.config), "keys": keys, "head": head}
+    with replacing(file) as scratch:
+        apart = {key: tensor.detach().contiguous().clone() for key, tensor in tensors.items()}
+        scratch.write_bytes(save(apart, {"format": "pt", EXPORT: json.dumps(about)}))
+
+
+@torch.no_grad()
+def _with_head_inside(model: Model) -> Model:
+    """Put a head that spcl trained where the network's library has its own, in place of any that is there."""
+    network, classes = model.build(), model.history.classes
+    config, wider = network.config_with_head(classes), network.config_with_head([*classes, ""])
+    if config is None or wider is None:
+        return model
+    config.pop("ignore_head", None)
+    weights, wider_weights = build_network(config).weights(), build_network(wider).weights()
+    trained = network.weights()
+    for name, tensor in weights.items():
+        if tensor.shape != wider_weights[name].shape:  # so it is the head's
+            weights[name] = model.classifier[name.rpartition(".")[2]].view_as(tensor)
+        elif name in trained:
+            weights[name] = trained[name]
+    joined = replace(model, config=config, weights=weights, classifier={})
+    side = model.view["image_size"]
+    images = torch.linspace(-2, 2, 3 * side * side).view(1, 3, side, side)
+    wanted, found = (each.outputs(images).logits for each in (network, joined.build()))
+    if wanted is None or found is None or not torch.allclose(found, wanted, rtol=1e-3, atol=1e-3):
+        raise UserError(
+            f"The head of {config['backbone']} is not one linear layer, so it cannot hold the one that {model.name} "
+            "trained. spcl.api.load_encoder gives the backbone."
+        )
+    return joined
+
+
+def read_export(file: Path, tensors: dict[str, Tensor], about: dict[str, Any]) -> Model:
+    check_format(about["format"], FORMAT, file)
+    keys, head = about.get("keys", {key: key for key in tensors}), about.get("head", {})
+    taken = {*keys.values(), *head.values()}
+    if lost := sorted(key for key in taken if key not in tensors or not tensors[key].isfinite().all()):
+        raise UserError(f"{file} has been altered: it has no finite {some(lost)}. Export it again.")
+    config = cast(NetworkConfig, {name: about[name] for name in about.get("facts", ["backbone"])})
+    history = History(**{name: about[name] for name in vars(History()) if name in about})
+    summary = f"took all {len(taken)} tensors of an exported {about['backbone']}"
+    if about.get("thumbnails"):
+        pixels = np.frombuffer(base64.b64decode(about["thumbnails"]), np.uint8)
+        history = replace(history, thumbnails=pixels.reshape(-1, SIDE, SIDE, 3))
+    elif history.checksums:
+        summary += ". It has no thumbnails of its training images, so only exact copies of them can be marked"
+    method = family(about["cell"]["method"]) if "cell" in about else None
+    if about["format"] < 3 and "mean" in config and method in ("supervised", UNTRAINED):
+        config["ignore_head"] = True  # these held the head of `init`, or an untrained one
+    return Model(
+        str(file),
+        summary,
+        config,
+        {name: tensors[key] for name, key in keys.items()},
+        history,
+        Settings().pick(*VIEW_KEYS) | about["view"],
+        {name: tensors[key] for name, key in head.items()},
+        own_keys=keys | {f"fc.{name}": key for name, key in head.items()},
+        rest={key: tensor for key, tensor in tensors.items() if key not in taken},
+    )

@@ -1,0 +1,179 @@
+"""timm's networks: their weights, the preprocessing that they were made for, and other input sizes."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from spcl.augment.views import MEAN, STD
+from spcl.config.backbones import TIMM, Architecture
+from spcl.config.init import LoadOptions
+from spcl.data.transform import FILTERS
+from spcl.datasets.categories import wnids
+from spcl.errors import UserError, nearest
+from spcl.models.class_names import find_names
+from spcl.models.history import History
+from spcl.models.model import Model
+from spcl.models.pretrained import RUN_ERRORS, NetworkConfig, Outputs, Pretrained
+
+WIDEST_PROJECTION = 2048
+
+
+class TimmModel(Pretrained):
+    memory_format = torch.channels_last
+
+    def run(self, images: Tensor) -> Outputs:
+        maps = self.model.forward_features(images)
+        logits = self.model.forward_head(maps).flatten(1) if self.model.num_classes else None
+        return Outputs(maps, self.model.forward_head(maps, pre_logits=True).flatten(1), logits)
+
+    def config_with_head(self, classes: Sequence[str]) -> NetworkConfig:
+        options = self.config.get("timm_options", {}) | {"num_classes": len(classes)}
+        return {"mean": MEAN, "std": STD, **self.config, "timm_options": options}
+
+
+def build(config: NetworkConfig) -> Pretrained:
+    return TimmModel(create(config["backbone"], config.get("timm_options", {"num_classes": 0})), config)
+
+
+def create(backbone: str, options: Mapping[str, Any]) -> Any:
+    """A plain ViT is built to take any size that its patches tile."""
+    name = backbone.removeprefix(TIMM)
+    is_vit = ":" not in name and timm.models.is_model_in_modules(name, ["vision_transformer", "deit"])
+    return timm.create_model(name, **{**options, "dynamic_img_size": True} if is_vit else options)
+
+
+def read(name: str, options: LoadOptions) -> Model:
+    network = _download(name)
+    about, weights, logits = network.pretrained_cfg, network.state_dict(), network.num_classes
+    known_as = TIMM + (name if ":" in name else full_name(about))  # a hub's or a folder's configuration may alter it
+    config: NetworkConfig = {"backbone": known_as, "timm_options": {"num_classes": logits}}
+    classes = find_names(about, logits, options.classes)
+    if not classes and (subset := timm.data.infer_imagenet_subset({"num_classes": logits})):
+        classes = timm.data.ImageNetInfo(subset).label_names()
+    if not classes and is_projection(about, logits):
+        config["ignore_head"] = True
+    saw_imagenet = classes == wnids() or re.search(r"in\d+k", full_name(about))
+    history = History(classes, saw_imagenet=True if saw_imagenet else None)
+    model = Model(known_as, f"took all {len(weights)} tensors of timm's {full_name(about)}", config, weights, history)
+    return with_preprocessing(model, about, options.image_size)
+
+
+def _download(name: str) -> Any:
+    if ":" not in name and not timm.is_model_pretrained(name):
+        hint = nearest(name, timm.list_pretrained()) or "timm.list_pretrained() names those that it has."
+        raise UserError(f"timm has no pretrained model {name!r}. {hint}")
+    try:
+        return timm.create_model(name, pretrained=True)
+    except Exception as error:  # the hub's own errors, its HTTP client's and timm's share no base
+        reason = str(error).strip().partition("\n")[0]
+        raise UserError(
+            f"Cannot get the weights of {TIMM}{name} ({reason}). Check the network, or give a checkpoint file."
+        ) from error
+
+
+def is_known(name: str) -> bool:
+    architecture, dot, _ = name.partition(".")
+    return timm.is_model(architecture) and (not dot or name in timm.models.get_arch_pretrained_cfgs(architecture))
+
+
+def configuration(name: str, arguments: Mapping[str, Any] = {}) -> dict[str, Any]:
+    """timm's configuration of NAME.TAG or of NAME's default tag, under the `arguments` of timm's train.py."""
+    if not is_known(name):
+        raise UserError(f"timm has no model {name!r}. {nearest(name, timm.list_models(include_tags=True))}".strip())
+    about = timm.models.resolve_pretrained_cfg(name).to_dict()
+    return about | timm.data.resolve_data_config(arguments, about)
+
+
+def full_name(about: Mapping[str, Any]) -> str:
+    return ".".join(filter(None, (about["architecture"], about.get("tag"))))
+
+
+def is_projection(about: Mapping[str, Any], logits: int) -> bool:
+    """timm counts the width of CLIP's projection as classes. Its own classifiers have 1,000 or over 10,000."""
+    published = configuration(full_name(about))["num_classes"] if is_known(full_name(about)) else 0
+    return logits == published != len(wnids()) and 0 < logits <= WIDEST_PROJECTION
+
+
+def with_preprocessing(model: Model, about: Mapping[str, Any], side: int | None) -> Model:
+    """As a timm configuration has it. For another `side`, timm resamples position embeddings."""
+    data = timm.data.resolve_data_config(pretrained_cfg=about)
+    channels, height, width = data["input_size"]
+    if channels != 3 or height != width or data["interpolation"] not in FILTERS:
+        raise UserError(
+            f"{TIMM}{full_name(about)} takes {channels} × {height} × {width} by {data['interpolation']} resizing, "
+            f"and spcl shows square colour images, by {' or '.join(FILTERS)}."
+        )
+    view = {"image_size": height, "centre_crop": data["crop_pct"]}
+    view |= {key: data[key] for key in ("interpolation", "crop_mode")}
+    name, weights, options = model.config["backbone"], model.weights, model.config["timm_options"]
+    if side and side != height and about.get("fixed_input_size"):
+        options = options | {"img_size": side}
+        own = {"state_dict": dict(weights), "num_classes": options["num_classes"]}
+        try:
+            resized = timm.create_model(name.removeprefix(TIMM), pretrained=True, pretrained_cfg_overlay=own, **options)
+            with torch.no_grad():
+                resized.eval()(torch.zeros(1, 3, side, side))
+        except RUN_ERRORS as error:
+            raise UserError(
+                f"timm cannot run {name} at image_size={side}. Its own is {height}: leave it out."
+            ) from error
+        weights = resized.state_dict()
+    config: NetworkConfig = {**model.config, "timm_options": options, "mean": about["mean"], "std": about["std"]}
+    return replace(model, config=config, weights=weights, view=view)
+
+
+# Training from nothing
+
+
+def check_untrained(name: str) -> None:
+    architecture, dot, _ = name.partition(".")
+    if not timm.is_model(architecture):
+        raise ValueError(f"timm has no such network. {nearest(architecture, timm.list_models())}".strip())
+    if dot:
+        raise ValueError(f"training starts from random weights, so name the network alone: {TIMM}{architecture}")
+
+
+@cache
+def is_transformer(backbone: str) -> bool:
+    """Whether it has attention, and no batch norm. Only its outline is built, with no weights."""
+    with torch.device("meta"):
+        kinds = {type(module).__name__ for module in create(backbone, {}).modules()}
+    return any("Attention" in kind for kind in kinds) and not any("BatchNorm" in kind for kind in kinds)
+
+
+def options_for(architecture: Architecture) -> dict[str, Any]:
+    about = timm.models.resolve_pretrained_cfg(architecture.name.removeprefix(TIMM))
+    is_resized = about.fixed_input_size and architecture.side not in (None, about.input_size[-1])
+    options = {"img_size": architecture.side if is_resized else None, "patch_size": architecture.patch_size}
+    return {name: value for name, value in options.items() if value}
+
+
+@cache
+def can_run(architecture: Architecture) -> bool:
+    try:
+        build_untrained(architecture)
+    except RUN_ERRORS:
+        return False
+    return True
+
+
+def build_untrained(architecture: Architecture) -> tuple[nn.Module, int]:
+    network = create(architecture.name, {"num_classes": 0, **options_for(architecture)})
+    for module in network.modules():
+        # Dropout's draws would not derive from the seed, so no run could resume exactly.
+        if isinstance(module, timm.layers.DropPath):
+            module.drop_prob = 0
+        elif isinstance(module, nn.Dropout):
+            module.p = 0
+        elif isinstance(module, nn.AvgPool2d) and not module.padding:
+            module.count_include_pad = False  # see `backbones.ResidualBlock`
+    with torch.no_grad():
+        side = architecture.side or network.pretrained_cfg["input_size"][-1]
+        width = network.eval()(torch.zeros(1, 3, side, side)).shape[1]
+    return network.train(), width
