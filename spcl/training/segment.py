@@ -16,7 +16,7 @@ from torch import nn
 from tqdm import tqdm
 
 from spcl.config.backbones import Architecture
-from spcl.config.methods import DISTIL, Phase, phase_of
+from spcl.config.methods import Phase, phase_of
 from spcl.config.settings import Settings
 from spcl.data.batches import Batches
 from spcl.data.packed import read_manifest, read_pack
@@ -61,6 +61,11 @@ def train_segment(
     tables = {name: np.load(task.inputs[name] / file) for name, file in TABLES.items() if name in task.inputs}
     seed, budget = task.settings["seed"], task.settings["budget"]
     trainer = Trainer(settings, seed, budget, packs, device, processes, phase, tables, task.inputs)
+    if "init" in task.inputs and bool(trainer.learner.classifier()) != phase_of(phase).traits.trains_head:
+        raise UserError(
+            f"{type(trainer.learner).__name__}.classifier() and its trains_head disagree, so the wrong head would "
+            "answer. Declare it in LEARNERS, in spcl/config/learners.py."
+        )
     state = task.out / STATE
     if state.exists():
         trainer.load(state)
@@ -98,15 +103,15 @@ def train_segment(
     if classifier := trainer.learner.classifier():
         save_checkpoint(task.out / CLASSIFIER, classifier, {})
     if "init" in task.inputs:
-        _pass_on_history(task, phase_of(phase), keeps_head=not classifier)
+        _pass_on_history(task, phase_of(phase))
     summary = _save_backbone(task, trainer.objective.backbone, trainer.log)
     summary["trained_images"] = len(trainer.feed.rows)
     return summary | {"precision": str(trainer.dtype).removeprefix("torch."), "processes": processes.count}
 
 
-def _pass_on_history(task: Task, phase: Phase, keeps_head: bool) -> None:
+def _pass_on_history(task: Task, phase: Phase) -> None:
     """A fine-tuned network has seen all that its `init` had."""
-    init = task.inputs["init"]
+    init, keeps_head = task.inputs["init"], not phase.traits.trains_head
     history, jobs = read_history(init), (job for each in task.inputs.values() for job in read_record(each)["jobs"])
     if keeps_head and (init / CLASSIFIER).exists():
         shutil.copyfile(init / CLASSIFIER, task.out / CLASSIFIER)
@@ -116,7 +121,7 @@ def _pass_on_history(task: Task, phase: Phase, keeps_head: bool) -> None:
         classes=history.classes if keeps_head else manifest.classes,
         trained_on=history.trained_on + manifest.paths,
         saw_composites=history.saw_composites or trained_on_composites(jobs),
-        saw_retextured=history.saw_retextured or phase.learner == DISTIL,
+        saw_retextured=history.saw_retextured or phase.traits.retextures,
     )
     write_history(task.out, history)
 

@@ -32,6 +32,7 @@ def read_cell(trained: TrainedCell, with_probe: bool = True) -> Model:
     if images is None:
         return model
     manifest = read_manifest(images.folder)
+    # Before 0.7.0, a supervised cell that started from `init` did not record its classes.
     trained_its_head = classifier and (not is_finetuned or family(trained.cell.method) == "supervised")
     history = replace(
         history,
