@@ -2,9 +2,9 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from spcl.config.keys import Keys
 from spcl.errors import UserError
@@ -12,7 +12,7 @@ from spcl.outputs.cells import Cell
 from spcl.plan.study import Plan
 from spcl.plan.tree import Segment
 from spcl.runner.targets import choose_request
-from spcl.runner.timing import GPUS, kind_of, this_machine, with_named_gpu
+from spcl.runner.timing import GPUS, Machine, in_words, kind_of, this_machine
 from spcl.runner.work_left import State
 from spcl.store.jobs import Job
 
@@ -29,60 +29,77 @@ class Branch:
     cells: list[Cell]  # that end here
 
 
+class Estimate(NamedTuple):
+    hours: float
+    longest_job_hours: float
+    memory_gb: float
+    gpu_memory_gb: float
+    estimated_for: str
+
+    def describe(self) -> str:
+        on_gpu = f" and {self.gpu_memory_gb:,} GB of its GPU's" if self.gpu_memory_gb else ""
+        return (
+            f"They would take about {in_words(3600 * self.hours)} on {self.estimated_for}. The longest takes "
+            f"{in_words(3600 * self.longest_job_hours)}, and the largest needs about {self.memory_gb:,} GB of "
+            f"memory{on_gpu}."
+        )
+
+
 def show_plan(keys: Keys, as_json: bool, gpu: str | None = None) -> None:
     plan = Plan.of_grids(choose_request(keys, []), remember=False)
-    summary = summarise_plan(plan, gpu)
+    jobs, results = State(plan).work_left(plan.results)
+    estimate = estimate_time(_choose_machine(plan, gpu), jobs.values())
+    tree, notes = branches(plan), list(plan.notes())
+    epochs = {key: branch.segment.end - branch.segment.start for key, branch in tree.items()}
+    summary = {
+        "study": plan.request.study,
+        "cells": len(plan.cells),
+        "cells_done": sum(results.isdisjoint(map(cell.result, names)) for cell, names in plan.cells.items()),
+        "epochs_to_train": sum(count for key, count in epochs.items() if key in jobs),
+        "epochs_done": sum(count for key, count in epochs.items() if key not in jobs),
+        "epochs_without_sharing": sum(branch.segment.end * len(branch.cells) for branch in tree.values()),
+        "jobs": len(jobs),
+        "disk_gb": round(sum(job.cost.disk_mb for job in jobs.values()) / 1000, 2),
+    }
     if as_json:
-        print(json.dumps(summary, indent=1))
+        print(json.dumps(summary | estimate._asdict() | {"notes": notes}, indent=1))
         return
-    print(*draw_tree(plan), "", *summary["notes"], sep="\n")
+    print(*draw_tree(tree, jobs), "", *notes, sep="\n")
     print(
         "{cells:,} cells, {cells_done:,} done. {epochs_to_train:,} epochs to train and {epochs_done:,} done, "
         "against {epochs_without_sharing:,} without sharing.\n"
         "{jobs:,} jobs would add about {disk_gb:,} GB to the store.".format(**summary)
     )
-    if summary["jobs"]:
-        print(describe_time(summary))
+    if jobs:
+        print(estimate.describe())
 
 
-def describe_time(summary: dict[str, Any]) -> str:
-    on_gpu = " and {gpu_memory_gb:,} GB of its GPU's" if summary["gpu_memory_gb"] else ""
-    return (
-        "They would take about {0} on {estimated_for}. The longest takes {1}, and the largest needs about "
-        "{memory_gb:,} GB of memory" + on_gpu + "."
-    ).format(*(_in_words(summary[key]) for key in ("hours", "longest_job_hours")), **summary)
-
-
-def _in_words(hours: float) -> str:
-    return f"{hours:,.1f} hours" if hours >= 1.5 else f"{60 * hours:.1f} minutes"
-
-
-def estimate_time(plan: Plan, jobs: Collection[Job], gpu: str | None) -> dict[str, Any]:
-    """`jobs` are those that are left, inputs first."""
-    settings = plan.request.settings
-    if gpu and settings.device not in ("auto", "cuda"):
+def _choose_machine(plan: Plan, gpu: str | None) -> Machine:
+    settings = plan.settings
+    if not gpu:
+        return this_machine(plan.store, settings.device, or_any=True)
+    if settings.device not in ("auto", "cuda"):
         raise UserError(f"--gpu is for a study that uses one, and this has device={settings.device}. Leave out either.")
-    if gpu:
-        machine = with_named_gpu(gpu, max(settings.threads * settings.processes, NODES_CORES), settings.processes)
-    else:
-        machine = this_machine(plan.store, settings.device, or_any=True)
+    if (name := gpu.upper().replace(" ", "")) not in GPUS:
+        raise UserError(f"--gpu {gpu} is not known. Choose from {', '.join(GPUS)}. `spcl check` measures any other.")
+    return Machine(name, max(settings.threads * settings.processes, NODES_CORES), settings.processes)
+
+
+def estimate_time(machine: Machine, jobs: Collection[Job]) -> Estimate:
+    """`jobs` are those that are left, inputs first."""
+    basis = machine.describe()
+    if not jobs:
+        return Estimate(0, 0, 0, 0, basis)
     seconds = {job.key: machine.seconds(job) for job in jobs}
-    memory_mb, gpu_mb = (max(each) for each in zip((0, 0), *map(machine.memory_mb, jobs), strict=True))
-    counted = sum(seconds[job.key] for job in jobs if kind_of(job) not in machine.measured) / (
-        sum(seconds.values()) or 1
-    )
-    description = machine.description
-    if machine.measured and counted >= LEAST_MENTIONED:
-        description += f", though {counted:.0%} of the time is of jobs that it has not seen"
-    if gpu and gpu_mb / 1000 > GPUS[machine.gpu][1]:
-        description += f", whose {GPUS[machine.gpu][1]} GB may be too little"
-    return {
-        "hours": round(machine.time_to_finish(jobs, seconds) / 3600, 4) if jobs else 0,
-        "longest_job_hours": round(max(seconds.values(), default=0) / 3600, 4),
-        "memory_gb": round(memory_mb / 1000, 1),
-        "gpu_memory_gb": round(gpu_mb / 1000, 1),
-        "estimated_for": description,
-    }
+    memory_gb = max(machine.rate(job).memory_mb + job.cost.packs_mb for job in jobs) / 1000
+    gpu_gb = max(machine.rate(job).gpu_mb for job in jobs) / 1000
+    unseen = sum(seconds[job.key] for job in jobs if kind_of(job) not in machine.measured) / sum(seconds.values())
+    if machine.measured and unseen >= LEAST_MENTIONED:
+        basis += f", though {unseen:.0%} of the time is of jobs that it has not seen"
+    if machine.name in GPUS and gpu_gb > GPUS[machine.name][1]:
+        basis += f", whose {GPUS[machine.name][1]} GB may be too little"
+    hours, longest = machine.time_to_finish(jobs, seconds) / 3600, max(seconds.values()) / 3600
+    return Estimate(round(hours, 4), round(longest, 4), round(memory_gb, 1), round(gpu_gb, 1), basis)
 
 
 def branches(plan: Plan) -> dict[str, Branch]:
@@ -97,26 +114,8 @@ def branches(plan: Plan) -> dict[str, Branch]:
     return found
 
 
-def summarise_plan(plan: Plan, gpu: str | None = None) -> dict[str, Any]:
-    state, tree = State(plan), branches(plan)
-    jobs, results = state.work_left(plan.results)
-    epochs = {key: branch.segment.end - branch.segment.start for key, branch in tree.items()}
-    return {
-        "study": plan.request.study,
-        "cells": len(plan.cells),
-        "cells_done": sum(results.isdisjoint(map(cell.result, names)) for cell, names in plan.cells.items()),
-        "epochs_to_train": sum(count for key, count in epochs.items() if key in jobs),
-        "epochs_done": sum(count for key, count in epochs.items() if key not in jobs),
-        "epochs_without_sharing": sum(plan.jobs_of(cell.dataset).path(cell)[-1].end for cell in plan.cells),
-        "jobs": len(jobs),
-        "disk_gb": round(sum(job.cost.disk_mb for job in jobs.values()) / 1000, 2),
-        **estimate_time(plan, jobs.values(), gpu),
-        "notes": list(plan.notes()),
-    }
-
-
-def draw_tree(plan: Plan) -> Iterator[str]:
-    tree, (left, _) = branches(plan), State(plan).work_left(plan.results)
+def draw_tree(tree: Mapping[str, Branch], left: Container[str]) -> Iterator[str]:
+    """`left` has the keys of the jobs that are not done."""
     children: dict[Any, list[Branch]] = defaultdict(list)
     for branch in tree.values():
         children[branch.parent or branch.root].append(branch)

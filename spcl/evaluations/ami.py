@@ -24,4 +24,4 @@ class Ami(Evaluation):
     def cost(self, network: Network) -> Cost:
         clusterings = network.training[-1].segment.budget * len(network.settings.clusters)
         assignments = clusterings * network.data.source.pretraining_images
-        return Cost(minutes=costs.START_MINUTES + ceil(assignments / 1e6), seconds=1e-6 * assignments)
+        return Cost(minutes=costs.START_MINUTES + ceil(assignments / 1e6), work=1e-6 * assignments)

@@ -30,7 +30,7 @@ def plan_cues(data: DataJobs) -> Job:
     if data.sample.profiled:
         chosen["profiled_images"] = data.sample.profiled
     seconds = _count_conflicts(data) * 2e-6 * pixels
-    cost = replace(data.val.cost, disk_mb=_count_images(data) * 3 * pixels / 1e6, seconds=seconds)
+    cost = replace(data.val.cost, disk_mb=_count_images(data) * 3 * pixels / 1e6, work=seconds)
     return Job("make_cues", data.source.name, chosen, {"val": data.val, "masks": data.val_masks}, cost=cost)
 
 

@@ -47,7 +47,7 @@ def plan_styles(data: DataJobs) -> Inputs:
     cost = costs.network_cost(settings, operations, 1000, 3 * side**2 * images / 1e6)
     if backend.needs_training_images:  # it fits a small network, which takes far less than that bound
         seconds = settings.gram_steps * (0.03 + 1.5e-6 * side**2) + 3e-7 * side**2 * images
-        cost = replace(cost, operations=0, seconds=seconds)
+        cost = replace(cost, work=seconds, in_network=False)
     return {
         STYLE_ROLE + painting.name: Job(
             "stylise_images",

@@ -27,7 +27,6 @@ from spcl.plan import costs
 from spcl.plan.data_jobs import DataJobs, plan_texture_features
 from spcl.plan.init import plan_import
 from spcl.plan.network import Network, TrainedSegment
-from spcl.plan.rows import plan_result, why_not
 from spcl.plan.tree import Segment, continues_plain_run, path_to
 from spcl.store.jobs import Job
 
@@ -67,12 +66,6 @@ class CellJobs(DataJobs):
                     network = replace(network, keeps_head=True, outputs=self.init.outputs, classes=self.init.classes)
             self._networks[cell] = network
         return self._networks[cell]
-
-    def why_not(self, cell: Cell, name: str) -> str | None:
-        return why_not(self.network(cell), name)
-
-    def result(self, cell: Cell, name: str) -> Job:
-        return plan_result(self.network(cell), name)
 
     def _keeps_head(self, cell: Cell) -> bool:
         return base_of(cell.method) != UNTRAINED and not traits_of(cell.method).trains_head

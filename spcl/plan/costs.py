@@ -1,4 +1,4 @@
-"""What to ask a cluster for. These are generous bounds from a count of operations, not measurements."""
+"""A network job's work, and the generous bounds that it asks of a cluster, from a count of operations."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,6 +9,8 @@ from spcl.config.methods import Phase
 from spcl.config.settings import AUTO, Settings
 from spcl.store.jobs import Cost, Job
 
+# One thread of an AMD EPYC, in fp32: billions of operations, and passes of an image through a network of no size.
+OPERATIONS_A_SECOND, PASSES_A_SECOND = 90, 6_000
 SLOW_GPU, SLOW_THREAD = 10_000, 15  # billions of operations a second
 MOST_IMAGES_PER_SECOND = 5_000
 START_MINUTES = 10
@@ -31,7 +33,8 @@ def network_cost(
         minutes=START_MINUTES + ceil(operations / speed / 60),
         gpus=processes * on_gpu,
         disk_mb=disk_mb,
-        operations=operations,
+        work=operations / OPERATIONS_A_SECOND,
+        in_network=True,
     )
 
 
@@ -42,7 +45,7 @@ def passes_cost(settings: Settings, passes: float, images: int, disk_mb: float =
     tables_mb = 0.02 * images * processes
     bound = max(each, SLOW_GPU / MOST_IMAGES_PER_SECOND / 4 * wants_gpu(settings))  # small ones wait on other things
     cost = network_cost(settings, passes * images * bound, activations_mb + tables_mb, disk_mb, processes)
-    return replace(cost, operations=passes * images * each, passes=passes * images)
+    return replace(cost, work=passes * images * (each / OPERATIONS_A_SECOND + 1 / PASSES_A_SECOND))
 
 
 def with_packs(cost: Cost, packs: Iterable[Job]) -> Cost:

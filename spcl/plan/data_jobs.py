@@ -120,7 +120,7 @@ class DataJobs:
     @cached_property
     def mask_ranking(self) -> Job:
         images = self.source.pretraining_images
-        cost = Cost(minutes=costs.START_MINUTES + images // 5000, seconds=1e-8 * self.settings.stored_size**2 * images)
+        cost = Cost(minutes=costs.START_MINUTES + images // 5000, work=1e-8 * self.settings.stored_size**2 * images)
         return Job("rank_masks", self.source.name, {}, {"train": self.images.train, "masks": self.masks}, cost=cost)
 
     def counterfactuals(self, kind: str) -> Job:

@@ -98,4 +98,4 @@ class Network:
         """Of a job that reads the stored features of both splits, and runs no network."""
         images = self.data.count("train") + self.data.count("val")
         cost = costs.passes_cost(self.settings, 1, images, 1 + 1e-4 * images)
-        return replace(cost, operations=0, passes=0, seconds=SECONDS_AN_IMAGE * images)
+        return replace(cost, work=SECONDS_AN_IMAGE * images, in_network=False)

@@ -91,9 +91,9 @@ def _is_method(name: str, plan: Plan) -> bool:
 
 
 def _result_if_current(plan: Plan, folder: Path, cell: Cell, name: str) -> Result | None:
-    jobs, result = plan.jobs_with(cell), read_result(folder / cell.result(name))
+    result = read_result(folder / cell.result(name))
     try:
-        holds = result and not jobs.why_not(cell, name) and jobs.result(cell, name).key == result["key"]
+        holds = result and plan.key_of(cell, name) == result["key"]
     except UserError as error:  # its masks can no longer be used
         if folder == plan.folder and (warning := f"{cell.dataset}: {error}") not in plan.warnings:
             plan.warnings.append(warning)

@@ -18,10 +18,8 @@ class Cost:
     minutes: int = 15
     gpus: int = 0
     disk_mb: float = 1
-    # What it typically takes, where `minutes` is a generous bound:
-    operations: float = 0  # billions, in networks
-    passes: float = 0  # of one image through the backbone, each of which also costs a little whatever its size
-    seconds: float = 0  # of one thread, in all else
+    work: float = 1  # the seconds that it typically takes one thread of a CPU, where `minutes` is a generous bound
+    in_network: bool = False  # whether that work is a network's, which bf16 and a GPU speed up
     gpu_mb: float = 0
     packs_mb: int = 0  # that it reads in every epoch, beside `memory_mb`. Unless they fit, each epoch reads the disk
 
@@ -33,7 +31,7 @@ class Cost:
             3000 + images // 100,
             10 + images // 1500,
             disk_mb=images * bytes_each / 1e6,
-            seconds=images * (1e-3 + 1e-8 * bytes_each),
+            work=images * (1e-3 + 1e-8 * bytes_each),
         )
 
 

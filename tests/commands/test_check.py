@@ -12,7 +12,7 @@ from studies import SMALL, spcl, start_run
 from spcl.commands.check import command, known_pictures, measuring
 from spcl.config.keys import parse_pairs
 from spcl.errors import UserError
-from spcl.runner.timing import Machine, Measured, kind_of, this_machine, work
+from spcl.runner.timing import Machine, Rate, kind_of, this_machine
 from spcl.store.jobs import Cost, Job
 from spcl.styles.adain import build_decoder, build_encoder
 
@@ -115,15 +115,15 @@ def test_weights_that_load_but_do_not_work_are_found_by_the_known_picture(monkey
 def test_hours_are_the_longest_chain_or_the_busiest_part_of_the_machine():
     def job(name, *inputs, device="cpu"):
         needs = {each.label: each for each in inputs}
-        return Job("pretrain", name, {"name": name}, needs, options={"device": device}, cost=Cost(operations=900))
+        return Job("pretrain", name, {"name": name}, needs, options={"device": device}, cost=Cost(work=10))
 
     first = job("a")
     jobs = [first, job("b", first), *(job(name, device="auto") for name in "cde")]
     seconds = dict.fromkeys((each.key for each in jobs), 100)
     found = [Machine("", cores, gpus).time_to_finish(jobs, seconds) for cores, gpus in ((1, 0), (8, 0), (8, 1))]
     assert np.diff(found).tolist() == [200 - 500, 300 - 200]
-    machine = Machine("", 1, measured={kind_of(first): Measured(5, 2, 0, 0)})
-    assert machine.seconds(first) == pytest.approx(5 + 2 * work(first.cost))
+    machine = Machine("", 1, measured={kind_of(first): Rate(5, 2, 0, 0)})
+    assert machine.seconds(first) == pytest.approx(5 + 2 * 10)
 
 
 def test_a_plan_for_a_named_gpu_gives_hours_and_memory_and_says_what_they_rest_on():

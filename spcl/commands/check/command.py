@@ -9,12 +9,13 @@ from threading import Semaphore
 from spcl.commands.check.measuring import Outcome, measure
 from spcl.commands.check.sample import make_sample
 from spcl.commands.check.trials import images_needed, plan_trials
-from spcl.commands.plan import describe_time, summarise_plan
+from spcl.commands.plan import estimate_time
 from spcl.config.keys import Keys
 from spcl.plan.cell_jobs import CellJobs
 from spcl.plan.study import Plan
 from spcl.runner.targets import choose_request
-from spcl.runner.timing import Machine, Measured, kind_of, save_measurements, this_machine
+from spcl.runner.timing import Machine, Rate, kind_of, save_measurements, this_machine
+from spcl.runner.work_left import State
 from spcl.store.jobs import Job
 
 
@@ -23,8 +24,9 @@ def check(keys: Keys) -> bool:
     plan = Plan.of_grids(choose_request(keys, []), remember=True)
     device, faults = plan.request.settings.device, 0
     machine = this_machine(plan.store, device)
-    measured: dict[str, Measured] = {}
-    print(*(f"Note: {note}\n" for note in plan.notes()), sep="", end="")
+    measured: dict[str, Rate] = {}
+    for note in plan.notes():
+        print(f"Note: {note}")
     (plan.store / "download").mkdir(parents=True, exist_ok=True)
     for name in plan.datasets:
         # In the store, since a node's own disk may be small, and so that a store that cannot be written is found now.
@@ -44,15 +46,14 @@ def check(keys: Keys) -> bool:
                 faults += bool(outcome and outcome.fault)
                 if outcome and outcome.measured:
                     measured.setdefault(kind_of(job), outcome.measured)
-    save_measurements(plan.store, device, measured)
+    save_measurements(plan.store, machine, measured)
     if faults:
         print(f"\n{faults} kind(s) of job would fail, for the reasons above.")
         return False
-    summary = summarise_plan(plan)
-    print(
-        f"\nNothing would fail. The study has {summary['jobs']:,} jobs left.",
-        describe_time(summary) * bool(summary["jobs"]),
-    )
+    left, _ = State(plan).work_left(plan.results)
+    print(f"\nNothing would fail. The study has {len(left):,} jobs left.")
+    if left:
+        print(estimate_time(this_machine(plan.store, device), left.values()).describe())
     return True
 
 

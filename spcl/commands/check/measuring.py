@@ -2,16 +2,18 @@
 
 import logging
 import multiprocessing
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from spcl.errors import UserError, describe_failure
 from spcl.files import read_csv
-from spcl.runner.timing import Measured, work
+from spcl.runner.timing import Rate
 from spcl.store.entries import Entry
 from spcl.store.execute import Spec, job_spec, make_entry
 from spcl.store.jobs import Job
@@ -23,67 +25,53 @@ KILLED = "Its process was killed, most likely for lack of memory. Ask for more, 
 
 
 class Outcome(NamedTuple):
-    measured: Measured | None = None
+    measured: Rate | None = None
     remarks: tuple[str, ...] = ()
     fault: str = ""
 
 
-class _Remarks(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.texts: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.texts.append(record.getMessage())
-
-
 def measure(job: Job, store: Path, threads: int) -> Outcome:
-    started = time.monotonic()
     try:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            found = process.submit(_run, job_spec(job, store), threads).result()
+            return process.submit(_run, job_spec(job, store), threads, job.cost.work, time.monotonic()).result()
     except BrokenProcessPool:
         return Outcome(fault=KILLED)
-    if "fault" in found:
-        return Outcome(fault=found["fault"] + f" {OFFLINE}" * (job.stage == "download"))
-    fixed = max(0, found["ended"] - started - found["seconds"])
-    measured = Measured(fixed, found["seconds"] / (work(job.cost) or 1), found["memory_mb"], found["gpu_mb"])
-    return Outcome(measured, tuple(dict.fromkeys(found["remarks"])))
 
 
-def _run(spec: Spec, threads: int) -> dict[str, Any]:
-    remarks = _Remarks()
-    logging.getLogger("spcl").addHandler(remarks)
+def _run(spec: Spec, threads: int, work: float, started: float) -> Outcome:
+    """`started` is before this process was, since a study's job pays for that too."""
+    warnings = BufferingHandler(sys.maxsize)
+    logging.getLogger("spcl").addHandler(warnings)
     logging.getLogger("spcl").propagate = False
     try:
-        began = time.monotonic()
         make_entry(spec, threads, None)
-        ended = time.monotonic()
-        seconds, said = _steady_seconds(spec, threads, ended - began)
-        said += _try_known_picture(spec, threads)
+        whole_seconds = time.monotonic() - started
+        seconds, remarks = _steady_seconds(spec, threads)
+        remarks += _try_known_picture(spec, threads)
     except (UserError, OSError) as error:
-        return {"fault": describe_failure(error)}
+        return Outcome(fault=describe_failure(error) + (f" {OFFLINE}" if spec["stage"] == "download" else ""))
     except Exception as error:  # whatever would end the real job is what a check is for
-        return {"fault": f"{type(error).__name__}: {error}"}
+        return Outcome(fault=f"{type(error).__name__}: {error}")
     import torch
 
     from spcl.devices import peak_memory_mb
 
     gpu_mb = torch.cuda.max_memory_reserved() / 1e6 if torch.cuda.is_initialized() else 0
-    warnings = [each for each in remarks.texts if "compiling" in each]  # any others are about the sample
-    memory = {"memory_mb": peak_memory_mb(), "gpu_mb": gpu_mb}
-    return {"ended": ended, "seconds": seconds, "remarks": said + warnings, **memory}
+    # Any other warning is about the sample.
+    remarks += dict.fromkeys(each.getMessage() for each in warnings.buffer if "compiling" in each.getMessage())
+    rate = Rate(max(0, whole_seconds - seconds), seconds / (work or 1), peak_memory_mb(), gpu_mb)
+    return Outcome(rate, tuple(remarks))
 
 
-def _steady_seconds(spec: Spec, threads: int, at_first: float) -> tuple[float, list[str]]:
+def _steady_seconds(spec: Spec, threads: int) -> tuple[float, list[str]]:
     """The time that grows with a job's size. What is left, such as importing and compiling, is paid once."""
     entry, settings = Entry(Path(spec["store"]), spec["stage"], spec["key"]), spec["settings"]
+    if spec["stage"] == "download":  # it is in the study's own store now
+        return 0, []
     if spec["stage"] == "pretrain" and settings["history"]:
         log = read_csv(entry.folder / "result.csv")
         speed = fmean(float(row["images_per_second"]) for row in log[1:])
         return len(log) * fmean(float(row["seconds"]) for row in log[1:]), [f"{speed:,.0f} images a second"]
-    if spec["stage"] == "download":  # it is in the study's own store now
-        return 0, []
 
     def again(**changes: int) -> float:
         make_entry(spec | {"replaces": entry.require()["id"], "settings": settings | changes}, threads, None)
@@ -95,7 +83,8 @@ def _steady_seconds(spec: Spec, threads: int, at_first: float) -> tuple[float, l
     if settings.get("shards", 0) >= LARGER:
         shards = settings["shards"] // LARGER
         return max(0, again(shards=shards) - again()) / (settings["shards"] / shards - 1), []
-    return again() if at_first <= LONGEST_REPEATED else entry.require()["jobs"][-1]["seconds"], []
+    at_first = entry.require()["jobs"][-1]["seconds"]
+    return again() if at_first <= LONGEST_REPEATED else at_first, []
 
 
 def _try_known_picture(spec: Spec, threads: int) -> list[str]:

@@ -10,6 +10,7 @@ from spcl.config.sweeps import values_of, with_values
 from spcl.datasets.base import Source
 from spcl.outputs.cells import Cell
 from spcl.plan.cell_jobs import CellJobs
+from spcl.plan.costs import OPERATIONS_A_SECOND
 from spcl.plan.rows import PlanRow, why_not
 from spcl.plan.study import Plan, samples_of
 from spcl.runner.timing import kind_of
@@ -78,5 +79,5 @@ def _few_silhouettes(jobs: CellJobs, real: Job) -> Job:
         needs={"train": images} | {role: job for role, job in real.needs.items() if role == "weights"},
         after={"index": index},
         options={**real.options, **index.options},
-        cost=replace(real.cost, operations=operations),
+        cost=replace(real.cost, work=operations / OPERATIONS_A_SECOND),
     )

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from spcl.outputs.cells import parse_cell
+from spcl.runner.timing import in_words
 from spcl.runner.watch import Progress, Watch
 
 SECONDS_BETWEEN_LOOKS = 1
@@ -40,21 +41,12 @@ def describe_work(watch: Watch) -> str:
     methods = ", ".join(dict.fromkeys(cell.method for cell in run.plan.cells if cell in cells))
     kinds = Counter(_kind(run.jobs[key].stage) for key in watch.expected)
     work = ", ".join(f"{kinds[kind]:,} {kind}" for kind in ("to prepare data", "to train", "to score") if kinds[kind])
-    where = f"on {watch.cores} core{'s' * (watch.cores > 1)}" if watch.cores else "and any wait in the cluster's queue"
+    where = f"on {watch.cores} core(s)" if watch.cores else "and any wait in the cluster's queue"
     which = f" ({methods})" if cells else ""
     return (
         f"{run.folder}: {len(cells):,} of {len(run.plan.cells):,} cells have work left{which}.\n"
         f"{len(watch.expected):,} jobs ({work}) will take about {in_words(watch.look().seconds_left)} {where}."
     )
-
-
-def in_words(seconds: float) -> str:
-    """No more exactly than it is known."""
-    if seconds < 55:
-        return f"{max(1, round(seconds / 10)) * 10} seconds"
-    unit, length = ("minute", 60) if seconds < 90 * 60 else ("hour", 3600) if seconds < 72 * 3600 else ("day", 86400)
-    count = round(seconds / length)
-    return f"{count:,} {unit}{'s' * (count > 1)}"
 
 
 def _kind(stage: str) -> str:
