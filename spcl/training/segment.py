@@ -21,7 +21,7 @@ from spcl.config.settings import Settings
 from spcl.data.batches import Batches
 from spcl.data.packed import read_manifest, read_pack
 from spcl.errors import UserError
-from spcl.files import write_csv
+from spcl.files import write_csv, write_json
 from spcl.models.backbones import build_backbone
 from spcl.models.checkpoints import save_checkpoint
 from spcl.models.history import read_history, write_history
@@ -30,7 +30,7 @@ from spcl.models.stored import read_backbone, save_network
 from spcl.outputs.curves import Curves
 from spcl.outputs.results import trained_on_composites
 from spcl.progress import progress
-from spcl.store.entries import BACKBONE, CLASSIFIER, STATE, read_record
+from spcl.store.entries import BACKBONE, CLASSIFIER, PROGRESS, STATE, read_record
 from spcl.store.tasks import Task, as_settings
 from spcl.training.assignments import ASSIGNMENTS, save_assignments
 from spcl.training.learners.base import seeded_weights
@@ -95,6 +95,8 @@ def train_segment(
                         f"Stopped by a signal, and saved in epoch {epoch.row['epoch']}. Run again to continue."
                     )
             _log_epoch(trainer, end)
+            if processes.leads:
+                write_json(task.out / PROGRESS, {"ends_at": time.time() + _seconds_left(trainer, end)})
             curves.add(trainer.log[-1])
         if trainer.position != loaded_at:
             trainer.save(state)
@@ -152,6 +154,10 @@ def _explaining_memory(settings: Settings) -> Iterator[None]:
         ) from error
 
 
+def _seconds_left(trainer: Trainer, end: int) -> float:
+    return (end - len(trainer.log)) * trainer.log[-1]["seconds"]
+
+
 def _log_epoch(trainer: Trainer, end: int) -> None:
     row = trainer.log[-1]
     terms = f"loss {row['loss']:.3f}"
@@ -159,7 +165,7 @@ def _log_epoch(trainer: Trainer, end: int) -> None:
         terms = f"InfoNCE {row['info_nce']:.3f} (chance {row['info_nce_chance']:.2f})"
     if "proto_nce" in row:
         terms += f", ProtoNCE {row['proto_nce']:.3f}, cosine {row['clustered_cosine']:.2f}"
-    left = tqdm.format_interval((end - row["epoch"]) * row["seconds"])
+    left = tqdm.format_interval(_seconds_left(trainer, end))
     log.info(f"epoch {row['epoch']}/{trainer.budget}: {terms}, {row['images_per_second']:.0f} images/s, {left} left")
     if row["collapsed"]:
         remedy = "fewer clusters or a higher key_momentum" if "info_nce" in row else "a lower lr"
