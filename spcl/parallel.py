@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
 from typing import TypeVar
 
 from spcl.progress import progress
@@ -20,14 +21,16 @@ def map_in_order(
     def work(start: int) -> list[Result]:
         return [function(item) for item in items[start : start + CHUNK]]
 
-    def results() -> Iterator[Result]:
-        with ThreadPoolExecutor(threads) as pool:
-            pending: deque[Future[list[Result]]] = deque()
-            for start in range(0, len(items), CHUNK):
-                pending.append(pool.submit(work, start))
-                if len(pending) > 2 * threads:
-                    yield from pending.popleft().result()
-            while pending:
-                yield from pending.popleft().result()
+    chunks = read_ahead(work, range(0, len(items), CHUNK), threads, 2 * threads + 1)
+    return progress(chain.from_iterable(chunks), what, len(items))
 
-    return progress(results(), what, len(items))
+
+def read_ahead(function: Callable[[Item], Result], items: Sequence[Item], threads: int, ahead: int) -> Iterator[Result]:
+    """Like `map`, while threads work on this many items at a time."""
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) == ahead:
+                yield pending.popleft().result()
+        yield from (each.result() for each in pending)

@@ -25,6 +25,7 @@ from spcl.datasets.shapes import SHAPE_CLASSES
 from spcl.files import read_json, write_json
 from spcl.images.decode import resize
 from spcl.plan.image_jobs import ImageJobs
+from spcl.store.entries import RECORD
 from spcl.store.tasks import Task
 
 STL10_CLASSES = ["airplane", "bird", "car", "cat", "deer", "dog", "horse", "monkey", "ship", "truck"]
@@ -191,6 +192,7 @@ def run_job(job, store, threads=1):
         task = Task(
             Settings().pick(*job.off) | job.settings, {**job.options, "threads": threads, "device": "cpu"}, inputs, out
         )
+        write_json(out / RECORD, {"format": 1, "jobs": [{"settings": job.settings}]})
         write_json(out / "summary.json", importlib.import_module(f"spcl.scripts.{job.stage}").run(task))
     return out
 

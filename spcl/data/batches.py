@@ -1,14 +1,13 @@
 """Batches of a pack, on the device: streamed from the memory map, or resident where that has been found to fit."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from spcl.data.packed import Pack
+from spcl.parallel import read_ahead
 
 SPARE_SHARE = 0.1  # of a GPU's memory, which a pack never takes
 BATCHES_AHEAD = 4
@@ -53,12 +52,8 @@ class Batches:
 
     def stream(self, batches: Sequence[np.ndarray]) -> Iterator[Tensor]:
         """Read ahead on threads, so that the device does not wait for the disk."""
-        waiting: deque[Future[Tensor]] = deque()
-        with ThreadPoolExecutor(BATCHES_AHEAD) as readers:
-            for index in range(len(batches)):
-                for rows in batches[index + len(waiting) : index + BATCHES_AHEAD]:
-                    waiting.append(readers.submit(self._read, rows))
-                yield waiting.popleft().result().to(self.device, non_blocking=True)
+        for pixels in read_ahead(self._read, batches, BATCHES_AHEAD, BATCHES_AHEAD):
+            yield pixels.to(self.device, non_blocking=True)
 
     def _read(self, rows: np.ndarray) -> Tensor:
         pixels = torch.from_numpy(self.pack.pixels[rows])

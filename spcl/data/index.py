@@ -3,18 +3,19 @@
 import hashlib
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from spcl.data.duplicates import SIDE, across_splits, find_duplicates, group_duplicates, link_duplicates, thumbnail
-from spcl.data.originals import Files, Record, checksum, read_bytes
+from spcl.data.originals import THUMBNAILS, Files, Index, Record, checksum, read_bytes, write_index
 from spcl.data.packed import UNLABELLED
-from spcl.data.splits import SetAside, hold_out, set_aside
+from spcl.data.splits import SET_ASIDE, SetAside, hold_out, set_aside
 from spcl.digests import require_unchanged
 from spcl.errors import UserError, some
+from spcl.files import write_json
 from spcl.images.csv_files import is_csv
 from spcl.images.decode import UPRIGHT, Unreadable
 from spcl.images.layouts import ImageFile, Listing
@@ -25,6 +26,8 @@ MOST_LISTED = 50
 MOST_COPIED = 0.9  # of the held-out images; beyond it the split is a mistake, and not a leak
 log = logging.getLogger(__name__)
 
+Problems = dict[str, list[str]]  # under each heading, the files or settings that it applies to
+
 
 class Picture(NamedTuple):
     record: Record
@@ -33,37 +36,15 @@ class Picture(NamedTuple):
     given_as_val: bool
 
 
-@dataclass(frozen=True)
-class Index:
-    classes: list[str]
-    train: list[Record]
-    val: list[Record]
-    skipped: list[str]
-    duplicates: list[tuple[str, str]]  # a training image and a held-out one
-    thumbnails: dict[str, np.ndarray]  # by split
-    set_aside: SetAside | None
-
-    @property
-    def copied(self) -> list[str]:
-        return sorted({held_out for _, held_out in self.duplicates})
-
-    @property
-    def unscored(self) -> list[str]:
-        """The classes that have no held-out image."""
-        scored = {record.label for record in self.val}
-        return [name for label, name in enumerate(self.classes) if label not in scored]
-
-
-def build_index(files: Files, settings: Mapping[str, Any], threads: int) -> Index:
-    """Check and split the images, under the index job's `settings`. All problems are raised in one error."""
+def build_index(files: Files, settings: Mapping[str, Any], threads: int, out: Path) -> dict[str, Any]:
+    """Check and split the images, write the index and return its summary. All problems are raised in one error."""
     listing = files.dataset.list_images(files.location)
     if "val" not in settings["fingerprints"]:
         listing = replace(listing, val=[])
-    pictures, unreadable = _inspect(files, listing, threads)
+    pictures, unreadable = inspect_images(files, listing, threads)
     # Sorted by pixels, so that neither order nor split depends on how files are named or encoded.
     pictures.sort(key=lambda picture: (picture.digest, picture.record.label, picture.record.path))
-    digests = [picture.digest for picture in pictures]
-    thumbnails = np.array([picture.thumbnail for picture in pictures], np.uint8).reshape(-1, SIDE, SIDE, 3)
+    digests, thumbnails = [picture.digest for picture in pictures], thumbnails_of(pictures)
     alike = find_duplicates(digests, thumbnails) if listing.classes else np.empty((0, 2), int)
     train_rows, val_rows = _split(pictures, thumbnails, alike, listing.groups, settings["hold_out"])
     train, val = ([pictures[row].record for row in rows] for rows in (train_rows, val_rows))
@@ -71,26 +52,26 @@ def build_index(files: Files, settings: Mapping[str, Any], threads: int) -> Inde
     pairs = across_splits(digests, alike, train_rows, val_rows)
     duplicates = sorted((pictures[left].record.path, pictures[right].record.path) for left, right in pairs)
 
-    problems = _check_copies(duplicates, len(val))
-    if not settings["skip_unreadable"]:
-        problems["Unreadable images. Replace or remove them, or set skip_unreadable=true"] = [
-            f"{path}: {reason}" for path, reason in unreadable.items()
-        ]
+    problems = _check_copies(duplicates, len(val)) | check_readable(unreadable, settings["skip_unreadable"])
     if "masks" in settings["fingerprints"]:
         train, mask_problems = _attach_masks(files, listing, listing.train, train, threads)
         problems |= mask_problems
     problems |= _check_counts(listing, train, val, settings["least_images"])
-    _check_unchanged(files, settings["fingerprints"])
-    _raise_together(files, problems)
+    finish_checks(files, settings["fingerprints"], problems)
 
-    kept, aside = {"val": thumbnails[val_rows]}, None
+    copied = sorted({held_out for _, held_out in duplicates})
+    index = Index(files.pixel_range, listing.classes, {"train": train, "val": val}, copied)
+    write_index(out, index)
+    np.save(out / THUMBNAILS["val"], thumbnails[val_rows])
     if settings.get("train_thumbnails"):
-        kept["train"] = thumbnails[train_rows]
+        np.save(out / THUMBNAILS["train"], thumbnails[train_rows])
     if settings.get("sets_aside"):
-        aside = _set_aside([pictures[row] for row in train_rows], thumbnails[train_rows], listing.groups)
-    index = Index(listing.classes, train, val, sorted(unreadable), duplicates, kept, aside)
-    _warn(index)
-    return index
+        write_json(out / SET_ASIDE, _set_aside([pictures[row] for row in train_rows], listing.groups)._asdict())
+    scored = {record.label for record in val}
+    unscored = [name for label, name in enumerate(listing.classes) if label not in scored]
+    _warn(index, duplicates, unscored)
+    summary = {"classes": listing.classes, "train": len(train), "val": len(val), "split": _describe(settings, index)}
+    return summary | {"skipped": sorted(unreadable), "unscored": unscored, "duplicates": list(map(list, duplicates))}
 
 
 def with_held_out_masks(
@@ -100,12 +81,12 @@ def with_held_out_masks(
     listing = files.dataset.list_images(files.location)
     entries = listing.val if "val_masks" in fingerprints else listing.train
     attached, problems = _attach_masks(files, listing, entries, records, threads)
-    _check_unchanged(files, fingerprints)
-    _raise_together(files, {f"cues and fusion need the held-out images' masks. {h}": v for h, v in problems.items()})
+    why = "cues and fusion need the held-out images' masks."
+    finish_checks(files, fingerprints, {f"{why} {heading}": items for heading, items in problems.items()})
     return attached
 
 
-def describe_split(settings: Mapping[str, Any], index: Index) -> str:
+def _describe(settings: Mapping[str, Any], index: Index) -> str:
     if not index.classes:
         return "none: the images have no labels"
     if not settings["hold_out"]:
@@ -113,7 +94,8 @@ def describe_split(settings: Mapping[str, Any], index: Index) -> str:
     start = "both splits pooled" if settings["pooled"] else "from the training images"
     shares = ", then ".join(f"{100 * fraction:.3g}%" for fraction in settings["hold_out"])
     described = f"{start}: {shares} of each class held out by a fixed seed"
-    share = len(index.val) / sum(record.label != UNLABELLED for record in index.train + index.val)
+    train, val = index.splits.values()
+    share = len(val) / sum(record.label != UNLABELLED for record in train + val)
     if not 2 / 3 <= share / settings["hold_out"][-1] <= 3 / 2:
         described += (
             f", which came to {share:.1%}, as near copies and groups stay together and each class keeps an image"
@@ -122,7 +104,7 @@ def describe_split(settings: Mapping[str, Any], index: Index) -> str:
     return described
 
 
-def _inspect(files: Files, listing: Listing, threads: int) -> tuple[list[Picture], dict[str, str]]:
+def inspect_images(files: Files, listing: Listing, threads: int) -> tuple[list[Picture], dict[str, str]]:
     """The images that decode, and why each of the others does not."""
     labels: dict[str | None, int] = {name: label for label, name in enumerate(listing.classes)}
 
@@ -144,6 +126,10 @@ def _inspect(files: Files, listing: Listing, threads: int) -> tuple[list[Picture
     results = list(map_in_order(inspect, items, threads, "Checking images"))
     unreadable = {e.path: why for (e, _), why in zip(items, results, strict=True) if isinstance(why, str)}
     return [result for result in results if isinstance(result, Picture)], unreadable
+
+
+def thumbnails_of(pictures: Sequence[Picture]) -> np.ndarray:
+    return np.array([picture.thumbnail for picture in pictures], np.uint8).reshape(-1, SIDE, SIDE, 3)
 
 
 def _reason(error: OSError | Unreadable) -> str:
@@ -173,10 +159,10 @@ def _split(
     return rows, held
 
 
-def _set_aside(pictures: Sequence[Picture], thumbnails: np.ndarray, named: Mapping[str, str]) -> SetAside:
+def _set_aside(pictures: Sequence[Picture], named: Mapping[str, str]) -> SetAside:
     """It looks at the training images alone, as the key of a fine-tuning covers no others."""
     digests = [picture.digest for picture in pictures]
-    return set_aside(_chains(pictures, find_duplicates(digests, thumbnails), named), digests)
+    return set_aside(_chains(pictures, find_duplicates(digests, thumbnails_of(pictures)), named), digests)
 
 
 def _chains(pictures: Sequence[Picture], alike: np.ndarray, named: Mapping[str, str]) -> list[int]:
@@ -189,10 +175,10 @@ def _chains(pictures: Sequence[Picture], alike: np.ndarray, named: Mapping[str, 
 
 def _attach_masks(
     files: Files, listing: Listing, entries: Sequence[ImageFile], records: Sequence[Record], threads: int
-) -> tuple[list[Record], dict[str, list[str]]]:
+) -> tuple[list[Record], Problems]:
     folder = files.location.masks
     assert folder
-    matches = listing.match_masks(entries, folder)
+    (matches,) = listing.match_masks(folder, entries)
 
     def attach(record: Record) -> Record | str:
         (mask,) = matches[record.path]
@@ -216,7 +202,16 @@ def _attach_masks(
     return [found if isinstance(found := results.get(r), Record) else r for r in records], problems
 
 
-def _check_copies(duplicates: Sequence[tuple[str, str]], held_out: int) -> dict[str, list[str]]:
+def check_readable(unreadable: Mapping[str, str], may_skip: bool) -> Problems:
+    if not may_skip:
+        heading = "Unreadable images. Replace or remove them, or set skip_unreadable=true"
+        return {heading: [f"{path}: {reason}" for path, reason in unreadable.items()]}
+    if unreadable:
+        log.warning("Skipped %d unreadable files, such as %s.", len(unreadable), min(unreadable))
+    return {}
+
+
+def _check_copies(duplicates: Sequence[tuple[str, str]], held_out: int) -> Problems:
     originals = {copy: original for original, copy in duplicates}
     if len(originals) <= MOST_COPIED * held_out:
         return {}
@@ -229,7 +224,7 @@ def _check_copies(duplicates: Sequence[tuple[str, str]], held_out: int) -> dict[
 
 def _check_counts(
     listing: Listing, train: Sequence[Record], val: Sequence[Record], least_images: Mapping[str, int]
-) -> dict[str, list[str]]:
+) -> Problems:
     trained = {listing.classes[record.label] for record in train if record.label != UNLABELLED}
     scored = {entry.class_name for entry in listing.val if entry.class_name}
     too_few = [] if train else ["none is left to train on"]
@@ -246,18 +241,15 @@ def _check_counts(
     }
 
 
-def _check_unchanged(files: Files, planned: Mapping[str, str | None]) -> None:
-    """Check that the files still have their planned fingerprints, under which the results are stored."""
-    if not any(planned.values()):
-        return  # downloaded or generated, and kept in the store
-    location = files.location if {"masks", "val_masks"} & set(planned) else files.location._replace(masks=None)
-    inventory = files.dataset.take_inventory(location, with_val=bool({"val", "val_masks"} & set(planned)))
-    for part, fingerprint in planned.items():
-        folder = files.location.masks if part.endswith("masks") else files.location.images
-        require_unchanged(folder, inventory.fingerprints.get(part), fingerprint)
-
-
-def _raise_together(files: Files, problems: Mapping[str, list[str]]) -> None:
+def finish_checks(files: Files, planned: Mapping[str, str | None], problems: Problems) -> None:
+    """Require the `planned` fingerprints, under which the results are stored, and raise all `problems` together."""
+    location, table = files.location, files.location.table
+    if any(planned.values()):  # else they were downloaded or generated, and are kept in the store
+        location = location if {"masks", "val_masks"} & set(planned) else location._replace(masks=None)
+        inventory = files.dataset.take_inventory(location, with_val=bool({"val", "val_masks"} & set(planned)))
+        for part, fingerprint in planned.items():
+            folder = location.masks if part.endswith("masks") else location.images
+            require_unchanged(folder, inventory.fingerprints.get(part), fingerprint)
     lines = []
     for heading, items in problems.items():
         if items:
@@ -265,27 +257,21 @@ def _raise_together(files: Files, problems: Mapping[str, list[str]]) -> None:
         if len(items) > MOST_LISTED:
             lines.append(f"  and {len(items) - MOST_LISTED} more")
     if lines:
-        raise UserError("\n".join([f"{_as_given(files)} cannot be used as it is.", *lines]))
+        given = location.images if table is None else table if is_csv(table) else "The Parquet data set"
+        raise UserError("\n".join([f"{given} cannot be used as it is.", *lines]))
 
 
-def _as_given(files: Files) -> Path | str:
-    table = files.location.table
-    return files.location.images if table is None else table if is_csv(table) else "The Parquet data set"
-
-
-def _warn(index: Index) -> None:
-    if index.skipped:
-        log.warning("Skipped %d unreadable files, such as %s.", len(index.skipped), index.skipped[0])
-    if index.duplicates:
+def _warn(index: Index, duplicates: Sequence[tuple[str, str]], unscored: Sequence[str]) -> None:
+    if duplicates:
         log.warning(
             "%d held-out images have a copy or near copy among the training images, which inflates scores. "
             "One pair is %s and %s.",
             len(index.copied),
-            *index.duplicates[0],
+            *duplicates[0],
         )
-    if index.unscored:
-        log.warning("No held-out image is of %s, so no score covers them.", some(index.unscored))
-    if unsure := [r.path for r in index.train if r.mask and _turn_keeps_shape(r)]:
+    if unscored:
+        log.warning("No held-out image is of %s, so no score covers them.", some(unscored))
+    if unsure := [record.path for record in index.splits["train"] if record.mask and _turn_keeps_shape(record)]:
         log.warning(
             "%d images, such as %s, have an EXIF rotation that keeps their shape. Their masks are taken to "
             "match them as a viewer shows them.",

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spcl.data.packed import Manifest, read_manifest
+from spcl.data.packed import UNLABELLED, Manifest, read_manifest
 from spcl.datasets.base import Dataset, Location, find_dataset
 from spcl.errors import UserError
 from spcl.files import check_format, read_json, write_json
-from spcl.images.csv_files import is_csv
 from spcl.images.decode import PixelRange
 from spcl.images.masks import Reading, decode_mask
+from spcl.store.entries import read_record
 from spcl.store.tasks import Task
 
 FORMAT = 1
@@ -54,9 +54,7 @@ class Files:
         else:
             masks = Path(given["masks"]) if given["masks"] else None
             location = Location(Path(given["folder"]), masks, given["split_folders"], given["imagenet_classes"])
-        table = location.images if is_csv(location.images) else location.table
-        location = location._replace(images=dataset.root_of(location.images), table=table)
-        return cls(dataset, location, pixel_range, task.settings.get("mask_reading", {}))
+        return cls(dataset, dataset.look_into(location), pixel_range, task.settings.get("mask_reading", {}))
 
     def decode(self, data: bytes) -> tuple[np.ndarray, int]:
         return self.dataset.decode(data, self.pixel_range)
@@ -72,23 +70,23 @@ def checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-class SavedIndex(NamedTuple):
+class Index(NamedTuple):
     pixel_range: PixelRange | None
     classes: list[str]
     splits: dict[str, list[Record]]  # "train" and "val"
     copied: list[str]  # the held-out images that have a copy or near copy among the training images
 
 
-def write_index(folder: Path, index: SavedIndex) -> None:
+def write_index(folder: Path, index: Index) -> None:
     about = {name: value for name, value in index._asdict().items() if name != "splits"}
     write_json(folder / "index.json", {"format": FORMAT, **about, **index.splits})
 
 
-def read_index(folder: Path) -> SavedIndex:
+def read_index(folder: Path) -> Index:
     saved = read_json(folder / "index.json")
     check_format(saved["format"], FORMAT, folder / "index.json")
     splits = {split: [Record(*row) for row in saved[split]] for split in ("train", "val")}
-    return SavedIndex(saved.get("pixel_range"), saved["classes"], splits, saved.get("copied", []))
+    return Index(saved.get("pixel_range"), saved["classes"], splits, saved.get("copied", []))
 
 
 @dataclass
@@ -114,12 +112,15 @@ class Originals:
         data = _read_unchanged(self.files.location.masks / record.mask, record.mask_checksum)
         return decode_mask(data, record.height, record.width, record.orientation, self.files.mask_reading)
 
-    def manifest(self) -> Manifest:
+    def manifest(self, side: int | None = None, with_checksums: bool = False) -> Manifest:
+        """For a pack of the whole images or, given their `side`, of square views."""
+        sizes = [(side, side) if side else (record.height, record.width) for record in self.records]
         return Manifest(
             self.classes,
             [record.path for record in self.records],
             np.array([record.label for record in self.records], np.int64),
-            np.array([(record.height, record.width) for record in self.records], np.int64),
+            np.array(sizes, np.int64),
+            checksums=[record.checksum for record in self.records] if with_checksums else None,
         )
 
 
@@ -145,10 +146,15 @@ def open_originals(task: Task, split: str) -> Originals:
     records = index.splits[split]
     if pack := task.inputs.get(split):
         paths, by_path = read_manifest(pack).paths, {record.path: record for record in records}
-        if not set(paths) <= set(by_path):
+        labelled = [record.path for record in records if record.label != UNLABELLED]
+        if paths not in (list(by_path), labelled) and not (set(paths) <= set(by_path) and _is_sample(pack)):
             raise UserError(
                 f"{pack} holds other images than the data set's split now has, so no mask would meet its image. "
                 "Give this study another store=FOLDER."
             )
         records = [by_path[path] for path in paths]
     return Originals(Files.of(task, index.pixel_range), index.classes, records)
+
+
+def _is_sample(pack: Path) -> bool:
+    return bool(read_record(pack)["jobs"][-1]["settings"].get("most_images"))

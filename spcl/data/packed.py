@@ -127,23 +127,25 @@ def write_manifest(folder: Path, manifest: Manifest, **more: Any) -> None:
 
 
 def read_manifest(folder: Path) -> Manifest:
+    return _read_manifest(folder)[0]
+
+
+def _read_manifest(folder: Path) -> tuple[Manifest, dict[str, Any]]:
     saved = read_json(folder / "manifest.json")
     check_format(saved["format"], FORMAT, folder / "manifest.json")
     sizes = np.array(saved["sizes"], np.int64).reshape(-1, 2)
     shapes = np.array(saved["shapes"], np.int64) if saved.get("shapes") else None
     labels = np.array(saved["labels"], np.int64)
-    return Manifest(saved["classes"], saved["paths"], labels, sizes, shapes, saved.get("checksums"))
+    return Manifest(saved["classes"], saved["paths"], labels, sizes, shapes, saved.get("checksums")), saved
 
 
 def read_pack(folder: Path) -> Pack:
-    manifest = read_manifest(folder)
-    return Pack(manifest, _read_pngs(folder) if (folder / PNGS).exists() else np.load(folder / ARRAY, mmap_mode="r"))
-
-
-def _read_pngs(folder: Path) -> LazyRows:
+    manifest, saved = _read_manifest(folder)
+    if "ends" not in saved:
+        return Pack(manifest, np.load(folder / ARRAY, mmap_mode="r"))
     import cv2
 
-    saved, content = read_json(folder / "manifest.json"), np.memmap(folder / PNGS, mode="r")
+    content = np.memmap(folder / PNGS, mode="r")
     starts = [0, *saved["ends"]]
 
     def read(row: int) -> np.ndarray:
@@ -154,7 +156,7 @@ def _read_pngs(folder: Path) -> LazyRows:
             raise UserError(f"{folder / PNGS} is damaged. Delete its folder and run again.")
         return image.transpose(2, 0, 1)
 
-    return LazyRows((len(saved["ends"]), 3, saved["side"], saved["side"]), read)
+    return Pack(manifest, LazyRows((len(manifest), 3, saved["side"], saved["side"]), read))
 
 
 def styled_packs(inputs: Mapping[str, Path]) -> dict[str, Pack]:

@@ -90,9 +90,9 @@ class Dataset:
     def list_images(self, location: Location) -> Listing:
         return list_folder(location.images, location.split_folders)
 
-    def root_of(self, folder: Path) -> Path:
-        """The folder that the listed files' names start from."""
-        return folder
+    def look_into(self, location: Location) -> Location:
+        """From where the user or a download put it, to the folder that the listed files' names start from."""
+        return location
 
     def decode(self, data: bytes, pixel_range: Any) -> tuple["np.ndarray", int]:
         """An upright (H, W, 3) uint8 image, and the EXIF orientation that its file had."""

@@ -7,8 +7,8 @@ from typing import Any
 from spcl.config.settings import Settings
 from spcl.datasets.base import Dataset, Location, Source
 from spcl.datasets.categories import is_long_name
-from spcl.datasets.inventory import Inventory, inventory_of
-from spcl.datasets.readings import choose_readings
+from spcl.datasets.inventory import count_images, inventory_of
+from spcl.datasets.readings import Readings, choose_readings
 from spcl.datasets.stimuli import original_stem
 from spcl.digests import digest, digest_files
 from spcl.errors import UserError
@@ -29,28 +29,34 @@ class OwnImages(Dataset):
     version = 1
 
     def describe(self, settings: Settings, remember: bool) -> Source:
-        images, masks = settings.images, settings.masks
+        images, masks, cache = settings.images, settings.masks, settings.store / "digests"
         assert images
         name = images.resolve().name if images.name == ".." else images.name if images.is_dir() else images.stem
-        facts = {"name": slug(name) or "images", "folder": str(images), "split_folders": list(settings.split_folders)}
+        location = self.look_into(Location(images, masks, settings.split_folders))
         folder, parquet = find_parquet(images)
         if parquet:
-            return self._describe_parquet(folder, parquet, settings, remember, facts)
-        root, table = self.root_of(images), images if is_csv(images) else None
-        require_folder(root, "images")
-        if masks:
-            require_folder(masks, "masks")
-        listing = self.list_images(Location(root, masks, settings.split_folders, table=table))
-        if listing.masks and masks:
-            raise UserError(f"{table} has a column of masks, so leave out masks=.")
-        masks = root if listing.masks else masks
-        inventory = inventory_of(listing, root, masks, not settings.tuning, settings.store / "digests", remember)
-        _require_apart(root, [*inventory.files["train"], *inventory.files["val"]], settings)
-        readings = choose_readings(inventory, root, masks, settings, remember)
+            if given := settings.pick_changed("masks", "pixel_range"):
+                raise UserError(f"{', '.join(given)} is for image files, and {folder} holds Parquet. Leave it out.")
+            listing = list_table(read_parquet_table(folder, parquet), settings.split_folders)
+            inventory = count_images(listing, {PARQUET: digest(digest_files(folder, parquet, cache, remember))}, {})
+            readings = Readings({PARQUET: {"reading": listing.reading}} if listing.reading else {})
+        else:
+            require_folder(location.images, "images")
+            if masks:
+                require_folder(masks, "masks")
+            listing = self.list_images(location)
+            if listing.masks and masks:
+                raise UserError(f"{images} has a column of masks, so leave out masks=.")
+            masks = location.images if listing.masks else masks
+            inventory = inventory_of(listing, location.images, masks, not settings.tuning, cache, remember)
+            _require_apart(location.images, [*inventory.files["train"], *inventory.files["val"]], settings)
+            readings = choose_readings(inventory, location.images, masks, settings, remember)
         return self.source_of(
             inventory,
             settings,
-            **facts,
+            name=slug(name) or "images",
+            folder=str(images),
+            split_folders=list(settings.split_folders),
             masks=str(masks) if masks else None,
             has_masks=masks is not None,
             notes=inventory.notes + readings.notes,
@@ -59,23 +65,9 @@ class OwnImages(Dataset):
             pixel_range=readings.pixel_range,
         )
 
-    def _describe_parquet(
-        self, folder: Path, files: list[str], settings: Settings, remember: bool, facts: dict[str, Any]
-    ) -> Source:
-        if given := settings.pick_changed("masks", "pixel_range"):
-            raise UserError(f"{', '.join(given)} is for image files, and {folder} holds Parquet. Leave it out.")
-        listing = list_table(read_parquet_table(folder, files), settings.split_folders)
-        labelled = sum(image.class_name is not None for image in listing.train)
-        counts = (labelled, len(listing.val), len(listing.train) - labelled)
-        fingerprints = {PARQUET: digest(digest_files(folder, files, settings.store / "digests", remember))}
-        inventory = Inventory(*counts, fingerprints, notes=listing.notes, classes=listing.classes)
-        readings = _read_names(listing)
-        if listing.reading:
-            readings[PARQUET] = {"reading": listing.reading}
-        return self.source_of(inventory, settings, **facts, readings=readings)
-
-    def root_of(self, folder: Path) -> Path:
-        return folder.parent if is_csv(folder) else folder
+    def look_into(self, location: Location) -> Location:
+        given = location.images
+        return location._replace(images=given.parent, table=given) if is_csv(given) else location
 
     def list_images(self, location: Location) -> Listing:
         if location.table is None:

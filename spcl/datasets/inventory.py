@@ -38,10 +38,13 @@ def inventory_of(
     if val:
         fingerprints["val"] = fingerprint(val)
     if masks:
-        for part, images in (("masks", listing.train), ("val_masks", val)):
-            matches = listing.match_masks(images, masks) if images else {}
+        for part, matches in zip(("masks", "val_masks"), listing.match_masks(masks, listing.train, val), strict=True):
             files[part] = [mask for found in matches.values() for mask in found]
             fingerprints[part] = digest([matches, digest_files(masks, files[part], cache, remember)])
+    return count_images(listing, fingerprints, files)
+
+
+def count_images(listing: Listing, fingerprints: dict[str, str], files: dict[str, list[str]]) -> Inventory:
     labelled = sum(image.class_name is not None for image in listing.train)
     unlabelled = len(listing.train) - labelled
     return Inventory(labelled, len(listing.val), unlabelled, fingerprints, False, listing.notes, listing.classes, files)

@@ -32,13 +32,13 @@ class Stl10(DownloadedDataset):
     version = 1
 
     def list_images(self, location: Location) -> Listing:
-        root = find_stl10(location.images)
+        root = location.images
         classes = (root / "class_names.txt").read_text(encoding="utf-8").split()
         train, unlabelled, test = (_list_part(root, part, classes) for part in ("train", "unlabeled", "test"))
         return Listing(train + unlabelled, test, classes)
 
-    def root_of(self, folder: Path) -> Path:
-        return find_stl10(folder)
+    def look_into(self, location: Location) -> Location:
+        return Location(find_stl10(location.images))
 
     def decode(self, data: bytes, pixel_range: Any) -> tuple["np.ndarray", int]:
         """A record holds one colour after another, column by column."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from spcl.datasets.inventory import inventory_of
 from spcl.errors import UserError
-from spcl.images.layouts import Listing, list_folder
+from spcl.images.layouts import list_folder
 from spcl.paths import require_folder, slug
 
 TEST_ROLE = "test:"  # and the set's name, among a job's inputs
@@ -21,27 +21,19 @@ class TestSet(NamedTuple):
     fingerprint: str
 
 
-def list_test_set(folder: Path) -> Listing:
-    """All its images are in `train`."""
-    require_folder(folder, "test")
-    listing = list_folder(folder)
-    if not listing.classes:
-        raise UserError(f"test={folder} needs two or more class folders. Sort its images into them.")
-    if listing.val:
-        raise UserError(f"test={folder} has splits. Name the folder of the one to score, as in test=data/val.")
-    return listing
-
-
-def fingerprint_test_set(folder: Path, listing: Listing, cache: Path | None = None, remember: bool = False) -> str:
-    return inventory_of(listing, folder, None, False, cache, remember).fingerprints["train"]
-
-
 def describe_test_sets(folders: Sequence[Path], cache: Path, remember: bool) -> list[TestSet]:
+    """Each is read as a data set of class folders, with no splits."""
     sets: dict[str, TestSet] = {}
     for number, folder in enumerate(folders, 1):
-        listing, name = list_test_set(folder), slug(folder.resolve().name) or "test"
+        require_folder(folder, "test")
+        listing = list_folder(folder)
+        if not listing.classes:
+            raise UserError(f"test={folder} needs two or more class folders. Sort its images into them.")
+        if listing.val:
+            raise UserError(f"test={folder} has splits. Name the folder of the one to score, as in test=data/val.")
+        name = slug(folder.resolve().name) or "test"
         while name in (*sets, HELD_OUT):
             name += f"-{number}"
-        fingerprint = fingerprint_test_set(folder, listing, cache, remember)
-        sets[name] = TestSet(name, str(folder), listing.classes, len(listing.train), fingerprint)
+        inventory = inventory_of(listing, folder, None, False, cache, remember)
+        sets[name] = TestSet(name, str(folder), listing.classes, inventory.train, inventory.fingerprints["train"])
     return list(sets.values())

@@ -1,6 +1,5 @@
 """Find a subset of classes in a user's ImageNet: sorted folders, the devkit's or Kaggle's layout, or tars."""
 
-import csv
 import io
 import tarfile
 from collections.abc import Iterator, Sequence
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from spcl.errors import UserError
+from spcl.files import read_csv
 from spcl.images.layouts import ImageFile, Listing
 from spcl.images.listing import IMAGE_SUFFIXES, list_images
 
@@ -122,8 +122,7 @@ def list_imagenet(root: Path, classes: Sequence[str]) -> Listing:
 
 
 def _kaggle_labels(path: Path) -> dict[str, str]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return {row["ImageId"]: row["PredictionString"].split()[0] for row in csv.DictReader(file)}
+    return {row["imageid"]: row["predictionstring"].split()[0] for row in read_csv(path)}
 
 
 def _devkit_labels(files: Sequence[Path]) -> dict[str, str]:

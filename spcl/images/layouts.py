@@ -45,11 +45,14 @@ class Listing:
     groups: dict[str, str] = field(default_factory=dict)  # that no split may cut
     reading: list[str] = field(default_factory=list)  # the columns found by their headings, and any renamed classes
 
-    def match_masks(self, images: Sequence[ImageFile], folder: Path) -> dict[str, list[str]]:
-        """The files in `folder` that could be each image's mask."""
+    def match_masks(self, folder: Path, *parts: Sequence[ImageFile]) -> list[dict[str, list[str]]]:
+        """For each part, the files in `folder` that could be each image's mask."""
         if self.masks:
-            return {image.path: [self.masks[image.path]] if image.path in self.masks else [] for image in images}
-        return match_masks([image.path for image in images], list_images(folder))
+            return [{i.path: [self.masks[i.path]] if i.path in self.masks else [] for i in part} for part in parts]
+        by_stem = defaultdict(list)
+        for mask in list_images(folder):
+            by_stem[_stem(mask)].append(mask)
+        return [_match_by_name([image.path for image in part], by_stem) for part in parts]
 
 
 def list_folder(root: Path, split_folders: Sequence[str] = ()) -> Listing:
@@ -188,11 +191,8 @@ def _label(root: Path, paths: Sequence[str], prefix: str) -> list[ImageFile]:
     return [ImageFile(path, nfc(top) or None, path) for top, group in groups.items() for path in group]
 
 
-def match_masks(images: Sequence[str], masks: Sequence[str]) -> dict[str, list[str]]:
-    """The masks that could belong to each image. `a.jpg` takes `a.png` or `a.jpg.png`."""
-    by_stem = defaultdict(list)
-    for mask in masks:
-        by_stem[_stem(mask)].append(mask)
+def _match_by_name(images: Sequence[str], by_stem: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """`a.jpg` takes `a.png` or `a.jpg.png`."""
     images_with_stem = Counter(map(_stem, images))
     matches = {}
     for image in images:

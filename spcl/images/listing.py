@@ -25,10 +25,7 @@ def list_images(folder: Path, broken_links: list[str] | None = None) -> list[str
     A broken link that may be to a folder is refused, or else added to `broken_links` for the caller to judge.
     """
     broken: list[str] = [] if broken_links is None else broken_links
-    try:
-        paths = sorted(_walk(str(folder), "", frozenset(), broken))
-    except OSError as error:
-        raise UserError(f"Cannot list {error.filename}: {error.strerror}.") from error
+    paths = sorted(walk(str(folder), IMAGE_SUFFIXES, broken))
     if broken_links is None:
         refuse_broken_links(folder, broken)
     return paths
@@ -43,15 +40,17 @@ def refuse_broken_links(folder: Path, links: Sequence[str]) -> None:
         )
 
 
-def _walk(folder: str, prefix: str, ancestors: frozenset[str], broken_links: list[str]) -> Iterator[str]:
+def walk(
+    folder: str, suffixes: tuple[str, ...], broken_links: list[str], prefix: str = "", ancestors: Sequence[str] = ()
+) -> Iterator[str]:
     real = os.path.realpath(folder)
     if any(Path(ancestor).is_relative_to(real) for ancestor in ancestors):
         return  # a link back up the tree
     for entry in _entries(folder):
         is_link = entry.is_symlink()
         if os.path.isdir(entry) if is_link else entry.is_dir():  # noqa: PTH112
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real}, broken_links)
-        elif entry.name.lower().endswith(IMAGE_SUFFIXES):
+            yield from walk(entry.path, suffixes, broken_links, f"{prefix}{entry.name}/", [*ancestors, real])
+        elif entry.name.lower().endswith(suffixes):
             if is_link or entry.is_file():  # a broken link is kept, so that it is reported with other bad files
                 yield prefix + entry.name
         elif is_link and not os.path.exists(entry) and not mimetypes.guess_type(entry.name)[0]:  # noqa: PTH110
@@ -60,8 +59,10 @@ def _walk(folder: str, prefix: str, ancestors: frozenset[str], broken_links: lis
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
     """A folder's entries, without junk, a report's figures or a store's entries, which may lie among the images."""
-    with os.scandir(folder) as scan:
-        entries = list(scan)
+    try:
+        entries = list(os.scandir(folder))
+    except OSError as error:
+        raise UserError(f"Cannot list {folder}: {error.strerror}.") from error
     skipped = set(JUNK_FOLDERS)
     if any(entry.name in REPORT_MARKS for entry in entries):
         skipped |= {"figures", PREVIOUS}

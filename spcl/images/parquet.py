@@ -1,7 +1,6 @@
 """Read the Parquet files of a Hugging Face image data set: into a `Table`, which reads no image, or their images."""
 
 import json
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from spcl.errors import UserError, some
-from spcl.images.listing import IMAGE_SUFFIXES
+from spcl.images.listing import IMAGE_SUFFIXES, walk
 from spcl.images.tables import COLUMNS, Table, as_column_name
 
 SUFFIX = ".parquet"
@@ -26,17 +25,13 @@ def find_parquet(images: Path) -> tuple[Path, list[str]]:
     if images.suffix == SUFFIX and not images.is_dir():
         return images.parent, [images.name]
     files, pictures = [], 0
-    seen: set[str] = set()
-    for folder, folders, names in os.walk(images, followlinks=True):
-        seen.add(os.path.realpath(folder))
-        folders[:] = [name for name in folders if name[0] != "." and os.path.realpath(Path(folder, name)) not in seen]
-        files += [Path(folder, name) for name in names if name.endswith(SUFFIX) and name[0] != "."]
-        pictures += sum(name.lower().endswith(IMAGE_SUFFIXES) for name in names)
-        if pictures > MOST_PICTURES:
+    for name in walk(str(images), (SUFFIX, *IMAGE_SUFFIXES), []) if images.is_dir() else ():
+        if name.endswith(SUFFIX):
+            files.append(name)
+        elif (pictures := pictures + 1) > MOST_PICTURES:
             return images, []
-    names = sorted(file.relative_to(images).as_posix() for file in files)
-    _require_all_shards(images, names)
-    return images, names
+    _require_all_shards(images, files)
+    return images, sorted(files)
 
 
 def read_parquet_table(folder: Path, files: Sequence[str]) -> Table:

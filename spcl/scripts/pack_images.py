@@ -13,7 +13,7 @@ from spcl.store.tasks import Task
 
 def run(task: Task) -> None:
     originals = open_originals(task, "train")
-    manifest = replace(originals.manifest(), checksums=[record.checksum for record in originals.records])
+    manifest = originals.manifest(with_checksums=True)
     shapes = shrink_to_area(manifest.sizes, task.settings["stored_size"])
     if shapes.min() == shapes.max():
         row_shape: tuple[int, ...] = (3, *shapes[0].tolist())

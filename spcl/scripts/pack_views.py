@@ -2,9 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
-
-import numpy as np
 
 from spcl.data.originals import Record, open_originals
 from spcl.data.packed import UNLABELLED, as_png, write_compressed_pack, write_manifest, write_pack
@@ -19,7 +16,7 @@ def run(task: Task) -> None:
     labelled = [record for record in originals.records if record.label != UNLABELLED]
     originals.records = take_sample(labelled, settings.get("most_images"), settings.get("least_of_a_class", 0))
     size, rows = transform.image_size, range(len(originals))
-    manifest = replace(originals.manifest(), sizes=np.full((len(rows), 2), size))
+    manifest = originals.manifest(size)
     if not settings.get("has_pixels", True):
         write_manifest(task.out, manifest)
     elif settings["split"] == "val" or settings.get("most_images"):

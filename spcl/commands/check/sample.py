@@ -53,7 +53,7 @@ def _own_rows(files: Files, images: int, folder: Path) -> Iterator[ImageRow]:
     """Both splits are from the training images, so that a check reads no validation image."""
     listing, location = files.dataset.list_images(files.location), files.location
     chosen = _spread(listing.train, images + HELD_OUT * bool(listing.classes))
-    masks = listing.match_masks(chosen, location.masks) if location.masks else {}
+    masks = listing.match_masks(location.masks, chosen)[0] if location.masks else {}
     held_out = set(_spread(chosen, len(chosen) - images, least=1)) if listing.classes else set()
     held_out -= set({image.class_name: image for image in chosen}.values())  # each class trains
     for number, image in enumerate(chosen):
