@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from spcl.config.backends import SILHOUETTE_BACKENDS
-from spcl.errors import UserError, suggest
+from spcl.errors import UserError
 from spcl.silhouettes.inference import GPU_BATCH_SIZE
 
 # (H, W, 3) uint8 RGB images to (H, W) uint8 masks, each of its image's size and 255 on the object.
@@ -18,8 +18,6 @@ Backend = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
 
 def load_backend(name: str, weights: Path | None, device: torch.device) -> Backend:
     """`weights` is the folder of the file that the backend declares, if it declares one."""
-    if name not in SILHOUETTE_BACKENDS:
-        raise UserError(f"There is no silhouette backend {name!r}. {suggest(name, SILHOUETTE_BACKENDS)}")
     backend = SILHOUETTE_BACKENDS[name]
     file = weights / backend.weights if weights and backend.weights else None
     if backend.weights and not (file and file.is_file()):

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from spcl.errors import UserError
 from spcl.silhouettes.inference import predict
+from spcl.silhouettes.tracer_encoder import timm_name
 from spcl.silhouettes.tracer_network import TracerNetwork
 
 SIDE = 640
@@ -40,7 +41,7 @@ def load_checkpoint(network: nn.Module, file: Path) -> None:
         saved = torch.load(file, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, EOFError, KeyError, RuntimeError) as error:
         raise UserError(f"{file} is damaged, or holds more than tensors. {WAY_OUT}") from error
-    state = {key: value for key, value in saved.items() if EDGE_MODULE not in key}
+    state = {timm_name(key): value for key, value in saved.items() if EDGE_MODULE not in key}
     expected = network.state_dict()
     faults = {
         "missing": [key for key in expected if key not in state],

@@ -1,6 +1,6 @@
 """TRACER-B7 (Lee, Shin and Han, arXiv:2112.07380) as CarveKit runs it: inference, with no edge module.
 
-Attributes are named as in the checkpoint.
+The decoder's attributes are named as in the checkpoint.
 """
 
 from collections import OrderedDict
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from spcl.silhouettes.tracer_encoder import EfficientNetB7
+from spcl.silhouettes.tracer_encoder import build_encoder
 
 DROPPED_CHANNELS = 0.1  # the share, least confident first, that spatial attention ignores
 SURE_BACKGROUND = 0.93  # above this probability, object attention takes a pixel's features for noise
@@ -140,7 +140,7 @@ class TracerNetwork(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.encoder = EfficientNetB7()
+        self.encoder = build_encoder()
         self.rfb2 = ReceptiveFields(80, 32)
         self.rfb3 = ReceptiveFields(224, 64)
         self.rfb4 = ReceptiveFields(640, 128)

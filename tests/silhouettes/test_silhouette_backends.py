@@ -9,6 +9,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import nn
 
+from spcl.commands.silhouettes import write_folder
 from spcl.errors import UserError
 from spcl.silhouettes.backends import load_backend, stream_masks
 from spcl.silhouettes.dinov2 import HEAD_FILE
@@ -132,9 +133,9 @@ def test_values_that_are_not_finite_never_pass_for_a_blank_mask():
         list(predict(broken, [ball()[0]], 8, CPU))
 
 
-def test_a_misspelt_backend_names_the_nearest():
+def test_a_misspelt_backend_names_the_nearest(tmp_path):
     with pytest.raises(UserError, match="Did you mean 'dinov2'"):
-        load_backend("dino", None, CPU)
+        write_folder(tmp_path, tmp_path / "masks", "dino", [])
 
 
 def test_absent_weights_name_the_other_backends(tmp_path):
