@@ -28,10 +28,13 @@ def kmeans_at(points: Tensor, seeds: Mapping[int, int]) -> list[tuple[Tensor, Te
     threads = torch.get_num_threads()
     # Threads that share a small problem mostly wait, so each takes a count of its own.
     side_by_side = threads if len(points) * max(seeds) <= SMALL_PROBLEM else 1
-    with ThreadPoolExecutor(side_by_side) as pool:
-        largest_first = sorted(seeds, reverse=True)
-        fits = {k: pool.submit(_faiss_centroids, points, k, seeds[k], threads // side_by_side) for k in largest_first}
-    return [(fits[count].result(), _nearest(points, fits[count].result())[0]) for count in seeds]
+    if side_by_side == 1:
+        fits = {k: _faiss_centroids(points, k, seeds[k], threads) for k in seeds}
+    else:
+        with ThreadPoolExecutor(side_by_side) as pool:
+            counts = sorted(seeds, reverse=True)
+            fits = dict(zip(counts, pool.map(lambda k: _faiss_centroids(points, k, seeds[k], 1), counts), strict=True))
+    return [(fits[count], _nearest(points, fits[count])[0]) for count in seeds]
 
 
 def _faiss_centroids(points: Tensor, count: int, seed: int, threads: int) -> Tensor:

@@ -31,6 +31,7 @@ class Clusterer:
     seed: int
     uncertainty: np.ndarray | None = None  # (N,) of each mask
     processes: Processes = Processes()  # noqa: RUF009 - it is frozen
+    is_reused: bool = False  # in later epochs
 
     def shown_rows(self) -> np.ndarray:
         """For each image, the row of the source's pack that stands for it."""
@@ -73,7 +74,7 @@ class Clusterer:
         source = SOURCES[self.source]
         stored, view = self.packs[source.pack], partial(source.view, self.settings)
         is_small = len(stored) * self.settings.image_size**2 <= MOST_KEPT_PIXELS
-        if source.pack != "masks" or stored.device.type != "cpu" or not is_small:
+        if not (self.is_reused and source.pack == "masks" and stored.device.type == "cpu" and is_small):
             return stored, view
         ready = torch.cat([view(pixels, stored.sizes[rows]) for rows, pixels in stored.in_order(BATCH_SIZES["cpu"])])
         return Batches(Pack(stored.pack.manifest, ready.numpy()), stored.device), lambda views, sizes: views

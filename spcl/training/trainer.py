@@ -157,7 +157,8 @@ class Trainer:
         return self.feed.steps(phase, epoch.row["epoch"], epoch.clusterings, epoch.steps_done, predicted)
 
     def _clusterer(self, source: str) -> Clusterer:
-        made = Clusterer(source, self.settings, self.packs, self.seed, self.tables.get("doubts"), self.processes)
+        doubts = self.tables.get("doubts")
+        made = Clusterer(source, self.settings, self.packs, self.seed, doubts, self.processes, is_reused=True)
         return self._clusterers.setdefault(source, made)
 
     def _steps(self, phase: str, in_this_epoch: int) -> tuple[int, int]:

@@ -44,9 +44,9 @@ class Dino(WithTeacher):
 
     def forward(self, step: Step, targets: Targets) -> Outcome:
         found, wanted = self.both(step)
-        loss = dino_loss(found / STUDENT_TEMPERATURE, (wanted - self.centre) / TEACHER_TEMPERATURE)
-        shares = ((wanted[0] - self.centre) / TEACHER_TEMPERATURE).softmax(dim=1)
-        cosine = health.batch_cosine(self.processes.gather(F.normalize(shares)))
+        sharpened = (wanted - self.centre) / TEACHER_TEMPERATURE
+        loss = dino_loss(found / STUDENT_TEMPERATURE, sharpened)
+        cosine = health.batch_cosine(self.processes.gather(F.normalize(sharpened[0].softmax(dim=1))))
         return Outcome(loss, cosine[None], self.processes.gather(wanted.mean(dim=(0, 1))[None]).mean(dim=0))
 
     def after_step(self, keep: Tensor | None) -> None:
