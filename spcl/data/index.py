@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spcl.data.duplicates import SIDE, across_splits, find_duplicates, group_duplicates, link_duplicates, thumbnail
-from spcl.data.originals import THUMBNAILS, Files, Index, Record, checksum, read_bytes, write_index
+from spcl.data.originals import THUMBNAILS, Files, Index, Record, checksum, write_index
 from spcl.data.packed import UNLABELLED
 from spcl.data.splits import SET_ASIDE, SetAside, hold_out, set_aside
 from spcl.digests import require_unchanged
 from spcl.errors import UserError, some
 from spcl.files import write_json
 from spcl.images.csv_files import is_csv
-from spcl.images.decode import UPRIGHT, Unreadable
+from spcl.images.decode import UPRIGHT, Unreadable, read_bytes
 from spcl.images.layouts import ImageFile, Listing
 from spcl.images.masks import decode_mask
 from spcl.parallel import map_in_order
@@ -113,8 +113,8 @@ def inspect_images(files: Files, listing: Listing, threads: int) -> tuple[list[P
         try:
             data = read_bytes(files.location.images / entry.file, entry.offset, entry.length)
             pixels, orientation = files.decode(data)
-        except (OSError, Unreadable) as error:
-            return _reason(error)
+        except Unreadable as error:
+            return str(error)
         label = labels.get(entry.class_name, UNLABELLED)
         height, width, _ = pixels.shape
         record = Record(entry.path, label, *entry[2:], checksum(data), height, width, orientation)
@@ -130,10 +130,6 @@ def inspect_images(files: Files, listing: Listing, threads: int) -> tuple[list[P
 
 def thumbnails_of(pictures: Sequence[Picture]) -> np.ndarray:
     return np.array([picture.thumbnail for picture in pictures], np.uint8).reshape(-1, SIDE, SIDE, 3)
-
-
-def _reason(error: OSError | Unreadable) -> str:
-    return str(error.strerror if isinstance(error, OSError) else error)
 
 
 def _split(
@@ -185,8 +181,8 @@ def _attach_masks(
         try:
             data = read_bytes(folder / mask)
             decode_mask(data, record.height, record.width, record.orientation, files.mask_reading)
-        except (OSError, Unreadable) as error:
-            return f"{mask}: {_reason(error)}"
+        except Unreadable as error:
+            return f"{mask}: {error}"
         return record._replace(mask=mask, mask_checksum=checksum(data))
 
     matched = [record for record in records if len(matches[record.path]) == 1]

@@ -11,7 +11,7 @@ from spcl.data.packed import UNLABELLED, Manifest, read_manifest
 from spcl.datasets.base import Dataset, Location, find_dataset
 from spcl.errors import UserError
 from spcl.files import check_format, read_json, write_json
-from spcl.images.decode import PixelRange
+from spcl.images.decode import PixelRange, Unreadable, read_bytes
 from spcl.images.masks import Reading, decode_mask
 from spcl.store.entries import read_record
 from spcl.store.tasks import Task
@@ -58,12 +58,6 @@ class Files:
 
     def decode(self, data: bytes) -> tuple[np.ndarray, int]:
         return self.dataset.decode(data, self.pixel_range)
-
-
-def read_bytes(path: Path, offset: int = 0, length: int = -1) -> bytes:
-    with path.open("rb") as file:
-        file.seek(offset)
-        return file.read(length)
 
 
 def checksum(data: bytes) -> str:
@@ -127,8 +121,8 @@ class Originals:
 def _read_unchanged(path: Path, expected: str | None, offset: int = 0, length: int = -1) -> bytes:
     try:
         data = read_bytes(path, offset, length)
-    except OSError as error:
-        raise UserError(f"{path} can no longer be read ({error.strerror}). Run again.") from error
+    except Unreadable as error:
+        raise UserError(f"{path} can no longer be read ({error}). Run again.") from error
     if checksum(data) != expected:
         raise UserError(
             f"{path} changed after this run was planned. Run again. If this message comes back, delete the "

@@ -62,13 +62,13 @@ def _read_pixels(inventory: Inventory, folder: Path, settings: Settings) -> Read
 
     files = {part: [os.path.join(folder, name) for name in inventory.files[part]] for part in ("train", "val")}  # noqa: PTH118
     scans = {part: scan_images(each) for part, each in files.items()}
-    choice = choose_range([scan.deep for scan in scans.values()], settings.pixel_range)
+    choice = choose_range([deep for deep, _ in scans.values()], settings.pixel_range)
     chosen: dict[str, dict[str, Any]] = {part: {} for part in scans}
-    for part, scan in scans.items():
-        if choice.unusual and scan.deep:
+    for part, (deep, refused) in scans.items():
+        if choice.unusual and deep:
             chosen[part]["pixel_range"] = list(choice.unusual)
-        if scan.refused:  # skip_unreadable leaves them out
-            chosen[part]["refused"] = scan.refused
+        if refused:  # skip_unreadable leaves them out
+            chosen[part]["refused"] = refused
     return Readings(chosen, notes=choice.notes, pixel_range=list(choice.pixel_range or ()))
 
 

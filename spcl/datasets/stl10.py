@@ -1,11 +1,12 @@
 """STL-10, from its binary files. Pretraining takes its train and unlabeled parts, and scoring its test part."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from spcl.datasets.base import DownloadedDataset, Location
-from spcl.datasets.inventory import Inventory
+from spcl.datasets.inventory import Inventory, count_images
 from spcl.digests import digest, digest_files
 from spcl.errors import UserError
 from spcl.images.layouts import ImageFile, Listing
@@ -52,7 +53,6 @@ class Stl10(DownloadedDataset):
         self, location: Location, with_val: bool, cache: Path | None = None, remember: bool = False
     ) -> Inventory:
         root = find_stl10(location.images)
-        train, val, unlabelled = (count_stl10(root, part) for part in ("train", "test", "unlabeled"))
         parts = {"train": ["train_X.bin", "train_y.bin", "unlabeled_X.bin", "class_names.txt"]}
         if with_val:
             parts["val"] = ["test_X.bin", "test_y.bin", "class_names.txt"]
@@ -60,7 +60,7 @@ class Stl10(DownloadedDataset):
         found = {name: value for files in digests.values() for name, value in files.items()}
         complete = all(found.get(name) == value for name, value in STL10_MD5.items())
         fingerprints = {split: digest(files) for split, files in digests.items()}
-        return Inventory(train, val, unlabelled, fingerprints, complete, classes=STL10_CLASSES)
+        return replace(count_images(self.list_images(Location(root)), fingerprints, {}), complete=complete)
 
     def has_squares_of(self, side: int) -> bool:
         return side <= SIDE
@@ -76,16 +76,12 @@ def find_stl10(folder: Path) -> Path:
     return root
 
 
-def count_stl10(root: Path, part: str) -> int:
+def _list_part(root: Path, part: str, classes: Sequence[str]) -> list[ImageFile]:
     file = root / f"{part}_X.bin"
     count, left_over = divmod(file.stat().st_size, STL10_IMAGE_BYTES)
     if left_over or (part != "unlabeled" and (root / f"{part}_y.bin").stat().st_size != count):
         raise UserError(f"{file} or its labels are cut short. Unpack stl10_binary.tar.gz again.")
-    return count
-
-
-def _list_part(root: Path, part: str, classes: Sequence[str]) -> list[ImageFile]:
-    names: list[str | None] = [None] * count_stl10(root, part)
+    names: list[str | None] = [None] * count
     if part != "unlabeled":
         labels = (root / f"{part}_y.bin").read_bytes()
         if not all(1 <= label <= len(classes) for label in labels):

@@ -48,6 +48,15 @@ def _decoding() -> Iterator[None]:
         raise Unreadable(str(error)) from error
 
 
+def read_bytes(path: Path, offset: int = 0, length: int = -1) -> bytes:
+    try:
+        with path.open("rb") as file:
+            file.seek(offset)
+            return file.read(length)
+    except OSError as error:
+        raise Unreadable(error.strerror) from error
+
+
 def read_header(stream: BinaryIO) -> Image.Image:
     """Open an image and check its size, without decoding its pixels."""
     with _decoding():
@@ -151,10 +160,9 @@ def _within_range(values: np.ndarray, black: float, white: float) -> np.ndarray:
 def read_image(path: Path, pixel_range: PixelRange | None = None) -> np.ndarray:
     """(H, W, 3) uint8 RGB, upright."""
     try:
-        return decode_image(path.read_bytes(), pixel_range)[0]
-    except (OSError, Unreadable) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise UserError(f"Cannot read {path}: {reason}. Replace or remove it.") from error
+        return decode_image(read_bytes(path), pixel_range)[0]
+    except Unreadable as error:
+        raise UserError(f"Cannot read {path}: {error}. Replace or remove it.") from error
 
 
 def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -86,22 +86,24 @@ def list_folder(root: Path, split_folders: Sequence[str] = ()) -> Listing:
             notes.append("The folders hold sub-folders of the same names, and are read as classes, not splits.")
     notes += check_mounts(root, prefix, tops, (train_name, val_name), broken_links, bool(split_folders))
 
-    classes = sorted({image.class_name for image in train if image.class_name})
-    if len(classes) < 2:
-        notes.append("Without two or more class folders the training images count as unlabelled.")
-        return Listing([image._replace(class_name=None) for image in train], [], [], notes)
     if val and val[0].class_name is None:
         raise UserError(
             f"{root / prefix / str(val_name)} has no class folders, so nothing can be scored on it. Sort it "
             f"into classes, or give images={root / prefix / str(train_name)} and spcl makes a split."
         )
-    return Listing(train, val, classes, notes + note_unscored(train, val, classes))
+    return find_classes(train, val, notes)
 
 
-def note_unscored(train: Sequence[ImageFile], val: Sequence[ImageFile], classes: Sequence[str]) -> list[str]:
+def find_classes(train: list[ImageFile], val: list[ImageFile], notes: list[str]) -> Listing:
+    """The listing of these images, whose classes are the training images' labels."""
+    classes = sorted({image.class_name for image in train if image.class_name})
+    if len(classes) < 2:
+        notes = [*notes, "Without two or more classes the training images count as unlabelled."]
+        return Listing([image._replace(class_name=None) for image in train], [], [], notes)
     sizes = Counter(image.class_name for image in (val or train))
-    unscored = [name for name in classes if sizes[name] < (1 if val else 2)]
-    return [f"No held-out image is of {some(unscored)}, so no score covers them."] if unscored else []
+    if unscored := [name for name in classes if sizes[name] < (1 if val else 2)]:
+        notes = [*notes, f"No held-out image is of {some(unscored)}, so no score covers them."]
+    return Listing(train, val, classes, notes)
 
 
 def _unwrap(paths: Sequence[str], prefix: str, stop_at: Collection[str] = ()) -> str:

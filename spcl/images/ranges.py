@@ -5,7 +5,7 @@ Cameras and microscopes put 8 to 14 bits into 16-bit files, and no single file s
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -38,27 +38,18 @@ class Choice(NamedTuple):
     notes: list[str]
 
 
-@dataclass
-class Scan:
-    deep: list[Levels] = field(default_factory=list)
-    refused: int = 0
-
-
-def scan_images(files: Sequence[Path | str]) -> Scan:
-    """Reads each header, and decodes only the deep images. Files that cannot be read are reported elsewhere."""
-    scan = Scan()
+def scan_images(files: Sequence[Path | str]) -> tuple[list[Levels], int]:
+    """The deep images' levels, and how many files are refused. Those that cannot be read are reported elsewhere."""
+    deep, refused = [], 0
     for file in progress(files, "Looking at images"):
-        try:
-            with open(file, "rb") as stream:  # noqa: PTH123 - building a Path for each file is slow
-                header = read_header(stream)
-                if why_refused(header):
-                    scan.refused += 1
-                elif is_deep(header):
-                    stream.seek(0)
-                    scan.deep.append(_levels(deep_values(stream.read())))
-        except (OSError, Unreadable):
-            continue
-    return scan
+        with suppress(OSError, Unreadable), open(file, "rb") as stream:  # noqa: PTH123 - a Path for each is slow
+            header = read_header(stream)
+            if why_refused(header):
+                refused += 1
+            elif is_deep(header):  # only these are decoded
+                stream.seek(0)
+                deep.append(_levels(deep_values(stream.read())))
+    return deep, refused
 
 
 def _levels(values: np.ndarray) -> Levels:
@@ -88,7 +79,7 @@ def choose_range(splits: Sequence[Sequence[Levels]], given: Sequence[float] = ()
 
 def range_of_files(files: Sequence[Path | str], given: Sequence[float] = ()) -> PixelRange | None:
     """Choose and log the range to pass to `decode_image`, for a command that reads images outside a study."""
-    choice = choose_range([scan_images(files).deep], given)
+    choice = choose_range([scan_images(files)[0]], given)
     for note in choice.notes:
         log.log(logging.WARNING if choice.unusual and not given else logging.INFO, note)
     return choice.unusual

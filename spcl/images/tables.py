@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spcl.errors import UserError, some, suggest
-from spcl.images.layouts import ImageFile, Listing, nfc, note_unscored
+from spcl.images.layouts import ImageFile, Listing, find_classes, nfc
 from spcl.images.several_labels import find_several
 from spcl.images.split_folders import NO_SPLITS, TRAIN, role_of
 
@@ -182,25 +182,17 @@ def _list_rows(source: Path, rows: Sequence[ImageRow], given: Sequence[str], not
             f"{source} has images of the groups {some(across)} both to train on and held out, which would inflate "
             f"every score. Move each group to one side, or set split_folders={NO_SPLITS} and spcl splits by group."
         )
-    classes = sorted({row.label for row in train} - {""})
-    if len(classes) < 2:
-        notes.append("Without two or more labels the training images count as unlabelled.")
-        train, val, classes = [row._replace(label="") for row in train], [], []
-    elif unlabelled := sum(not row.label for row in train):
-        notes.append(f"{unlabelled:,} training image(s) have no label, and are used only in pretraining.")
-    if blank := [row.path for row in val if not row.label]:
+    listing = find_classes(_as_files(train), _as_files(val), notes)
+    if blank := [image.path for image in listing.val if not image.class_name]:
         raise UserError(f"{source} has held-out images with no label: {some(blank)}. Label them, or remove them.")
-    train_files, val_files = (
-        [ImageFile(row.path, row.label or None, row.path) for row in each] for each in (train, val)
-    )
-    return Listing(
-        train_files,
-        val_files,
-        classes,
-        notes + note_unscored(train_files, val_files, classes),
-        masks={row.path: row.mask for row in [*train, *val] if row.mask},
-        groups={row.path: plain(row.group) for row in train if row.group},
-    )
+    if listing.classes and (unlabelled := sum(not row.label for row in train)):
+        listing.notes.append(f"{unlabelled:,} training image(s) have no label, and are used only in pretraining.")
+    masks = {row.path: row.mask for row in (train + val if listing.classes else train) if row.mask}
+    return replace(listing, masks=masks, groups={row.path: plain(row.group) for row in train if row.group})
+
+
+def _as_files(rows: Sequence[ImageRow]) -> list[ImageFile]:
+    return [ImageFile(row.path, row.label or None, row.path) for row in rows]
 
 
 def _choose_splits(
