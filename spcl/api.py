@@ -55,7 +55,8 @@ def evaluate(
     """Score a copy of `module` as `spcl evaluate` would, and return the rows of its metrics.csv.
 
     The module maps normalised images (B, 3, H, W) to features or, if it has `classes`, to their logits. Without
-    them, 1,000 outputs are read as ImageNet's, unless `classes` is empty. `settings` are those of the command.
+    them it keeps its own names, or 1,000 outputs are read as ImageNet's, unless `classes` is empty. `settings` are
+    those of the command.
     """
     from spcl.commands.evaluate.modules import evaluate_module  # it imports all of the report's libraries
 

@@ -1,6 +1,6 @@
 """What a data set's classes are among ImageNet's 1,000, and among the benchmark's 16 categories."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 
@@ -99,7 +99,8 @@ def match_classes(folders: Sequence[str], classes: Sequence[str]) -> list[int | 
     places = defaultdict(list)
     for place, (name, wnid) in enumerate(zip(classes, wnids_of(classes), strict=True)):
         places[wnid or _plain(name)].append(place)
-    exact = {name: [place] for place, name in enumerate(classes) if classes.count(name) == 1}
+    counts = Counter(classes)
+    exact = {name: [place] for place, name in enumerate(classes) if counts[name] == 1}
     named = zip(folders, wnids_of(folders), strict=True)
     found = (exact.get(name) or places[wnid or _plain(name)] for name, wnid in named)
     return [each[0] if len(each) == 1 else None for each in found]

@@ -17,9 +17,9 @@ from spcl.files import check_format, replacing
 FORMAT = 2  # format 1 has no checksum
 
 
-def save_checkpoint(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
+def save_checkpoint(path: Path, tensors: dict[str, Tensor], metadata: dict[str, Any]) -> None:
     contiguous = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    about = {"format": FORMAT, **facts, "checksum": _checksum(contiguous, facts)}
+    about = {"format": FORMAT, **metadata, "checksum": _checksum(contiguous, metadata)}
     with replacing(path) as scratch:
         # Written by Python, so that a full disk is an OSError like any other.
         scratch.write_bytes(save(contiguous, {"spcl": json.dumps(about)}))
@@ -29,14 +29,14 @@ def load_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
         with safe_open(path, "pt") as file:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            facts = json.loads((file.metadata() or {})["spcl"])
+            metadata = json.loads((file.metadata() or {})["spcl"])
     except (FileNotFoundError, SafetensorError, KeyError, ValueError) as error:
         raise damaged(path, str(error)) from error
-    version = facts.pop("format")
+    version = metadata.pop("format")
     check_format(version, FORMAT, path)
-    if version > 1 and facts.pop("checksum", None) != _checksum(tensors, facts):
+    if version > 1 and metadata.pop("checksum", None) != _checksum(tensors, metadata):
         raise damaged(path, "its content does not match its checksum")
-    return tensors, facts
+    return tensors, metadata
 
 
 def damaged(path: Path, why: str, folder: Path | None = None) -> UserError:
@@ -46,8 +46,8 @@ def damaged(path: Path, why: str, folder: Path | None = None) -> UserError:
     )
 
 
-def _checksum(tensors: dict[str, Tensor], facts: dict[str, Any]) -> str:
-    content = hashlib.sha256(json.dumps(facts).encode())
+def _checksum(tensors: dict[str, Tensor], metadata: dict[str, Any]) -> str:
+    content = hashlib.sha256(json.dumps(metadata).encode())
     for name, tensor in sorted(tensors.items()):
         content.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
         content.update(tensor.flatten().view(torch.uint8).numpy().data)

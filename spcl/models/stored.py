@@ -7,7 +7,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from spcl.config.backbones import Architecture
+from spcl.config.backbones import SIZES, TIMM, Architecture
 from spcl.errors import UserError
 from spcl.models.backbones import build_backbone
 from spcl.models.checkpoints import load_checkpoint, save_checkpoint
@@ -36,9 +36,14 @@ def load_pretrained(folder: Path) -> Pretrained:
     return build_network(*read_backbone(folder), read_classifier(folder))
 
 
+def is_bare(config: NetworkConfig) -> bool:
+    """Whether it is a backbone as spcl builds one, with no head and with spcl's normalisation."""
+    return "mean" not in config and (config["backbone"] in SIZES or config["backbone"].startswith(TIMM))
+
+
 def feature_extractor(network: Pretrained) -> nn.Module:
-    """From images with spcl's normalisation to features. A backbone that spcl built is not wrapped."""
-    return network if "mean" in network.config else network.model
+    """From images with spcl's normalisation to features. A bare backbone is not wrapped."""
+    return network.model if is_bare(network.config) else network
 
 
 def start_backbone(start: str | Architecture) -> tuple[nn.Module, int]:

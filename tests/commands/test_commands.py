@@ -129,7 +129,7 @@ def test_a_cells_training_images_are_known_under_any_name_and_its_names_on_other
     assert (unleaked["metric"], float(unleaked["value"])) == ("unleaked_top1", 50 * sum(right))
     spcl("export", CELL, exported := tmp_path / "a.safetensors")
     printed = spcl("evaluate", exported, f"images={tmp_path}/other", "evaluations=knn", "--out", tmp_path / "out")
-    assert "it was trained on 1 of the held-out images" in printed  # a file knows only exact copies
+    assert "it was trained on 2 of the held-out images" in printed
 
 
 def test_scoring_never_uses_tf32(tmp_path, monkeypatch):
@@ -168,7 +168,7 @@ def test_a_timm_transformer_answers_the_benchmark_by_its_own_head(tmp_path):
     save_for_hf(model, tmp_path / "vit", safe_serialization=True)
     words = ("evaluations=linear,smoothgrad", "smoothgrad_samples=1", "gram_crop=32", "threads=1", "--ood", "ood")
     printed = spcl("evaluate", f"timm:local-dir:{tmp_path}/vit", *DATA, *words, "--out", tmp_path / "out")
-    assert "with its ImageNet head. It sees 160 px" in printed and "by its own head" in printed
+    assert "read in ImageNet's class order. It sees 160 px" in printed and "by its own head" in printed
     assert [row["answer"] for row in read_rows(next(tmp_path.glob("out/models/*/ood.csv")))] == ["airplane"] * 4
     assert len(read_rows(next(tmp_path.glob("out/models/*/linear.csv")))) == 9
 

@@ -24,7 +24,7 @@ from spcl.models.history import History, read_history
 from spcl.models.model import Model
 from spcl.models.pretrained import NetworkConfig, build_network
 from spcl.models.reading import read_described
-from spcl.models.stored import read_backbone
+from spcl.models.stored import is_bare, read_backbone
 from spcl.store.entries import read_record
 
 FORMAT = 3  # format 1 is a backbone alone, with spcl's normalisation. Format 2 has no thumbnails
@@ -64,7 +64,10 @@ def _with_head_inside(model: Model) -> Model:
     """Put a head that spcl trained where the network's library has its own, in place of any that is there."""
     network, classes = model.build(), model.history.classes
     config, wider = network.config_with_head(classes), network.config_with_head([*classes, ""])
+    refusal = f"The head of {model.name} does not fit into its network. Use spcl.api.load_encoder for its features."
     if config is None or wider is None:
+        if replace(model, classifier={}).count_logits():
+            raise UserError(refusal)
         return model
     config.pop("ignore_head", None)
     weights, wider_weights = build_network(config).weights(), build_network(wider).weights()
@@ -79,10 +82,7 @@ def _with_head_inside(model: Model) -> Model:
     images = torch.linspace(-2, 2, 3 * side * side).view(1, 3, side, side)
     wanted, found = (each.outputs(images).logits for each in (network, joined.build()))
     if wanted is None or found is None or not torch.allclose(found, wanted, rtol=1e-3, atol=1e-3):
-        raise UserError(
-            f"The head of {config['backbone']} is not one linear layer, so it cannot hold the one that {model.name} "
-            "trained. spcl.api.load_encoder gives the backbone."
-        )
+        raise UserError(refusal)  # its own is more than one linear layer
     return joined
 
 
@@ -101,7 +101,7 @@ def read_export(file: Path, tensors: dict[str, Tensor], about: dict[str, Any]) -
     elif history.checksums:
         summary += ". It has no thumbnails of its training images, so only exact copies of them can be marked"
     method = family(about["cell"]["method"]) if "cell" in about else None
-    if about["format"] < 3 and "mean" in config and method in ("supervised", UNTRAINED):
+    if about["format"] < 3 and not is_bare(config) and method in ("supervised", UNTRAINED):
         config["ignore_head"] = True  # these held the head of `init`, or an untrained one
     return Model(
         str(file),

@@ -54,7 +54,7 @@ def read(name: str, options: LoadOptions) -> Model:
     tensors, values = read_file(path)
     if EXPORT in values:
         return replace(read_export(path, tensors, values[EXPORT]), name=name)
-    if "args.gp" in values or (options.backbone or "").startswith(TIMM):  # only timm's train.py has --gp
+    if _timm_arguments(values) or (options.backbone or "").startswith(TIMM):
         model = _read_timm_checkpoint(path, tensors, values, options)
     else:
         model = extract_model(path, tensors, values, options)
@@ -67,29 +67,28 @@ def read(name: str, options: LoadOptions) -> Model:
     return model
 
 
+def _timm_arguments(values: dict[str, Any]) -> dict[str, Any]:
+    """The `args` of a file that timm's train.py wrote, which is known by its --gp, the kind of pooling."""
+    arguments = {key.removeprefix("args."): value for key, value in values.items() if key.startswith("args.")}
+    return arguments if "arch" in values and isinstance(arguments.get("gp", 0), str | None) else {}
+
+
 def _read_timm_checkpoint(
     path: Path, tensors: dict[str, Tensor], values: dict[str, Any], options: LoadOptions
 ) -> Model:
     """A file of timm's train.py says which network it holds, and how that was shown images."""
     from spcl.models.sources import from_timm
 
-    arguments = {key.removeprefix("args."): value for key, value in values.items() if key.startswith("args.")}
-    arguments = arguments if "gp" in arguments else {}
-    given = (options.backbone or "").removeprefix(TIMM)
-    name = str(values.get("arch") or arguments.get("model")) if arguments else given
+    arguments, given = _timm_arguments(values), (options.backbone or "").removeprefix(TIMM)
+    name = str(values["arch"]) if arguments else given
     if given and (given.startswith(f"{name}.") or not from_timm.is_known(name)):
         name = given
     elif arguments and not from_timm.is_known(name):
         raise UserError(f"{path} was trained as {name}, which timm does not list. Give backbone={TIMM}NAME.")
     about, options = from_timm.configuration(name, arguments), replace(options, backbone=TIMM + name)
-    variant = {
-        "global_pool": arguments.get("gp"),
-        "bn_eps": arguments.get("bn_eps"),
-        **(arguments.get("model_kwargs") or {}),
-    }
-    variant = {
-        key: value for key, value in variant.items() if value is not None and not key.startswith(NOT_OF_THE_NETWORK)
-    }
+    asked = {"global_pool": arguments.get("gp"), "bn_eps": arguments.get("bn_eps")}
+    asked |= arguments.get("model_kwargs") or {}
+    variant = {key: each for key, each in asked.items() if each is not None and not key.startswith(NOT_OF_THE_NETWORK)}
     model = None
     if about["fixed_input_size"]:
         variant = {"img_size": about["input_size"][-1]} | variant

@@ -20,7 +20,7 @@ from spcl.models.checkpoints import under
 from spcl.models.class_names import assume_names, find_names
 from spcl.models.history import History
 from spcl.models.model import Model
-from spcl.models.pretrained import NetworkConfig
+from spcl.models.pretrained import RUN_ERRORS, NetworkConfig
 
 CONTAINER = re.compile(r"^(state_dict|model|model_state_dict)\.")  # which --prefix may leave out
 # lightly wraps a ResNet's children in a Sequential, which numbers them.
@@ -115,7 +115,10 @@ def _shapes(backbone: str, variant: str, logits: int) -> dict[str, torch.Size]:
         if backbone.startswith(TIMM):
             from spcl.models.sources import from_timm
 
-            network = from_timm.create(backbone, json.loads(variant) | {"num_classes": logits})
+            try:
+                network = from_timm.create(backbone, json.loads(variant) | {"num_classes": logits})
+            except (*RUN_ERRORS, KeyError) as error:
+                raise UserError(f"timm cannot build {backbone} with {variant} ({error}).") from error
         else:
             network, width = build_backbone(backbone)
             network.fc = torch.nn.Linear(width, logits) if logits else torch.nn.Identity()

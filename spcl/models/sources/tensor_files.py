@@ -50,7 +50,8 @@ def read_file(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 def _flatten(saved: Any, prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
     """The tensors within a pickled object are left out, since its code would be needed to use them."""
     if depth and isinstance(saved, Placeholder):
-        yield from (each for each in _flatten(saved.state, prefix, depth - 1) if not isinstance(each[1], Tensor))
+        state, saved.state = saved.state, None  # read once, since the nodes of a configuration point to their parents
+        yield from (each for each in _flatten(state, prefix, depth - 1) if not isinstance(each[1], Tensor))
     if depth and isinstance(saved, Mapping):
         for key, value in saved.items():
             yield f"{prefix}{key}", value
