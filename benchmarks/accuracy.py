@@ -18,7 +18,8 @@ from spcl.data.transform import Transform
 from spcl.devices import claim_device
 from spcl.evaluation.frozen_model import FrozenModel
 from spcl.evaluation.linear import fit_logistic
-from spcl.evaluation.predictions import accuracy, predict
+from spcl.evaluation.predictions import predict
+from spcl.evaluations.measures import Measurement, accuracies
 from spcl.files import read_json
 from spcl.report.estimates import estimate
 from spcl.runner.study_state import saved_plan
@@ -40,8 +41,8 @@ if __name__ == "__main__":
             peer.train_epoch(epoch / epochs)
         model = FrozenModel(peer.query.backbone, Transform.of(vars(settings)), device)
         probe = fit_logistic(model.features(train), train.manifest.labels, len(train.manifest.classes))
-        theirs.append(accuracy(predict(probe(model.features(val)), val.manifest))["top1"])
+        theirs.append(accuracies(predict(probe(model.features(val)), val.manifest))["top1"].value)
         print(f"torchvision, seed {cell.seed}: {theirs[-1]:.2f}", flush=True)
     ours = [read_json(plan.folder / cell.result("linear"))["metrics"]["top1"] for cell in cells]
     for who, scores in (("torchvision", theirs), ("spcl", ours)):
-        print(who, estimate(scores).text(), [round(score, 1) for score in scores])
+        print(who, estimate(dict(enumerate(map(Measurement, scores)))).text(), [round(score, 1) for score in scores])

@@ -17,7 +17,6 @@ from scipy.stats import spearmanr
 from torch import nn
 from torchvision.transforms import GaussianBlur
 
-from spcl.config.evaluations import CONFLICT, CUES
 from spcl.config.init import LoadOptions, ModelDescription
 from spcl.data.packed import read_pack
 from spcl.data.transform import Transform
@@ -26,11 +25,12 @@ from spcl.datasets.stimuli import parse_stimulus
 from spcl.evaluation.frozen_model import FrozenModel
 from spcl.evaluation.linear import fit_logistic
 from spcl.evaluation.ood import make_trials, score_ood
-from spcl.evaluation.shape_bias import score_conflicts
+from spcl.evaluations.cues import CONFLICT, CUES
 from spcl.models.model import Model
 from spcl.models.pretrained import OwnHead
 from spcl.models.reading import read_model
 from spcl.plan.comparison import plan_comparison
+from spcl.scripts.evaluate_cues import score_cues
 from spcl.store.execute import run_jobs
 
 PRETRAINED = (
@@ -65,7 +65,12 @@ def measure(model: Model, description: ModelDescription, sigma: float, keys: dic
     rows = np.arange(list(CUES).index(CONFLICT), len(cues), len(CUES))
     answers = probe(network.features(cues, rows)).argmax(dim=1).tolist()
     textures = np.load(folders[1] / "textures.npy")
-    ours = score_conflicts(zip(answers, cues.manifest.labels[rows], textures, strict=True), classes)
+    names = cues.manifest.classes
+    said = [
+        {"cue": CONFLICT, "prediction": names[answer], "label": names[shape], "texture": names[texture]}
+        for answer, shape, texture in zip(answers, cues.manifest.labels[rows], textures, strict=True)
+    ]
+    ours = score_cues(said, classes)
 
     logits = frozen(model, sigma, with_own_head=True).features(benchmark)
     trials = make_trials(list(map(parse_stimulus, benchmark.manifest.paths)), logits, model.history.classes, ())

@@ -15,6 +15,7 @@ dependencies:
       - matplotlib>=3.9
       - numpy>=2.0
       - opencv-python-headless>=4.10
+      - pandas>=2.2
       - pillow>=11
       - pyarrow>=18
       - pydantic>=2.9

@@ -12,6 +12,7 @@ dependencies:
       - huggingface_hub>=1.0
       - numpy>=2.0
       - opencv-python-headless>=4.10
+      - pandas>=2.2
       - pillow>=11
       - pydantic>=2.9
       - pyyaml>=6

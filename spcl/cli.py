@@ -84,12 +84,12 @@ def status(study: Study = None) -> None:
 @app.command()
 def report(study: Study = None) -> None:
     """Write a study's report from the results that it has so far, with its gaps marked."""
-    from spcl.report.results import StudyResults
+    from spcl.report.study import read_study
     from spcl.report.write import write_report
 
     for name in _studies(study):
         with telling_moves(RESULTS / name):
-            write_report(StudyResults(RESULTS / name), "report")
+            write_report(read_study(RESULTS / name), "report")
         print((RESULTS / name / "report.html").absolute())
 
 

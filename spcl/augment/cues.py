@@ -5,7 +5,7 @@ import numpy as np
 
 from spcl.augment.composites import Cutout
 from spcl.augment.conflicts import repaint
-from spcl.config.evaluations import CONFLICT
+from spcl.evaluations.cues import CONFLICT
 
 PATCHES = 4  # along each side
 MEDIAN_WINDOW = 1 / 20

@@ -16,10 +16,11 @@ from spcl.evaluation.fidelity import BATCH_SIZE, HeldOut
 from spcl.evaluation.frozen_model import FrozenModel
 from spcl.evaluation.leaks import RETEXTURED, Leaks, find_test_leaks
 from spcl.evaluation.ood import decide
-from spcl.evaluation.predictions import Prediction, accuracy
-from spcl.evaluation.scores import CHANCE, Scores
-from spcl.evaluation.shape_bias import score_conflicts
+from spcl.evaluation.predictions import Prediction
+from spcl.evaluation.scores import Scores
+from spcl.evaluation.shape_bias import withhold_guesses
 from spcl.evaluation.test_sets import answer, packs_of
+from spcl.evaluations.dial import LOSS, at_one_setting
 from spcl.models.history import read_history
 from spcl.models.pretrained import Outputs, OwnHead, Pretrained
 from spcl.store.tasks import Task
@@ -74,13 +75,13 @@ class Gauges:
             losses = self._held_out.loss_of(network)
             pairs = zip(self._held_out.paths, losses.tolist(), strict=True)
             rows = [{"set": "held-out", "path": path, "expected_loss": loss} for path, loss in pairs]
-            return Scores({"expected_loss": float(losses.mean())}), rows
+            return Scores({LOSS: float(losses.mean())}), rows
         pack = read_pack(self.test)
         rows = [
             {"set": self.test_name, **row}
             for row in answer(self._logits(network, pack), self.classes, pack.manifest)[0]
         ]
-        return self.leaks.score(rows, lambda some: Scores(accuracy(some, [1]))), rows
+        return self.leaks.score(rows, lambda some: Scores.of(at_one_setting(some))), rows
 
     def shape(self, network: Pretrained) -> Reading:
         return self._on_benchmark(network) if self.has_conflicts else self._on_retextured(network)
@@ -98,8 +99,8 @@ class Gauges:
             for each, said in zip(self._conflicts.values(), decide(logits, self.classes), strict=True)
         ]
         said = [(row["prediction"], row["label"], row["texture"]) for row in rows]
-        scores = score_conflicts(said, len(known_categories(self.classes)))
-        del scores.metrics[CHANCE]
+        scores = Scores.of(at_one_setting(rows))
+        withhold_guesses(scores, said, len(known_categories(self.classes)))
         return scores, rows
 
     def _on_retextured(self, network: Pretrained) -> Reading:
@@ -107,7 +108,7 @@ class Gauges:
         answers = held_out.logits(network, self._retextured).argmax(dim=1).tolist()
         columns = zip(held_out.paths, held_out.initial.argmax(dim=1).tolist(), answers, strict=False)
         rows = [{"set": "retextured", "path": path, "label": own, "prediction": said} for path, own, said in columns]
-        scores = Scores({"conflict_by_shape": 100 * sum(row["label"] == row["prediction"] for row in rows) / len(rows)})
+        scores = Scores.of(at_one_setting(rows))
         if read_history(self.task.inputs["encoder"]).saw_retextured:
             scores.flag(RETEXTURED, scores.metrics)
         return scores, rows

@@ -28,11 +28,8 @@ class Leaks:
         for row in rows:
             row["leaked"] = row["path"] in self.paths
         scores = measure(rows)
-        unleaked = [row for row in rows if not row["leaked"]]
-        if len(unleaked) < len(rows):
-            left, scored = (len({row["path"] for row in each}) for each in (unleaked, rows))
-            reason = f"{'; '.join(self.reasons)}; {left:,} of the {scored:,} scored images have no known leak"
-            scores.flag_leak(reason, unleaked, measure)
+        if any(row["leaked"] for row in rows):
+            scores.flag_leak("; ".join(self.reasons), rows, measure)
         return scores
 
 

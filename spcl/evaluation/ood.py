@@ -1,7 +1,7 @@
 """The model-vs-human benchmark's decision rule and metrics (Geirhos et al. 2021)."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from spcl.datasets.categories import category_of, known_categories, wnid_of
-from spcl.datasets.ood import GROUPS, SETS
-from spcl.datasets.stimuli import CUE_CONFLICT, Answers, Stimulus, is_imagenet_training_image
+from spcl.datasets.ood import SETS
+from spcl.datasets.stimuli import Answers, Stimulus
 from spcl.evaluation.scores import Scores
-from spcl.evaluation.shape_bias import Conflict, score_conflicts, score_each_shape
-
-Metrics = dict[str, float]
+from spcl.evaluation.shape_bias import withhold_guesses
+from spcl.evaluations.measures import BY_SHAPE, CHANCE, Measurement, group
+from spcl.evaluations.ood import Ood, mean_over_sets, whole_sets
 
 
 class Trial(NamedTuple):
@@ -27,6 +27,12 @@ class Trial(NamedTuple):
     @property
     def is_right(self) -> bool:
         return self.answer == self.stimulus.category
+
+    def as_row(self, known: Collection[str]) -> dict[str, Any]:
+        """`scored` says whether it counts towards its set's accuracy."""
+        row = self.stimulus._asdict() | self._asdict()
+        del row["stimulus"]
+        return row | {"scored": self.stimulus.counts and self.stimulus.category in known and not self.seen}
 
 
 def category_shares(logits: Tensor, classes: Sequence[str]) -> Tensor:
@@ -60,90 +66,39 @@ def error_consistency(first: Sequence[bool], second: Sequence[bool]) -> float:
     return 1.0 if observed == 1 else (observed - expected) / (1 - expected)
 
 
-def shape_biases(trials: Iterable[Conflict], categories: int, advice: str = "") -> Scores:
-    """The overall shape bias and, unless that is withheld, the bias for each shape category."""
-    trials = list(trials)
-    scores = score_conflicts(trials, categories, advice)
-    if scores.metrics.get("shape_bias") is not None:
-        scores.add(score_each_shape(trials, categories))
-    return scores
-
-
-def score_classes(trials: Sequence[Trial], saw_imagenet: bool | None) -> Scores:
-    """The shape-augmentation paper's metric: top-1 over the trained classes, on the images of those classes."""
-    if not trials:
-        return Scores({})
-
-    def has_leaked(trial: Trial) -> bool:
-        return trial.seen or (saw_imagenet is not False and is_imagenet_training_image(trial.stimulus.source))
-
-    scores = _class_top1(trials)
-    if leaked := list(filter(has_leaked, trials)):
-        scores.metrics["class_top1_seen"] = _class_top1(leaked).metrics["class_top1"]
-        were = "may have been" if saw_imagenet is None else "were"
-        reason = f"the sources of {len(leaked):,} of these {len(trials):,} images {were} training images"
-        scores.flag_leak(reason, [trial for trial in trials if not has_leaked(trial)], _class_top1)
-    return scores
-
-
 def score_ood(
     trials: Sequence[Trial], known: Sequence[str], answers: Answers, saw_imagenet: bool | None = False, advice: str = ""
 ) -> tuple[Scores, dict[str, Any]]:
-    """The scores and their image counts. Category metrics use only the unseen images of `known` categories."""
-    present = Counter(trial.stimulus.set for trial in trials)
-    scored = [trial for trial in trials if trial.stimulus.category in known and not trial.seen]
-    counted = _group((trial for trial in scored if trial.stimulus.counts), lambda each: each.stimulus.set)
-    with_condition = (trial for trial in scored if trial.stimulus.condition)
-    conditions = _group(with_condition, lambda each: (each.stimulus.set, each.stimulus.condition))
-    whole = {name for name in counted if present[name] == SETS[name].images}
-    accuracies = {name: _accuracy(each) for name, each in counted.items()}
-    kappas = {name: k for name, each in counted.items() if (k := _consistency(each, answers.get(name, {}))) is not None}
-
-    metrics = _mean_over_sets("top1", accuracies, SETS, whole)
-    for group in GROUPS:
-        metrics |= _mean_over_sets(f"top1_{group}", accuracies, [n for n in SETS if SETS[n].group == group], whole)
-    metrics |= _mean_over_sets("error_consistency", kappas, SETS, whole)
-    metrics |= {f"top1_{name}": value for name, value in accuracies.items()}
-    metrics |= {f"top1_{name}_{condition}": _accuracy(each) for (name, condition), each in conditions.items()}
-    metrics |= {f"error_consistency_{name}": value for name, value in kappas.items()}
-    conflicts = [each for each in counted.get(CUE_CONFLICT, ()) if each.stimulus.texture in known]
-    classed = [trial for trial in trials if trial.true_class and trial.stimulus.counts]
-    said = [(each.answer, each.stimulus.category, each.stimulus.texture) for each in conflicts]
-    scores = Scores(metrics)
-    scores.add(shape_biases(said, len(known), advice))
-    scores.add(score_classes(classed, saw_imagenet))
-    return scores, {
-        "categories": list(known),
-        "chance": 100 / len(known),
-        "present": dict(present),
-        "scored": {name: len(each) for name, each in counted.items()},
-        "conditions": [[name, condition, len(each)] for (name, condition), each in sorted(conditions.items())],
-        "conflicts": sum(each.stimulus.category != each.stimulus.texture for each in conflicts),
+    """The scores, and the details that say which images they rest on."""
+    rows = [trial.as_row(known) for trial in trials]
+    details = {"categories": list(known), "chance": 100 / len(known), "saw_imagenet": saw_imagenet}
+    measured = Ood().measure(rows, details)
+    counted = group((trial.stimulus.set, trial) for trial, row in zip(trials, rows, strict=True) if row["scored"])
+    for name, own in counted.items():
+        if (kappa := _consistency(own, answers.get(name, {}))) is not None:
+            measured[f"error_consistency_{name}"] = Measurement(kappa)
+    scores = Scores.of(measured | mean_over_sets(measured, "error_consistency", SETS, whole_sets(rows)))
+    conflicts = [
+        (row["answer"], row["category"], row["texture"]) for row in rows if row["scored"] and row["texture"] in known
+    ]
+    if BY_SHAPE in measured:
+        scores.metrics[CHANCE] = details["chance"]
+        withhold_guesses(scores, conflicts, len(known), advice)
+    classed = sum(bool(trial.true_class) and trial.stimulus.counts for trial in trials)
+    if leaked := measured.get("class_top1_seen"):
+        were = "may have been" if saw_imagenet is None else "were"
+        reason = f"the sources of {leaked.count:,} of these {classed:,} images {were} training images"
+        scores.flag(reason, ["class_top1", "class_top1_seen"])
+    unseen = (row for row in rows if row["condition"] and row["category"] in known and not row["seen"])
+    conditions = Counter((row["set"], row["condition"]) for row in unseen)
+    return scores, details | {
+        "present": dict(Counter(row["set"] for row in rows)),
+        "scored": {name: len(own) for name, own in counted.items()},
+        "conditions": [[*part, count] for part, count in sorted(conditions.items())],
+        "conflicts": sum(shape != texture for _, shape, texture in conflicts),
         "seen": sum(trial.seen for trial in trials),
-        "class_images": len(classed),
+        "class_images": classed,
     }
-
-
-def _accuracy(trials: Iterable[Trial]) -> float:
-    return 100 * fmean(trial.is_right for trial in trials)
-
-
-def _class_top1(trials: Sequence[Trial]) -> Scores:
-    return Scores({"class_top1": 100 * fmean(trial.best_class == trial.true_class for trial in trials)})
-
-
-def _group(trials: Iterable[Trial], key: Callable[[Trial], Any]) -> dict[Any, list[Trial]]:
-    groups = defaultdict(list)
-    for trial in trials:
-        groups[key(trial)].append(trial)
-    return dict(groups)
-
-
-def _mean_over_sets(metric: str, values: Metrics, names: Collection[str], whole: Collection[str]) -> Metrics:
-    """The unweighted mean over sets. Its name ends in _partial unless all of `names` have all their images."""
-    found = [name for name in names if name in values]
-    is_full = all(name in values and name in whole for name in names)
-    return {metric if is_full else f"{metric}_partial": fmean(values[name] for name in found)} if found else {}
 
 
 def _consistency(trials: Sequence[Trial], people: Mapping[str, Mapping[str, str]]) -> float | None:
@@ -152,9 +107,9 @@ def _consistency(trials: Sequence[Trial], people: Mapping[str, Mapping[str, str]
     for answers in people.values():
         shared = (trial for trial in trials if trial.stimulus.trial in answers)
         kappas = []
-        for group in _group(shared, lambda each: each.stimulus.condition).values():
-            person = [answers[trial.stimulus.trial] == trial.stimulus.category for trial in group]
-            kappas.append(error_consistency([trial.is_right for trial in group], person))
+        for own in group((trial.stimulus.condition, trial) for trial in shared).values():
+            person = [answers[trial.stimulus.trial] == trial.stimulus.category for trial in own]
+            kappas.append(error_consistency([trial.is_right for trial in own], person))
         if kappas:
             by_person.append(fmean(kappas))
     return fmean(by_person) if by_person else None

@@ -1,6 +1,5 @@
 """Per-image predictions, from which every accuracy is computed."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -20,8 +19,3 @@ def predict(scores: Tensor, manifest: Manifest) -> list[Prediction]:
         {"path": path, "label": manifest.classes[label], "prediction": manifest.classes[best], "rank": rank}
         for path, label, best, rank in zip(*columns, strict=True)
     ]
-
-
-def accuracy(rows: Sequence[Prediction], tops: Sequence[int] = (1, 5)) -> dict[str, float]:
-    """Top-k accuracies, in percent."""
-    return {f"top{top}": 100 * sum(row["rank"] <= top for row in rows) / len(rows) for top in tops}

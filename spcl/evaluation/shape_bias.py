@@ -1,4 +1,4 @@
-"""Shape bias on cue-conflict images, withheld where guessing could explain it."""
+"""A shape bias is withheld where guessing could explain it."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,49 +6,28 @@ from statistics import fmean
 
 from scipy.special import betaincinv
 
-from spcl.evaluation.scores import CHANCE, Scores
+from spcl.evaluation.scores import Scores
+from spcl.evaluations.measures import BIAS, BY_SHAPE, BY_TEXTURE, group
 
 Conflict = tuple[str, str, str]  # the answer, the shape's class and the texture's
 CONFIDENCE = 0.95
 
 
-def shape_bias(trials: Iterable[Conflict]) -> float | None:
-    """Of the answers that match a conflict image's shape or its texture, the percentage that match its shape."""
-    matches = [answer == shape for answer, shape, texture in trials if shape != texture and answer in (shape, texture)]
-    return 100 * sum(matches) / len(matches) if matches else None
+def withhold_guesses(scores: Scores, trials: Iterable[Conflict], classes: int, advice: str = "") -> None:
+    """Withhold the bias of `trials` if guessing could explain it, and likewise that of each shape that has its own.
 
-
-def score_conflicts(
-    trials: Iterable[Conflict], classes: int, advice: str = "", answers: Counter[str] | None = None
-) -> Scores:
-    """Drops images whose shape and texture agree. `advice` is appended to the reason for withholding a bias.
-
-    `answers` counts all of the classifier's answers, for when `trials` is a subset.
+    `advice` is appended to the reason. Without the overall bias, no shape has metrics of its own.
     """
     conflicts = [trial for trial in trials if trial[1] != trial[2]]
-    if not conflicts:
-        return Scores({})
-    metrics = {
-        "conflict_by_shape": 100 * fmean(answer == shape for answer, shape, _ in conflicts),
-        "conflict_by_texture": 100 * fmean(answer == texture for answer, _, texture in conflicts),
-        CHANCE: 100 / classes,
-    }
-    if reason := _why_guessing(conflicts, classes, answers or Counter(answer for answer, _, _ in conflicts)):
-        return Scores(metrics | {"shape_bias": None}, {reason + advice: ["shape_bias"]})
-    return Scores(metrics | {"shape_bias": shape_bias(conflicts)})
-
-
-def score_each_shape(trials: Iterable[Conflict], classes: int) -> Scores:
-    """The conflict metrics for each shape class, as `<metric>_<class>`."""
-    conflicts = [trial for trial in trials if trial[1] != trial[2]]
-    scores = Scores({})
     answers = Counter(answer for answer, _, _ in conflicts)
-    for shape in sorted({trial[1] for trial in conflicts}):
-        own = score_conflicts([trial for trial in conflicts if trial[1] == shape], classes, answers=answers)
-        scores.metrics |= {f"{name}_{shape}": value for name, value in own.metrics.items() if name != CHANCE}
-        for reason in own.flags:
-            scores.flag(reason, [f"shape_bias_{shape}"])
-    return scores
+    if overall := conflicts and _why_guessing(conflicts, classes, answers):
+        scores.add(Scores({BIAS: None}, {overall + advice: [BIAS]}))
+    for shape, own in group((trial[1], trial) for trial in conflicts).items():
+        if overall:
+            for metric in (BY_SHAPE, BY_TEXTURE, BIAS):
+                scores.metrics.pop(f"{metric}_{shape}", None)
+        elif f"{BY_SHAPE}_{shape}" in scores.metrics and (reason := _why_guessing(own, classes, answers)):
+            scores.add(Scores({BIAS: None}, {reason: [BIAS]}), suffix=f"_{shape}")
 
 
 def _why_guessing(conflicts: list[Conflict], classes: int, answers: Counter[str]) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any
 from spcl.evaluation.leaks import find_leaks
 from spcl.evaluation.predictions import Prediction
 from spcl.evaluation.scores import Scores
+from spcl.evaluations.base import Evaluation
 from spcl.files import write_csv
 from spcl.store.entries import read_record
 from spcl.store.tasks import Task
@@ -18,10 +19,16 @@ def score_rows(task: Task, rows: Sequence[Prediction], measure: Callable[[Sequen
     return scores
 
 
+def score_predictions(task: Task, evaluation: Evaluation, rows: Sequence[Prediction], **details: Any) -> dict[str, Any]:
+    """All that a script has left to do once it has its rows, unless it adds flags."""
+    scores = score_rows(task, rows, lambda some: Scores.of(evaluation.measure(some, details)))
+    return summarise(task, scores, **details)
+
+
 def summarise(task: Task, scores: Scores, **details: Any) -> dict[str, Any]:
     """The scores and `details`, with whether the network's training collapsed and how long it took."""
     training = read_record(task.inputs["encoder"])["summary"]
     about_training = {
         name: training[name] for name in ("collapsed", "training_seconds", "has_probe") if name in training
     }
-    return {"metrics": scores.metrics, "flags": scores.flags, **details, **about_training}
+    return {"metrics": scores.metrics, "flags": scores.flags, "unleaked": scores.unleaked, **details, **about_training}

@@ -4,12 +4,18 @@ from math import ceil
 from typing import Any
 
 from spcl.evaluations.base import Evaluation, Inputs
+from spcl.evaluations.shown import Shown
 from spcl.plan import costs
 from spcl.plan.network import Network
 from spcl.store.jobs import Cost
 
 
 class Ami(Evaluation):
+    classifier = "clusters"
+    shown = (
+        Shown("figures/ami", "Agreement of clusters with classes", form="spcl.report.curves:ami", longest_only=True),
+    )
+
     def why_not(self, network: Network) -> str | None:
         if not any(phase.prototypes for phase in network.phases):
             return "it is of a training run with prototypes. Add it to the evaluations of such a cell's study"

@@ -1,12 +1,18 @@
 """What every evaluation has in common. An evaluation is a subclass of `Evaluation`, in a module of its own."""
 
-from functools import cache
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, ClassVar
 
 from spcl.config.groups import VIEW_KEYS
 from spcl.config.settings import Settings
 from spcl.config.stages import EVALUATIONS
+from spcl.evaluations.measures import UNLEAKED, Measured, Prediction, accuracies, is_true
+from spcl.evaluations.shown import PROBES, Details, Headline, Shown
+from spcl.outputs.results import Result, settings_of
 from spcl.plan import costs
 from spcl.plan.data_jobs import DataJobs
 from spcl.plan.network import Network
@@ -22,11 +28,19 @@ class Evaluation:
 
     settings: ClassVar[tuple[str, ...]] = ()  # all that its script may read, besides those of the scoring view
     by_default: ClassVar[bool] = False  # whether `spcl evaluate` runs it when `evaluations=` is not given
-    turn: ClassVar[int] = 7  # in `spcl evaluate`, which prints the quickest scores first
+    turn: ClassVar[int] = 7  # on the page, and in `spcl evaluate`, which prints the quickest scores first
     needs_masks: ClassVar[bool] = False  # of both splits, whole
     is_optional: ClassVar[bool] = True  # whether a study leaves it out in silence where it does not apply
 
-    @property
+    headlines: ClassVar[tuple[Headline, ...]] = ()  # without any, the terminal shows its first table
+    shown: ClassVar[tuple[Shown, ...]] = ()  # the main one first. Default: a table of all its metrics, and its pictures
+    derived: ClassVar[tuple[str, ...]] = ()  # module:function, from the table of scores and a row to more scores
+    classifier: ClassVar[str] = ""  # what answers, where that is neither the linear probe nor the model's own head
+    signed: ClassVar[tuple[str, ...]] = ()  # metrics that are differences
+    fractions: ClassVar[tuple[str, ...]] = ()  # how those metrics begin that are not in percent
+    opens_the_page: ClassVar[bool] = False  # whether its figure takes the place of the main scores'
+
+    @cached_property
     def name(self) -> str:
         return type(self).__module__.rpartition(".")[2]
 
@@ -83,6 +97,55 @@ class Evaluation:
             options=network.settings.pick("device"),
             cost=self.cost(network),
         )
+
+    def measure(self, rows: Sequence[Prediction], details: Details) -> Measured:
+        """How its rows count towards its metrics."""
+        return accuracies(rows)
+
+    def measure_with_and_without_leaks(self, rows: Sequence[Prediction], details: Details) -> Measured:
+        unleaked = [row for row in rows if not is_true(row.get("leaked"))]
+        twins = self.measure(unleaked, details) if len(unleaked) < len(rows) else {}
+        return self.measure(rows, details) | {UNLEAKED + metric: each for metric, each in twins.items()}
+
+    def counts(self, details: Details) -> dict[str, int]:
+        """Numbers of images, which its tables can show as `count_<name>`."""
+        return {}
+
+    def answered_by(self, result: Result, metric: str) -> str:
+        """The classifier behind a score."""
+        probes = (PROBES[each["probe"]] for each in settings_of([result], "evaluate_linear"))
+        return self.classifier or next(probes, self.name)
+
+    def choices(self, details: Details, metric: str) -> str:
+        """What the model chose its answers among, where that is not the data set's classes."""
+        return ""
+
+    def task(self, details: Details, metric: str) -> Any:
+        """Two scores compare only if this is equal: they had the same images, and the same choice of answers."""
+        return self.choices(details, metric)
+
+    def footnotes(self, result: Result) -> Iterable[str]:
+        """Under its main table."""
+        return ()
+
+    def outside_sets(self, details: Details) -> list[str]:
+        """The names of the images that it scored on, besides the data set's."""
+        return []
+
+    def headlines_of(self, details: Details) -> list[Headline]:
+        """Each of `headlines`, followed by its shape bias."""
+        found = []
+        for each in self.headlines:
+            bias = each.bias and replace(each.bias, evaluation=self.name)
+            found += [replace(each, evaluation=self.name, bias=bias), bias]
+        return list(filter(None, found))
+
+    @property
+    def items(self) -> tuple[Shown, ...]:
+        title = (sys.modules[type(self).__module__].__doc__ or self.name).splitlines()[0].rstrip(".")
+        form = "spcl.report.pictures:samples"
+        pictures = Shown(f"figures/{self.name}", "Some of its images", form=form, pictures=self.name)
+        return self.shown or (Shown(f"tables/{self.name}", title), pictures)
 
 
 @cache

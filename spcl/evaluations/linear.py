@@ -4,6 +4,7 @@ from typing import Any
 
 from spcl.config.groups import SGD_PROBE_KEYS
 from spcl.evaluations.base import Evaluation, Inputs
+from spcl.evaluations.shown import ACCURACY, Headline, accuracy_table
 from spcl.plan import costs
 from spcl.plan.network import Network
 from spcl.store.jobs import Cost
@@ -12,6 +13,8 @@ from spcl.store.jobs import Cost
 class Linear(Evaluation):
     by_default = True
     turn = 2
+    headlines = (Headline("Linear top-1", "linear top-1", question=ACCURACY, rank=1),)
+    shown = (accuracy_table({"Linear top-1": "top1", "Linear top-5": "top5"}),)
 
     def inputs(self, network: Network) -> Inputs:
         if network.settings.probe == "logistic":

@@ -1,22 +1,82 @@
 """Score the model's own head, or else the linear classifier, on the model-vs-human benchmark."""
 
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from spcl.config.settings import Settings
 from spcl.datasets.categories import why_not_ood
-from spcl.datasets.ood import SETS, SIDE, find_answers, fingerprint_answers, fingerprint_sets
+from spcl.datasets.ood import GROUPS, SETS, SIDE, find_answers, fingerprint_answers, fingerprint_sets
+from spcl.datasets.stimuli import Stimulus, is_imagenet_training_image
 from spcl.evaluations.base import Inputs
+from spcl.evaluations.measures import (
+    BIAS,
+    BY_SHAPE,
+    UNLEAKED,
+    Measured,
+    Prediction,
+    average,
+    conflicts,
+    for_each,
+    is_true,
+    share,
+)
+from spcl.evaluations.shown import ACCURACY, SHAPE, Details, Headline, Shown
 from spcl.evaluations.stimuli import Stimuli
+from spcl.outputs.results import Result
 from spcl.plan.network import Network
 from spcl.store.downloads import plan_download
 from spcl.store.jobs import Cost, Job
 
 IMAGES = sum(each.images for each in SETS.values())
 
+REPORT = "spcl.report.benchmark"
+BENCHMARK_BIAS = Headline(
+    "Benchmark: shape bias",
+    "shape bias on the benchmark",
+    BIAS,
+    is_outside=True,
+    references=f"{REPORT}:draw_published_biases",
+)
+HEADLINES = (
+    Headline(
+        "Benchmark: by shape",
+        "share of the benchmark's conflicts answered by shape",
+        BY_SHAPE,
+        SHAPE,
+        bias=BENCHMARK_BIAS,
+    ),
+    Headline("Benchmark: top-1", "top-1 on the benchmark", "top1", ACCURACY, rank=4),
+    Headline(
+        "Benchmark: top-1, partial", "top-1 on the benchmark's sets that it has", "top1_partial", ACCURACY, rank=5
+    ),
+)
+CLEAN = ("linear", "test")  # the evaluations that give the accuracy beside a shape bias
+
 
 class Ood(Stimuli):
     is_optional = False
     turn = 4
+    headlines = tuple(replace(each, is_outside=True) for each in HEADLINES)
+    shown = (
+        Shown("tables/ood", "The model-vs-human benchmark", form=f"{REPORT}:main_table", beside=CLEAN),
+        Shown(
+            "tables/ood_sets",
+            "Top-1 accuracy on each set",
+            lambda details: {name: f"top1_{name}" for name in SETS if name in details.get("present", ())},
+        ),
+        Shown("tables/ood_conditions", "Each set and condition", form=f"{REPORT}:by_condition"),
+        Shown(
+            "figures/shape_bias",
+            "Shape bias beside people's",
+            form=f"{REPORT}:shape_bias",
+            longest_only=True,
+            beside=CLEAN,
+        ),
+    )
+    derived = (f"{REPORT}:clean_accuracy",)
+    fractions = ("error_consistency",)
 
     def fingerprint(self, settings: Settings, remember: bool) -> dict[str, Any]:
         found = {"ood": fingerprint_sets(settings.ood, settings.store / "digests", remember)} if settings.ood else {}
@@ -54,3 +114,95 @@ class Ood(Stimuli):
 
     def passes(self, network: Network) -> float:
         return IMAGES
+
+    def measure(self, rows: Sequence[Prediction], details: Details) -> Measured:
+        """The categories' metrics use only the unseen images of the categories that the classifier knows."""
+        known, counted = details["categories"], [row for row in rows if is_true(row["scored"])]
+        found = for_each("set", counted, _top1)
+        whole = whole_sets(rows)
+        for name in GROUPS:
+            found |= mean_over_sets(
+                found, "top1", [each for each in SETS if SETS[each].group == name], whole, f"_{name}"
+            )
+        found |= mean_over_sets(found, "top1", SETS, whole)
+        unseen = (row for row in rows if row["condition"] and row["category"] in known and not is_true(row["seen"]))
+        found |= for_each("part", ({**row, "part": f"{row['set']}_{row['condition']}"} for row in unseen), _top1)
+        in_conflict = [row for row in counted if row["texture"] in known]
+        found |= _conflicts(in_conflict) | for_each("category", in_conflict, _conflicts)
+        return found | _class_top1(rows, details.get("saw_imagenet", False))
+
+    def counts(self, details: Details) -> dict[str, int]:
+        counts = {"images": sum(details["scored"].values()), "conflicts": details["conflicts"]}
+        counts |= {f"images_{name}": count for name, count in details["scored"].items()}
+        counts |= {f"images_{name}_{condition}": count for name, condition, count in details["conditions"]}
+        return counts | {"categories": len(details["categories"])}
+
+    def choices(self, details: Details, metric: str) -> str:
+        return f"{len(details['categories'])} categories"
+
+    def task(self, details: Details, metric: str) -> Any:
+        return *details["categories"], *details["scored"].items()
+
+    def outside_sets(self, details: Details) -> list[str]:
+        return ["the model-vs-human benchmark"] if details else []
+
+    def footnotes(self, result: Result) -> Iterator[str]:
+        details = result["details"]
+        present = details["present"]
+        if missing := [name for name in SETS if name not in present]:
+            yield f"The folder lacks {len(missing)} of the 17 sets: {', '.join(missing)}."
+        if short := [
+            f"{n:,} of {name}'s {SETS[name].images:,}" for name, n in present.items() if n < SETS[name].images
+        ]:
+            yield f"It has only {' and '.join(short)} images."
+        if len(details["categories"]) < 16:
+            yield (
+                f"Only {', '.join(details['categories'])} are known, so only their images are scored, at a chance "
+                f"level of {details['chance']:.1f}%, and shape bias rests on {details['conflicts']} conflicts among "
+                "them. People chose among all 16."
+            )
+        if unscored := [name for name in present if name not in details["scored"]]:
+            count = len(details["scored"])
+            yield f"No image of {', '.join(unscored)} can be scored, so the means are of {count} sets in all."
+        if details["seen"]:
+            yield f"The benchmark's rule leaves out {details['seen']:,} images whose sources were training images."
+        if details["class_images"]:
+            yield f"Top-1 by class is on the {details['class_images']:,} OOD-noise images whose names give one."
+        if details["image_size"] != SIDE:
+            yield f"The benchmark's {SIDE} px images are resized to {details['image_size']} px."
+
+
+def whole_sets(rows: Sequence[Prediction]) -> set[str]:
+    return {name for name, count in Counter(row["set"] for row in rows).items() if count == SETS[name].images}
+
+
+def mean_over_sets(found: Measured, metric: str, sets: Collection[str], whole: set[str], suffix: str = "") -> Measured:
+    """The unweighted mean of `<metric>_<set>`. Its name ends in _partial unless all `sets` have all their images."""
+    terms = [found[f"{metric}_{name}"] for name in sets if f"{metric}_{name}" in found]
+    is_full = len(terms) == len(sets) and whole.issuperset(sets)
+    return {metric + suffix + ("" if is_full else "_partial"): average(terms)} if terms else {}
+
+
+def _top1(rows: Sequence[Prediction]) -> Measured:
+    return share("top1", rows, lambda row: row["answer"] == row["category"])
+
+
+def _conflicts(rows: Sequence[Prediction]) -> Measured:
+    return conflicts(rows, "answer", "category")
+
+
+def _class_top1(rows: Sequence[Prediction], saw_imagenet: bool | None) -> Measured:
+    """The shape-augmentation paper's metric: top-1 over the trained classes, on the images of those classes."""
+
+    def has_leaked(row: Prediction) -> bool:
+        return is_true(row["seen"]) or (saw_imagenet is not False and is_imagenet_training_image(row["source"]))
+
+    def is_right(row: Prediction) -> bool:
+        return row["best_class"] == row["true_class"]
+
+    classed = [row for row in rows if row["true_class"] and Stimulus(*map(row.__getitem__, Stimulus._fields)).counts]
+    found = share("class_top1", classed, is_right)
+    if leaked := list(filter(has_leaked, classed)):
+        found |= share("class_top1_seen", leaked, is_right)
+        found |= share(f"{UNLEAKED}class_top1", [row for row in classed if not has_leaked(row)], is_right)
+    return found

@@ -3,10 +3,20 @@
 from typing import Any
 
 from spcl.evaluations.base import Evaluation, Inputs
+from spcl.evaluations.shown import Details, Shown
 from spcl.plan.network import Network
+
+COLUMNS = {"Purity": "purity", "Purity by chance": "purity_by_chance", "Stability": "stability", "K": "count_clusters"}
 
 
 class Prototypes(Evaluation):
+    classifier = "clusters"
+    fractions = ("stability",)
+    shown = (
+        Shown("tables/prototypes", "Shape prototypes", COLUMNS),
+        Shown("figures/stability", "Stability of the clusters", form="spcl.report.curves:stability", longest_only=True),
+    )
+
     def why_not(self, network: Network) -> str | None:
         if any(phase.shape_prototypes for phase in network.phases):
             return None
@@ -23,3 +33,6 @@ class Prototypes(Evaluation):
 
     def passes(self, network: Network) -> float:
         return network.data.source.pretraining_images
+
+    def counts(self, details: Details) -> dict[str, int]:
+        return {"clusters": details["clusters"]}

@@ -2,6 +2,7 @@
 
 from spcl.config.groups import SHOWN_IMAGE_KEYS
 from spcl.evaluations.base import Evaluation, Inputs
+from spcl.evaluations.shown import Shown
 from spcl.evaluations.style import Style
 from spcl.plan.data_jobs import DataJobs
 from spcl.plan.network import Network
@@ -11,6 +12,15 @@ from spcl.store.jobs import Job
 class Smoothgrad(Evaluation):
     settings = (*SHOWN_IMAGE_KEYS, "smoothgrad_samples", "smoothgrad_noise")
     by_default = True
+    shown = (
+        Shown(
+            "figures/smoothgrad",
+            "SmoothGrad maps",
+            form="spcl.report.maps:maps",
+            longest_only=True,
+            first_seed_only=True,
+        ),
+    )
 
     def inputs(self, network: Network) -> Inputs:
         return Style().inputs(network) | {"val": network.views("val")}

@@ -2,6 +2,7 @@
 
 from spcl.evaluations.base import Evaluation, Inputs
 from spcl.evaluations.linear import probe_of
+from spcl.outputs.results import Result, settings_of
 from spcl.plan.network import Network
 
 
@@ -16,3 +17,11 @@ class Stimuli(Evaluation):
 
     def inputs(self, network: Network) -> Inputs:
         return self.packs(network) | (probe_of(network) if self.needs_probe(network) else {})
+
+    def answered_by(self, result: Result, metric: str) -> str:
+        return super().answered_by(result, metric) if settings_of([result], "evaluate_linear") else own_head(result)
+
+
+def own_head(result: Result) -> str:
+    """A cell that is scored as a model has its probe for a head."""
+    return "stored probe" if result["details"].get("has_probe") else "own head"

@@ -1,5 +1,6 @@
 """Score the linear classifier on the held-out images, repainted in the style of each painting."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from spcl.config.backends import STYLE_BACKENDS
@@ -7,6 +8,8 @@ from spcl.config.groups import SHOWN_IMAGE_KEYS
 from spcl.datasets.paintings import STYLE_ROLE
 from spcl.digests import code_version
 from spcl.evaluations.base import Inputs
+from spcl.evaluations.measures import Measured, Prediction, accuracies, for_each
+from spcl.evaluations.shown import SHAPE, Details, Headline, Shown, accuracy_table
 from spcl.evaluations.stimuli import Stimuli
 from spcl.plan import costs
 from spcl.plan.data_jobs import DataJobs, plan_weights
@@ -20,6 +23,17 @@ IMAGES_TO_FIT_A_STYLE = 1000
 class Style(Stimuli):
     by_default = True
     turn = 6
+    headlines = (Headline("Style top-1", "top-1 on repainted images", question=SHAPE, rank=2),)
+    shown = (
+        accuracy_table({"Style top-1": "top1", "Style top-5": "top5", "Style ÷ linear": "share_of_linear_top1"}),
+        Shown(
+            "tables/styles",
+            "Top-1 accuracy in each style",
+            lambda details: {name: f"top1_{name}" for name in details.get("styles", ())} | {"Mean": "top1"},
+        ),
+        Shown("figures/styles", "Styled test images", form="spcl.report.pictures:styles", pictures="styles"),
+    )
+    derived = ("spcl.report.paper:shares_of_linear",)
 
     def packs(self, network: Network) -> Inputs:
         return plan_styles(network.data)
@@ -30,6 +44,10 @@ class Style(Stimuli):
     def pictures(self, data: DataJobs) -> dict[str, Job]:
         chosen = data.settings.pick(*SHOWN_IMAGE_KEYS)
         return {"styles": data.collect("styles", {"val": data.val, **plan_styles(data)}, chosen)}
+
+    def measure(self, rows: Sequence[Prediction], details: Details) -> Measured:
+        """Every style has the same images, so the accuracy over all rows is the mean over styles."""
+        return accuracies(rows) | for_each("style", rows, accuracies)
 
 
 def plan_styles(data: DataJobs) -> Inputs:

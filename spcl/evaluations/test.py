@@ -1,5 +1,7 @@
 """Score the model on more labelled sets: by its own head wherever that knows their classes, else by the probe."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from spcl.config.groups import VIEW_KEYS
@@ -8,14 +10,27 @@ from spcl.datasets.categories import unanswerable
 from spcl.datasets.test_sets import HELD_OUT, TEST_ROLE, TestSet, describe_test_sets
 from spcl.errors import UserError, some
 from spcl.evaluations.base import Inputs
-from spcl.evaluations.stimuli import Stimuli
+from spcl.evaluations.measures import Measured, Prediction, accuracies, for_each
+from spcl.evaluations.shown import ACCURACY, Details, Headline, Shown, in_words
+from spcl.evaluations.stimuli import Stimuli, own_head
+from spcl.outputs.results import Result
 from spcl.plan.network import Network
 from spcl.store.jobs import Cost, Job
+
+BY_PROBE, BY_HEAD = "the linear probe", "its own head"  # as a result records who answered each set
 
 
 class LabelledSets(Stimuli):
     is_optional = False
     turn = 1
+    headlines = (Headline("Top-1", "top-1", question=ACCURACY),)
+    shown = (
+        Shown(
+            "tables/test",
+            "Top-1 accuracy on each test set, in percent",
+            lambda details: {name: f"top1_{name}" for name in details.get("sets", ())},
+        ),
+    )
 
     def fingerprint(self, settings: Settings, remember: bool) -> dict[str, Any]:
         if not settings.test:
@@ -68,6 +83,39 @@ class LabelledSets(Stimuli):
     def passes(self, network: Network) -> float:
         held_out = network.data.count("val") if network.head_answers_held_out else 0
         return held_out + sum(each.images for each in sets_of(network))
+
+    def measure(self, rows: Sequence[Prediction], details: Details) -> Measured:
+        return for_each("set", rows, accuracies)
+
+    def answered_by(self, result: Result, metric: str) -> str:
+        is_probed = _set_of(result["details"], metric)["head"] == BY_PROBE
+        return super().answered_by(result, metric) if is_probed else own_head(result)
+
+    def choices(self, details: Details, metric: str) -> str:
+        return _set_of(details, metric)["among"]
+
+    def footnotes(self, result: Result) -> Iterator[str]:
+        for name, about in result["details"]["sets"].items():
+            classifier = in_words(self.answered_by(result, f"top1_{name}"))
+            yield f"{name} has {about['images']:,} images, answered by {classifier}, among {about['among']}."
+
+    def outside_sets(self, details: Details) -> list[str]:
+        return [name for name in details.get("sets", ()) if name != HELD_OUT]
+
+    def headlines_of(self, details: Details) -> list[Headline]:
+        """One for each set."""
+        (plain,), found = super().headlines_of(details), []
+        for name in details.get("sets", ()):
+            where, rank = ("by its own head", 2) if name == HELD_OUT else (f"on {name}", 0)
+            title, phrase, metric = f"{plain.title} {where}", f"{plain.phrase} {where}", f"top1_{name}"
+            found.append(
+                replace(plain, title=title, phrase=phrase, metric=metric, rank=rank, is_outside=name != HELD_OUT)
+            )
+        return found
+
+
+def _set_of(details: Details, metric: str) -> dict[str, Any]:
+    return details["sets"][metric.partition("_")[2]]
 
 
 def sets_of(network: Network) -> list[TestSet]:

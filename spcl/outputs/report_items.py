@@ -1,15 +1,17 @@
 """A report item is a table, a figure or the page, with the results that it is made from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from spcl.config.groups import SCORING_KEYS
 from spcl.config.methods import canonical, is_trained
 from spcl.config.sweeps import values_of
+from spcl.outputs.cells import Cell
 
-VERSION = 6  # raise it when a code change alters what a table or figure shows
+VERSION = 7  # raise it when a code change alters what a table or figure shows
 SUFFIXES = {"tables": ("csv", "md", "tex"), "figures": ("png", "pdf")}
-Row = tuple[str, str, int]  # data set, method, epochs
+RowKey = tuple[str, str, int]  # data set, method, epochs
+Planned = dict[str, dict[int, str]]  # the paths of a row's results, by name and seed
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class ReportItem:
     name: str
     form: str
     title: str
-    rows: list[Row] = field(default_factory=list)  # a row that the study lacks is shown as a gap
+    rows: list[RowKey] = field(default_factory=list)  # a row that the study lacks is shown as a gap
     results: list[str] = field(default_factory=list)
 
     @property
@@ -29,7 +31,16 @@ class ReportItem:
         return [f"{self.name}.{suffix}" for suffix in SUFFIXES[self.name.partition("/")[0]]]
 
 
-def counterparts(rows: Iterable[Row], row: Row, method: str) -> list[Row]:
+def planned_by_row(cells: Mapping[Cell, Iterable[str]]) -> dict[RowKey, Planned]:
+    """`cells` have the names of their results."""
+    rows: dict[RowKey, Planned] = {cell[:3]: {} for cell in cells}
+    for cell in sorted(cells):
+        for name in cells[cell]:
+            rows[cell[:3]].setdefault(name, {})[cell.seed] = cell.result(name)
+    return rows
+
+
+def counterparts(rows: Iterable[RowKey], row: RowKey, method: str) -> list[RowKey]:
     """The rows of another method on the same data set, under the same swept values as far as it has them."""
     own = values_of(row[1]).items()
     found = [each for each in rows if each[0] == row[0] and canonical(each[1]) == method]
@@ -39,5 +50,5 @@ def counterparts(rows: Iterable[Row], row: Row, method: str) -> list[Row]:
     return [each for each in found if len(values_of(each[1])) == max(len(values_of(other[1])) for other in found)]
 
 
-def _scored_as(row: Row) -> list[str | None]:
+def _scored_as(row: RowKey) -> list[str | None]:
     return list(map(values_of(row[1]).get, SCORING_KEYS))

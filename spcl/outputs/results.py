@@ -30,3 +30,8 @@ def outdated_by(result: Mapping[str, Any]) -> str | None:
 def trained_on_composites(jobs: Iterable[Mapping[str, Any]]) -> bool:
     """Whether a network's jobs include spcl's own composites, which are made like one of the tests in `cues`."""
     return any(job["stage"] == "make_counterfactuals" and not job["settings"]["cgn"] for job in jobs)
+
+
+def settings_of(results: Iterable[Result], stage: str) -> list[dict[str, Any]]:
+    """Of each job of that stage which ran to make `results`."""
+    return [job["settings"] for result in results for job in result["provenance"]["jobs"] if job["stage"] == stage]

@@ -1,15 +1,15 @@
 """A study's tables, figures and page, and the results that each is made from."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from spcl.config.datasets import DATASETS
-from spcl.config.evaluations import EVALUATIONS, Shown, shown_by
 from spcl.config.methods import baselines_of, is_trained
 from spcl.config.sweeps import PREFIX, values_of
-from spcl.outputs.cells import TRAINING, Cell, as_label, data_result
-from spcl.outputs.report_items import ReportItem, Row, counterparts
+from spcl.evaluations.base import all_evaluations
+from spcl.evaluations.ood import Ood
+from spcl.outputs.cells import TRAINING, as_label, data_result
+from spcl.outputs.report_items import Planned, ReportItem, RowKey, counterparts, planned_by_row
 from spcl.plan.study import Plan
 
 PAPER_METHODS = ("spcl", "moco", "spcl+moco", "pcl", "spcl+pcl")
@@ -20,43 +20,48 @@ AUGMENTATION_ROWS = {
     **{name + suffix: 350 for name in ("supcon", "simclr") for suffix in ("", "-counterfactual", "-shapeaug")},
 }
 SCORES = ("linear", "knn", "style")
-HEADLINES = (*SCORES, "cues", "ood", "test")
+HEADLINES = [each.name for each in all_evaluations() if each.headlines]
 
 
 @dataclass(frozen=True)
 class Contents:
     """The results that a report can show."""
 
-    cells: Mapping[Cell, list[str]]  # the names of each one's results
+    rows: Mapping[RowKey, Planned]
     paths: Collection[str]  # of results, the data sets' among them
 
-    def of_cells(self, name: str, form: str, title: str, rows: Iterable[Row], results: Collection[str]) -> ReportItem:
+    def of_cells(
+        self,
+        name: str,
+        form: str,
+        title: str,
+        rows: Iterable[RowKey],
+        results: Collection[str],
+        seeds: int | None = None,
+    ) -> ReportItem:
+        """`seeds` limits how many of each row's it reads. Pictures are of one network."""
         rows = list(rows)
-        wanted = set(rows)
-        cells = [cell for cell in self.cells if cell[:3] in wanted]
-        if form.endswith(("maps", "gallery")):  # these are of one network
-            cells = [cell for cell in cells if cell.seed == min(other.seed for other in cells if other[:3] == cell[:3])]
-        paths = [cell.result(result) for cell in cells for result in results if result in self.cells[cell]]
-        return ReportItem(name, form, title, rows, paths)
+        planned = (self.rows.get(row, {}).get(result, {}) for row in rows for result in results)
+        return ReportItem(name, form, title, rows, [path for each in planned for path in list(each.values())[:seeds]])
 
     def of_all(self, name: str, form: str, title: str, *results: str, longest: bool = False) -> ReportItem:
         return self.of_cells(name, form, title, self.rows_with(*results, longest=longest), results)
 
     def of_data(self, name: str, form: str, title: str, *results: str, only: Iterable[str] | None = None) -> ReportItem:
-        datasets = dict.fromkeys(cell.dataset for cell in self.cells) if only is None else only
+        datasets = dict.fromkeys(row[0] for row in self.rows) if only is None else only
         paths = [data_result(dataset, result) for dataset in datasets for result in results]
         return ReportItem(name, form, title, results=[path for path in paths if path in self.paths])
 
-    def rows_with(self, *results: str, longest: bool = False) -> list[Row]:
+    def rows_with(self, *results: str, longest: bool = False) -> list[RowKey]:
         """In order of data set, method as the user listed them, and budget."""
-        cells = [cell for cell, names in self.cells.items() if set(names) & set(results)]
-        methods = list(dict.fromkeys(cell.method for cell in cells))
-        rows = sorted({cell[:3] for cell in cells}, key=lambda row: (row[0], methods.index(row[1]), row[2]))
+        found = [row for row, planned in self.rows.items() if planned.keys() & set(results)]
+        methods = list(dict.fromkeys(row[1] for row in found))
+        rows = sorted(found, key=lambda row: (row[0], methods.index(row[1]), row[2]))
         return list({row[:2]: row for row in rows}.values()) if longest else rows
 
 
 def plan_items(plan: Plan) -> dict[str, ReportItem]:
-    contents, preset = Contents(plan.cells, plan.results), plan.request.preset
+    contents, preset = Contents(planned_by_row(plan.cells), plan.results), plan.request.preset
     report_items = [*items_of_scores(contents), *_of_training(contents), *_of_sweeps(contents)]
     report_items += _of_the_paper(plan, contents) if preset == "paper" else []
     report_items += [_augmentation_table(contents)] if preset == "shape-augmentation" else []
@@ -64,21 +69,20 @@ def plan_items(plan: Plan) -> dict[str, ReportItem]:
     return {item.name: item for item in report_items if item.results}
 
 
-def items_of_scores(contents: Contents) -> Iterator[ReportItem]:
-    """The tables and figures that the evaluations declare, and pictures of their test images."""
-    users: dict[Shown, list[str]] = defaultdict(list)
-    for name in EVALUATIONS:
-        for shown in shown_by(name):
-            users[shown].append(name)
-    for shown, names in users.items():
-        rows = contents.rows_with(*names, longest=shown.longest_only)
-        yield contents.of_cells(shown.name, shown.form, shown.title, rows, [*names, *shown.beside])
-    yield contents.of_all("figures/summary", "summary", "The main scores", *HEADLINES)
+def items_of_scores(contents: Contents, summary_form: str = "summary") -> Iterator[ReportItem]:
+    """The tables and figures that the evaluations declare, and those that compare their headlines."""
+    declared = [(shown, evaluation.name) for evaluation in all_evaluations() for shown in evaluation.items]
+    for shown in {shown.name: shown for shown, _ in declared}.values():
+        if shown.pictures:
+            yield contents.of_data(shown.name, shown.form, shown.title, shown.pictures)
+            continue
+        names = [name for each, name in declared if each.name == shown.name]
+        rows, seeds = contents.rows_with(*names, longest=shown.longest_only), 1 if shown.first_seed_only else None
+        yield contents.of_cells(shown.name, shown.form, shown.title, rows, [*names, *shown.beside], seeds)
+    yield contents.of_all("figures/summary", summary_form, "The main scores", *HEADLINES)
     methods = {row[:2] for row in contents.rows_with(*HEADLINES)}
     if len(methods) > len({dataset for dataset, _ in methods}):
         yield contents.of_all("tables/differences", "differences", "Differences on the same images", *HEADLINES)
-    yield contents.of_data("figures/styles", "styles", "Styled test images", "styles")
-    yield contents.of_data("figures/cue_samples", "cue_samples", "The cues", "cues")
 
 
 def _of_training(contents: Contents) -> Iterator[ReportItem]:
@@ -105,7 +109,7 @@ def _of_training(contents: Contents) -> Iterator[ReportItem]:
     for row in contents.rows_with("prototypes", longest=True):
         name = f"figures/prototypes_{row[0]}_{as_label(row[1])}"
         title = f"Prototypes of {row[1]} on {row[0]} at {row[2]} epochs"
-        yield of_cells(name, "gallery", title, [row], ["prototypes"])
+        yield of_cells(name, "gallery", title, [row], ["prototypes"], seeds=1)
 
 
 def _of_sweeps(contents: Contents) -> Iterator[ReportItem]:
@@ -120,13 +124,14 @@ def _of_sweeps(contents: Contents) -> Iterator[ReportItem]:
 
 def _augmentation_table(contents: Contents) -> ReportItem:
     """The paper's rows, each at its own budget. A study that lacks that budget shows the method's longest."""
-    scored, rows = contents.rows_with("linear", "ood"), []
+    results = ("linear", Ood().name)
+    scored, rows = contents.rows_with(*results), []
     for dataset in dict.fromkeys(row[0] for row in scored):
         for method, epochs in AUGMENTATION_ROWS.items():
             budgets = [row[2] for row in scored if row[:2] == (dataset, method)]
             rows.append((dataset, method, epochs if epochs in budgets else max(budgets, default=epochs)))
     title = "Top-1 accuracy on held-out and out-of-distribution images"
-    return contents.of_cells("tables/shape_augmentation", "shape_augmentation", title, rows, ("linear", "ood"))
+    return contents.of_cells("tables/shape_augmentation", "shape_augmentation", title, rows, results)
 
 
 def _of_the_paper(plan: Plan, contents: Contents) -> Iterator[ReportItem]:
@@ -137,18 +142,19 @@ def _of_the_paper(plan: Plan, contents: Contents) -> Iterator[ReportItem]:
     titles = {name: DATASETS[name] for name in ("imagenet100", "stl10", "imagenette")}
     present = [name for name in titles if name in plan.datasets and plan.datasets[name].source.kind == name]
 
-    def item(number: str, form: str, title: str, rows: Iterable[Row], *results: str) -> ReportItem:
+    def item(number: str, form: str, title: str, rows: Iterable[RowKey], *results: str) -> ReportItem:
         folder = "tables" if number.startswith("table") else "figures"
-        return contents.of_cells(f"{folder}/{number}", form, title, [row for row in rows if row[0] in present], results)
+        rows, seeds = [row for row in rows if row[0] in present], 1 if form.endswith("maps") else None
+        return contents.of_cells(f"{folder}/{number}", form, title, rows, results, seeds)
 
     def styled(number: str, title: str, dataset: str, methods: Iterable[str], epochs: int | None = None) -> ReportItem:
         rows = [(dataset, method, epochs or (half if "+" in method else full)) for method in methods]
         return item(number, "original_and_styled", title, rows, "linear", "style")
 
-    def grid(*datasets: str) -> list[Row]:
+    def grid(*datasets: str) -> list[RowKey]:
         return [(dataset, method, epochs) for dataset in datasets for method in PAPER_METHODS for epochs in budgets]
 
-    def longest(*methods: str) -> list[Row]:
+    def longest(*methods: str) -> list[RowKey]:
         return [("imagenet100", method, full) for method in methods]
 
     for number, dataset in ((1, "imagenet100"), (2, "stl10")):

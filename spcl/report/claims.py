@@ -1,18 +1,21 @@
 """The paper's claims as contrasts that are fixed here, before any data, and the verdicts that data give them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import product
 from statistics import fmean
 
 import numpy as np
-from scipy.special import stdtrit
 
-from spcl.evaluation.scores import UNLEAKED
-from spcl.outputs.report_items import Row
+from spcl.evaluations.measures import Measurement, weighted_sum
+from spcl.outputs.report_items import ReportItem, RowKey
 from spcl.outputs.results import outdated_by
-from spcl.report.estimates import Estimate, Measurement, estimate, weighted_sum
-from spcl.report.results import Results, method_name
-from spcl.report.table import Metric, Value
+from spcl.report.estimates import Estimate
+from spcl.report.folder import Row, by_dataset
+from spcl.report.score import Score
+from spcl.report.score_table import ScoreTable
+from spcl.report.study import describe_row, method_name
+from spcl.report.table import Line, Table, with_notes
 
 SUPPORTED, CONTRADICTED, UNDECIDED, UNTESTED = "supported", "contradicted", "undecided", "not tested"
 MISSING = "missing"  # of a contrast whose cells the study does not plan
@@ -47,12 +50,8 @@ Case = Sequence[Contrast | AtEqualAccuracy]  # one way for a claim to be true, w
 class Finding:
     description: str
     threshold: float
-    value: Value
+    score: Score
     verdict: str
-
-    @property
-    def estimate(self) -> Estimate | None:
-        return self.value.estimate
 
 
 @dataclass(frozen=True)
@@ -114,58 +113,82 @@ def combine(by_case: Sequence[Sequence[Finding]]) -> str:
     return CONTRADICTED if all(CONTRADICTED in each for each in verdicts) else UNDECIDED
 
 
-def judge_claims(study: Results) -> Iterator[Claim]:
-    for dataset in study.datasets:
-        scored = [cell for cell, names in study.cells.items() if cell.dataset == dataset and "linear" in names]
+def judge_claims(scores: ScoreTable) -> Iterator[Claim]:
+    scored = [row for row in scores.folder.rows_of("tables/claims") if "linear" in row.planned]
+    for dataset, rows in by_dataset(scored).items():
         # A longer run of a baseline, added to reach S-PCL's accuracy, must not move the end of training.
-        budgets = [cell.epochs for cell in scored if cell.method == "spcl"] or [cell.epochs for cell in scored]
-        if not budgets:
-            continue
-        for statement, ways in cases(budgets, _switch_epoch(study, dataset)).items():
-            by_case = [[_find(study, dataset, contrast, len(ways)) for contrast in case] for case in ways]
+        budgets = [row.epochs for row in rows if row.method == "spcl"] or [row.epochs for row in rows]
+        for statement, ways in cases(budgets, _switch_epoch(scores, dataset)).items():
+            by_case = [[_find(scores, dataset, contrast, len(ways)) for contrast in case] for case in ways]
             verdict = combine(by_case)
             findings = [finding for each in by_case for finding in each if verdict != UNTESTED]
             yield Claim(dataset, statement, findings, verdict)
 
 
-def _find(study: Results, dataset: str, contrast: Contrast | AtEqualAccuracy, case_count: int) -> Finding:
+def claim_scores(scores: ScoreTable) -> Iterator[Score]:
+    return (finding.score for claim in judge_claims(scores) for finding in claim.findings)
+
+
+def table_of_claims(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Table:
+    lines: list[Line] = []
+    for claim in judge_claims(scores):
+        for each in claim.findings or [Finding("The study lacks its cells", 0, Score(rows[0], "", ""), "")]:
+            line: Line = {"Data set": claim.dataset, "Claim": claim.statement, "Verdict": claim.verdict}
+            claimed = f"above {each.threshold:g}".replace("-", "−") if claim.findings else ""
+            line |= {
+                "Contrast": each.description,
+                "Difference": each.score,
+                "Claimed": claimed,
+                "Finding": each.verdict,
+            }
+            lines.append(line)
+    return with_notes(scores.folder, item, lines, "Differences are in points, paired by seed, without leaked images.")
+
+
+def _row(scores: ScoreTable, key: RowKey) -> Row:
+    """One that the study lacks plans nothing."""
+    return scores.folder.rows.get(key) or describe_row(key, {}, scores.folder.saved)
+
+
+def _find(scores: ScoreTable, dataset: str, contrast: Contrast | AtEqualAccuracy, case_count: int) -> Finding:
     if isinstance(contrast, AtEqualAccuracy):
-        return _at_equal_accuracy(study, dataset, contrast.baseline)
-    rows: list[Row] = [(dataset, method, epochs) for _, method, epochs in contrast.terms]
+        return _at_equal_accuracy(scores, dataset, contrast.baseline)
+    rows = [_row(scores, (dataset, method, epochs)) for _, method, epochs in contrast.terms]
     description, evaluation = _describe(contrast), contrast.evaluation
-    if lacking := [f"{row[1]} at {row[2]} epochs" for row in rows if not study.planned(row, evaluation)]:
+    if lacking := [f"{row.method} at {row.epochs} epochs" for row in rows if evaluation not in row.planned]:
         description += f" (add {evaluation} scores of {' and '.join(lacking)})"
-        return Finding(description, contrast.threshold, Value(None), MISSING)
-    scores = [_top1(study, row, evaluation) for row in rows]
-    seeds = sorted(set.intersection(*map(set, scores)))
+        return Finding(description, contrast.threshold, Score(rows[0], "", ""), MISSING)
+    terms = [scores.get(row, evaluation).without_leaks for row in rows]
     signs = [sign for sign, _, _ in contrast.terms]
-    found = estimate({seed: weighted_sum([each[seed] for each in scores], signs) for seed in seeds})
-    if case_count > 1 and found and found.margin is not None:
-        # A claim with two cases has two chances of a lucky seed, so they share the 5% (Bonferroni).
-        widening = stdtrit(found.seeds - 1, 1 - 0.025 / case_count) / stdtrit(found.seeds - 1, 0.975)
-        found = replace(found, margin=float(found.margin * widening))
-        description += f", {100 - 5 / case_count:g}% interval"
-    caveats = _caveats(study, rows, [evaluation])
-    if any("+" in method and epochs <= _switch_epoch(study, dataset) for _, method, epochs in rows):
+    seeds = sorted(set.intersection(*(set(term.measured) for term in terms)))
+    sums = {seed: weighted_sum([term.measured[seed] for term in terms], signs) for seed in seeds}
+    # A claim with two cases has two chances of a lucky seed, so they share the 5% (Bonferroni).
+    level = 1 - 0.05 / case_count
+    if case_count > 1 and len(seeds) > 1:
+        description += f", {level:.1%} interval"
+    caveats = _caveats(rows, [evaluation])
+    if any("+" in row.method and row.epochs <= _switch_epoch(scores, dataset) for row in rows):
         caveats.append("the hybrid has not switched yet")
-    terms = "".join(
-        f"{'plus' if sign > 0 else 'minus'}_{study.tag(row)}_" for sign, row in zip(signs[1:], rows[1:], strict=True)
+    name = "".join(
+        f"{'plus' if sign > 0 else 'minus'}_{row.tag}_" for sign, row in zip(signs[1:], rows[1:], strict=True)
     )
-    metric, sources = Metric(rows[0], evaluation, f"claim_{terms}top1"), tuple((row, evaluation) for row in rows)
-    return _finding(description, contrast.threshold, Value(found, signed=True, metric=metric, sources=sources), caveats)
+    others = tuple((row, evaluation) for row in rows)
+    score = terms[0].derive(f"claim_{name}top1", sums, flags=(), signed=True, others=others, level=level)
+    return _finding(description, contrast.threshold, score, caveats)
 
 
-def _at_equal_accuracy(study: Results, dataset: str, baseline: str) -> Finding:
+def _at_equal_accuracy(scores: ScoreTable, dataset: str, baseline: str) -> Finding:
     description = f"Style top-1 at equal linear top-1: {method_name('spcl')} minus {method_name(baseline)}"
-    scored = {"linear", "style"}
-    planned = sorted({cell[:3] for cell, names in study.cells.items() if scored <= set(names)})
-    rows = {method: [row for row in planned if row[:2] == (dataset, method)] for method in ("spcl", baseline)}
+    scored = ("linear", "style")
+    planned = [row for row in scores.folder.rows_of("tables/claims") if row.planned.keys() >= set(scored)]
+    rows = {
+        name: [row for row in planned if (row.dataset, row.method) == (dataset, name)] for name in ("spcl", baseline)
+    }
+    gap, both = Score(_row(scores, (dataset, baseline, 0)), "", ""), [*rows["spcl"], *rows[baseline]]
     if lacking := [method for method in rows if not rows[method]]:
-        return Finding(
-            f"{description} (add linear and style scores of {' and '.join(lacking)})", 0, Value(None), MISSING
-        )
-    own, other = _curves(study, rows["spcl"]), _curves(study, rows[baseline])
-    caveats = _caveats(study, [*rows["spcl"], *rows[baseline]], sorted(scored))
+        return Finding(f"{description} (add linear and style scores of {' and '.join(lacking)})", 0, gap, MISSING)
+    own, other = _curves(scores, rows["spcl"]), _curves(scores, rows[baseline])
+    caveats = _caveats(both, scored)
     levels = {seed: min(max(own[seed])[0], max(other[seed])[0]) for seed in sorted(own.keys() & other.keys())}
     # Leaving out a seed whose ranges do not meet would choose seeds by their results.
     if apart := [seed for seed, level in levels.items() if level < max(min(own[seed])[0], min(other[seed])[0])]:
@@ -174,27 +197,18 @@ def _at_equal_accuracy(study: Results, dataset: str, baseline: str) -> Finding:
             f"their accuracies do not overlap in {len(apart)} of {len(levels)} seeds: "
             f"add a longer budget of {behind} or a shorter one of {ahead}"
         )
-        return _finding(description, 0, Value(None), caveats or [advice])
-    gains = {seed: _style_at(level, own[seed]) - _style_at(level, other[seed]) for seed, level in levels.items()}
-    found = Value(
-        estimate({seed: Measurement(gain) for seed, gain in gains.items()}),
-        signed=True,
-        metric=Metric(rows["spcl"][-1], "style", f"claim_minus_{baseline}_at_equal_accuracy_top1"),
-        sources=tuple((row, name) for each in rows.values() for row in each for name in sorted(scored)),
-    )
-    return _finding(description + (f" at {fmean(levels.values()):.1f}%" if levels else ""), 0, found, caveats)
+        return _finding(description, 0, gap, caveats or [advice])
+    gains = {seed: Measurement(_style_at(at, own[seed]) - _style_at(at, other[seed])) for seed, at in levels.items()}
+    metric, others = f"claim_minus_{baseline}_at_equal_accuracy_top1", tuple(product(both, scored))
+    score = scores.get(rows["spcl"][-1], "style").derive(metric, gains, flags=(), signed=True, others=others)
+    return _finding(description + (f" at {fmean(levels.values()):.1f}%" if levels else ""), 0, score, caveats)
 
 
-def _top1(study: Results, row: Row, evaluation: str) -> dict[int, Measurement]:
-    """Each seed's top-1, without any held-out images that leaked."""
-    return study.scores(row, evaluation, f"{UNLEAKED}top1") or study.scores(row, evaluation)
-
-
-def _curves(study: Results, rows: Sequence[Row]) -> Mapping[int, Curve]:
+def _curves(scores: ScoreTable, rows: Sequence[Row]) -> Mapping[int, Curve]:
     """Each seed's curve."""
     curves: dict[int, Curve] = {}
     for row in rows:
-        linear, style = _top1(study, row, "linear"), _top1(study, row, "style")
+        linear, style = (scores.get(row, name).without_leaks.measured for name in ("linear", "style"))
         for seed in linear.keys() & style.keys():
             curves.setdefault(seed, []).append((linear[seed].value, style[seed].value))
     return curves
@@ -207,27 +221,26 @@ def _style_at(level: float, curve: Curve) -> float:
     return float(np.interp(level, accuracies, styles))
 
 
-def _caveats(study: Results, rows: Sequence[Row], evaluations: Sequence[str]) -> list[str]:
+def _caveats(rows: Sequence[Row], evaluations: Sequence[str]) -> list[str]:
     """The reasons, if any, why these scores cannot decide a contrast."""
-    scores = [(row, evaluation) for row in rows for evaluation in evaluations]
+    sources = list(product(rows, evaluations))
+    results = [result for row, name in sources for result in row.finished(name)]
     applies = {
-        "unfinished": not all(study.is_complete(*each) for each in scores),
-        "a run collapsed": any(study.collapsed(*each) for each in scores),
-        "scored by an earlier spcl: run the study again": any(
-            outdated_by(result) for each in scores for result in study.finished(*each).values()
-        ),
+        "unfinished": not all(row.is_complete(name) for row, name in sources),
+        "a run collapsed": any(result["details"]["collapsed"] for result in results),
+        "scored by an earlier spcl: run the study again": any(map(outdated_by, results)),
     }
     return [caveat for caveat in applies if applies[caveat]]
 
 
-def _finding(description: str, threshold: float, found: Value, caveats: Sequence[str]) -> Finding:
+def _finding(description: str, threshold: float, score: Score, caveats: Sequence[str]) -> Finding:
     if caveats:
-        return Finding(f"{description} ({'; '.join(caveats)})", threshold, found, UNDECIDED)
-    return Finding(description, threshold, found, judge(found.estimate, threshold))
+        return Finding(f"{description} ({'; '.join(caveats)})", threshold, score, UNDECIDED)
+    return Finding(description, threshold, score, judge(score.estimate, threshold))
 
 
-def _switch_epoch(study: Results, dataset: str) -> int:
-    return study.datasets[dataset]["recipe"]["switch_epoch"]
+def _switch_epoch(scores: ScoreTable, dataset: str) -> int:
+    return scores.folder.datasets[dataset]["recipe"]["switch_epoch"]
 
 
 def _describe(contrast: Contrast) -> str:

@@ -1,6 +1,6 @@
 """Figures that show a data set's images, and what was made from them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from math import ceil
@@ -9,24 +9,26 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from spcl.config.evaluations import CONFLICT, CUES
 from spcl.datasets.categories import readable
+from spcl.files import read_csv
 from spcl.outputs.report_items import ReportItem
-from spcl.report.results import Results
+from spcl.report.folder import Row, arrays_of, file_beside
+from spcl.report.score_table import ScoreTable
 from spcl.report.strips import MOST_TILES, Strip, draw_strips
 
 Arrays = dict[str, Any]
+LABELS = {"masks": "silhouette", "plain": "plain view", "focused": "shape-focused"}  # of arrays
 
 
-def _of_samples(strips_of: Callable[[str, Arrays, dict[str, Any]], Iterable[Strip]]) -> Callable[..., Figure]:
+def of_samples(strips_of: Callable[[str, Arrays, dict[str, Any]], Iterable[Strip]]) -> Callable[..., Figure]:
     """Turn a function that yields the strips of one data set into one that draws the figure of all data sets."""
 
-    def draw(results: Results, item: ReportItem) -> Figure:
+    def draw(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Figure:
         strips: list[Strip] = []
         for path in item.results:
             dataset = path.split("/")[1]
-            result = results.read(path)
-            strips += strips_of(dataset, results.arrays(path), result["details"]) if result else [Strip(dataset)]
+            result = scores.folder.read(path)
+            strips += strips_of(dataset, arrays_of(result), result["details"]) if result else [Strip(dataset)]
         return draw_strips(strips)
 
     return draw
@@ -37,13 +39,14 @@ def _classes(details: dict[str, Any]) -> list[str]:
     return list(map(readable, details.get("shown_classes", ())))
 
 
-@_of_samples
-def silhouettes(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[Strip]:
-    yield Strip(dataset, list(arrays["images"]), _classes(details))
-    yield Strip("silhouette", list(arrays["masks"]))
+@of_samples
+def samples(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[Strip]:
+    """The array `images` (N, H, W, C), and under it each other array: another version of the same images."""
+    yield Strip(dataset, list(arrays.pop("images")), _classes(details))
+    yield from (Strip(LABELS.get(name, name), list(images)) for name, images in arrays.items())
 
 
-@_of_samples
+@of_samples
 def doubts(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[Strip]:
     for start in range(0, len(arrays["doubts"]), MOST_TILES):
         part = slice(start, start + MOST_TILES)
@@ -53,7 +56,7 @@ def doubts(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[St
         yield Strip("silhouette", list(arrays["masks"][part]))
 
 
-@_of_samples
+@of_samples
 def styles(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[Strip]:
     originals, *styled = arrays["images"]
     headings = ["painting", *(_classes(details) or [""] * len(originals))]
@@ -62,40 +65,25 @@ def styles(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[St
         yield Strip(name, [painting, *images])
 
 
-@_of_samples
-def views(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[Strip]:
-    for label, name in ((dataset, "images"), ("plain view", "plain"), ("shape-focused", "focused")):
-        yield Strip(label, list(arrays[name]), _classes(details) if name == "images" else ())
-
-
-@_of_samples
+@of_samples
 def counterfactuals(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[Strip]:
     headings = ["\n".join(map(readable, classes)) for classes in details["shown"]]
     label = f"{dataset}\n{details['images']:,} images\nby {details['made_by']}"
     yield Strip(label, list(arrays["images"]), headings, "shape:\ntexture:\nbackground:")
 
 
-@_of_samples
-def cue_samples(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[Strip]:
-    for images, (shape, texture) in zip(arrays["images"], details["shown"], strict=True):
-        titles = {cue: title.replace(" ", "\n") for cue, title in CUES.items()}
-        titles[CONFLICT] = f"Conflict, with\n{readable(texture)}"
-        yield Strip(readable(shape), list(images), list(titles.values()))
-
-
-def gallery(results: Results, item: ReportItem) -> Figure:
+def gallery(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Figure:
     """Each prototype's mean silhouette and its nearest photographs, in the first seed."""
-    cell = results.planned(item.rows[0], "prototypes")[0]
-    if results.read(cell.result("prototypes")) is None:
-        return draw_strips([Strip(results.label(item.rows[0]))])
-    arrays = results.arrays(cell.result("prototypes"))
-    rows = results.rows(cell, "prototypes")
+    (row,) = rows
+    if (result := row.first_seed("prototypes")) is None:
+        return draw_strips([Strip(row.label)])
+    arrays, clusters = arrays_of(result), read_csv(file_beside(result, ".csv"))
     strips = []
     for place, silhouette, nearest in zip(arrays["places"], arrays["silhouettes"], arrays["nearest"], strict=True):
-        row = rows[place]
-        lines = [f"{int(row['size']):,} images", f"φ {float(row['concentration']):.3f}"]
-        lines += [f"{float(row['purity']):.0f}% {readable(row['class'])}"] if row.get("purity") else []
-        lines += [f"overlap {float(row['overlap']):.2f}"] if row.get("overlap") else []
+        cluster = clusters[place]
+        lines = [f"{int(cluster['size']):,} images", f"φ {float(cluster['concentration']):.3f}"]
+        lines += [f"{float(cluster['purity']):.0f}% {readable(cluster['class'])}"] if cluster.get("purity") else []
+        lines += [f"overlap {float(cluster['overlap']):.2f}"] if cluster.get("overlap") else []
         strips.append(Strip("\n".join(lines), [silhouette, *nearest]))
     for first in {0, ceil(len(strips) / 2)} & set(range(len(strips))):
         ranks = [f"nearest {number}" for number in range(1, len(strips[first].tiles))]

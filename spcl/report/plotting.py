@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from spcl.config.methods import canonical, family, is_trained
 from spcl.config.sweeps import values_of
 from spcl.report.estimates import Estimate
-from spcl.report.results import method_name
+from spcl.report.folder import Row
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -46,7 +46,7 @@ COLOURS = {
 }
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#332288", "#56b4e9", "#8c6d31", "#d55e00", "#444444")
 MARKS = "osv^P*X<>h"  # to go with the palette
-PEOPLE = "#b2182b"
+GREY = "#777777"
 DASHES = {"shape": "--", "counterfactual": "--", "background": "-.", "layers": "-.", "fade": "--"}
 MARKERS = {
     "shape": "*",
@@ -59,20 +59,25 @@ MARKERS = {
 }
 
 
-def line_of(method: str) -> dict[str, Any]:
+def line_of(row: Row) -> dict[str, Any]:
     """A variant without a colour of its own takes its family's, and is told apart by its dashes."""
-    name = canonical(method)
+    name = canonical(row.method)
     dashes = DASHES.get(_suffix(name), ":") if _suffix(name) or not is_trained(name) else "-"
     colour = COLOURS.get(name) or COLOURS.get(family(name), "black")
-    return {"color": colour, "linestyle": "--" if "+" in name else dashes, "label": method_name(method)}
+    return {"color": colour, "linestyle": "--" if "+" in name else dashes, "label": row.title}
 
 
-def lines_of(methods: Iterable[str]) -> dict[str, dict[str, Any]]:
+def lines_of(rows: Iterable[Row]) -> dict[str, dict[str, Any]]:
     """A swept method has several lines, so each takes a colour from the palette."""
-    lines = {method: line_of(method) for method in methods}
+    lines = {row.method: line_of(row) for row in rows}
     for place, method in enumerate(filter(values_of, lines)):
         lines[method]["color"] = PALETTE[place % len(PALETTE)]
     return lines
+
+
+def look_of(place: int) -> dict[str, Any]:
+    """For series that are told apart only by their order."""
+    return {"color": PALETTE[place % len(PALETTE)], "marker": MARKS[place % len(MARKS)]}
 
 
 def marker_of(method: str) -> str:
@@ -115,6 +120,12 @@ def add_legend(figure: Figure, title: str | None = None) -> None:
         )
 
 
+def draw_reference(axes: Axes, height: float, name: str, colour: str = GREY) -> None:
+    """A line and not a point, since its accuracy is not on this figure's images."""
+    axes.axhline(height, color=colour, linewidth=0.7, linestyle="--")
+    axes.text(0.01, height, name, transform=axes.get_yaxis_transform(), va="bottom", fontsize=7, color=colour)
+
+
 def mark_gap(axes: Axes) -> None:
-    axes.text(0.5, 0.5, "not\nmeasured", ha="center", va="center", color="#777777", transform=axes.transAxes)
+    axes.text(0.5, 0.5, "not\nmeasured", ha="center", va="center", color=GREY, transform=axes.transAxes)
     axes.set(xticks=[], yticks=[])

@@ -1,266 +1,209 @@
-"""Tables of scores over seeds, with their marks and footnotes."""
+"""Tables for a reader: scores laid out by row and metric, with their footnotes."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from spcl.config.backends import SILHOUETTE_BACKENDS
 from spcl.config.keys import to_settings
 from spcl.datasets.base import Source as DataSource
 from spcl.datasets.base import find_dataset
-from spcl.evaluation.scores import CHANCE, UNLEAKED
-from spcl.outputs.report_items import ReportItem, Row
-from spcl.outputs.results import Result
+from spcl.evaluations.base import Evaluation
+from spcl.evaluations.measures import BY_SHAPE, CHANCE, UNLEAKED, group
+from spcl.evaluations.shown import in_words, is_probe
+from spcl.outputs.report_items import ReportItem
+from spcl.outputs.results import Result, settings_of
 from spcl.plan.sample import SAMPLING_KEYS, Sample
-from spcl.report.classifiers import in_words, is_probe, settings_of, who_answers
-from spcl.report.estimates import Estimate, Measurement, estimate
-from spcl.report.results import STYLE_SHARE, Results, Source
+from spcl.report.folder import Folder, Row
+from spcl.report.score import GAP, Flag, Score
+from spcl.report.score_table import ScoreTable
 
-GAP = "–"
-Score = tuple[str, str]  # an evaluation and its metric
-AS_FRACTIONS = ("error_consistency", "stability")
 TOP = 5
-
-
-class Metric(NamedTuple):
-    """Where metrics.csv has a number."""
-
-    row: Row
-    evaluation: str
-    name: str
-
-
-@dataclass(frozen=True)
-class Value:
-    estimate: Estimate | None  # None is a gap
-    published: float | None = None
-    comparable: bool = True  # whether its difference from the published value means anything
-    collapsed: bool = False
-    complete: bool = True
-    row_name: str = ""
-    flags: tuple[str, ...] = ()  # why it may be inflated, or why it is withheld
-    unleaked: Estimate | None = None
-    withheld: bool = False
-    signed: bool = False
-    digits: int = 1
-    change: Estimate | None = None  # from the initial model
-    metric: Metric | None = None
-    sources: tuple[Source, ...] = ()
-    is_count: bool = False
-    answered_by: str = ""
-
-    @property
-    def headline(self) -> str:
-        if self.estimate is None:
-            return "withheld" if self.withheld else GAP
-        applies = {"†": self.collapsed, "‡": self.flags, "*": not self.complete}
-        return self.estimate.text(self.signed, self.digits) + "".join(mark for mark in applies if applies[mark])
-
-    @property
-    def small_print(self) -> list[str]:
-        if self.estimate is None:
-            return []
-        lines = [self.estimate.interval_text(self.signed, self.digits)]
-        lines += [f"({self.unleaked.whole_text(self.signed, self.digits)})"] if self.unleaked else []
-        lines += [f"change {self.change.whole_text(True, self.digits)}"] if self.change else []
-        return list(filter(None, lines))
-
-    @property
-    def text(self) -> str:
-        return " ".join([self.headline, *self.small_print])
-
-    @property
-    def is_blank(self) -> bool:
-        """Whether it has nothing to show, and nothing to come."""
-        return self.estimate is None and self.complete and not self.withheld and self.published is None
-
-    @property
-    def difference(self) -> float | None:
-        if self.estimate is None or self.published is None or not self.comparable:
-            return None
-        return self.estimate.mean - self.published
-
-
-Line = list[str | int | Value]
+RANKED = "Rows are ranked by the share of cue conflicts that are answered by shape, among those of equal chance."
+Columns = dict[str, tuple[str, str]]  # by title, an evaluation and its metric
+Adjust = Callable[[Score], Score]
+Line = dict[str, str | int | Score]  # by column
 
 
 @dataclass(frozen=True)
 class Table:
     title: str
-    columns: list[str]
-    rows: list[Line]
-    notes: list[str]
+    lines: Sequence[Line]
+    notes: Sequence[str] = ()
 
     @property
-    def values(self) -> list[Value]:
-        return [value for row in self.rows for value in row if isinstance(value, Value)]
+    def heading(self) -> str:
+        """The title, which says if a probe answers."""
+        classifiers = {score.answered_by for score in self.scores if score.estimate and not score.is_fixed}
+        if not any(map(is_probe, classifiers)):
+            return self.title
+        return (
+            f"{self.title}, by {in_words(*classifiers)}"
+            if len(classifiers) == 1
+            else f"{self.title}, partly by a probe"
+        )
 
     @property
-    def labels(self) -> int:
-        """How many of the first columns name the rows."""
-        places = (place for row in self.rows for place, each in enumerate(row) if isinstance(each, Value))
-        return min(places, default=1)
+    def columns(self) -> list[str]:
+        return list(self.lines[0]) if self.lines else []
 
-    def with_column(self, name: str, entries: Sequence[str | int | Value]) -> "Table":
-        rows: list[Line] = [[*row, entry] for row, entry in zip(self.rows, entries, strict=True)]
-        return replace(self, columns=[*self.columns, name], rows=rows)
+    @property
+    def scores(self) -> list[Score]:
+        return [entry for line in self.lines for entry in line.values() if isinstance(entry, Score)]
 
-    def keeping(self, places: Sequence[int]) -> "Table":
-        rows = [[row[place] for place in places] for row in self.rows]
-        return replace(self, columns=[self.columns[place] for place in places], rows=rows)
+    def column(self, name: str) -> list[str | int | Score]:
+        return [line[name] for line in self.lines]
+
+    def without(self, columns: Sequence[str]) -> "Table":
+        return replace(self, lines=[{name: line[name] for name in line if name not in columns} for line in self.lines])
 
     def without_blank_columns(self) -> "Table":
         """A table with nothing to show keeps its columns, to say what it lacks."""
-        if all(value.is_blank for value in self.values):
-            return self
-        columns = enumerate(zip(*self.rows, strict=True))
-        return self.keeping([n for n, each in columns if not all(isinstance(v, Value) and v.is_blank for v in each)])
+        blank = [name for name in self.columns if all(isinstance(x, Score) and x.is_blank for x in self.column(name))]
+        return self if all(score.is_blank for score in self.scores) else self.without(blank)
 
     def without_constant_labels(self) -> "Table":
         """For a reader: the notes name the data set, and one budget needs no column."""
-        kept = []
-        for place, column in enumerate(self.columns):
-            if column not in ("Data set", "Epochs") or len({row[place] for row in self.rows}) > 1:
-                kept.append(place)
-        return self.keeping(kept)
+        labels = (name for name in ("Data set", "Epochs") if name in self.columns)
+        return self.without([name for name in labels if len(set(self.column(name))) == 1])
 
 
-def value_of(results: Results, row: Row, evaluation: str, metric: str = "top1") -> Value:
-    if metric == f"top{TOP}" and row[0] in results.datasets and results.classes(row[0]) <= TOP:
-        return Value(None)  # every answer is among the first five
-    is_share = evaluation == STYLE_SHARE
-    return Value(
-        results.mean(row, evaluation, metric),
-        collapsed=results.collapsed(row, evaluation),
-        complete=results.is_complete(row, evaluation),
-        row_name=results.label(row).splitlines()[0],
-        flags=tuple(results.flags(row, evaluation, metric)),
-        unleaked=results.mean(row, evaluation, UNLEAKED + metric),
-        withheld=results.is_withheld(row, evaluation, metric),
-        digits=2 if metric.startswith(AS_FRACTIONS) else 1,
-        change=None if metric == CHANCE else results.change(row, evaluation, metric),
-        metric=Metric(row, "style", f"share_of_linear_{metric}") if is_share else Metric(row, evaluation, metric),
-        sources=((row, evaluation),),
-        answered_by=results.answered_by(row, evaluation, metric),
-    )
+def pivot(
+    scores: ScoreTable, rows: Iterable[Row], columns: Columns, adjust: Adjust = lambda score: score
+) -> list[Line]:
+    """A line for each row, with its heading and its scores."""
+
+    def entry(row: Row, evaluation: str, metric: str) -> Score:
+        dataset = scores.folder.datasets.get(row.dataset)
+        if metric == f"top{TOP}" and dataset and len(dataset["source"]["classes"]) <= TOP:
+            return Score(row, evaluation, metric)  # every answer is among the first five
+        return adjust(scores.get(row, evaluation, metric))
+
+    return [{**row.heading, **{title: entry(row, *column) for title, column in columns.items()}} for row in rows]
 
 
-def difference_of(results: Results, row: Row, other: Row, evaluation: str, metric: str = "top1") -> Value:
-    own, others = (value_of(results, each, evaluation, metric) for each in (row, other))
-    return Value(
-        results.difference(row, other, evaluation, metric),
-        collapsed=own.collapsed or others.collapsed,
-        complete=own.complete and others.complete,
-        flags=tuple(f"{each.row_name}'s score is marked" for each in (own, others) if each.flags and each.estimate),
-        row_name="A difference",
-        unleaked=results.difference(row, other, evaluation, UNLEAKED + metric),
-        signed=True,
-        metric=Metric(row, evaluation, f"minus_{results.tag(other)}_{metric}"),
-        sources=own.sources + others.sources,
-        answered_by=" minus ".join(dict.fromkeys(each.answered_by for each in (own, others))),
-    )
-
-
-def count_of(results: Results, row: Row, evaluation: str, name: str, count: int | None) -> Value:
-    """A count that all of a row's seeds share."""
-    seeds = [cell.seed for cell in results.finished(row, evaluation)]
-    found = None if count is None else estimate(dict.fromkeys(seeds, Measurement(count)))
-    metric, sources = Metric(row, evaluation, f"count_{name}"), ((row, evaluation),)
-    return Value(found and replace(found, margin=None), digits=0, metric=metric, sources=sources, is_count=True)
-
-
-def by_row(
-    results: Results, item: ReportItem, scores: Mapping[str, Score], *notes: str, read: Callable[..., Value] = value_of
+def declared_table(
+    scores: ScoreTable, item: ReportItem, rows: Sequence[Row], adjust: Adjust = lambda score: score
 ) -> Table:
-    """A table with a line for each row of `item`, and a column for each of `scores`."""
-    rows: list[Line] = [
-        [*results.heading(row), *(read(results, row, *score) for score in scores.values())] for row in item.rows
+    """The columns that evaluations declare for it, or else all their metrics."""
+    columns: Columns = {}
+    notes: list[str] = []
+    for evaluation, shown in ((each, shown) for each in scores.folder.evaluations for shown in each.items):
+        name = evaluation.name
+        if shown.name != item.name or not any(name in row.planned for row in rows):
+            continue
+        for result in [result for row in rows for result in row.finished(name)] or [{"details": {}, "metrics": {}}]:
+            own = shown.columns(result["details"]) if callable(shown.columns) else shown.columns
+            own = own or {metric: metric for metric in result["metrics"] if not metric.startswith(UNLEAKED)}
+            columns |= {title: (name, metric) for title, metric in own.items()}
+        if (name, BY_SHAPE) in columns.values():
+            rows, notes = ranked_by_shape(scores, rows, name), [RANKED]
+        if shown == evaluation.items[0]:
+            notes += footnotes(rows, evaluation)
+    return with_notes(scores.folder, item, pivot(scores, rows, columns, adjust), *notes)
+
+
+def ranked_by_shape(scores: ScoreTable, rows: Iterable[Row], evaluation: str) -> list[Row]:
+    """By the share of conflicts answered by shape, within each data set and chance level."""
+
+    def rank(row: Row) -> tuple[str, float, float]:
+        chance, share = (scores.get(row, evaluation, metric).estimate for metric in (CHANCE, BY_SHAPE))
+        return row.dataset, chance.mean if chance else 100, -share.mean if share else 1
+
+    return sorted(rows, key=rank)
+
+
+def footnotes(rows: Iterable[Row], evaluation: Evaluation) -> list[str]:
+    """An evaluation's own. One that does not hold for every row names those that it holds for."""
+    finished = {row: result for row in rows for result in row.finished(evaluation.name)[:1]}
+    notes = group((note, row) for row, result in finished.items() for note in evaluation.footnotes(result))
+    return [
+        note if len(own) == len(finished) else f"{', '.join(dict.fromkeys(row.long_title for row in own))}: {note}"
+        for note, own in notes.items()
     ]
-    return with_notes(results, item, [*results.row_columns, *scores], rows, *notes)
 
 
-def with_notes(results: Results, item: ReportItem, columns: list[str], rows: list[Line], *notes: str) -> Table:
-    table = Table(item.title, columns, rows, []).without_blank_columns()
-    datasets = dict.fromkeys(row[0] for row in item.rows if row[0] in results.datasets)
-    setups = [_describe_dataset(results, name, table) for name in datasets]
-    legend = " ".join([*explain_numbers(results, table.values), *_explain_marks(table.values)])
-    return name_classifiers(replace(table, notes=[note for note in (*notes, legend, *setups) if note]))
+def names_by(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """For each first member, the distinct names that go with it."""
+    return group(dict.fromkeys(pairs))
 
 
-def name_classifiers(table: Table) -> Table:
-    """Say in the title if a probe answers, and in the first note which classifier gave which score."""
-    scores = [
-        (value.answered_by, str(row[table.columns.index("Method") if "Method" in table.columns else 0]), column)
-        for row in table.rows
-        for column, value in zip(table.columns, row, strict=True)
-        if isinstance(value, Value) and value.estimate and value.answered_by
+def with_notes(folder: Folder, item: ReportItem, lines: Sequence[Line], *notes: str) -> Table:
+    table = Table(item.title, lines).without_blank_columns()
+    legend = " ".join([*explain_numbers(folder, table.scores), *_explain_marks(table.scores)])
+    sources = {source for score in table.scores for source in score.sources}
+    setups = [
+        _describe_dataset(
+            folder, name, [each for row, of in sources if row.dataset == name for each in row.finished(of)]
+        )
+        for name in dict.fromkeys(key[0] for key in item.rows if key[0] in folder.datasets)
     ]
-    classifiers = {classifier for classifier, _, _ in scores}
-    title = table.title
-    if any(map(is_probe, classifiers)):
-        title += ", partly by a probe" if len(classifiers) > 1 else f", by {in_words(*classifiers)}"
-    return replace(table, title=title, notes=[who_answers(scores), *table.notes] if scores else table.notes)
+    return replace(table, notes=list(filter(None, [who_answers(table), *notes, legend, *setups])))
 
 
-def explain_numbers(results: Results, values: list[Value]) -> Iterator[str]:
-    estimates = [value.estimate for value in values if value.estimate]
-    counts = sorted({each.seeds for each in estimates}) if "Epochs" in results.row_columns else []
+def who_answers(table: Table) -> str:
+    """Each classifier, with its rows and its columns unless it has all of them."""
+    shown = [(title, x) for line in table.lines for title, x in line.items() if isinstance(x, Score) and x.estimate]
+    shown = [(title, score) for title, score in shown if not score.is_fixed]
+    models = names_by((score.answered_by, score.row.title) for _, score in shown)
+    titles = names_by((score.answered_by, title) for title, score in shown)
+    parts = []
+    for classifier in models:
+        parts.append(in_words(classifier))
+        for word, names in (("for", models), ("in", titles)):
+            if set().union(*names.values()) != set(names[classifier]):
+                parts[-1] += f" {word} {', '.join(names[classifier])}"
+    return f"Answered by {'; by '.join(parts)}." if parts else ""
+
+
+def explain_numbers(folder: Folder, scores: Sequence[Score]) -> Iterator[str]:
+    counts = sorted({len(score.measured) for score in scores if score.estimate}) if folder.seeds else []
     if counts == [1]:
         yield "One seed."
     elif counts:
         yield f"Mean ± half of the 95% Student interval over {' or '.join(map(str, counts))} seeds."
-    if any(each.interval for each in estimates):
+    if any(score.estimate and score.estimate.interval for score in scores):
         yield "In square brackets is the 95% interval over test images."
 
 
-def _explain_marks(values: list[Value]) -> Iterator[str]:
-    if any(value.estimate is None and not value.withheld for value in values):
+def _explain_marks(scores: Sequence[Score]) -> Iterator[str]:
+    shown = [score for score in scores if score.estimate]
+    if any(score.estimate is None and not score.withheld for score in scores):
         yield f"{GAP} has not been measured."
-    if any(value.estimate and not value.complete for value in values):
+    if not all(score.complete for score in shown):
         yield "* lacks some of its seeds so far."
-    if any(value.estimate and value.change for value in values):
+    if any(score.change for score in shown):
         yield "A change is from the initial model, on the same images."
-    if any(value.collapsed for value in values):
+    if any(score.collapsed for score in shown):
         yield "† includes a run that collapsed."
-    if reasons := _explain([value for value in values if value.estimate]):
+    if reasons := _explain(flag for score in shown for flag in score.flags if flag.kind == "inflated"):
         brackets = "; in round brackets is the score on the images with no known leak"
-        yield f"‡ may be inflated{brackets if any(value.unleaked for value in values) else ''}. {reasons}"
-    if reasons := _explain([value for value in values if value.withheld]):
+        yield f"‡ may be inflated{brackets if any(score.unleaked for score in shown) else ''}. {reasons}"
+    withheld = ([flag for flag in score.flags if flag.kind == "withheld"] for score in scores if score.withheld)
+    if reasons := _explain(flags[0] for flags in withheld if flags):
         yield f"Why a shape bias is withheld. {reasons}"
 
 
-def _explain(values: list[Value]) -> str:
-    return " ".join(f"{', '.join(names)}: {reason}." for reason, names in group_by_flag(values).items())
+def _explain(flags: Iterable[Flag]) -> str:
+    models = names_by((flag.text, flag.model) for flag in flags)
+    return " ".join(f"{', '.join(names)}: {text}." for text, names in models.items())
 
 
-def group_by_flag(values: Iterable[Value]) -> dict[str, list[str]]:
-    """Each flag once, with the names of the rows that it is on."""
-    names: dict[str, list[str]] = {}
-    for reason, name in dict.fromkeys((reason, value.row_name) for value in values for reason in value.flags):
-        names.setdefault(reason, []).append(name)
-    return names
-
-
-def _describe_dataset(results: Results, name: str, table: Table) -> str:
-    """The setup, as a footnote to every table, because parts of it are our guesses where the papers are silent."""
-    dataset = results.datasets[name]
+def _describe_dataset(folder: Folder, name: str, shown: Sequence[Result]) -> str:
+    """The setup behind the `shown` results. Every table has it, as parts are our guesses where papers are silent."""
+    dataset = folder.datasets[name]
     recipe, source = dataset["recipe"], dataset["source"]
-    facts = [find_dataset(source["kind"]).describe_split(source, recipe) if source["labelled"] else "no labels"]
+    parts = [find_dataset(source["kind"]).describe_split(source, recipe) if source["labelled"] else "no labels"]
     if recipe["tuning"]:
-        facts.append("scored on held-out training images")
-    if sample := describe_sample(dataset):
-        facts.append(sample)
-    facts.append(results.describe_networks(name))
-    sources = {source for value in table.values for source in value.sources if source[0][0] == name}
-    shown = [result for source in sources for result in results.finished(*source).values()]
+        parts.append("scored on held-out training images")
+    parts += [describe_sample(dataset), folder.networks[name]]
     if silhouettes := describe_silhouettes(dataset, shown):
-        facts.append(f"silhouettes {silhouettes}")
+        parts.append(f"silhouettes {silhouettes}")
     if settings_of(shown, "make_counterfactuals"):
-        facts.append(f"counterfactuals {describe_counterfactuals(dataset)}")
+        parts.append(f"counterfactuals {describe_counterfactuals(dataset)}")
     if settings_of(shown, "stylise_images"):
-        paintings = ", ".join(painting[0] for painting in results.saved["paintings"])
-        facts.append(f"{recipe['style_transfer']} styles ({paintings}), which are not the paper's")
-    return f"{name}: {'; '.join(facts)}."
+        paintings = ", ".join(painting[0] for painting in folder.saved["paintings"])
+        parts.append(f"{recipe['style_transfer']} styles ({paintings}), which are not the paper's")
+    return f"{name}: {'; '.join(filter(None, parts))}."
 
 
 def describe_sample(dataset: dict) -> str:

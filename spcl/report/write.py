@@ -1,10 +1,10 @@
 """Write the files of each table and figure, and record the results that they were made from."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from types import ModuleType
-from typing import NamedTuple
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
 import matplotlib
 
@@ -12,102 +12,123 @@ from spcl.files import as_csv, replacing, write_text
 from spcl.outputs.report_items import ReportItem
 from spcl.outputs.staleness import answer_file, item_inputs, record_inputs
 from spcl.outputs.study_folder import StudyFiles
-from spcl.report import (
-    accuracy_tables,
-    curves,
-    dial,
-    formats,
-    headlines,
-    maps,
-    metrics,
-    ood_tables,
-    pictures,
-    profiles,
-    shape_tables,
-    summary,
-    sweeps,
-)
-from spcl.report.comparison import ComparisonResults
+from spcl.report import claims, curves, formats, headlines, maps, paper, pictures, summary, sweeps
 from spcl.report.findings import Answer, answer
+from spcl.report.folder import Folder
 from spcl.report.page import Parts, render_page
 from spcl.report.plotting import STYLE
-from spcl.report.results import Results, StudyResults
+from spcl.report.score_table import NAMES, ScoreTable
 from spcl.report.table import Table
 
 Writing = Callable[[str], AbstractContextManager[Path]]  # maps a file's name to the scratch path to write
-# An item's `form` is the name of a function (results, item) in one of these modules.
-TABLE_MODULES = (accuracy_tables, shape_tables, ood_tables, dial, headlines, sweeps)
-FIGURE_MODULES = (curves, pictures, maps, profiles, dial, summary, sweeps)
+# What makes each item that no evaluation declares, by its `form` in study.json.
+FORMS: dict[str, Callable[..., Any]] = {
+    "summary": summary.main_scores,
+    "shape_and_accuracy": summary.shape_and_accuracy,
+    "differences": headlines.table_of_differences,
+    "sweep_table": sweeps.sweep_table,
+    "sweep_figure": sweeps.sweep_figure,
+    "claims": claims.table_of_claims,
+    "variants": paper.variants,
+    "original_and_styled": paper.original_and_styled,
+    "by_budget": paper.by_budget,
+    "shape_augmentation": paper.shape_augmentation,
+    "by_epochs": curves.by_epochs,
+    "by_time": curves.by_time,
+    "training": curves.training,
+    "photograph_ami": curves.photograph_ami,
+    "silhouette_ami": curves.silhouette_ami,
+    "original_maps": maps.original_maps,
+    "styled_maps": maps.styled_maps,
+    "silhouettes": pictures.samples,
+    "views": pictures.samples,
+    "doubts": pictures.doubts,
+    "styles": pictures.styles,
+    "counterfactuals": pictures.counterfactuals,
+    "gallery": pictures.gallery,
+}
 
 
 class Report(NamedTuple):
     answer: Answer
-    metrics: list[metrics.Line]
+    metrics: list[dict[str, Any]]  # the lines of metrics.csv
 
 
-def write_report(study: StudyResults, name: str) -> None:
-    files = StudyFiles(study.folder)
-    parts = {part: each.files for part, each in study.report_items.items() if name in (part, "report")}
+def score_table(folder: Folder) -> ScoreTable:
+    """The stored scores, and all that derive from them."""
+    scores = ScoreTable(folder)
+    for evaluation in scores.folder.evaluations:
+        rows = [row for row in folder.planned_rows if evaluation.name in row.planned]
+        for derive in map(resolve_name, evaluation.derived):
+            scores.add(score for row in rows for score in derive(scores, row))
+    for derive in (
+        ScoreTable.changes,
+        headlines.differences,
+        paper.variant_scores,
+        paper.published_scores,
+        claims.claim_scores,
+    ):
+        scores.add(derive(scores))
+    return scores
+
+
+def write_report(study: Folder, name: str) -> None:
+    files = StudyFiles(study.path)
+    parts = {part: each.files for part, each in study.items.items() if name in (part, "report")}
     files.require_free(parts)
     files.keep_unrecorded(parts)
-    _write_and_record(study, name, files.own.writing)
+    _write_and_record(score_table(study), name, files.own.writing)
 
 
-def _write_and_record(study: StudyResults, name: str, writing: Writing) -> Table | None:
-    item = study.report_items[name]
+def _write_and_record(scores: ScoreTable, name: str, writing: Writing) -> Table | None:
+    study = scores.folder
     # Record the inputs before writing, so that a later run can remove stale files.
     # Record the definition, which marks the files as up to date, only once all are written.
-    inputs = item_inputs(item, study.read)
-    record_inputs(study.folder, name, inputs | {"definition": None})
+    inputs = item_inputs(study.items[name], study.read)
+    record_inputs(study.path, name, inputs | {"definition": None})
     if name == "report":
-        parts = {part: _write_and_record(study, part, writing) for part in study.report_items if part != name}
-        table, text = None, _write_page(study, parts, writing).answer.text
+        parts = {part: _write_and_record(scores, part, writing) for part in study.items if part != name}
+        table, text = None, _write_page(scores, parts, writing).answer.text
     else:
-        table = _write_files(study, item, writing)
+        table = _write_files(scores, study.items[name], writing)
         text = formats.as_text(table) if table else ""
-    write_text(answer_file(study.folder, name), text)
-    record_inputs(study.folder, name, inputs)
+    write_text(answer_file(study.path, name), text)
+    record_inputs(study.path, name, inputs)
     return table
 
 
-def write_comparison(results: ComparisonResults) -> Report:
+def write_new_report(folder: Folder) -> Report:
     """Write the report into a folder that has none yet."""
 
     def writing(name: str) -> AbstractContextManager[Path]:
-        return replacing(results.folder / name)
+        return replacing(folder.path / name)
 
-    parts = {name: _write_files(results, item, writing) for name, item in results.report_items.items()}
-    return _write_page(results, parts, writing)
+    scores = score_table(folder)
+    return _write_page(
+        scores, {name: _write_files(scores, item, writing) for name, item in folder.items.items()}, writing
+    )
 
 
-def _write_page(results: StudyResults | ComparisonResults, parts: Parts, writing: Writing) -> Report:
-    tables = {name: table for name, table in parts.items() if table}
-    report = Report(answer(results, tables), metrics.metric_lines(results, tables.values()))
-    numbers = as_csv(report.metrics, metrics.COLUMNS)
-    page = render_page(results, parts, report.answer, numbers)
+def _write_page(scores: ScoreTable, parts: Parts, writing: Writing) -> Report:
+    report = Report(answer(scores, {name: table for name, table in parts.items() if table}), scores.records())
+    numbers = as_csv(report.metrics, NAMES)
+    page = render_page(scores, parts, report.answer, numbers)
     with writing("metrics.csv") as metrics_file, writing("report.html") as page_file:
         metrics_file.write_bytes(numbers)
         write_text(page_file, page)
     return report
 
 
-def _find_form(form: str, modules: Iterable[ModuleType]) -> Callable:
-    for module in modules:
-        if hasattr(module, form):
-            return getattr(module, form)
-    raise KeyError(form)
-
-
-def _write_files(results: Results, item: ReportItem, writing: Writing) -> Table | None:
-    if item.name.startswith("tables/"):
-        table = _find_form(item.form, TABLE_MODULES)(results, item)
-        for suffix, content in formats.as_files(table, item.name.removeprefix("tables/")).items():
-            with writing(f"{item.name}.{suffix}") as scratch:
-                scratch.write_bytes(content)
-        return table
+def _write_files(scores: ScoreTable, item: ReportItem, writing: Writing) -> Table | None:
+    declared = {shown.name: shown.form for evaluation in scores.folder.evaluations for shown in evaluation.items}
+    make = resolve_name(declared[item.name]) if item.name in declared else FORMS[item.form]
     with matplotlib.rc_context(STYLE):
-        figure = _find_form(item.form, FIGURE_MODULES)(results, item)
+        made = make(scores, item, scores.folder.rows_of(item.name))
+        files = formats.as_files(made, item.name.removeprefix("tables/")) if isinstance(made, Table) else {}
         for name in item.files:
             with writing(name) as scratch:
-                figure.savefig(scratch)
-    return None
+                if files:
+                    scratch.write_bytes(files[name.rpartition(".")[2]])
+                else:
+                    made.savefig(scratch)
+    return made if files else None

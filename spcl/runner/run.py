@@ -9,8 +9,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from spcl.config.evaluations import EVALUATIONS
 from spcl.config.presets import Request
+from spcl.config.stages import EVALUATIONS
 from spcl.errors import UserError, some
 from spcl.files import read_json, write_json
 from spcl.outputs import staleness

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from spcl.config.evaluations import CONFLICT, CUES
 from spcl.data.packed import Pack, read_pack
 from spcl.evaluation.frozen_model import FrozenModel, load_model
 from spcl.evaluation.leaks import RETEXTURED
 from spcl.evaluation.linear import load_classifier
-from spcl.evaluation.predictions import Prediction, accuracy, predict
-from spcl.evaluation.scores import UNLEAKED, Scores
-from spcl.evaluation.shape_bias import score_conflicts
+from spcl.evaluation.predictions import Prediction, predict
+from spcl.evaluation.scores import Scores
+from spcl.evaluation.shape_bias import withhold_guesses
 from spcl.evaluation.summary import score_rows, summarise
+from spcl.evaluations.cues import CONFLICT, CUES, Cues
+from spcl.evaluations.measures import CHANCE, UNLEAKED
 from spcl.models.history import read_history
 from spcl.store.entries import read_record
 from spcl.store.tasks import Task
@@ -60,8 +61,8 @@ def predict_cues(
 
 
 def score_cues(rows: Sequence[Prediction], classes: int) -> Scores:
-    by_cue = {cue: [row for row in rows if row["cue"] == cue] for cue in CUES}
-    scores = Scores({f"top1_{cue}": accuracy(by_cue[cue])["top1"] for cue in CUES if cue != CONFLICT and by_cue[cue]})
-    conflicts = [(row["prediction"], row["label"], row["texture"]) for row in by_cue[CONFLICT]]
-    scores.add(score_conflicts(conflicts, classes))
+    scores = Scores.of(Cues().measure(rows, {}))
+    scores.metrics[CHANCE] = 100 / classes
+    conflicts = [(row["prediction"], row["label"], row["texture"]) for row in rows if row["cue"] == CONFLICT]
+    withhold_guesses(scores, conflicts, classes)
     return scores

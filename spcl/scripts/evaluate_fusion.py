@@ -1,17 +1,15 @@
 """Fit one kind of probe on the photograph's features, on its silhouette's, and on both together."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from spcl.config.evaluations import FUSION_METRICS
 from spcl.data.packed import read_pack
 from spcl.evaluation.frozen_model import load_features, load_model
 from spcl.evaluation.linear import fit_logistic
-from spcl.evaluation.predictions import Prediction, accuracy, predict
-from spcl.evaluation.scores import Scores
-from spcl.evaluation.summary import score_rows, summarise
+from spcl.evaluation.predictions import predict
+from spcl.evaluation.summary import score_predictions
+from spcl.evaluations.fusion import Fusion
 from spcl.store.tasks import Task
 
 
@@ -30,11 +28,4 @@ def run(task: Task) -> dict[str, Any]:
     for given, (to_fit, to_score) in features.items():
         classifier = fit_logistic(to_fit, train.labels, len(train.classes))
         rows += [{"given": given, **row} for row in predict(classifier(to_score), val)]
-    return summarise(task, score_rows(task, rows, _measure), images=len(val))
-
-
-def _measure(rows: Sequence[Prediction]) -> Scores:
-    metrics = {
-        name: accuracy([row for row in rows if row["given"] == given])["top1"] for given, name in FUSION_METRICS.items()
-    }
-    return Scores(metrics | {"gain": metrics["top1"] - metrics["top1_photograph"]})
+    return score_predictions(task, Fusion(), rows, images=len(val))

@@ -5,9 +5,9 @@ from typing import Any
 from spcl.data.packed import read_pack
 from spcl.evaluation.frozen_model import load_features, load_model
 from spcl.evaluation.linear import fit_logistic, fit_sgd, load_classifier, save_classifier
-from spcl.evaluation.predictions import accuracy, predict
-from spcl.evaluation.scores import Scores
-from spcl.evaluation.summary import score_rows, summarise
+from spcl.evaluation.predictions import predict
+from spcl.evaluation.summary import score_predictions
+from spcl.evaluations.linear import Linear
 from spcl.store.entries import STATE, read_record
 from spcl.store.tasks import Task
 
@@ -27,8 +27,7 @@ def run(task: Task) -> dict[str, Any]:
         classifier = fit_logistic(known, train.labels, len(train.classes))
     assert classifier.out_features == len(val.classes)
     save_classifier(task.out, classifier)
-    scores = score_rows(task, predict(classifier(features), val), lambda rows: Scores(accuracy(rows)))
-    summary = summarise(task, scores, images=len(val))
+    summary = score_predictions(task, Linear(), predict(classifier(features), val), images=len(val))
     for file in task.out.glob(f"*.{STATE}"):
         file.unlink()
     return summary

@@ -12,8 +12,9 @@ from spcl.datasets.stimuli import original_stem, parse_stimulus
 from spcl.evaluation.frozen_model import load_model
 from spcl.evaluation.linear import load_classifier
 from spcl.evaluation.ood import make_trials, score_ood
-from spcl.evaluation.scores import UNLEAKED, Scores
+from spcl.evaluation.scores import Scores
 from spcl.evaluation.summary import summarise
+from spcl.evaluations.measures import UNLEAKED
 from spcl.files import read_json, write_csv
 from spcl.models.history import read_history
 from spcl.store.entries import read_record
@@ -45,15 +46,13 @@ def run(task: Task) -> dict[str, Any]:
         linear = read_record(fitted)["summary"]
         scores.add(_clean_accuracy(linear))
         counts["clean_images"] = linear["images"]
-    rows = [trial.stimulus._asdict() | trial._asdict() for trial in trials]
-    for row in rows:
-        row["scored"] = row.pop("stimulus").counts and row["category"] in known and not row["seen"]
-    write_csv(task.out / "result.csv", rows)
-    return summarise(task, scores, **counts, image_size=model.transform.image_size, saw_imagenet=history.saw_imagenet)
+    write_csv(task.out / "result.csv", (trial.as_row(known) for trial in trials))
+    return summarise(task, scores, **counts, image_size=model.transform.image_size)
 
 
 def _clean_accuracy(linear: dict[str, Any]) -> Scores:
     """The probe's held-out accuracy, to show beside its shape bias even if `linear` was not asked for."""
     names = {"top1": "clean_top1", f"{UNLEAKED}top1": f"{UNLEAKED}clean_top1"}
     metrics = {name: linear["metrics"][own] for own, name in names.items() if own in linear["metrics"]}
-    return Scores(metrics, {reason: ["clean_top1"] for reason in linear["flags"]})
+    unleaked = {reason: {"clean_top1": counts["top1"]} for reason, counts in linear.get("unleaked", {}).items()}
+    return Scores(metrics, {reason: ["clean_top1"] for reason in linear["flags"]}, unleaked)

@@ -1,7 +1,6 @@
 """Score the linear classifier on each styled copy of the held-out images."""
 
-from collections.abc import Mapping, Sequence
-from statistics import fmean
+from collections.abc import Mapping
 from typing import Any
 
 from torch import nn
@@ -11,9 +10,10 @@ from spcl.datasets.paintings import STYLE_ROLE
 from spcl.evaluation.frozen_model import FrozenModel, load_model
 from spcl.evaluation.leaks import RETEXTURED
 from spcl.evaluation.linear import load_classifier
-from spcl.evaluation.predictions import Prediction, accuracy, predict
+from spcl.evaluation.predictions import Prediction, predict
 from spcl.evaluation.scores import Scores
 from spcl.evaluation.summary import score_rows, summarise
+from spcl.evaluations.style import Style
 from spcl.models.history import read_history
 from spcl.store.entries import read_record
 from spcl.store.tasks import Task
@@ -24,7 +24,7 @@ def run(task: Task) -> dict[str, Any]:
     model = load_model(task)
     styled = styled_packs(task.inputs)
     rows = predict_styles(model, load_classifier(task.inputs["linear"], model.device), styled)
-    scores = score_rows(task, rows, score_styles)
+    scores = score_rows(task, rows, lambda some: Scores.of(Style().measure(some, {})))
     made_with = {read_record(task.inputs[STYLE_ROLE + name])["summary"]["loss_from"] for name in styled}
     if digest_of_stem(model.backbone) in made_with:
         reason = "its own features gave the loss that made the styled images, and kept their content"
@@ -40,12 +40,3 @@ def predict_styles(model: FrozenModel, classifier: nn.Linear, styled: Mapping[st
         for style, pack in styled.items()
         for row in predict(classifier(model.features(pack, cropped=True)), pack.manifest)
     ]
-
-
-def score_styles(rows: Sequence[Prediction]) -> Scores:
-    """`top1` and `top5` as the mean over styles and for each, as in `top1_<style>`."""
-    styles = dict.fromkeys(row["style"] for row in rows)
-    each = {style: accuracy([row for row in rows if row["style"] == style]) for style in styles}
-    metrics = {top: fmean(scores[top] for scores in each.values()) for top in ("top1", "top5")}
-    metrics |= {f"{top}_{style}": value for style, scores in each.items() for top, value in scores.items()}
-    return Scores(metrics)

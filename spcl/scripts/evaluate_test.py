@@ -11,10 +11,10 @@ from spcl.datasets.test_sets import HELD_OUT
 from spcl.evaluation.frozen_model import LOGITS, load_model
 from spcl.evaluation.leaks import find_leaks, find_test_leaks
 from spcl.evaluation.linear import load_classifier
-from spcl.evaluation.predictions import accuracy
 from spcl.evaluation.scores import Scores
 from spcl.evaluation.summary import summarise
 from spcl.evaluation.test_sets import answer, packs_of
+from spcl.evaluations.test import BY_HEAD, BY_PROBE, LabelledSets
 from spcl.files import write_csv
 from spcl.models.history import read_history
 from spcl.store.tasks import Task
@@ -35,8 +35,9 @@ def run(task: Task) -> dict[str, Any]:
             classes = read_index(inputs["index"]).classes
         rows, among = answer(logits, classes, pack.manifest)
         leaks = find_leaks(inputs["index"], inputs["encoder"]) if name == HELD_OUT else find_test_leaks(folder, inputs)
-        scores.add(leaks.score(rows, lambda some: Scores(accuracy(some))), suffix=f"_{name}")
-        all_rows += [{"set": name, **row} for row in rows]
-        sets[name] = {"images": len(rows), "head": "its own head" if is_own else "the linear probe", "among": among}
+        rows = [{"set": name, **row} for row in rows]
+        scores.add(leaks.score(rows, lambda some: Scores.of(LabelledSets().measure(some, {}))))
+        all_rows += rows
+        sets[name] = {"images": len(rows), "head": BY_HEAD if is_own else BY_PROBE, "among": among}
     write_csv(task.out / "result.csv", all_rows)
     return summarise(task, scores, sets=sets)

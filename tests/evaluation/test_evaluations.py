@@ -19,11 +19,14 @@ from spcl.errors import UserError
 from spcl.evaluation.frozen_model import FrozenModel
 from spcl.evaluation.knn import vote
 from spcl.evaluation.linear import fit_logistic, fit_sgd, learning_rate
-from spcl.evaluation.predictions import accuracy, predict
+from spcl.evaluation.predictions import predict
+from spcl.evaluation.scores import Scores
 from spcl.evaluation.smoothgrad import smoothgrad
+from spcl.evaluations.measures import accuracies
+from spcl.evaluations.style import Style
 from spcl.models.backbones import build_backbone
 from spcl.scripts.evaluate_ami import ami_by_epoch
-from spcl.scripts.evaluate_style import predict_styles, score_styles
+from spcl.scripts.evaluate_style import predict_styles
 
 CPU = torch.device("cpu")
 
@@ -48,7 +51,7 @@ def test_rows_give_each_images_rank_and_accuracy_follows_from_them():
     rows = predict(scores, manifest)
     assert rows[1] == {"path": "y", "label": "e", "prediction": "a", "rank": 5}
     assert [row["rank"] for row in rows] == [1, 5, 6, 2]
-    assert accuracy(rows) == {"top1": 25, "top5": 75}
+    assert Scores.of(accuracies(rows)).metrics == {"top1": 25, "top5": 75}
 
 
 @pytest.mark.parametrize(("epochs", "falls"), [(100, (60, 80)), (20, (12, 16))])
@@ -112,7 +115,7 @@ def test_near_neighbours_outvote_more_numerous_far_ones():
 def test_style_accuracy_is_each_styles_and_their_mean():
     styled = {"kind": coloured([0, 1, 2, 0]), "cruel": coloured([0, 1, 2, 0], channels=[0, 0, 0, 1])}
     rows = predict_styles(mean_colour(), nn.Identity(), styled)
-    metrics = score_styles(rows).metrics
+    metrics = Scores.of(Style().measure(rows, {})).metrics
     assert (metrics["top1_kind"], metrics["top1_cruel"], metrics["top1"], len(rows)) == (100, 25, 62.5, 8)
 
 

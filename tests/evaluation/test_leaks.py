@@ -9,8 +9,8 @@ from studies import SMALL, notes_of, read_rows, run_here
 
 from spcl.errors import UserError
 from spcl.evaluation.leaks import Leaks
-from spcl.evaluation.predictions import accuracy
 from spcl.evaluation.scores import Scores
+from spcl.evaluations.measures import accuracies
 
 pytestmark = pytest.mark.usefixtures("working_folder")
 KEYS = (*SMALL, "images=photos", "methods=random", "evaluations=knn", "knn_neighbours=1")
@@ -18,11 +18,9 @@ KEYS = (*SMALL, "images=photos", "methods=random", "evaluations=knn", "knn_neigh
 
 def test_a_leaked_score_is_flagged_and_given_without_the_leak():
     rows = [{"path": path, "rank": rank} for path, rank in zip("abcd", (1, 1, 1, 2), strict=True)]
-    scores = Leaks({"a", "b"}, ["why"]).score(rows, lambda some: Scores(accuracy(some, [1])))
-    assert scores == Scores(
-        {"top1": 75, "unleaked_top1": 50}, {"why; 2 of the 4 scored images have no known leak": ["top1"]}
-    )
-    assert Leaks({"e"}, ["why"]).score(rows, lambda some: Scores(accuracy(some, [1]))) == Scores({"top1": 75})
+    scores = Leaks({"a", "b"}, ["why"]).score(rows, lambda some: Scores.of(accuracies(some, [1])))
+    assert scores == Scores({"top1": 75, "unleaked_top1": 50}, {"why": ["top1"]}, {"why": {"top1": (2, 4)}})
+    assert Leaks({"e"}, ["why"]).score(rows, lambda some: Scores.of(accuracies(some, [1]))) == Scores({"top1": 75})
 
 
 def test_a_few_copies_mark_a_studys_scores_in_every_form_and_on_every_run():

@@ -8,7 +8,7 @@ from spcl.datasets.ood import SETS
 from spcl.datasets.stimuli import parse_stimulus, read_answers, read_trials, trial_of
 from spcl.datasets.stl10 import STL10_CLASSES
 from spcl.errors import UserError
-from spcl.evaluation.ood import Trial, decide, error_consistency, make_trials, score_ood, shape_biases
+from spcl.evaluation.ood import Trial, decide, error_consistency, make_trials, score_ood
 from spcl.files import read_csv
 from spcl.paths import RESOURCES
 
@@ -23,16 +23,17 @@ def trial(stimulus, answer):
     return Trial(stimulus, answer, "", "", False)
 
 
-def conflicts(answers):
-    return ((answer, *parse_stimulus(f"cue-conflict/{name}")[3:5]) for name, answer in answers.items())
+def biases(*observers):
+    trials = [trial(parse_stimulus(f"cue-conflict/{name}"), said) for each in observers for name, said in each.items()]
+    metrics = score_ood(trials, categories(), {})[0].metrics
+    return {name: value for name, value in metrics.items() if name.startswith("shape_bias")}
 
 
 def test_the_recorded_answers_give_the_published_shape_biases(shared):
     folder = shared / "data/ood/answers"
     resnet = read_trials("cue-conflict", folder / "cue-conflict/cue-conflict_resnet50_session-1.csv")
-    assert shape_biases(conflicts(resnet), 16).metrics["shape_bias"] == pytest.approx(21.42, abs=0.005)
-    said = (each for person in read_answers(folder)["cue-conflict"].values() for each in conflicts(person))
-    people = {name: value for name, value in shape_biases(said, 16).metrics.items() if name.startswith("shape_bias")}
+    assert biases(resnet)["shape_bias"] == pytest.approx(21.42, abs=0.005)
+    people = biases(*read_answers(folder)["cue-conflict"].values())
     assert people["shape_bias"] == pytest.approx(95.87, abs=0.005)
     shipped = {row["metric"]: float(row["value"]) for row in read_csv(RESOURCES / "people_shape_bias.csv")}
     assert shipped == pytest.approx(people, abs=0.005)

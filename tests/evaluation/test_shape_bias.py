@@ -3,10 +3,22 @@ from types import SimpleNamespace
 
 import pytest
 
-from spcl.evaluation.shape_bias import score_conflicts, score_each_shape, shape_bias
-from spcl.outputs.report_items import ReportItem
+from spcl.evaluation.scores import Scores
+from spcl.evaluation.shape_bias import withhold_guesses
+from spcl.evaluations.measures import conflicts, for_each
 from spcl.report.estimates import Estimate
-from spcl.report.shape_tables import ranked_by_shape
+from spcl.report.table import ranked_by_shape
+from spcl.scripts.evaluate_cues import score_cues
+
+
+def as_rows(trials):
+    return [
+        {"cue": "conflict", "prediction": said, "label": shape, "texture": texture} for said, shape, texture in trials
+    ]
+
+
+def score_conflicts(trials, classes):
+    return score_cues(as_rows(trials), classes)
 
 
 def answers(by_shape, by_texture, neither, classes=10):
@@ -17,7 +29,7 @@ def answers(by_shape, by_texture, neither, classes=10):
 
 def test_shape_bias_counts_only_answers_that_follow_one_cue_of_two():
     trials = [("a", "a", "b")] * 3 + [("b", "a", "b"), ("c", "a", "b"), ("a", "a", "a")]
-    assert shape_bias(trials) == 75 and shape_bias(trials[4:]) is None
+    assert conflicts(as_rows(trials))["shape_bias"].value == 75 and "shape_bias" not in conflicts(as_rows(trials[4:]))
 
 
 def test_the_shares_and_chance_stand_beside_the_bias():
@@ -48,13 +60,18 @@ def test_among_many_classes_a_small_share_is_far_above_chance():
 
 
 def test_each_shape_has_its_own_shares_and_is_withheld_by_itself():
-    scores = score_each_shape([*answers(100, 300, 0), ("x", "x", "0"), ("y", "x", "0")], 16)
+    trials = [*answers(100, 300, 0), ("x", "x", "0"), ("y", "x", "0")]
+    scores = Scores.of(for_each("label", as_rows(trials), conflicts))
+    withhold_guesses(scores, trials, 16)
     assert [scores.metrics[f"{name}_3"] for name in ("conflict_by_shape", "conflict_by_texture")] == [25, 75]
     assert (scores.metrics["shape_bias_3"], scores.metrics["shape_bias_x"]) == (25, None)
 
 
 def test_a_high_share_among_few_classes_does_not_outrank_one_among_many():
     shares = {"few": (66, 50), "low": (15, 6.25), "high": (20, 6.25)}
-    results = SimpleNamespace(mean=lambda row, _, metric: Estimate(shares[row[1]][metric == "conflict_chance"]))
-    ranked = ranked_by_shape(results, ReportItem("", "", "", [("", name, 0) for name in shares]), "ood")
-    assert [row[1] for row in ranked.rows] == ["high", "low", "few"]
+    rows = [SimpleNamespace(dataset="", method=name) for name in shares]
+
+    def get(row, evaluation, metric):
+        return SimpleNamespace(estimate=Estimate(shares[row.method][metric == "conflict_chance"]))
+
+    assert [row.method for row in ranked_by_shape(SimpleNamespace(get=get), rows, "ood")] == ["high", "low", "few"]

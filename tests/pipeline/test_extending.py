@@ -8,7 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from miniatures import picture, save
+from scipy.stats import binomtest
 from studies import SMALL, read_rows, rules_run
 
 from spcl.files import read_json
@@ -44,7 +46,7 @@ def write_pets(folder):
 
 
 def test_a_method_an_evaluation_a_data_set_and_a_backend_are_each_one_file_and_one_line(working_folder):
-    assert len(LINES) == len(FILES) - 2
+    assert len(LINES) == len(FILES) - 5
     extend(clone := working_folder / "clone")
     write_pets(Path("data/oxford-iiit-pet"))
 
@@ -57,7 +59,7 @@ def test_a_method_an_evaluation_a_data_set_and_a_backend_are_each_one_file_and_o
         *SMALL,
         "datasets=pets",
         "methods=barlow,barlow-shape,moco-shapeaug",
-        "evaluations=centroid",
+        "evaluations=centroid,noise",
         "silhouettes=otsu",
         "epochs=1",
         "warmup_epochs=0",
@@ -75,9 +77,17 @@ def test_a_method_an_evaluation_a_data_set_and_a_backend_are_each_one_file_and_o
     assert result["metrics"]["top1"] == 25 * sum(row["label"] == row["prediction"] for row in rows)
     assert 'id="tables-centroid"' in page
     assert float(read_rows("results/demo/tables/centroid.csv")[0]["top1"]) == result["metrics"]["top1"]
+    noisy, (scored, *_) = read_rows(cell / "noise.csv"), read_rows("results/demo/tables/noise.csv")
+    right = sum(row["label"] == row["prediction"] for row in noisy)
+    wilson = [100 * end for end in binomtest(right, 4).proportion_ci(method="wilson")]
+    numbers = [float(scored[column]) for column in ("top1", "top1 low", "top1 high")]
+    assert numbers == pytest.approx([25 * right, *wilson], abs=1e-3)
+    assert 'id="figures-noise"' in page and "has the highest top-1 on noisy images" in page
+    assert "Noisy top-1" in done.stdout and "Noisy top-1" in read_rows("results/demo/tables/differences.csv")[0]
 
-    evaluated = spcl("evaluate", cell, "evaluations=centroid", "--out", "out")
-    assert "centroid" in evaluated.stdout, evaluated.stdout
+    evaluated = spcl("evaluate", cell, "evaluations=centroid,noise", "--out", "out")
+    assert "Answered by the nearest class mean" in evaluated.stdout, evaluated.stdout
+    assert ": Noisy top-1 " in evaluated.stdout and 'id="figures-noise"' in Path("out/report.html").read_text()
     assert float(read_rows("out/metrics.csv")[0]["value"]) == result["metrics"]["top1"]
 
     jobs = [json.loads(spcl("plan", "--json", *keys).stdout)["jobs"]]

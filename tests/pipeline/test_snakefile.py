@@ -15,10 +15,9 @@ import torch
 from miniatures import picture, save, write_imagenet, write_imagenette, write_photos, write_stl10
 from studies import SMALL, command, read_rows, rules_run, run_here, snakemake
 
-from spcl.config.evaluations import EVALUATIONS
 from spcl.config.keys import parse_pairs
 from spcl.config.presets import Request
-from spcl.config.stages import STAGE_VERSIONS
+from spcl.config.stages import EVALUATIONS, STAGE_VERSIONS
 from spcl.files import read_json
 from spcl.paths import ROOT
 from spcl.plan.study import Plan

@@ -6,32 +6,38 @@ import numpy as np
 import pytest
 
 from spcl.files import read_csv
-from spcl.outputs.cells import Cell
+from spcl.outputs.report_items import ReportItem
 from spcl.paths import RESOURCES
 from spcl.report.claims import judge_claims
-from spcl.report.results import Results
+from spcl.report.folder import Folder
+from spcl.report.score_table import ScoreTable
+from spcl.report.study import describe_row
 
 EARLY, PLATEAU, HALF, BEST, STYLE, EQUAL, OUTLINE = range(7)
 
 
-class Scores(Results):
+def claims(linear, style=None, collapsed=(), switch_epoch=100, jobs=()):
     """`linear` and `style` map (method, epochs) to each seed's top-1, which is None until it has finished."""
-
-    def __init__(self, linear, style=None, collapsed=(), switch_epoch=100, jobs=()):
-        super().__init__(Path("unused"))
-        self.cells, self.datasets = {}, {"data": {"recipe": {"switch_epoch": switch_epoch}}}
-        for evaluation, scores in (("linear", linear), ("style", style or {})):
-            for row, values in scores.items():
-                for seed, value in enumerate(values):
-                    cell = Cell("data", *row, seed)
-                    self.cells.setdefault(cell, []).append(evaluation)
-                    result = {"metrics": {"top1": value}, "details": {"collapsed": row in collapsed and seed == 0}}
-                    result["provenance"] = {"jobs": list(jobs)}
-                    self._read[cell.result(evaluation)] = None if value is None else result
-
-
-def claims(*scores, **options):
-    return list(judge_claims(Scores(*scores, **options)))
+    saved, rows = {"datasets": {"data": {"recipe": {"switch_epoch": switch_epoch}}}}, {}
+    for evaluation, scores in (("linear", linear), ("style", style or {})):
+        for key, values in scores.items():
+            row = rows.setdefault(("data", *key), describe_row(("data", *key), {}, saved))
+            row.planned[evaluation] = dict.fromkeys(range(len(values)), "absent.json")
+    item = ReportItem("tables/claims", "claims", "", sorted(rows))
+    folder = Folder(Path("unused"), rows, {item.name: item}, saved["datasets"], {}, str, "", saved)
+    for evaluation, scores in (("linear", linear), ("style", style or {})):
+        for key, values in scores.items():
+            rows["data", *key].results[evaluation] = {
+                seed: {
+                    "metrics": {"top1": value},
+                    "details": {"collapsed": key in collapsed and seed == 0},
+                    "provenance": {"jobs": list(jobs)},
+                    "file": Path("absent.json"),
+                }
+                for seed, value in enumerate(values)
+                if value is not None
+            }
+    return list(judge_claims(ScoreTable(folder)))
 
 
 def verdicts(claim):
@@ -44,7 +50,10 @@ def at(epochs, scores):
 
 
 def test_scores_of_an_earlier_version_decide_nothing():
-    scores, earlier = at(50, {"spcl": 60, "moco": 50, "pcl": 50}), {"stage": "evaluate_linear", "version": 1}
+    scores, earlier = (
+        at(50, {"spcl": 60, "moco": 50, "pcl": 50}),
+        {"stage": "evaluate_linear", "version": 1, "settings": {"probe": "sgd"}},
+    )
     assert claims(scores)[0].verdict == "supported"
     assert claims(scores, jobs=[earlier | {"code": {"spcl": "0.3.0"}}])[0].verdict == "undecided"
 
@@ -109,7 +118,7 @@ def test_having_two_hybrids_to_choose_from_widens_their_intervals():
     # A lead of 3 with s = 1 clears t(0.975, 2) / √3 = 2.48, but not t(0.9875, 2) / √3 = 6.205 / √3.
     claim = claims(at(400, {"moco": 70, "pcl": 70, "spcl": 70, "spcl+moco": [72, 73, 74], "spcl+pcl": 60}))[BEST]
     assert claim.verdict == "undecided" and claim.findings[0].description.endswith("97.5% interval")
-    assert claim.findings[0].estimate.margin == pytest.approx(3.583, abs=1e-3)
+    assert claim.findings[0].score.estimate.margin == pytest.approx(3.583, abs=1e-3)
 
 
 def test_a_hybrid_that_has_not_switched_decides_nothing():
@@ -166,7 +175,7 @@ BASELINE = {10: (53, 26), 20: (57, 34)}
 def test_style_is_compared_at_the_highest_accuracy_that_both_reach(own, level, difference, expected):
     claim = with_curves(own, BASELINE)[EQUAL]
     assert claim.verdict == expected and claim.findings[0].description.endswith(f"MoCo v2 at {level}.0%")
-    assert claim.findings[0].estimate.mean == pytest.approx(difference)
+    assert claim.findings[0].score.estimate.mean == pytest.approx(difference)
 
 
 @pytest.mark.parametrize(
@@ -179,12 +188,14 @@ def test_style_is_compared_at_the_highest_accuracy_that_both_reach(own, level, d
 def test_equal_accuracy_is_never_extrapolated(own, advice):
     claim = with_curves(own, BASELINE)[EQUAL]
     assert verdicts(claim) == ("undecided", ["undecided"] * 2)
-    assert claim.findings[0].estimate is None and advice in claim.findings[0].description
+    assert claim.findings[0].score.estimate is None and advice in claim.findings[0].description
 
 
 def test_a_longer_baseline_gives_equal_accuracy_and_leaves_the_end_where_it_was():
     found = with_curves({20: (62, 47)}, BASELINE | {40: (67, 44)})
-    assert [found[claim].findings[0].estimate.mean for claim in (STYLE, EQUAL)] == pytest.approx([47 - 34, 47 - 39])
+    assert [found[claim].findings[0].score.estimate.mean for claim in (STYLE, EQUAL)] == pytest.approx(
+        [47 - 34, 47 - 39]
+    )
 
 
 def test_a_collapsed_budget_is_no_point_to_interpolate_from():

@@ -5,11 +5,10 @@ import pytest
 from studies import read_rows
 
 from spcl.config.keys import parse_pairs
-from spcl.files import write_csv, write_json
-from spcl.outputs.cells import Cell
+from spcl.files import read_json, write_csv, write_json
 from spcl.report.findings import answer
-from spcl.report.results import StudyResults
-from spcl.report.write import write_report
+from spcl.report.study import read_study
+from spcl.report.write import score_table, write_report
 from spcl.runner.study_state import describe_study
 from spcl.runner.targets import choose_request, choose_work
 
@@ -33,11 +32,11 @@ def study_with(right, collapsed=(), leaked=0):
         )
         rows = ({"path": row, "rank": 1 if hit else 9, "leaked": row < leaked} for row, hit in enumerate(hits))
         write_csv(path.with_suffix(".csv"), rows)
-    return StudyResults(work.plan.folder)
+    return read_study(work.plan.folder)
 
 
 def said(*answers, **options):
-    return answer(study_with(*answers, **options), {}).text
+    return answer(score_table(study_with(*answers, **options)), {}).text
 
 
 def test_a_clear_winner():
@@ -72,7 +71,7 @@ def test_a_lead_that_rests_on_leaked_images_is_not_a_win():
 def test_a_table_keeps_the_two_intervals_apart():
     study = study_with({"moco": [200, 200, 200], "spcl": [260, 190, 240]})
     write_report(study, "tables/accuracy")
-    moco, spcl = read_rows(study.folder / "tables/accuracy.csv")
+    moco, spcl = read_rows(study.path / "tables/accuracy.csv")
     assert [float(moco[f"Linear top-1 {each}"]) for each in ("ci95", "low", "high")] == pytest.approx(
         [0, 45.12, 54.88], abs=0.01
     )
@@ -86,5 +85,7 @@ def test_a_lead_is_given_with_its_true_sign_where_seeds_differ():
 
 def test_a_longer_budget_without_a_score_does_not_hide_its_method():
     study = study_with({"moco": [200], "spcl": [240]})
-    study.cells[Cell("imagenette", "spcl", 40, 0)] = ["training"]
-    assert "S-PCL at 20 epochs has the highest" in answer(study, {}).text
+    saved = read_json(study.path / "study.json")
+    saved["cells"].append({"dataset": "imagenette", "method": "spcl", "epochs": 40, "seed": 0, "results": ["training"]})
+    write_json(study.path / "study.json", saved)
+    assert "S-PCL at 20 epochs has the highest" in answer(score_table(read_study(study.path)), {}).text

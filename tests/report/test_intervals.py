@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from spcl.report.estimates import Estimate, Measurement, average, estimate
-from spcl.report.outcomes import measure
+from spcl.evaluations.measures import Measurement, accuracies, average
+from spcl.report.estimates import Estimate, estimate
 
 TRIALS = 1500
 
@@ -76,4 +76,5 @@ def test_intervals_cover_the_truth_about_95_times_in_100(count, ease):
 
 def test_a_metric_that_the_rows_do_not_reproduce_has_no_interval():
     lines = [{"path": str(number), "rank": str(1 + number % 2)} for number in range(10)]
-    assert list(measure("own", {"metrics": {"top1": 50, "top5": 70, "other": 1}}, lines, {})) == ["top1"]
+    top1 = accuracies(lines)["top1"]
+    assert top1.checked_against(50).interval and top1.checked_against(70) == Measurement(70)

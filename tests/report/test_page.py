@@ -79,9 +79,7 @@ def test_a_cells_command_makes_it_again_and_the_page_has_a_dark_theme():
     result = read_json(STUDY / "cells/photos/spcl/e2/seed1/knn.json")
     entry, before = Entry(Path("store"), *result["provenance"]["entry"].split("/")), read_rows(STUDY / "metrics.csv")
     made_as = entry.record()["id"]
-    run, report = map(shlex.split, typed.split(" && "))
-    assert f"seed1/knn.json: top1 {result['metrics']['top1']:.1f}" in command(*run).stdout
-    spcl(*report[1:])
+    assert f"seed1/knn.json: top1 {result['metrics']['top1']:.1f}" in command(*shlex.split(typed)).stdout
     assert entry.record()["id"] != made_as and read_rows(STUDY / "metrics.csv") == before
 
 

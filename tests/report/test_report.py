@@ -8,7 +8,7 @@ from studies import read_rows
 from spcl.config.keys import parse_pairs
 from spcl.files import write_csv, write_json
 from spcl.report.formats import as_latex, as_markdown
-from spcl.report.results import StudyResults
+from spcl.report.study import read_study
 from spcl.report.table import Table
 from spcl.report.write import write_report
 from spcl.runner.study_state import describe_study
@@ -34,18 +34,18 @@ def study_with(pairs, linear, style=None):
                 }
                 path = f"cells/stl10/{method}/e{epochs}/seed{seed}/{evaluation}.json"
                 write_json(work.plan.folder / path, result | {"provenance": {"stamp": "", "jobs": [TRACER]}})
-    return StudyResults(work.plan.folder)
+    return read_study(work.plan.folder)
 
 
 def table(study, name):
     write_report(study, f"tables/{name}")
-    return {(row["Method"], row.get("Epochs")): row for row in read_rows(study.folder / f"tables/{name}.csv")}
+    return {(row["Method"], row.get("Epochs")): row for row in read_rows(study.path / f"tables/{name}.csv")}
 
 
 def test_the_claims_table_shows_a_missing_rival():
     study = study_with(f"{PAPER} epochs=100 seeds=0,1", {("moco", 100): [50, 60], ("spcl", 100): [55, 65]})
     write_report(study, "tables/claims")
-    rows = read_rows(study.folder / "tables/claims.csv")[:2]
+    rows = read_rows(study.path / "tables/claims.csv")[:2]
     assert [(row["Verdict"], row["Difference"], row["Finding"]) for row in rows] == [
         ("undecided", "5.0", "supported"),
         ("undecided", "", "missing"),
@@ -61,11 +61,9 @@ def test_ours_stands_beside_the_papers_own_table_but_never_for_styles():
     assert (styled["Linear top-1 published"], styled["Linear top-1 difference"]) == ("90.6", "-0.6")
     assert (by_budget["200 epochs published"], by_budget["400 epochs"]) == ("90.7", "")
     assert styled["Style ÷ linear"] == "50.0" and "Style top-1 published" not in styled
-    assert "90.0 (paper 90.7, −0.7)" in (study.folder / "tables/table4.md").read_text()
+    assert "90.0 (paper 90.7, −0.7)" in (study.path / "tables/table4.md").read_text()
     for suffix in ("csv", "md", "tex"):
-        assert (
-            "at 96 px; silhouettes model-labelled by tracer" in (study.folder / f"tables/table4.{suffix}").read_text()
-        )
+        assert "at 96 px; silhouettes model-labelled by tracer" in (study.path / f"tables/table4.{suffix}").read_text()
 
 
 @pytest.mark.parametrize("change", ["lr=0.1", "silhouettes=dinov2", "probe=logistic", "tuning=true", "switch_epoch=50"])
@@ -75,7 +73,7 @@ def test_another_recipe_is_not_set_beside_the_papers(change):
 
 
 def test_users_text_stays_text():
-    odd = Table("a_b", ["50% & $5"], [["{x} <b> | \\input ~ ^ #"]], [])
+    odd = Table("a_b", [{"50% & $5": "{x} <b> | \\input ~ ^ #"}])
     assert (
         r"\{x\} \textless{}b\textgreater{} \textbar{} \textbackslash{}input \textasciitilde{} \textasciicircum{} \#"
         in as_latex(odd, "odd")

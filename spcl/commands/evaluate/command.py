@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from spcl.commands.evaluate.description import FORMAT, read_comparison
 from spcl.commands.evaluate.output import replacing_report, require_free, require_inputs_kept, require_no_class_hidden
 from spcl.commands.evaluate.scoring import score
 from spcl.config.groups import CHECKPOINT_KEYS, VIEW_KEYS
@@ -17,8 +18,7 @@ from spcl.files import read_json, write_json
 from spcl.paths import COMPARISON_FILE
 from spcl.plan.comparison import READ_KEYS, Comparison, check_keys, plan_comparison
 from spcl.plan.init import describe_models
-from spcl.report.comparison import FORMAT, ComparisonResults
-from spcl.report.write import Report, write_comparison
+from spcl.report.write import Report, write_new_report
 from spcl.runner.publish import copy_result
 from spcl.store.entries import Entry
 from spcl.store.registry import entry_names, identify, register, using
@@ -76,7 +76,7 @@ def scoring_into_draft(comparison: Comparison, keys: Keys) -> Iterator[tuple[Pat
 
 def write_folder(draft: Path, saved: dict[str, Any]) -> Report:
     write_json(draft / COMPARISON_FILE, saved)
-    return write_comparison(ComparisonResults(draft))
+    return write_new_report(read_comparison(draft))
 
 
 def _describe(comparison: Comparison, keys: Keys) -> dict[str, Any]:

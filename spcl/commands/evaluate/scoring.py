@@ -2,16 +2,13 @@
 
 from collections.abc import Iterator
 
-from spcl.evaluation.scores import UNLEAKED
 from spcl.evaluations.base import find_evaluation
-from spcl.files import read_csv
+from spcl.evaluations.shown import in_words
 from spcl.outputs.cells import TRAINING
 from spcl.plan.comparison import Comparison
 from spcl.plan.sample import WAY_OUT, Sample
-from spcl.report.classifiers import answered_by, in_words
-from spcl.report.estimates import Estimate, Measurement
-from spcl.report.headlines import headlines_of
-from spcl.report.outcomes import measure
+from spcl.report.folder import Row
+from spcl.report.score import Score, stored_scores
 from spcl.store.entries import Entry
 from spcl.store.execute import run_jobs
 from spcl.store.jobs import Job, upstream
@@ -40,7 +37,7 @@ def score(comparison: Comparison) -> None:
     run(*checks)
     for model, name, job in sorted(results, key=lambda each: _turn(each[1])):
         run(job)
-        for line in _describe(model, name, Entry(settings.store, job.stage, job.key)):
+        for line in _describe(model, name, Entry(settings.store, job.stage, job.key)) if name != TRAINING else ():
             print(line, flush=True)
     run(*comparison.pictures.values())
 
@@ -49,24 +46,21 @@ def _turn(name: str) -> int:
     return 0 if name == TRAINING else find_evaluation(name).turn
 
 
-def _describe(model: str, evaluation: str, entry: Entry) -> Iterator[str]:
-    record = entry.require()
-    summary = record["summary"]
-    if not (headlines := [each for each in headlines_of(evaluation, summary) if each.metric in summary["metrics"]]):
-        return
+def _describe(model: str, name: str, entry: Entry) -> Iterator[str]:
+    record, evaluation = entry.require(), find_evaluation(name)
+    summary, row = record["summary"], Row("", model, 0, {name: {0: ""}}, {}, model, model, "")
     result = {"metrics": summary["metrics"], "details": summary, "provenance": record}
-    measured = measure(evaluation, result, read_csv(entry.folder / "result.csv"), {})
-
-    def text(metric: str) -> str:
-        if (value := summary["metrics"][metric]) is None:
-            return "withheld"
-        return Estimate(value, interval=measured.get(metric, Measurement(value)).interval).whole_text()
-
-    among = f", among {len(summary['categories'])} categories" if "categories" in summary else ""
-    for title, _, _, metric in headlines:
-        classifier = in_words(answered_by(evaluation, result, metric))
-        line = f"{model}: {title} {text(metric)}, by {classifier}{among}"
-        if summary["metrics"][metric] is not None and any(metric in each for each in summary["flags"].values()):
+    row.results[name] = {0: result | {"file": entry.folder / "result.json"}}
+    scores = {score.metric: score for score in stored_scores(row, evaluation)}
+    for headline in (each for each in evaluation.headlines_of(summary) if each.metric in scores):
+        score = scores[headline.metric]
+        line = f"{model}: {headline.title} {_text(score)}, by {in_words(score.answered_by)}"
+        line += f", among {score.choices}" if score.choices else ""
+        if score.inflated:
             line += ", which may be inflated"
-            line += f"; without leaks {text(UNLEAKED + metric)}" if UNLEAKED + metric in summary["metrics"] else ""
+            line += f"; without leaks {_text(score.unleaked)}" if score.unleaked else ""
         yield line
+
+
+def _text(score: Score) -> str:
+    return score.estimate.whole_text() if score.estimate else "withheld"

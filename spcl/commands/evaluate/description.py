@@ -1,0 +1,95 @@
+"""Describe the folder of `spcl evaluate` or `spcl finetune` for its report, from its evaluation.json."""
+
+import shlex
+from collections.abc import Iterable
+from functools import partial
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from spcl.config.groups import CHECKPOINT_KEYS
+from spcl.config.settings import ALL
+from spcl.evaluations.base import all_evaluations
+from spcl.evaluations.ood import Ood
+from spcl.files import printable, read_versioned
+from spcl.outputs.cells import data_result
+from spcl.paths import COMPARISON_FILE
+from spcl.plan.report_items import Contents, items_of_scores
+from spcl.report.folder import Folder, Row, Source
+from spcl.report.study import as_arguments
+
+FORMAT = 1
+NO_IMAGES = Ood().name  # the data set's name in metrics.csv when there is no images=
+MOST_PAIRED = 5  # models, of which every pair is compared
+UNJUDGED = (
+    "Nothing independent has judged this model's shape. To do so, run the same command with --ood FOLDER and "
+    "test=FOLDER. It will not train again."
+)
+
+
+def read_comparison(path: Path) -> Folder:
+    saved = printable(read_versioned(path / COMPARISON_FILE, FORMAT))
+    dataset = saved["source"]["name"] if saved["source"] else NO_IMAGES
+    rows = {(dataset, model["folder"], 0): _describe_model(dataset, model) for model in saved["models"]}
+    samples = {data_result(dataset, name) for name in saved["samples"]}
+    items = items_of_scores(Contents({key: row.planned for key, row in rows.items()}, samples), "shape_and_accuracy")
+    sizes = sorted({model["view"]["image_size"] for model in saved["models"]})
+    folder = Folder(
+        path,
+        rows,
+        {item.name: item for item in items if item.results},
+        {dataset: {"source": saved["source"], "recipe": saved["recipe"]}} if saved["source"] else {},
+        {dataset: f"at {' or '.join(map(str, sizes))} px"},
+        partial(_evaluate_part, saved),
+        "comparison",
+        saved,
+        pairs=list(combinations(rows.values(), 2)) if len(rows) <= MOST_PAIRED else [],
+        page={"command": _evaluate(saved, saved["models"], saved["keys"], saved.get("out", ""))},
+    )
+    outside = (
+        name
+        for row in rows.values()
+        for each in all_evaluations()
+        for name in each.outside_sets(row.details(each.name))
+    )
+    folder.page["scored_on"] = [*folder.datasets, *dict.fromkeys(outside)]
+    if saved.get("finetuned"):
+        before, after = rows.values()
+        before.name, after.name = "the initial model", "the fine-tuned model"
+        after.initial = after.floor = before
+        command = _command("finetune", saved["models"][:1], saved["keys"], saved.get("out", ""))
+        folder.template, folder.page, folder.command = "finetuning", {"command": command}, lambda sources: command
+        folder.warnings = [] if Ood().name in after.planned else [UNJUDGED]
+    return folder
+
+
+def _describe_model(dataset: str, model: dict[str, Any]) -> Row:
+    name, folder, cell = model["name"], model["folder"], model["cell"] or {"epochs": "", "seed": ""}
+    planned = {each: {0: f"{folder}/{each}.json"} for each in model["results"]}
+    identity = {"method": name, "epochs": cell["epochs"], "seed": cell["seed"]}
+    return Row(dataset, folder, 0, planned, {"Model": name}, name, name, folder.removeprefix("models/"), identity)
+
+
+def _evaluate_part(saved: dict[str, Any], sources: Iterable[Source]) -> str:
+    """A part goes to a new folder, since its report would lack the rest."""
+    sources = list(sources)
+    if not all(name in row.planned for row, name in sources):
+        return ""
+    by_folder = {model["folder"]: model for model in saved["models"]}
+    models = [by_folder[row.method] for row in dict(sources)]
+    keys = saved["keys"] | {"evaluations": list(dict.fromkeys(name for _, name in sources))}
+    if not any(model.get("is_checkpoint") for model in models):
+        keys = {key: value for key, value in keys.items() if key not in CHECKPOINT_KEYS}
+    return _evaluate(saved, models, keys, f"{saved.get('out', '')}-again")
+
+
+def _evaluate(saved: dict[str, Any], models: list[dict[str, Any]], keys: dict[str, Any], out: str) -> str:
+    if saved["source"]:  # the default sample depends on the other keys
+        keys = keys | {"sample": saved["recipe"].get("sample", ALL)}
+    return _command("evaluate", models, keys, out)
+
+
+def _command(verb: str, models: list[dict[str, Any]], keys: dict[str, Any], out: str) -> str:
+    """A module that was scored from Python has no command."""
+    names = [model.get("typed", "") for model in models]
+    return shlex.join(["spcl", verb, *names, *as_arguments(keys), "--out", out]) if names and all(names) else ""

@@ -1,0 +1,79 @@
+"""The table of scores. Every number that a report shows is in it, and metrics.csv is a copy."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from spcl.evaluations.measures import CHANCE, UNLEAKED
+from spcl.report.folder import Folder, Row
+from spcl.report.score import Score, stored_scores
+
+NUMBERS = ["value", "low", "high"]
+OVER_SEEDS = ["mean", "mean_low", "mean_high", "seed_margin"]
+NAMES = ["dataset", "method", "epochs", "seed", "evaluation", "metric"]
+COLUMNS = [*NAMES, *NUMBERS, "flag", *OVER_SEEDS, "answered_by"]
+
+
+class ScoreTable:
+    """It starts with the stored scores. `write.score_table` adds those that derive from them."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self._scores: dict[tuple[Row, str, str], Score] = {}
+        for evaluation in folder.evaluations:
+            for row in (row for row in folder.rows.values() if evaluation.name in row.planned):
+                self.add(stored_scores(row, evaluation))
+
+    def __iter__(self) -> Iterator[Score]:
+        return iter(self._scores.values())
+
+    def add(self, scores: Iterable[Score]) -> None:
+        """Each takes the place of any with its name, and brings its twin without leaks and its change."""
+        for score in list(scores):
+            for each in filter(None, (score, score.unleaked, score.change)):
+                self._scores[each.row, each.evaluation, each.metric] = each
+        self.__dict__.pop("frame", None)
+
+    def get(self, row: Row, evaluation: str, metric: str = "top1") -> Score:
+        found = self._scores.get((row, evaluation, metric))
+        return found or Score(row, evaluation, metric, complete=row.is_complete(evaluation))
+
+    def difference(self, row: Row, other: Row, evaluation: str, metric: str) -> Score:
+        return self._scores[row, evaluation, f"minus_{other.tag}_{metric}"]
+
+    def changes(self) -> Iterator[Score]:
+        """Each score with its change from the initial model's, if one kind of classifier gave both."""
+        for score in self:
+            if score.row.initial and not score.is_fixed and not score.metric.startswith((UNLEAKED, CHANCE, "change_")):
+                before = self.get(score.row.initial, score.evaluation, score.metric)
+                if before.answered_by == score.answered_by:
+                    yield score.with_change(before)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """A line for each seed of each score. Besides COLUMNS it has the line's `row`, and its `flags` as objects."""
+        lines = [_line(score, seed) for score in self for seed in score.seeds]
+        lines.sort(key=lambda line: line["order"])
+        frame = pd.DataFrame(lines, columns=[*COLUMNS, "row", "flags"])
+        return frame.astype(dict.fromkeys(NUMBERS + OVER_SEEDS, float))
+
+    def records(self) -> list[dict[str, Any]]:
+        """The lines of metrics.csv."""
+        frame = self.frame[COLUMNS].round(6)
+        if frame["mean"].isna().all():
+            frame = frame.drop(columns=OVER_SEEDS)
+        return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def _line(score: Score, seed: int) -> dict[str, Any]:
+    row, flags = score.row, [flag for flag in score.flags if flag.seed == seed]
+    names = row.dataset, row.method, row.epochs, seed, score.evaluation, score.metric
+    line: dict[str, Any] = {**dict(zip(NAMES, names, strict=True)), **row.identity, "order": names[:-1], "row": row}
+    line |= {"flags": flags, "flag": ". ".join(dict.fromkeys(flag.text for flag in flags))}
+    if own := score.seeds[seed]:
+        line |= zip(NUMBERS, (own.value, *(own.interval or ())), strict=False)
+    if (mean := score.estimate) and len(score.seeds) > 1:
+        line |= zip(OVER_SEEDS, (mean.mean, *(mean.interval or (None, None)), mean.margin), strict=True)
+    return line | {"answered_by": score.answered_by}
