@@ -8,10 +8,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 from miniatures import picture, save
+from PIL import Image
+from safetensors.torch import load_file
 from scipy.stats import binomtest
 from studies import SMALL, read_rows, rules_run
+from torch import nn
 
 from spcl.files import read_json
 from spcl.paths import ROOT
@@ -45,16 +50,40 @@ def write_pets(folder):
         (folder / "annotations" / f"{split}.txt").write_text("".join(f"{name} 1 1 1\n" for name in names))
 
 
+def spcl(*words):
+    """Run in the extended copy."""
+    environment = os.environ | {"PYTHONPATH": str(Path("clone").absolute())}
+    words = [sys.executable, "-m", "spcl.cli", *words]
+    return subprocess.run(words, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def test_a_source_of_models_is_one_file_and_one_line(working_folder):
+    extend(working_folder / "clone")
+    names = [f"kind{number}" for number in (3, 1, 4, 0, 5, 9, 2, 6, 8, 7)]
+    files = [Path("mine", names[number % 3], f"{number}.png") for number in range(12)]
+    for number, file in enumerate(files):
+        save(np.array(Image.fromarray(picture(number % 3, (number, 0))[0]).resize((32, 32))), file)
+    images = torch.tensor(np.stack([Image.open(file) for file in files])).permute(0, 3, 1, 2) / 127.5 - 1
+    torch.manual_seed(0)
+    body = [nn.Conv2d(3, 6, 5), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(6, 16, 5), nn.ReLU(), nn.MaxPool2d(2)]
+    network = nn.Sequential(*body, nn.Flatten(), nn.Linear(400, 84), nn.ReLU(), nn.Linear(84, 10))
+    network[-1].bias.data -= network(images).mean(dim=0).detach()  # so that its answers vary
+    torch.save(network.state_dict(), "mine.pt")
+    keys = (f"classes={','.join(names)}", "images=mine", "test=mine", "evaluations=test", "epochs=1", "blend=1")
+    done = spcl("finetune", "lenet:mine.pt", *keys, "gram_features=untrained", "threads=1", "--out", "out")
+    assert done.returncode == 0, done.stdout
+    for folder, weights in (("1-*", torch.load("mine.pt")), ("2-*", load_file("out/model.safetensors"))):
+        network.load_state_dict(weights)
+        expected = {file.name: names[best] for file, best in zip(files, network(images).argmax(dim=1), strict=True)}
+        rows = [row for row in read_rows(next(Path("out/models").glob(f"{folder}/test.csv"))) if row["set"] == "mine"]
+        assert {Path(row["path"]).name: row["prediction"] for row in rows} == expected
+        assert len(set(expected.values())) > 1
+
+
 def test_a_method_an_evaluation_a_data_set_and_a_backend_are_each_one_file_and_one_line(working_folder):
     assert len(LINES) == len(FILES) - 5
     extend(clone := working_folder / "clone")
     write_pets(Path("data/oxford-iiit-pet"))
-
-    def spcl(*words):
-        environment = os.environ | {"PYTHONPATH": str(clone)}
-        words = [sys.executable, "-m", "spcl.cli", *words]
-        return subprocess.run(words, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-
     keys = (
         *SMALL,
         "datasets=pets",
