@@ -39,7 +39,7 @@ def run_here(*pairs, targets=(), retrain=(), report=False, forced=()):
     with closing(start_run(*pairs, targets=targets, retrain=retrain, forced=forced)) as run:
         run_jobs_left(run, cores=1)
         items = run.report_items if report or targets else []
-        if report or items:
+        if report or targets:
             write_reports(run, has_failed=False)
     return Counter([job.stage for job in run.jobs.values()] + ["write_report"] * len(items))
 

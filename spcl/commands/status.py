@@ -7,7 +7,6 @@ from spcl.outputs.cells import TRAINING, Cell
 from spcl.plan.study import Plan
 from spcl.runner.study_state import saved_plan
 from spcl.runner.work_left import State
-from spcl.store.jobs import upstream
 
 
 def status(studies: Sequence[str]) -> None:
@@ -25,7 +24,7 @@ def statuses(plan: Plan) -> Iterator[tuple[Cell, str, str]]:
     state = State(plan)
     for cell, names in sorted(plan.cells.items()):
         jobs, results = state.work_left(map(cell.result, names))
-        entries = {job: state.entry(job) for job in upstream(jobs.values()).values() if job.key in jobs}
+        entries = {job: state.entry(job) for job in jobs.values()}
         running = [job for job, entry in entries.items() if entry.is_running()]
         failed = [entry.failure for entry in entries.values() if entry.failure.exists()]
         if not results:

@@ -12,7 +12,7 @@ from spcl.store.jobs import Cost, Job
 # One thread of an AMD EPYC, in fp32: billions of operations, and passes of an image through a network of no size.
 OPERATIONS_A_SECOND, PASSES_A_SECOND = 90, 6_000
 SLOW_GPU, SLOW_THREAD = 10_000, 15  # billions of operations a second
-MOST_IMAGES_PER_SECOND = 5_000
+LEAST_OPERATIONS_ON_GPU = 0.5  # billions. A smaller pass waits on other things
 START_MINUTES = 10
 KEPT_MB = 5.5  # for the backward pass, in half precision, for each billion operations of the forward one
 
@@ -31,7 +31,7 @@ def network_cost(
         threads=settings.threads * processes,
         memory_mb=ceil((processes * (8000 if on_gpu else 1500) + memory_mb) / 100) * 100,
         minutes=START_MINUTES + ceil(operations / speed / 60),
-        gpus=processes * on_gpu,
+        gpus=processes if on_gpu else 0,
         disk_mb=disk_mb,
         work=operations / OPERATIONS_A_SECOND,
         in_network=True,
@@ -43,7 +43,7 @@ def passes_cost(settings: Settings, passes: float, images: int, disk_mb: float =
     each = size_of(settings.backbone).operations * (settings.image_size / 224) ** 2
     activations_mb = 0 if wants_gpu(settings) else 15 * each * settings.batch_size
     tables_mb = 0.02 * images * processes
-    bound = max(each, SLOW_GPU / MOST_IMAGES_PER_SECOND / 4 * wants_gpu(settings))  # small ones wait on other things
+    bound = max(each, LEAST_OPERATIONS_ON_GPU) if wants_gpu(settings) else each
     cost = network_cost(settings, passes * images * bound, activations_mb + tables_mb, disk_mb, processes)
     return replace(cost, work=passes * images * (each / OPERATIONS_A_SECOND + 1 / PASSES_A_SECOND))
 
@@ -55,8 +55,9 @@ def with_packs(cost: Cost, packs: Iterable[Job]) -> Cost:
 def training_cost(settings: Settings, phase: Phase, images: int, epochs: int, clustered_epochs: int) -> Cost:
     # On disk: two encoders, the optimiser's momentum and the backbone alone, and two bytes an assignment.
     disk_mb = 16 * size_of(settings.backbone).parameters + 2e-6 * images * len(settings.clusters) * clustered_epochs
-    passes = phase.traits.passes + (phase.traits.has_prototypes and phase.prototypes is not None)
+    passes = phase.traits.passes + (1 if phase.traits.has_prototypes and phase.prototypes else 0)
     cost = passes_cost(settings, passes * epochs, images, disk_mb, settings.processes)
     size, views = size_of(settings.backbone), phase.traits.trained_views
     kept = views * settings.batch_size / settings.processes * size.operations * (settings.image_size / 224) ** 2
-    return replace(cost, gpu_mb=1000 + 20 * size.parameters + KEPT_MB * kept * (1 + (settings.precision == "fp32")))
+    kept_mb = KEPT_MB * kept * (2 if settings.precision == "fp32" else 1)
+    return replace(cost, gpu_mb=1000 + 20 * size.parameters + kept_mb)

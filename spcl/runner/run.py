@@ -100,8 +100,7 @@ class Run:
 
         A study that has had a report keeps an up-to-date one, whatever the targets. A failed run reports what finished.
         """
-        is_expected = has_failed and self.work.report in self.work.wanted_items
-        is_expected |= any((place / "report.html").exists() for place in with_snapshots(self.folder))
+        is_expected = self._has_had_report or (has_failed and self.work.report in self.work.wanted_items)
         has_cells = any((self.folder / path).exists() for path in self.plan.results if parse_cell(path))
         if not (self.has_updated_study and is_expected and has_cells):
             return False
@@ -164,6 +163,7 @@ class Run:
         redo = {key: job for key, job in wanted.items() if key in self._replaced}
         self.leaving = dict(self._results_of_other_recipes())
         self.jobs, self.results = state.work_left(work.wanted_results, redo, self._indexes() if self.leaving else ())
+        self._has_had_report = any((place / "report.html").exists() for place in with_snapshots(self.folder))
         self.report_items = [item for item in work.wanted_items if not self._is_written(item)]
         self.graph = JobGraph(work, self.jobs)
         self.update = self._update_spec()
@@ -226,6 +226,8 @@ class Run:
 
     def _update_spec(self) -> Spec:
         results, state = self.plan.results, self.state
+        changes_report = self._has_had_report and bool(self.results or self.leaving)
+        to_write = self.work.parts_of([self.work.report] if changes_report else self.report_items)
         # A score of replaced weights leaves, even if it is not a target. A result that only lacks a file stays.
         remade = [
             path
@@ -243,7 +245,7 @@ class Run:
             "leaving": sorted({*self.leaving, *(path for path in remade if (self.folder / path).exists())}),
             "returning": {path: str(state.returning[path]) for path in sorted(wanted & set(state.returning))},
             "pending": self._pending_results(),
-            "report_items": {part.name: part.files for part in self.work.parts_of(self.report_items)},
+            "report_items": {part.name: part.files for part in to_write},
         }
 
     def _pending_results(self) -> dict[str, Any]:
@@ -261,10 +263,10 @@ class Run:
         if any(self.plan.jobs_of(name).images.index.key in needed for name in absent):
             others = ",".join(name for name in self.plan.datasets if name not in absent) or "imagenette,stl10"
             keys = {"preset": self.plan.request.preset} | self.plan.request.keys | {"datasets": others}
-            typed = (f"{key}={','.join(value) if isinstance(value, list) else value}" for key, value in keys.items())
+            pairs = (f"{key}={','.join(value) if isinstance(value, list) else value}" for key, value in keys.items())
             raise UserError(
                 "imagenet100 needs your copy of ImageNet, which spcl cannot download: give imagenet=FOLDER.\n"
-                f"For the other data sets, run: snakemake --cores all --config {shlex.join(typed)}"
+                f"For the other data sets, run: snakemake --cores all --config {shlex.join(pairs)}"
             )
 
     def _require_unedited_results(self) -> None:

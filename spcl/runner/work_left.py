@@ -69,9 +69,8 @@ class State:
                 sizes[path.removesuffix(".json") + file.suffix] = [file.stat().st_size]
         known = {name: folder / name for name in sizes if sizes[name]}
         missing = [name for name, file in known.items() if not file.exists()]
-        return missing, [
-            name for name, file in known.items() if file.exists() and file.stat().st_size not in sizes[name]
-        ]
+        edited = [name for name, file in known.items() if file.exists() and file.stat().st_size not in sizes[name]]
+        return missing, edited
 
     def _needs_restoring(self, path: str) -> bool:
         """Whether a result's missing file must come from the store. Training is never repeated just for that."""
@@ -103,7 +102,7 @@ class State:
     def work_left(
         self, paths: Iterable[str], redo: Mapping[str, Job] = {}, also: Iterable[Job] = ()
     ) -> tuple[dict[str, Job], set[str]]:
-        """The jobs to run, by key, and the results among `paths` to publish.
+        """The jobs to run, by key and inputs first, and the results among `paths` to publish.
 
         Jobs in `redo` are made again, and those in `also` are made even if no result needs them.
         """
@@ -122,9 +121,11 @@ class State:
         for job in (*also, *redo.values()):
             require(job)
         left = {path for path in results if not self.is_current(path) or self._needs_restoring(path)}
-        before = None
-        while before != (before := (len(jobs), len(left))):  # new weights put finished scores out of date
+        changed = True
+        while changed:  # new weights put finished scores out of date
+            counts = (len(jobs), len(left))
             for path in sorted(left):
                 require(results[path])
             left |= {path for path, job in results.items() if job.key in jobs or follows_new_weights(job)}
+            changed = counts != (len(jobs), len(left))
         return jobs, left

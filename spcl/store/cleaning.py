@@ -118,16 +118,14 @@ def _epoch_seconds(folder: Path) -> list[float]:
         return [float(row["seconds"]) for row in read_csv(folder / "result.csv")]
     try:
         with safe_open(folder / STATE, "numpy") as file:
-            facts = json.loads((file.metadata() or {})["spcl"])
+            progress = json.loads((file.metadata() or {})["spcl"])
     except (OSError, SafetensorError, ValueError, KeyError):  # missing or damaged, so no training is lost
         return []
-    return [row["seconds"] for row in facts["log"] + ([facts["epoch"]["row"]] if facts["epoch"] else [])]
+    return [row["seconds"] for row in progress["log"] + ([progress["epoch"]["row"]] if progress["epoch"] else [])]
 
 
 def _hours(seconds: float) -> str:
-    return (
-        f"{seconds / 3600:,.2f} hours of training" if seconds >= 18 or not seconds else "under 0.01 hours of training"
-    )
+    return "under 0.01 hours of training" if 0 < seconds < 18 else f"{seconds / 3600:,.2f} hours of training"
 
 
 def _delete(entry: Entry) -> bool:

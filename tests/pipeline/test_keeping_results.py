@@ -279,8 +279,9 @@ def test_a_file_that_a_user_has_edited_is_theirs(name):
         run_here(*UNTRAINED, "seeds=0,1", report=True)
     with pytest.raises(UserError, match=f"has {name}, which"):
         spcl("report")
-    run_here("knn_neighbours=1", targets=[str(UNTRAINED_CELL / "knn.json")])
-    assert (STUDY / name).read_text() == "edited"
+    with pytest.raises(UserError, match=f"has {name}, which"):  # it would end by writing the report
+        run_here("knn_neighbours=1", targets=[str(UNTRAINED_CELL / "knn.json")])
+    assert not (STUDY / "previous").exists() and (STUDY / name).read_text() == "edited"
 
 
 def test_a_study_that_was_copied_without_its_hidden_folder_goes_on():
@@ -288,8 +289,7 @@ def test_a_study_that_was_copied_without_its_hidden_folder_goes_on():
     shutil.rmtree(STUDY / ".jobs")
     (STUDY / "metrics.csv").write_text("perhaps edited")
     run_here("knn_neighbours=1", targets=[str(UNTRAINED_CELL / "knn.json")])
-    assert not (STUDY / "tables/accuracy.csv").exists()
-    assert run_here("study=quick", report=True) == {"write_report": 1}
+    assert read_rows(STUDY / "metrics.csv") and not run_here("study=quick", report=True)
     assert [path.read_text() for path in STUDY.glob("previous/*/metrics.csv")] == ["perhaps edited"]
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from threading import Semaphore
 
-from spcl.commands.check.measuring import Outcome, measure
+from spcl.commands.check.measuring import Outcome, backend_of, measure
 from spcl.commands.check.sample import make_sample
 from spcl.commands.check.trials import images_needed, plan_trials
 from spcl.commands.plan import estimate_time
@@ -32,11 +32,11 @@ def check(keys: Keys) -> bool:
         # In the store, since a node's own disk may be small, and so that a store that cannot be written is found now.
         with tempfile.TemporaryDirectory(prefix=".check-", dir=plan.store) as scratch:
             jobs, store = plan.jobs_of(name), Path(scratch, "store")
-            sample, account = make_sample(jobs, images_needed(jobs), Path(scratch))
+            sample, description = make_sample(jobs, images_needed(jobs), Path(scratch))
             store.mkdir(exist_ok=True)
             (store / "download").symlink_to(plan.store / "download")
             trials = plan_trials(plan, name, sample)
-            print(f"\n{name}: {len(trials)} jobs, on {account}.", flush=True)
+            print(f"\n{name}: {len(trials)} jobs, on {description}.", flush=True)
             for fault in _faults_at_full_size(jobs):
                 faults += 1
                 print(f"  FAILS    {fault}")
@@ -73,7 +73,8 @@ def _run_all(jobs: Mapping[str, Job], store: Path, machine: Machine) -> Iterator
     futures: dict[str, Future[Outcome | None]] = {}
 
     def run(job: Job) -> Outcome | None:
-        if not all((found := futures[each.key].result()) and not found.fault for each in job.inputs.values()):
+        inputs = [futures[each.key].result() for each in job.inputs.values()]
+        if not all(outcome and outcome.measured for outcome in inputs):
             return None
         with turns:
             return measure(job, store, machine.threads(job))
@@ -85,9 +86,10 @@ def _run_all(jobs: Mapping[str, Job], store: Path, machine: Machine) -> Iterator
 
 
 def _describe(job: Job, outcome: Outcome | None) -> str:
-    history = job.settings.get("history")
-    about = history[-1][0] if history else job.settings.get("backend") or job.settings.get("style_transfer")
-    about = about or ("untrained" if job.stage == "pretrain" else "" if "encoder" in job.needs else job.label)
+    if job.stage == "pretrain":
+        about = job.settings["history"][-1][0] if job.settings.get("history") else "untrained"
+    else:
+        about = "" if "encoder" in job.needs else backend_of(job.settings) or job.label
     name = f"{job.stage.replace('_', ' ')} {about}".strip()
     if outcome is None:
         return f"  not run  {name}: it needs what failed"

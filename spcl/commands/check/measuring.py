@@ -4,12 +4,13 @@ import logging
 import multiprocessing
 import sys
 import time
+from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spcl.errors import UserError, describe_failure
 from spcl.files import read_csv
@@ -87,8 +88,13 @@ def _steady_seconds(spec: Spec, threads: int) -> tuple[float, list[str]]:
     return again() if at_first <= LONGEST_REPEATED else at_first, []
 
 
+def backend_of(settings: Mapping[str, Any]) -> Any:
+    """The name of a job's way to make silhouettes or styles, if it has one."""
+    return settings.get("backend") or settings.get("style_transfer")
+
+
 def _try_known_picture(spec: Spec, threads: int) -> list[str]:
-    backend = spec["settings"].get("backend") or spec["settings"].get("style_transfer")
+    backend = backend_of(spec["settings"])
     if "weights" not in spec["inputs"] or not (spec["stage"] == "extract_silhouettes" or backend == "adain"):
         return []
     from spcl.commands.check.known_pictures import check_adain, check_silhouettes

@@ -35,24 +35,24 @@ def make_sample(jobs: DataJobs, images: int, folder: Path) -> tuple[Source, str]
     (folder / "generated").mkdir(parents=True)
     if source.available and all(entry.record() for entry in origin.values()):
         task = Task({}, index.options, {role: entry.folder for role, entry in origin.items()}, folder)
-        rows, account = list(_own_rows(Files.of(task, None), images, folder)), "of its images"
+        rows, description = list(_own_rows(Files.of(task, None), images, folder)), "of its images"
         if not source.has_masks:
             outlines = sorted(generate_jpegs(folder / "generated", OUTLINES, USUAL_SIDE, 1)[1].iterdir())
             rows = [_with_outline(row, outline, folder) for row, outline in zip(rows, cycle(outlines))]
     else:
         rows = _generated_rows(source, settings, images, folder)
-        account = "generated images, as its own are not here yet"
+        description = "generated images, as its own are not here yet"
     write_csv(folder / "sample.csv", (row._asdict() for row in rows))
     own = replace(settings, images=folder / "sample.csv", masks=None, split_folders=(), tuning=False)
     own = replace(own, store=folder / "store", mask_object=settings.mask_object if source.masks else ())
     sample = describe_source(OWN_IMAGES, own, remember=False)
-    return replace(sample, name=source.name), f"{len(rows):,} {account}"
+    return replace(sample, name=source.name), f"{len(rows):,} {description}"
 
 
 def _own_rows(files: Files, images: int, folder: Path) -> Iterator[ImageRow]:
     """Both splits are from the training images, so that a check reads no validation image."""
     listing, location = files.dataset.list_images(files.location), files.location
-    chosen = _spread(listing.train, images + HELD_OUT * bool(listing.classes))
+    chosen = _spread(listing.train, images + HELD_OUT if listing.classes else images)
     masks = listing.match_masks(location.masks, chosen)[0] if location.masks else {}
     held_out = set(_spread(chosen, len(chosen) - images, least=1)) if listing.classes else set()
     held_out -= set({image.class_name: image for image in chosen}.values())  # each class trains

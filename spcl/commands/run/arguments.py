@@ -34,8 +34,8 @@ def read_arguments(arguments: Sequence[str], retrain: Sequence[str]) -> tuple[li
     pairs, targets, flags = _sort_arguments(rest)
     keys = {key: value for path in options.configfile for key, value in read_keys(path).items()} | parse_pairs(pairs)
     folder = options.directory.absolute()
-    cells, targets = ([os.path.relpath(folder / path, folder) for path in paths] for paths in (retrain, targets))
-    targets = [re.sub(ROWS_OF_A_RESULT, r"\1.json", target) for target in targets]
+    cells = [os.path.relpath(folder / cell, folder) for cell in retrain]
+    targets = [re.sub(ROWS_OF_A_RESULT, r"\1.json", os.path.relpath(folder / target, folder)) for target in targets]
     targets += [path for cell in cells for path in _results_of(cell, folder)]
     if options.profile:
         flags += ["--profile", str(SLURM_PROFILE) if options.profile == "slurm" else options.profile]
@@ -57,8 +57,10 @@ def _sort_arguments(arguments: Sequence[str]) -> tuple[list[str], list[str], lis
         is_pair = equals and re.fullmatch(r"\w[\w.-]*", name)
         if is_pair and (not flag.startswith(PAIR_FLAGS) or name in KEYS):
             pairs.append(argument)
+        elif flag and not argument.startswith(f"{RESULTS}/"):
+            flags.append(argument)
         else:
-            (flags if flag and not argument.startswith(f"{RESULTS}/") else targets).append(argument)
+            targets.append(argument)
     return pairs, targets, flags
 
 

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from dataclasses import replace
 from typing import BinaryIO
 
 from snakemake.cli import main as snakemake
@@ -14,9 +14,11 @@ from snakemake.cli import main as snakemake
 from spcl.commands.run.arguments import read_arguments
 from spcl.commands.run.display import showing_progress
 from spcl.runner.ending import print_ending
+from spcl.runner.run import Run
 from spcl.runner.watch import Watch
 from spcl.runner.workflow import Workflow
 
+LOG = "snakemake.log"
 LAST_LINES = 15
 STDERR = 2
 
@@ -25,13 +27,13 @@ def run(arguments: Sequence[str], retrain: Sequence[str], verbose: bool) -> int:
     """Returns the exit status. A dry run, or a flag such as --dag, prints what Snakemake prints."""
     words, command = read_arguments(arguments, retrain)
     logging.getLogger("snakemake").propagate = False  # it has handlers of its own
-    started: list[tuple[Watch, Path]] = []
-    with tempfile.TemporaryFile() as early:
+    started: Run | None = None
+    with tempfile.TemporaryFile() as early:  # what Snakemake says until the run, and so its log's folder, is known
         with ExitStack() as stack:
 
             def start(watch: Watch) -> None:
-                log = watch.run.graph.logs / "snakemake.log"
-                started.append((watch, log))
+                nonlocal started
+                started, log = watch.run, watch.run.graph.logs / LOG
                 if not verbose:
                     log.parent.mkdir(exist_ok=True)
                     log.write_bytes(_read_all(early))
@@ -40,16 +42,15 @@ def run(arguments: Sequence[str], retrain: Sequence[str], verbose: bool) -> int:
 
             if not verbose:
                 stack.enter_context(_sending_errors_to(early))
-            command.on_start = start
-            Workflow.command = command
+            Workflow.command = replace(command, on_start=start)
             status = _exit_status(words)
-        if not started and isinstance(status, int):
+        if isinstance(status, str):  # planning refused, and this is all that it has to say
+            print(status, file=sys.stderr)
+            return 1
+        if started is None:
             sys.stderr.write(_read_all(early).decode(errors="backslashreplace"))
-    if isinstance(status, str):  # planning refused, and this is all that it has to say
-        print(status, file=sys.stderr)
-        return 1
-    for watch, log in started:
-        if not print_ending(watch.run, has_failed=status != 0) and status and not verbose:
+        elif not print_ending(started, has_failed=status != 0) and status and not verbose:
+            log = started.graph.logs / LOG
             last = log.read_text(encoding="utf-8", errors="backslashreplace").splitlines()[-LAST_LINES:]
             print(f"\nThis is the end of {log}:", *last, sep="\n", file=sys.stderr)
     return status
