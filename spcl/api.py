@@ -15,6 +15,7 @@ from spcl.augment.views import normalise
 from spcl.config.keys import Keys
 from spcl.errors import UserError
 from spcl.models.frozen_encoder import FrozenEncoder, load_encoder
+from spcl.models.sources.from_module import lend
 from spcl.objectives.losses import choose_contrasted, proto_nce
 from spcl.objectives.prototypes import Prototypes, build_prototypes
 from spcl.runner import in_process
@@ -58,9 +59,17 @@ def evaluate(
     them it keeps its own names, or 1,000 outputs are read as ImageNet's, unless `classes` is empty. `settings` are
     those of the command.
     """
-    from spcl.commands.evaluate.modules import evaluate_module  # it imports all of the report's libraries
+    from spcl.commands.evaluate import command  # it imports all of the report's libraries
 
-    return evaluate_module(module, Path(out), classes, name or type(module).__name__, settings)
+    if not isinstance(module, nn.Module):
+        raise UserError(
+            f"Give a torch.nn.Module, not a {type(module).__name__}. `spcl evaluate` reads names and files."
+        )
+    settings["classes"] = list(classes) if classes else None
+    keys = _as_keys({key: value for key, value in settings.items() if value is not None})
+    may_classify = classes is None or len(classes) > 0
+    with _keeping_torch_settings(), lend(module, name or type(module).__name__, may_classify) as argument:
+        return command.evaluate([argument], keys, Path(out)).metrics
 
 
 def load_retexture(store: Path | str = "store") -> Retexture:

@@ -12,11 +12,8 @@ from datetime import date
 from itertools import chain
 from pathlib import Path
 
-from filelock import FileLock
-
 from spcl.errors import UserError
 from spcl.files import read_json, replacing
-from spcl.outputs.ownership import OwnFiles
 from spcl.outputs.results import outdated_by
 from spcl.paths import PREVIOUS
 
@@ -31,19 +28,12 @@ def with_snapshots(folder: Path) -> list[Path]:
     return [folder, *snapshots(folder)]
 
 
-def retire(own: OwnFiles, names: Sequence[str], settings_file: str) -> None:
-    """Move files into previous/. All are copied before any is removed, so a kill cannot split a result."""
-    folder = own.folder
-    with FileLock(own.records.with_suffix(".lock")):
-        if present := [name for name in names if (folder / name).is_file()]:
-            copied = [name for name in dict.fromkeys([settings_file, *present]) if (folder / name).exists()]
-            snapshot = _choose_snapshot(folder, copied)
-            for name in copied:
-                with replacing(snapshot / name) as scratch:
-                    shutil.copyfile(folder / name, scratch)
-        for name in names:
-            (folder / name).unlink(missing_ok=True)
-            own.forget(name)
+def copy_to_previous(folder: Path, names: Sequence[str]) -> None:
+    present = [name for name in dict.fromkeys(names) if (folder / name).is_file()]
+    snapshot = _choose_snapshot(folder, present)
+    for name in present:
+        with replacing(snapshot / name) as scratch:
+            shutil.copyfile(folder / name, scratch)
 
 
 class Moves:

@@ -55,14 +55,9 @@ def has_records(folder: Path) -> bool:
     return (folder / RECORDS).exists()
 
 
-def outdated_items(folder: Path, is_outdated: Callable[[str, list[str]], bool]) -> dict[Path, list[str]]:
-    """The record and the files of each item that shows an outdated result. A result goes by its path and identity."""
-    records = {file: read_json(file) for file in (folder / RECORDS / "exhibits").glob("[!.]*.json")}
-    return {
-        file: record["files"]
-        for file, record in records.items()
-        if any(is_outdated(path, identity) for path, identity in record["results"].items())
-    }
+def item_records(folder: Path) -> dict[Path, dict[str, Any]]:
+    """The `item_inputs` of each item that has been written, by the file that holds them."""
+    return {file: read_json(file) for file in (folder / RECORDS / "exhibits").glob("[!.]*.json")}
 
 
 def _file(folder: Path, name: str) -> Path:

@@ -38,7 +38,7 @@ def update_study(spec: Spec) -> None:
     folder, planned, leaving = Path(spec["folder"]), spec["planned"], set(spec["leaving"])
     study = StudyFiles(folder)
     with publishing_lock(folder):
-        study.keep_unrecorded(spec["report_items"] | study.items_without_records())
+        study.retire(study.unrecorded())
         moved = study.retire_results(
             sorted(leaving), lambda path, shown: path in leaving or planned.get(path) != shown[0]
         )
@@ -110,14 +110,14 @@ def _publish_result(study: StudyFiles, entry: Entry, path: str) -> None:
     result = _describe(entry, record, **({"cell": found[0]._asdict()} if found else {}))
     files = entry.result_files(record)
     if there != result:
-        study.require_free({}, [path])
+        study.require_free(study.files_of_new([path]))
         identity = staleness.identify(result)
         study.retire_results([path], lambda shown, shown_identity: shown == path and shown_identity != identity)
     for file in files:
         if not (study.folder / (name := path.removesuffix(".json") + file.suffix)).exists():
             study.copy_in(name, file)
     if there != result:
-        with study.own.writing(path) as scratch:
+        with study.writing(path) as scratch:
             write_json(scratch, result)
         _show_curves(study.folder, path)
     staleness.record_inputs(study.folder, path, entry.key)

@@ -46,7 +46,6 @@ class Run:
     ) -> None:
         """Only a `real` run writes anything."""
         self.folder, self.working_folder = RESULTS / request.study, Path.cwd()
-        self._files = StudyFiles(self.folder)
         self.moves = Moves(self.folder)
         self._held = ExitStack()
         self._lock = FileLock(self.folder / JOBS / "lock", blocking=False, thread_local=False)
@@ -226,8 +225,6 @@ class Run:
 
     def _update_spec(self) -> Spec:
         results, state = self.plan.results, self.state
-        changes_report = self._has_had_report and bool(self.results or self.leaving)
-        to_write = self.work.parts_of([self.work.report] if changes_report else self.report_items)
         # A score of replaced weights leaves, even if it is not a target. A result that only lacks a file stays.
         remade = [
             path
@@ -245,7 +242,6 @@ class Run:
             "leaving": sorted({*self.leaving, *(path for path in remade if (self.folder / path).exists())}),
             "returning": {path: str(state.returning[path]) for path in sorted(wanted & set(state.returning))},
             "pending": self._pending_results(),
-            "report_items": {part.name: part.files for part in to_write},
         }
 
     def _pending_results(self) -> dict[str, Any]:
@@ -279,7 +275,10 @@ class Run:
 
     def _prepare_folder(self) -> None:
         """Write the specs. The study itself is updated here only if no inputs are left to check."""
-        self._files.require_free(self.update["report_items"], self.results)
+        changes_report = self._has_had_report and bool(self.results or self.leaving)
+        items = self.work.parts_of([self.work.report] if changes_report else self.report_items)
+        study = StudyFiles(self.folder)
+        study.require_free([*(name for item in items for name in item.files), *study.files_of_new(self.results)])
         self._require_unedited_results()
         write_json(self._replaced_file, self._replaced)
         self._began = self._replaced_file.stat().st_mtime_ns

@@ -62,7 +62,7 @@ class State:
         job, result, folder = self.plan.results[path], self.result(path), self.plan.folder
         if not result or not (folder / path).exists() or path in self.returning:
             return [], []
-        sizes = {name: self._files.own.sizes(name) for name in files_of(path)}
+        sizes = {name: self._files.sizes(name) for name in files_of(path)}
         if not sizes[path] and (record := self.record(job)):  # spcl 0.2 recorded none, but the store has the same files
             is_its_source = record["jobs"][-1] == result["provenance"]["jobs"][-1]
             for file in self.entry(job).folder.glob("result.*") if is_its_source else ():

@@ -2,7 +2,6 @@
 
 import filecmp
 import os
-import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,22 +11,37 @@ from spcl.config.keys import Keys
 from spcl.errors import UserError
 from spcl.files import read_json
 from spcl.outputs.ownership import OwnFiles
-from spcl.outputs.previous import prune_folders, retire, telling_moves
+from spcl.outputs.previous import prune_folders, telling_moves
 from spcl.paths import COMPARISON_FILE, COMPARISON_RECORDS, PREVIOUS, has_report
 
 ALWAYS_WRITTEN = (COMPARISON_FILE, "report.html", "metrics.csv")
 MADE_FROM_RESULTS = (*ALWAYS_WRITTEN, "tables/", "figures/")
 
 
+class ComparisonFiles(OwnFiles):
+    settings_file, hidden_folder = COMPARISON_FILE, COMPARISON_RECORDS
+
+    @property
+    def listing(self) -> Path:
+        """spcl 0.2 listed its files there."""
+        return self.folder / f"{COMPARISON_RECORDS}.json"
+
+    def listed(self) -> list[str]:
+        return read_json(self.listing) if self.listing.exists() else []
+
+    def of_last_report(self) -> list[str]:
+        return [*self.unrecorded(), *filter(self.is_ours, self.names())]
+
+
 def require_free(out: Path, names: Iterable[str] = ALWAYS_WRITTEN) -> None:
     """Refuse a user's file under one of `names`, or an edit to one of the last report's."""
-    own, unrecorded = _own_files(out), _unrecorded(out)
-    own.require_free(sorted({*names, *own.names()} - set(unrecorded)))
+    own = ComparisonFiles(out)
+    own.require_free(sorted({*names, *own.names()}))
 
 
 def require_inputs_kept(out: Path, models: Sequence[str], keys: Keys) -> None:
     """Refuse a model, or a path among the settings, that a new report in `out` would replace or move."""
-    earlier = [(out / name).resolve() for name in _earlier_files(out)]
+    earlier = [(out / name).resolve() for name in ComparisonFiles(out).of_last_report()]
     # Images may lie beside a report, but not in its sub-folders.
     replaced = {path for file in earlier for path in (file, *file.parents) if out.resolve() in path.parents}
     values = [each for value in keys.values() for each in (value if isinstance(value, list) else [value])]
@@ -60,43 +74,19 @@ def replacing_report(out: Path) -> Iterator[Path]:
 
     An earlier report moves to previous/, unless the new one has each of its models and results, unchanged.
     """
-    own = _own_files(out)
+    own = ComparisonFiles(out)
     with tempfile.TemporaryDirectory(prefix=".", dir=out) as scratch:
         draft = Path(scratch, out.resolve().name)
         yield draft
         names = sorted(path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file())
         require_free(out, names)
-        unrecorded = _unrecorded(out)
-        earlier = _earlier_files(out)
+        earlier = own.of_last_report()
         results = [name for name in earlier if not name.startswith(MADE_FROM_RESULTS)]
-        if (
-            unrecorded
-            or filecmp.cmpfiles(out, draft, results, shallow=False)[0] != results
-            or set(earlier) - set(names)
-        ):
+        unchanged, _, _ = filecmp.cmpfiles(out, draft, results, shallow=False)
+        if own.unrecorded() or unchanged != results or not set(earlier) <= set(names):
             with telling_moves(out):
-                retire(own, earlier, COMPARISON_FILE)
+                own.retire(earlier)
             prune_folders(out, earlier)
         for name in names:
-            with own.writing(name) as file:
-                shutil.copyfile(draft / name, file)
-        _listing(out).unlink(missing_ok=True)
-
-
-def _own_files(out: Path) -> OwnFiles:
-    return OwnFiles(out, out / COMPARISON_RECORDS / "written")
-
-
-def _earlier_files(out: Path) -> list[str]:
-    own = _own_files(out)
-    return [*_unrecorded(out), *filter(own.is_ours, own.names())]
-
-
-def _listing(out: Path) -> Path:
-    return out / f"{COMPARISON_RECORDS}.json"
-
-
-def _unrecorded(out: Path) -> list[str]:
-    """The files that spcl 0.2 wrote. It did not record their content, so they are moved and never overwritten."""
-    own, names = _own_files(out), read_json(_listing(out)) if _listing(out).exists() else []
-    return [name for name in names if own.is_inside(name) and (out / name).exists() and not own.is_recorded(name)]
+            own.copy_in(name, draft / name)
+        own.listing.unlink(missing_ok=True)
