@@ -74,10 +74,10 @@ def score_table(folder: Folder) -> ScoreTable:
 
 def write_report(study: Folder, name: str) -> None:
     files = StudyFiles(study.path)
-    items = [item for item in study.report_items.values() if name in (item.name, "report")]
+    items = [item for item in study.items.values() if name in (item.name, "report")]
     files.require_free(file for item in items for file in item.files)
     files.retire(files.unrecorded())
-    _write_and_record(study, name, files.writing)
+    _write_and_record(score_table(study), name, files.writing)
 
 
 def _write_and_record(scores: ScoreTable, name: str, writing: Writing) -> Table | None:
