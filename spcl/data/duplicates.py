@@ -18,6 +18,7 @@ LEAST_GROUP_CORRELATION = 0.8  # between the edges of two groups' first members,
 PLAIN_BELOW = 2.0  # grey levels, the root mean square of the edges
 HASH_BITS = 256
 MOST_DIFFERING_BITS = 64  # a correlation of 0.9 flips 37 on average, and none at all 128
+MOST_SIGNATURE_BITS = 24  # a resized copy flips up to 21, and the nearest of 45 million unrelated pairs 29
 SORTS = 24
 NEIGHBOURS = 8
 CHUNK = 4096
@@ -35,7 +36,7 @@ def find_duplicates(digests: Sequence[str], thumbnails: np.ndarray) -> np.ndarra
     first: dict[str, int] = {}
     exact = [(first[name], row) for row, name in enumerate(digests) if first.setdefault(name, row) != row]
     distinct = np.array(list(first.values()), np.int64)
-    detailed = distinct[_in_chunks(lambda rows: _edges(thumbnails[rows]).std(1) >= PLAIN_BELOW, distinct)]
+    detailed = _detailed(thumbnails, distinct)
     candidates = detailed[_candidates(thumbnails, detailed)]
 
     def alike(pairs: np.ndarray) -> np.ndarray:
@@ -72,6 +73,23 @@ def find_near_copies(known: np.ndarray, others: np.ndarray) -> set[int]:
     return {row - len(known) for _, row in pairs}
 
 
+def signatures(thumbnails: np.ndarray) -> dict[int, str]:
+    """The hash of each row that is not plain. A file that others may get holds these, and no pixels."""
+    rows = _detailed(thumbnails, np.arange(len(thumbnails)))
+    hashes = np.packbits(_hash(thumbnails, rows, np.random.RandomState(0)), axis=1)
+    return {row: each.tobytes().hex() for row, each in zip(rows.tolist(), hashes, strict=True)}
+
+
+def find_by_signature(known: Sequence[str], others: np.ndarray) -> set[int]:
+    """The rows of the thumbnails `others` whose signature is near one of `known`."""
+    words = np.frombuffer(bytes.fromhex("".join(known)), np.uint64).reshape(len(known), -1).T.copy()
+
+    def distance(signature: str) -> int:
+        return np.bitwise_count(words ^ np.frombuffer(bytes.fromhex(signature), np.uint64)[:, None]).sum(0).min()
+
+    return {row for row, signature in signatures(others).items() if distance(signature) <= MOST_SIGNATURE_BITS}
+
+
 def group_duplicates(pairs: np.ndarray, thumbnails: np.ndarray) -> np.ndarray:
     """(N,) the first row of each image's group. A chain of small steps does not join unlike pictures."""
     roots = np.arange(len(thumbnails))
@@ -104,8 +122,7 @@ def link_duplicates(pairs: np.ndarray, count: int) -> np.ndarray:
 def _candidates(thumbnails: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """(P, 2) positions in `rows` whose hashes are close."""
     random = np.random.RandomState(0)  # unlike the newer generators, promised never to change
-    planes = random.standard_normal((2 * SIDE * (SIDE - 1), HASH_BITS)).astype(np.float32)
-    bits = _in_chunks(lambda chunk: _edges(thumbnails[chunk]) @ planes > 0, rows)  # (N, HASH_BITS)
+    bits = _hash(thumbnails, rows, random)
     hashes = np.packbits(bits, axis=1).view(np.uint64)
     found = []
     for _ in range(SORTS):
@@ -117,6 +134,16 @@ def _candidates(thumbnails: np.ndarray, rows: np.ndarray) -> np.ndarray:
             left, right = order[:-step][close], order[step:][close]
             found.append(np.minimum(left, right) * len(rows) + np.maximum(left, right))
     return np.stack(np.divmod(np.unique(np.concatenate(found)), max(len(rows), 1)), axis=1)
+
+
+def _hash(thumbnails: np.ndarray, rows: np.ndarray, random: np.random.RandomState) -> np.ndarray:
+    """(N, HASH_BITS) the side of each random hyperplane on which the edges lie."""
+    planes = random.standard_normal((2 * SIDE * (SIDE - 1), HASH_BITS)).astype(np.float32)
+    return _in_chunks(lambda chunk: _edges(thumbnails[chunk]) @ planes > 0, rows)
+
+
+def _detailed(thumbnails: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return rows[_in_chunks(lambda chunk: _edges(thumbnails[chunk]).std(1) >= PLAIN_BELOW, rows)]
 
 
 def _edges(thumbnails: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from spcl.data.duplicates import find_near_copies
+from spcl.data.duplicates import find_by_signature, find_near_copies
 from spcl.data.originals import THUMBNAILS, read_index
 from spcl.data.packed import read_manifest
 from spcl.datasets.stimuli import is_imagenet_training_image
@@ -59,6 +59,8 @@ def _find(checksums: Mapping[str, str], folder: Path, history: History, copied: 
     trained_on = {path for path in paths if checksums[path] in known}
     if history.thumbnails is not None:
         trained_on |= {paths[row] for row in find_near_copies(history.thumbnails, np.load(folder / THUMBNAILS["val"]))}
+    if history.signatures:
+        trained_on |= {paths[row] for row in find_by_signature(history.signatures, np.load(folder / THUMBNAILS["val"]))}
     found = {
         "{} held-out images have a copy among the training images": copied,
         "it was trained on {} of the held-out images, or on near copies": trained_on - copied,

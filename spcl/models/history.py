@@ -21,6 +21,7 @@ class History:
     saw_imagenet: bool | None = None  # None if unknown
     saw_composites: bool = False
     saw_retextured: bool = False  # it was trained to ignore the textures of other images
+    signatures: list[str] = field(default_factory=list)  # which a model's file has in place of thumbnails
     thumbnails: np.ndarray | None = None  # of those images, once the model is imported into the store
 
 

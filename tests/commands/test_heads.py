@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -257,12 +258,35 @@ def test_weights_of_transformers_are_stored_as_it_saves_them_and_open_under_eith
 def test_a_file_of_timms_train_script_is_read_as_its_arguments_say(arch, arguments, options):
     network, images = timm.create_model(arch, num_classes=5, **options).eval(), torch.rand(2, 3, 64, 64)
     nn.init.normal_(network.fc.weight)
-    usual = {"model": arch, "gp": None, "img_size": 64, "crop_pct": 0.9, "mean": [0.5], "std": [0.25]}
+    usual = {
+        "model": arch,
+        "gp": None,
+        "img_size": 64,
+        "crop_pct": 0.9,
+        "interpolation": "",
+        "mean": [0.5],
+        "std": [0.25],
+    }
     torch.save(
         {"arch": arch, "state_dict": network.state_dict(), "args": argparse.Namespace(**usual | arguments)}, "a.pt"
     )
     torch.testing.assert_close(outputs_of("a.pt", images).logits, network(4 * images - 2), atol=1e-3, rtol=1e-3)
-    assert describe("a.pt").view.items() >= {"image_size": 64, "centre_crop": 0.9}.items()
+    assert describe("a.pt").view.items() >= {"image_size": 64, "centre_crop": 0.9, "interpolation": "bicubic"}.items()
+
+
+def test_files_of_timms_train_script_score_as_the_networks_that_they_name(shared):
+    from huggingface_hub import try_to_load_from_cache
+
+    if not isinstance(file := try_to_load_from_cache("timm/resnet18.tv_in1k", "model.safetensors"), str):
+        pytest.skip("timm's resnet18.tv_in1k has not been downloaded")
+    for folder in sorted(each for each in (shared / "data/flickr-test").iterdir() if each.is_dir())[::10]:
+        Path("flickr", folder.name).mkdir(parents=True)
+        shutil.copy(min(folder.iterdir()), Path("flickr", folder.name))
+    for name, arch, pool in (("blur.pt", "resnetblur18", None), ("max.pt", "resnet18", "max")):
+        torch.save({"arch": arch, "state_dict": load_file(file), "args": argparse.Namespace(model=arch, gp=pool)}, name)
+    spcl("evaluate", "blur.pt", "max.pt", "test=flickr", *MACHINE, "--out", "out")
+    found = [float(row["value"]) for row in read_rows("out/metrics.csv") if row["metric"] == "top1_flickr"]
+    assert found == pytest.approx([100 * 19 / 30] * 2, abs=1e-3)
 
 
 @pytest.mark.parametrize("start", ["backbone=small", "init=timm:local-dir:imagenet", "init=hf:vit"])
@@ -314,6 +338,9 @@ def test_a_fine_tuned_file_remembers_near_copies_of_its_training_images():
         noise(random).save(f"mine/ant/{number}.png")
     spcl("finetune", "a.pt", "images=loose", "evaluations=dial", "blend=1", *QUICK, "--out", "tuned")
     resnet(3).load_state_dict(load_file("tuned/model.safetensors"))
+    with safe_open("tuned/model.safetensors", "pt") as opened:
+        about = json.loads(opened.metadata()["spcl_export"])
+    assert "thumbnails" not in about and [len(each) for each in about["signatures"]] == [64] * 12
     spcl("evaluate", "tuned/model.safetensors", "test=mine", *MACHINE, "--out", "out")
     rows = read_rows(next(Path("out/models").glob("*/test.csv")))
     assert {(row["label"], row["leaked"]) for row in rows} == {("wolf", "True"), ("ant", "False")}

@@ -1,12 +1,10 @@
 """A model as a file for other programs. Its metadata lets spcl read it back with no further settings."""
 
-import base64
 import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-import numpy as np
 import torch
 from safetensors.torch import save
 from torch import Tensor
@@ -16,7 +14,7 @@ from spcl.config.groups import VIEW_KEYS
 from spcl.config.init import ModelDescription
 from spcl.config.methods import UNTRAINED, family
 from spcl.config.settings import Settings
-from spcl.data.duplicates import SIDE
+from spcl.data.duplicates import signatures
 from spcl.data.packed import read_manifest
 from spcl.errors import UserError, some
 from spcl.files import check_format, replacing
@@ -27,10 +25,9 @@ from spcl.models.reading import read_described
 from spcl.models.stored import is_bare, read_backbone
 from spcl.store.entries import read_record
 
-FORMAT = 3  # format 1 is a backbone alone, with spcl's normalisation. Format 2 has no thumbnails
+FORMAT = 3  # format 1 is a backbone alone, with spcl's normalisation. Format 2 has no signatures
 EXPORT = "spcl_export"  # the key of the metadata
-# A tensor of thumbnails would break `load_state_dict`, so they are in the metadata, which may have 100 MB in all.
-MOST_THUMBNAILS = 50_000
+MOST_SIGNATURES = 500_000  # beside their checksums, in metadata that safetensors limits to 100 MB
 
 
 def write_finetuned(initial: ModelDescription, weights: Path, images: Path, view: dict[str, Any], file: Path) -> None:
@@ -49,9 +46,10 @@ def write_export(file: Path, model: Model, **about: Any) -> None:
     tensors = model.rest | {keys[name]: each for name, each in weights.items()}
     tensors |= {head[name]: each for name, each in model.classifier.items()}
     history = {name: value for name, value in vars(model.history).items() if name not in ("thumbnails", "trained_on")}
-    if len(model.history.checksums) <= MOST_THUMBNAILS:
-        thumbnails = model.thumbnails(torch.get_num_threads())
-        history["thumbnails"] = None if thumbnails is None else base64.b64encode(thumbnails.tobytes()).decode()
+    if (thumbnails := model.thumbnails(torch.get_num_threads())) is not None:
+        history["signatures"] = [*model.history.signatures, *signatures(thumbnails).values()]
+    if len(history["signatures"]) > MOST_SIGNATURES:
+        del history["signatures"]
     about = {"format": FORMAT, "mean": MEAN, "std": STD, **model.config, "view": model.view, **history, **about}
     about |= {"facts": list(model.config), "keys": keys, "head": head}
     with replacing(file) as scratch:
@@ -95,11 +93,8 @@ def read_export(file: Path, tensors: dict[str, Tensor], about: dict[str, Any]) -
     config = cast(NetworkConfig, {name: about[name] for name in about.get("facts", ["backbone"])})
     history = History(**{name: about[name] for name in vars(History()) if name in about})
     summary = f"took all {len(taken)} tensors of an exported {about['backbone']}"
-    if about.get("thumbnails"):
-        pixels = np.frombuffer(base64.b64decode(about["thumbnails"]), np.uint8)
-        history = replace(history, thumbnails=pixels.reshape(-1, SIDE, SIDE, 3))
-    elif history.checksums:
-        summary += ". It has no thumbnails of its training images, so only exact copies of them can be marked"
+    if history.checksums and not history.signatures:
+        summary += ". Only exact copies of its training images can be marked"
     method = family(about["cell"]["method"]) if "cell" in about else None
     if about["format"] < 3 and not is_bare(config) and method in ("supervised", UNTRAINED):
         config["ignore_head"] = True  # these held the head of `init`, or an untrained one

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from spcl.config.backbones import HF, TIMM
 from spcl.config.init import LoadOptions
+from spcl.config.settings import Settings
 from spcl.errors import UserError
 from spcl.models.backbones import build_backbone
 from spcl.models.model import Model
@@ -85,6 +86,8 @@ def _read_timm_checkpoint(
         name = given
     elif arguments and not from_timm.is_known(name):
         raise UserError(f"{path} was trained as {name}, which timm does not list. Give backbone={TIMM}NAME.")
+    if arguments:  # train.py always has these two. A file without them is shown images as any checkpoint is
+        arguments = {"interpolation": Settings.interpolation, "crop_pct": Settings.centre_crop} | arguments
     about, options = from_timm.configuration(name, arguments), replace(options, backbone=TIMM + name)
     asked = {"global_pool": arguments.get("gp"), "bn_eps": arguments.get("bn_eps")}
     asked |= arguments.get("model_kwargs") or {}
