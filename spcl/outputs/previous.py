@@ -37,19 +37,15 @@ def copy_to_previous(folder: Path, names: Sequence[str]) -> None:
 
 
 class Moves:
-    """Notices the files that move to previous/ from now on, in any process. Each move writes its settings file."""
+    """Notices the files that move to previous/ from now on, in any process. Each move touches its snapshot's folder."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
-        self._before = self._settings_files()
+        self._before = {snapshot: snapshot.stat().st_mtime_ns for snapshot in snapshots(self.folder)}
 
     def describe(self) -> list[str]:
-        changed = [file.parent for file, state in self._settings_files().items() if state != self._before.get(file)]
-        return [f"The files that this run replaced have moved to {snapshot}" for snapshot in sorted(set(changed))]
-
-    def _settings_files(self) -> dict[Path, tuple[int, int]]:
-        files = (self.folder / PREVIOUS).glob("*/[!.]*.json")
-        return {file: (file.stat().st_ino, file.stat().st_mtime_ns) for file in files}
+        changed = [each for each in snapshots(self.folder) if each.stat().st_mtime_ns != self._before.get(each)]
+        return [f"The files that this run replaced have moved to {snapshot}" for snapshot in reversed(changed)]
 
 
 @contextmanager
