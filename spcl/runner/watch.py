@@ -32,7 +32,7 @@ class Watch:
     def __init__(self, run: Run, cores: int | None) -> None:
         """`cores` is None on a cluster."""
         self.run, self.cores, self.began = run, cores, time.time()
-        machine = this_machine(run.plan.store, run.plan.request.settings.device, cores, or_any=cores is None)
+        machine = this_machine(run.plan.store, run.plan.settings.device, cores, or_any=cores is None)
         wants_gpus = any(job.cost.gpus for job in run.jobs.values())
         self.machine = machine if cores else replace(machine, cores=CLUSTER, gpus=CLUSTER if wants_gpus else 0)
         # All of these are by key, inputs first.

@@ -80,18 +80,19 @@ class Workflow:
         if dag.omitfiles:  # Snakemake does not know which job makes a result
             dag.omitfiles.update(str(run.graph.marker(run.graph.jobs[key])) for key in run.skipped)
         if real:
-            self._start(run)
+            self.run = run  # for the methods that starting calls
+            self._start()
         return run
 
-    def _start(self, run: Run) -> None:
-        snakemake = self.snakemake
+    def _start(self) -> None:
+        snakemake, run = self.snakemake, self.run
         if not snakemake.local_exec:
             snakemake.register_resource(TURN, 1)
             retry_while_progressing(run)
-        elif GPU not in snakemake.global_resources and self._local_gpus(run):
-            snakemake.register_resource(GPU, self._local_gpus(run))
+        elif GPU not in snakemake.global_resources and self._local_gpus:
+            snakemake.register_resource(GPU, self._local_gpus)
         if snakemake.executor_plugin.name == "slurm":
-            adapt_slurm(run.plan.request.settings.max_minutes)
+            adapt_slurm(run.plan.settings.max_minutes)
         if self._under_conda:
             _link_package(run.folder)
         if self.command.on_start:
@@ -99,7 +100,7 @@ class Workflow:
         else:  # Snakemake's own hooks come before its last lines, and not at all when there is nothing to do
             atexit.register(lambda: print_ending(run, self.has_failed))
         if set(run.jobs) <= run.skipped and run.work.report not in run.report_items:
-            self._finish(run)  # Snakemake may have nothing to do, and then calls no hook
+            self.finish()  # Snakemake may have nothing to do, and then calls no hook
 
     def report(self, wildcards: Wildcards) -> str:
         return str(self.run.folder / "report.html")
@@ -118,7 +119,7 @@ class Workflow:
     def memory(self, wildcards: Wildcards, attempt: int) -> int:
         """A job that was killed for its memory says nothing of why, so each retry asks for more."""
         cost = self._cost(wildcards)
-        return round(cost["memory_mb"] * MEMORY_GROWTH ** (attempt - 1)) + cost.get("packs_mb", 0)
+        return round(cost["memory_mb"] * MEMORY_GROWTH ** (attempt - 1)) + cost["packs_mb"]
 
     def minutes(self, wildcards: Wildcards, attempt: int) -> int:
         return self._cost(wildcards)["minutes"] * attempt
@@ -126,19 +127,22 @@ class Workflow:
     def gpus(self, wildcards: Wildcards) -> int:
         """On a workstation, any job that will take a GPU waits for one without holding a core."""
         asked = self._cost(wildcards)["gpus"]
-        if not (self.snakemake.is_main_process and self.snakemake.local_exec and self._local_gpus(self.run)):
+        if not (self._is_local and self._local_gpus):
             return asked
         job = self.run.graph.by_name[wildcards.stage, wildcards.job]
-        return min(max(1, asked), self._local_gpus(self.run)) if takes_gpu(job) else 0
+        return min(max(1, asked), self._local_gpus) if takes_gpu(job) else 0
 
-    @staticmethod
-    def _local_gpus(run: Run) -> int:
-        return 1 if run.plan.request.settings.device == "mps" else len(nvidia_gpus())
+    @property
+    def _is_local(self) -> bool:
+        return self.snakemake.is_main_process and self.snakemake.local_exec
+
+    @property
+    def _local_gpus(self) -> int:
+        return 1 if self.run.plan.settings.device == "mps" else len(nvidia_gpus())
 
     def all_cores(self, wildcards: Wildcards) -> int:
         """On a workstation all that the run has, and on a cluster the job's own request."""
-        is_local = self.snakemake.is_main_process and self.snakemake.local_exec
-        return self.snakemake.cores if is_local else self._cost(wildcards)["threads"]
+        return self.snakemake.cores if self._is_local else self._cost(wildcards)["threads"]
 
     def environment(self, wildcards: Wildcards) -> str:
         on_gpu = wildcards.get("stage", UPDATE) != UPDATE and self._cost(wildcards)["gpus"]
@@ -152,17 +156,23 @@ class Workflow:
         return shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}") + " -P"
 
     def finish(self) -> None:
-        self._finish(self.run)
-
-    def _finish(self, run: Run) -> None:
-        run.update_if_skipped()
-        if not _update_report(run, has_failed=False):
-            self.has_failed = True
+        self.run.update_if_skipped()
+        self._update_report()
+        if self.has_failed:
             sys.exit(1)
 
     def salvage(self) -> None:
         self.has_failed = True
-        _update_report(self.run, has_failed=True)
+        self._update_report()
+
+    def _update_report(self) -> None:
+        """No rule can do this, since Snakemake would first run the other cells' unfinished jobs."""
+        if self.run.owes_report(self.has_failed):
+            spec, log = spec_file(self.run.folder, REPORT, "report"), self.run.graph.logs / f"{REPORT}.log"
+            log.parent.mkdir(exist_ok=True)
+            log.unlink(missing_ok=True)
+            if subprocess.run([sys.executable, "-P", "-m", "spcl.scripts", spec, "--log", log], check=False).returncode:
+                self.has_failed = True
 
     def _given_keys(self) -> Keys:
         """Read again from the text, since Snakemake takes `my photos #2` for `my photos`, and 2024_01 for 202401."""
@@ -211,16 +221,6 @@ class Workflow:
     @property
     def _under_conda(self) -> bool:
         return any(method.name == "CONDA" for method in self.snakemake.deployment_settings.deployment_method)
-
-
-def _update_report(run: Run, has_failed: bool) -> bool:
-    """No rule can do this, since Snakemake would first run the other cells' unfinished jobs. False if it fails."""
-    if not run.owes_report(has_failed):
-        return True
-    spec, log = spec_file(run.folder, REPORT, "report"), run.graph.logs / f"{REPORT}.log"
-    log.parent.mkdir(exist_ok=True)
-    log.unlink(missing_ok=True)
-    return subprocess.run([sys.executable, "-P", "-m", "spcl.scripts", spec, "--log", log], check=False).returncode == 0
 
 
 def _names(rules: Iterable[Any], files: Iterable[str]) -> list[str]:

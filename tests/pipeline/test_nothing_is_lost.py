@@ -91,3 +91,11 @@ def test_rerunning_one_cell_ends_with_the_report_up_to_date(working_folder):
     printed = command("spcl", "run", CELL / "linear.json", "knn_neighbours=1").stdout
     assert set(scores()) == {("0", "linear"), ("1", "linear")} and "moved to" in printed
     assert scores()["0", "linear"] == pytest.approx(read_json(CELL / "linear.json")["metrics"]["top1"])
+
+    (CELL / "linear.json").unlink()
+    run_here(targets=[str(CELL / "linear.json")])
+    assert set(scores()) == {("0", "linear"), ("1", "linear")}
+    page = (STUDY / "report.html").read_text()
+    run_here(targets=[str(CELL / "training.json"), str(CELL / "linear.json")], retrain=[str(CELL)])
+    assert set(scores()) == {("0", "linear"), ("1", "linear")}
+    assert page in [file.read_text() for file in STUDY.glob("previous/*/report.html")]
