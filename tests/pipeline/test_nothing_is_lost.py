@@ -11,6 +11,7 @@ from miniatures import write_photos
 from safetensors.torch import load_file
 from studies import SMALL, command, files_in, read_rows, rules_run, run_here, snakemake, spcl
 
+from spcl.commands.evaluate.output import replacing_report
 from spcl.errors import UserError
 from spcl.files import read_json
 
@@ -41,6 +42,15 @@ def test_a_model_that_differs_only_in_its_head_is_kept(tuned_once, monkeypatch):
     assert load_file(snapshot / "model.safetensors")["fc.weight"].equal(first["fc.weight"])
     assert load_file(out / "model.safetensors")["fc.weight"].equal(-first["fc.weight"])
     assert f"moved to {snapshot.absolute()}" in printed
+
+
+def test_the_order_of_a_models_metadata_is_no_difference(tmp_path):
+    for metadata, snapshots in (('"a":"1","b":"2"', 0), ('"b":"2","a":"1"', 0), ('"b":"2","a":"3"', 1)):
+        header = f'{{"__metadata__":{{{metadata}}}}}'.encode()
+        with replacing_report(tmp_path) as draft:
+            draft.mkdir()
+            (draft / "model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header)
+        assert len(list(tmp_path.glob("previous/*"))) == snapshots
 
 
 def test_an_input_that_the_run_would_replace_is_refused(tuned_once, monkeypatch):

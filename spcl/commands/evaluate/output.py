@@ -1,6 +1,6 @@
 """The folder of --out, which may hold a user's own files, and an earlier comparison."""
 
-import filecmp
+import json
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -82,11 +82,20 @@ def replacing_report(out: Path) -> Iterator[Path]:
         require_free(out, names)
         earlier = own.of_last_report()
         results = [name for name in earlier if not name.startswith(MADE_FROM_RESULTS)]
-        unchanged, _, _ = filecmp.cmpfiles(out, draft, results, shallow=False)
-        if own.unrecorded() or unchanged != results or not set(earlier) <= set(names):
+        has_all = set(earlier) <= set(names) and all(_content(out / name) == _content(draft / name) for name in results)
+        if own.unrecorded() or not has_all:
             with telling_moves(out):
                 own.retire(earlier)
             prune_folders(out, earlier)
         for name in names:
             own.copy_in(name, draft / name)
         own.listing.unlink(missing_ok=True)
+
+
+def _content(file: Path) -> object:
+    """safetensors writes its metadata in a random order, so two files of one model may differ in their bytes."""
+    data = file.read_bytes()
+    if file.suffix != ".safetensors":
+        return data
+    end_of_header = 8 + int.from_bytes(data[:8], "little")
+    return json.loads(data[8:end_of_header]), data[end_of_header:]
