@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spcl.data.packed import UNLABELLED
+from spcl.errors import UserError
 from spcl.files import read_json
 
 SET_ASIDE = "set_aside.json"  # beside the index, if a model is fine-tuned
@@ -18,6 +19,13 @@ class SetAside(NamedTuple):
 
     rows: list[int]  # in the pack
     groups: int  # how many independent groups they form
+
+    def require_some(self) -> None:
+        if not self.rows:
+            raise UserError(
+                "All the training images are one group or one chain of near copies, so none can be held out to "
+                "measure what fine-tuning costs. Add other images, or set blend=NUMBER and evaluations= without dial."
+            )
 
 
 def set_aside(groups: Sequence[int], digests: Sequence[str]) -> SetAside:

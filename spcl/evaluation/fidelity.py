@@ -11,7 +11,6 @@ from spcl.augment.crops import crop, draw_boxes
 from spcl.augment.views import normalise
 from spcl.data.packed import Pack
 from spcl.data.splits import SetAside
-from spcl.errors import UserError
 from spcl.models.pretrained import Pretrained
 from spcl.randomness import generator
 
@@ -45,11 +44,7 @@ class HeldOut:
     """
 
     def __init__(self, pack: Pack, aside: SetAside, initial: Pretrained, side: int, device: torch.device) -> None:
-        if not aside.rows:
-            raise UserError(
-                "All the training images are one group or one chain of near copies, so none can be held out to "
-                "measure what fine-tuning costs. Add other images, or set blend=NUMBER and evaluations= without dial."
-            )
+        aside.require_some()
         self.images, self.device = len(aside.rows), device
         trained_on = np.setdiff1d(np.arange(len(pack)), aside.rows)
         rows = np.resize(aside.rows, min(VIEWS, VIEWS_OF_EACH * self.images))

@@ -18,7 +18,7 @@ from spcl.config.groups import (
 from spcl.config.init import ModelDescription
 from spcl.config.learners import LEARNERS
 from spcl.config.methods import INITIAL, UNTRAINED, Phase, family, is_trained, parts_of, traits_of
-from spcl.config.settings import Settings
+from spcl.config.settings import AUTO, Settings
 from spcl.config.sweeps import base_of, values_of, with_values
 from spcl.datasets.cgn import list_cgn
 from spcl.digests import digest_module
@@ -132,6 +132,7 @@ class CellJobs(DataJobs):
         epochs, clustered_epochs = segment.end - segment.start, segment.end if "clusters" in keys else 0
         swept = {key: value for key, value in values_of(cell.method).items() if key in (*keys, *options)}
         inputs = self._training_inputs(self.data_of(cell), phases, settings)
+        blending = {"chooses_blend": True} if self.init and own.blend == AUTO else {}
         cost = costs.training_cost(settings, phases[-1], self.source.pretraining_images, epochs, clustered_epochs)
         return Job(
             "pretrain",
@@ -139,7 +140,7 @@ class CellJobs(DataJobs):
             settings.pick(*keys) | settings.pick_changed(*options) | schedule,
             needs=start | inputs,
             after={"index": self.images.index, **({"parent": parent} if parent else {})},
-            options=settings.pick("device", "gpus", "compile", "checkpoint_seconds"),
+            options=settings.pick("device", "gpus", "compile", "checkpoint_seconds") | blending,
             cost=costs.with_packs(cost, inputs.values()),
             off=TRAINING_OPTIONS,
         )

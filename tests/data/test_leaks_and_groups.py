@@ -96,10 +96,11 @@ def test_a_named_group_is_set_aside_whole_and_the_results_count_what_was_used():
     assert (summary["trained_images"], summary["held_out"], summary["held_out_groups"]) == (35, 5, 1)
 
 
-def test_images_that_are_all_one_group_give_no_estimate():
+def test_images_that_are_all_one_group_are_refused_before_training():
     write_patients(1)
     with pytest.raises(UserError, match="one group or one chain"):
         spcl(*FINETUNE, "images=scans.csv")
+    assert not list(Path("store/pretrain").glob("*/entry.json"))
 
 
 @pytest.mark.parametrize(("count", "held"), [(2, 1), (45, 4), (1000, 100), (5000, 200)])
