@@ -21,6 +21,7 @@ from spcl.evaluation.scores import Scores
 from spcl.evaluation.shape_bias import withhold_guesses
 from spcl.evaluation.test_sets import answer, packs_of
 from spcl.evaluations.dial import LOSS, at_one_setting
+from spcl.evaluations.ood import BENCHMARK
 from spcl.models.history import read_history
 from spcl.models.pretrained import Outputs, OwnHead, Pretrained
 from spcl.store.tasks import Task
@@ -49,7 +50,7 @@ class Gauges:
         packs = packs_of(task.inputs)
         self.test_name = next(iter(packs), "")
         self.test = packs.get(self.test_name)
-        self.has_conflicts = "ood" in task.inputs and bool(self._conflicts)
+        self.has_conflicts = BENCHMARK in task.inputs and bool(self._conflicts)
         self.leaks = find_test_leaks(self.test, task.inputs) if self.test else Leaks()
 
     @property
@@ -87,7 +88,7 @@ class Gauges:
         return self._on_benchmark(network) if self.has_conflicts else self._on_retextured(network)
 
     def _on_benchmark(self, network: Pretrained) -> Reading:
-        logits = self._logits(network, read_pack(self.task.inputs["ood"]), np.array(list(self._conflicts)))
+        logits = self._logits(network, read_pack(self.task.inputs[BENCHMARK]), np.array(list(self._conflicts)))
         rows = [
             {
                 "set": CUE_CONFLICT,
@@ -119,7 +120,7 @@ class Gauges:
     @cached_property
     def _conflicts(self) -> dict[int, Stimulus]:
         """By their rows in the benchmark's pack."""
-        known, folder = known_categories(self.classes), self.task.inputs["ood"]
+        known, folder = known_categories(self.classes), self.task.inputs[BENCHMARK]
         stimuli = enumerate(map(parse_stimulus, read_pack(folder).manifest.paths))
         return {
             row: each

@@ -128,10 +128,6 @@ class Evaluation:
         """Under its main table."""
         return ()
 
-    def outside_sets(self, details: Details) -> list[str]:
-        """The names of the images that it scored on, besides the data set's."""
-        return []
-
     def headlines_of(self, details: Details) -> list[Headline]:
         """Each of `headlines`, followed by its shape bias."""
         found = []

@@ -9,12 +9,14 @@ from spcl.plan import costs
 from spcl.plan.network import Network
 from spcl.store.jobs import Cost
 
+COLUMNS = {"Linear top-1": "top1", "Linear top-5": "top5"}
+
 
 class Linear(Evaluation):
     by_default = True
     turn = 2
     headlines = (Headline("Linear top-1", "linear top-1", question=ACCURACY, rank=1),)
-    shown = (accuracy_table({"Linear top-1": "top1", "Linear top-5": "top5"}),)
+    shown = (accuracy_table(COLUMNS),)
 
     def inputs(self, network: Network) -> Inputs:
         if network.settings.probe == "logistic":

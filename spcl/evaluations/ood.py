@@ -31,6 +31,7 @@ from spcl.store.jobs import Cost, Job
 
 IMAGES = sum(each.images for each in SETS.values())
 
+BENCHMARK = "ood"  # its name, and the role of its pack among a job's inputs
 REPORT = "spcl.report.benchmark"
 BENCHMARK_BIAS = Headline(
     "Benchmark: shape bias",
@@ -110,7 +111,7 @@ class Ood(Stimuli):
             options={"folder": settings.ood and str(settings.ood), "answers": answers and str(answers)},
             cost=Cost(threads=4, minutes=30, disk_mb=IMAGES * 3 * SIDE**2 / 1e6),
         )
-        return {"ood": pack}
+        return {BENCHMARK: pack}
 
     def passes(self, network: Network) -> float:
         return IMAGES
@@ -142,9 +143,6 @@ class Ood(Stimuli):
 
     def task(self, details: Details, metric: str) -> Any:
         return *details["categories"], *details["scored"].items()
-
-    def outside_sets(self, details: Details) -> list[str]:
-        return ["the model-vs-human benchmark"] if details else []
 
     def footnotes(self, result: Result) -> Iterator[str]:
         details = result["details"]

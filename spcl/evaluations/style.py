@@ -18,6 +18,7 @@ from spcl.store.downloads import plan_download
 from spcl.store.jobs import Job
 
 IMAGES_TO_FIT_A_STYLE = 1000
+COLUMNS = {"Style top-1": "top1", "Style top-5": "top5", "Style ÷ linear": "share_of_linear_top1"}
 
 
 class Style(Stimuli):
@@ -25,7 +26,7 @@ class Style(Stimuli):
     turn = 6
     headlines = (Headline("Style top-1", "top-1 on repainted images", question=SHAPE, rank=2),)
     shown = (
-        accuracy_table({"Style top-1": "top1", "Style top-5": "top5", "Style ÷ linear": "share_of_linear_top1"}),
+        accuracy_table(COLUMNS),
         Shown(
             "tables/styles",
             "Top-1 accuracy in each style",

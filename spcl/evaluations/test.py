@@ -99,14 +99,11 @@ class LabelledSets(Stimuli):
             classifier = in_words(self.answered_by(result, f"top1_{name}"))
             yield f"{name} has {about['images']:,} images, answered by {classifier}, among {about['among']}."
 
-    def outside_sets(self, details: Details) -> list[str]:
-        return [name for name in details.get("sets", ()) if name != HELD_OUT]
-
     def headlines_of(self, details: Details) -> list[Headline]:
         """One for each set."""
         (plain,), found = super().headlines_of(details), []
         for name in details.get("sets", ()):
-            where, rank = ("by its own head", 2) if name == HELD_OUT else (f"on {name}", 0)
+            where, rank = ("on held-out images", 2) if name == HELD_OUT else (f"on {name}", 0)
             title, phrase, metric = f"{plain.title} {where}", f"{plain.phrase} {where}", f"top1_{name}"
             found.append(
                 replace(plain, title=title, phrase=phrase, metric=metric, rank=rank, is_outside=name != HELD_OUT)

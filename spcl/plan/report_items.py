@@ -7,7 +7,7 @@ from spcl.config.datasets import DATASETS
 from spcl.config.methods import baselines_of, is_trained
 from spcl.config.sweeps import PREFIX, values_of
 from spcl.evaluations.base import all_evaluations
-from spcl.evaluations.ood import Ood
+from spcl.evaluations.ood import BENCHMARK
 from spcl.outputs.cells import TRAINING, as_label, data_result
 from spcl.outputs.report_items import Planned, ReportItem, RowKey, counterparts, planned_by_row
 from spcl.plan.study import Plan
@@ -124,7 +124,7 @@ def _of_sweeps(contents: Contents) -> Iterator[ReportItem]:
 
 def _augmentation_table(contents: Contents) -> ReportItem:
     """The paper's rows, each at its own budget. A study that lacks that budget shows the method's longest."""
-    results = ("linear", Ood().name)
+    results = ("linear", BENCHMARK)
     scored, rows = contents.rows_with(*results), []
     for dataset in dict.fromkeys(row[0] for row in scored):
         for method, epochs in AUGMENTATION_ROWS.items():

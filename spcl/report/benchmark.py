@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from spcl.datasets.ood import GROUPS, SETS
 from spcl.evaluations.measures import BIAS, Measurement
-from spcl.evaluations.ood import Ood
+from spcl.evaluations.ood import BENCHMARK, Ood
 from spcl.evaluations.shown import CONFLICT_COLUMNS
 from spcl.files import read_csv
 from spcl.outputs.report_items import ReportItem
@@ -18,9 +18,8 @@ from spcl.report.folder import Row
 from spcl.report.plotting import GREY, draw_reference, look_of, panels, shorten
 from spcl.report.score import Score
 from spcl.report.score_table import ScoreTable
-from spcl.report.table import RANKED, Columns, Line, Table, footnotes, pivot, ranked_by_shape, with_notes
+from spcl.report.table import RANKED, Columns, Line, Table, columns_of, footnotes, pivot, ranked_by_shape, with_notes
 
-BENCHMARK = Ood().name
 PEOPLE = "#b2182b"
 CLEAN = {
     "Clean top-1": (BENCHMARK, "clean_top1"),
@@ -46,16 +45,12 @@ def clean_accuracy(scores: ScoreTable, row: Row) -> Iterator[Score]:
 def main_table(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Table:
     rows, clean = ranked_by_shape(scores, rows, BENCHMARK), _clean_columns(scores, rows)
     hint = "" if clean else "Clean accuracy needs the set colour, test=, or images= with the evaluation linear."
-    columns = _columns(CONFLICT_COLUMNS) | (clean or {"Clean top-1": ("linear", "top1")})
-    columns |= _columns({"All sets": "top1"}) | group_means(scores, rows)
+    columns = columns_of(BENCHMARK, CONFLICT_COLUMNS) | (clean or {"Clean top-1": ("linear", "top1")})
+    columns |= columns_of(BENCHMARK, {"All sets": "top1"}) | group_means(scores, rows)
     columns |= _mean_over_sets(scores, rows, "Error consistency", "error_consistency", SETS)
-    columns |= _columns({"Class top-1": "class_top1", "Images": "count_images"})
-    columns |= _columns({"Conflicts": "count_conflicts", "Categories": "count_categories"})
+    columns |= columns_of(BENCHMARK, {"Class top-1": "class_top1", "Images": "count_images"})
+    columns |= columns_of(BENCHMARK, {"Conflicts": "count_conflicts", "Categories": "count_categories"})
     return with_notes(scores.folder, item, pivot(scores, rows, columns), RANKED, hint, *footnotes(rows, Ood()))
-
-
-def _columns(metrics: dict[str, str]) -> Columns:
-    return {title: (BENCHMARK, metric) for title, metric in metrics.items()}
 
 
 def _clean_columns(scores: ScoreTable, rows: Sequence[Row]) -> Columns:
@@ -82,7 +77,7 @@ def _mean_over_sets(
     if any(scores.get(row, BENCHMARK, partial).estimate for row in rows):
         present = {sum(bool(scores.get(row, BENCHMARK, f"{metric}_{name}").seeds) for name in sets) for row in rows}
         metrics[f"{title}, partial ({' or '.join(map(str, sorted(present - {0})))} of {len(sets)} sets)"] = partial
-    return _columns(metrics)
+    return columns_of(BENCHMARK, metrics)
 
 
 def by_condition(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Table:

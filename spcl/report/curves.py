@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,12 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from spcl.config.methods import is_trained
+from spcl.evaluations.measures import group
 from spcl.files import read_csv
 from spcl.outputs.cells import TRAINING
 from spcl.outputs.report_items import ReportItem
 from spcl.outputs.results import Result
 from spcl.report.folder import Row, by_dataset, file_beside
-from spcl.report.plotting import add_legend, error_bars, lines_of, marker_of, panels
+from spcl.report.plotting import add_legend, error_bars, line_of, panels
 from spcl.report.score_table import ScoreTable
 
 TRAINING_PANELS = {
@@ -54,27 +54,25 @@ def by_time(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Figure
 
 
 def _accuracy(scores: ScoreTable, rows: Sequence[Row], label: str, place: Callable[[Row], float]) -> Figure:
-    datasets, lines = by_dataset(rows), lines_of(rows)
-    figure, grid = panels(1, len(datasets), height=2.7 + 0.1 * len(lines))  # the legend takes the rest
+    datasets = by_dataset(rows)
+    height = 2.7 + 0.1 * len({row.method for row in rows})  # the legend takes the rest
+    figure, grid = panels(1, len(datasets), height=height)
     for axes, (dataset, own) in zip(grid[0], datasets.items(), strict=True):
         axes.set(title=dataset, xlabel=label, ylabel="Linear top-1 (%)")
-        for method, line in lines.items():
-            points = {
-                row: found for row in own if row.method == method and (found := scores.get(row, "linear").estimate)
-            }
-            means = [found.mean for found in points.values()]
-            if points and not is_trained(method):
-                axes.axhline(means[-1], **line)
-            elif points:
-                margins = np.hstack([error_bars(found) for found in points.values()])
-                style = {"marker": marker_of(method), "ms": 4, "elinewidth": 0.8, **line}
-                axes.errorbar(list(map(place, points)), means, margins, **style)
+        estimates = {row: found for row in own if (found := scores.get(row, "linear").estimate)}
+        for method, budgets in group((row.method, row) for row in estimates).items():
+            means = [estimates[row].mean for row in budgets]
+            if is_trained(method):
+                bars = np.hstack([error_bars(estimates[row]) for row in budgets])
+                axes.errorbar(list(map(place, budgets)), means, bars, ms=4, elinewidth=0.8, **line_of(budgets[0]))
+            else:
+                axes.axhline(means[-1], **line_of(budgets[0]))
     add_legend(figure, "Bars are 95% intervals over test images")
     return figure
 
 
 def training(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Figure:
-    datasets, styles = by_dataset(rows), lines_of(rows)
+    datasets = by_dataset(rows)
     log = _read_logs(rows, TRAINING, "loss", "info_nce_chance", *TRAINING_PANELS)
     log["own_loss"] = log["loss"].where(log["info_nce"].isna())
     titles = {column: title for column, title in TRAINING_PANELS.items() if log.empty or log[column].notna().any()}
@@ -82,7 +80,7 @@ def training(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Figur
     for row_of_axes, dataset in zip(grid, datasets, strict=True):
         own = log[log["dataset"] == dataset]
         for axes, (column, title) in zip(row_of_axes, titles.items(), strict=True):
-            _plot_means(axes, own, column, styles)
+            _plot_means(axes, own, column)
             axes.set(title=title, xlabel=f"Epoch on {dataset}")
             for chance in own.dropna(subset=column)["info_nce_chance"].unique() if column == "info_nce" else ():
                 axes.axhline(float(chance), color="#aaaaaa", linewidth=0.8, label="Chance")
@@ -100,7 +98,7 @@ def ami(scores: ScoreTable, item: ReportItem, rows: Sequence[Row], only: str | N
     for row_of_axes, ((dataset, clustered), own) in zip(grid, groups, strict=False):
         for axes, count in zip(row_of_axes, counts[dataset], strict=False):
             axes.set(title=f"{dataset}, {clustered}, K = {count}", xlabel="Epoch", ylabel="AMI")
-            _plot_means(axes, own[own["clusters"] == str(count)], "ami", lines_of(rows))
+            _plot_means(axes, own[own["clusters"] == str(count)], "ami")
     add_legend(figure)
     return figure
 
@@ -113,9 +111,9 @@ def stability(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Figu
     datasets = by_dataset(rows)
     figure, grid = panels(1, len(datasets))
     for axes, (dataset, own) in zip(grid[0], datasets.items(), strict=True):
-        results = ((row.method, result["details"]) for row in own for result in row.finished("prototypes"))
-        lines = [(method, *pair) for method, details in results for pair in details["stabilities"]]
-        _plot_means(axes, pd.DataFrame(lines, columns=["method", "epoch", "index"]), "index", lines_of(rows))
+        results = ((row, result["details"]) for row in own for result in row.finished("prototypes"))
+        lines = [(row, *pair) for row, details in results for pair in details["stabilities"]]
+        _plot_means(axes, pd.DataFrame(lines, columns=["row", "epoch", "index"]), "index")
         axes.set(title=dataset, xlabel="Epoch", ylabel="Adjusted Rand index", ylim=(-0.05, 1))
     add_legend(figure)
     return figure
@@ -124,17 +122,17 @@ def stability(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Figu
 def _read_logs(rows: Sequence[Row], name: str, *columns: str) -> pd.DataFrame:
     """A line for each epoch of each seed, as text."""
     lines = [
-        {"dataset": row.dataset, "method": row.method, **line}
+        {"dataset": row.dataset, "row": row, **line}
         for row in rows
         for result in row.finished(name)
         for line in read_csv(file_beside(result, ".csv"))
     ]
-    return pd.DataFrame(lines, columns=["dataset", "method", "epoch", *columns]).replace("", None)
+    return pd.DataFrame(lines, columns=["dataset", "row", "epoch", *columns]).replace("", None)
 
 
-def _plot_means(axes: Axes, log: pd.DataFrame, column: str, styles: dict[str, dict[str, Any]]) -> None:
-    """A line for each method, of each epoch's mean over seeds."""
-    for method, own in log.dropna(subset=column).astype({"epoch": int, column: float}).groupby("method", sort=False):
+def _plot_means(axes: Axes, log: pd.DataFrame, column: str) -> None:
+    """A line for each row, of each epoch's mean over seeds."""
+    for row, own in log.dropna(subset=column).astype({"epoch": int, column: float}).groupby("row", sort=False):
         means = own.groupby("epoch")[column].mean()
-        axes.plot(means, marker="." if len(means) <= 20 else "", ms=4, linewidth=1.2, **styles[method])
+        axes.plot(means, ms=3, markevery=1 + len(means) // 20, linewidth=1.2, **line_of(row))
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))

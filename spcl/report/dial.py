@@ -54,7 +54,7 @@ def _points(scores: ScoreTable, row: Row) -> list[Point]:
 def changes(scores: ScoreTable, row: Row) -> Iterator[Score]:
     """From the initial model without blur."""
     for point in (point for point in _points(scores, row) if point.setting):
-        for metric in TITLES.keys() - {LOSS}:
+        for metric in ("top1", BY_SHAPE, BY_TEXTURE, BIAS):
             yield point[metric].with_change(scores.get(row.initial or row, "dial", f"{metric}_blur_0"))
 
 

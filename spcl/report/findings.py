@@ -81,7 +81,7 @@ def _findings(scores: ScoreTable, rows: Sequence[Row]) -> Iterator[str]:
             yield " ".join(map(_capital, [where + sentences[0], *sentences[1:]]))
     if tuned and (chosen := tuned.details(TRAINING)) and len(tuned.finished(TRAINING)) == 1:
         loss = chosen.get("expected_loss")
-        cost = "" if loss is None else f", which gives up an estimated {loss:.1f} points of accuracy"
+        cost = "" if loss is None else f", which gives up an estimated {loss:z.1f} points of accuracy"
         yield f"The model has blend={chosen.get('blend', 1):g}{cost}."
 
 
@@ -111,8 +111,9 @@ def _before_and_after(scores: ScoreTable, tuned: Row, headline: Headline) -> Ite
         before, after = (scores.get(row, *each.column) for row in (tuned.initial, tuned))
         if (found := (change := after.minus(before)).estimate) and not change.collapsed:
             unit = "%" if each is headline else ""
-            verb = "raises" if found.mean > 0 else "lowers" if found.mean < 0 else "takes"
-            ends = f"from {_percent(before, unit)} to {_percent(after, unit)}"
+            verb = "raises" if found.mean > 0 else "lowers" if found.mean < 0 else "leaves"
+            ends = f"from {_percent(before, unit)} to" if found.mean else "at"
+            ends += f" {_percent(after, unit)}"
             yield f"Fine-tuning {verb} the {each.phrase} {ends}: {abs(found.mean):.1f} points, {_noise(change)}."
 
 

@@ -36,6 +36,7 @@ class Row:
     initial: "Row | None" = None  # the model that it was fine-tuned from
     floor: "Row | None" = None  # the network as it was before this row's training
     rivals: list["Row"] = field(default_factory=list)  # the methods that it adds to
+    place: int = 0  # of its method among the folder's, which gives it its colour
     results: dict[str, dict[int, Result]] = field(default_factory=dict)  # those of `planned` that are there
 
     @property
@@ -98,7 +99,9 @@ class Folder:
 
     def __post_init__(self) -> None:
         self._read: dict[str, Result | None] = {}
+        places: dict[str, int] = {}
         for row in self.rows.values():
+            row.place = places.setdefault(row.method, len(places))
             for name, paths in row.planned.items():
                 row.results[name] = {seed: result for seed, path in paths.items() if (result := self.read(path))}
         self.missing = [path for path, result in self._read.items() if result is None]

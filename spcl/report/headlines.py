@@ -1,6 +1,6 @@
 """The few scores that answer a reader's question, and the pairs of rows to compare on them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from math import inf
 from typing import Any
 
@@ -56,23 +56,19 @@ def rankings(scores: ScoreTable, rows: Sequence[Row], headline: Headline) -> lis
     return [[score for _, score in sorted(ranked, key=lambda each: -each[0])] for ranked in tasks.values()]
 
 
-def differences(scores: ScoreTable) -> Iterator[Score]:
+def differences(scores: ScoreTable) -> list[Score]:
     rows = scores.folder.rows_of("tables/differences")
-    headlines = headlines_of(scores, rows)
-    for row, other in _pairs(scores, rows):
-        yield from (scores.get(row, *each.column).minus(scores.get(other, *each.column)) for each in headlines)
+    return scores.subtract(_pairs(scores, rows), [each.column for each in headlines_of(scores, rows)])
 
 
 def table_of_differences(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Table:
-    headlines = headlines_of(scores, rows)
-    lines: list[Line] = []
-    notes = ["Differences are in points, paired image by image."]
-    for row, other in _pairs(scores, rows):
-        found = {each.title: scores.difference(row, other, *each.column) for each in headlines}
-        lines.append({**row.heading, "Against": other.name, **found})
-    if any(score.is_blank for score in Table("", lines).scores):
-        notes.append("One needs both scores, from the same images and choice of answers.")
-    return with_notes(scores.folder, item, lines, *notes)
+    columns = {each.title: each.column for each in headlines_of(scores, rows)}
+    lines: list[Line] = [
+        {**row.heading, "Against": other.name, **scores.against(row, other, columns)}
+        for row, other in _pairs(scores, rows)
+    ]
+    note = "Differences are in points, paired image by image. One needs the same images and choice of answers."
+    return with_notes(scores.folder, item, lines, note)
 
 
 def _pairs(scores: ScoreTable, rows: Sequence[Row]) -> list[tuple[Row, Row]]:

@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -54,7 +53,7 @@ def render_page(scores: ScoreTable, parts: Parts, answer: Answer, metrics: bytes
         claims=[claim for claim in judge_claims(scores) if claim.findings],
         match_margin=MATCH_MARGIN,
         settings=_show_table("settings", _settings(folder)),
-        machines=partial(_machines, folder),
+        jobs=[job for result in results_of(folder.planned_rows) for job in result["provenance"]["jobs"]],
         metrics=_downloads("metrics", {"csv": metrics}),
         sections=[],
         **folder.page,
@@ -120,15 +119,3 @@ def _settings(folder: Folder) -> Table:
         if key not in GRID_KEYS and any(values.values()):
             lines.append({"Key": key, **values, "Meaning": meaning.replace("`", "")})
     return Table("Every setting", lines)
-
-
-def _machines(folder: Folder, stage: str) -> list[str]:
-    jobs = (job for result in results_of(folder.planned_rows) for job in result["provenance"]["jobs"])
-    return sorted({_machine(job) for job in jobs if job["stage"].startswith(stage)})
-
-
-def _machine(job: dict[str, Any]) -> str:
-    code, hardware = job["code"], job["hardware"]
-    commit = f" ({code['commit']})" if code["commit"] else ""
-    device = hardware.get("gpu") or f"{hardware['cpu']}, {hardware['threads']} thread(s)"
-    return f"spcl {code['spcl']}{commit} with torch {job['libraries']['torch']} on {device}"

@@ -5,27 +5,21 @@ from dataclasses import replace
 from functools import cache, partial
 
 from spcl.config.methods import baselines_of
+from spcl.evaluations import linear, style
 from spcl.evaluations.measures import BY_SHAPE, BY_TEXTURE, Measurement
-from spcl.evaluations.ood import Ood
+from spcl.evaluations.ood import BENCHMARK, Ood
 from spcl.files import read_csv
 from spcl.outputs.report_items import ReportItem, RowKey
 from spcl.paths import RESOURCES
 from spcl.plan.report_items import AUGMENTATION_ROWS
-from spcl.report.benchmark import BENCHMARK, group_means
+from spcl.report.benchmark import group_means
 from spcl.report.folder import Folder, Row
 from spcl.report.score import Score
 from spcl.report.score_table import ScoreTable
-from spcl.report.table import Line, Table, declared_table, footnotes, pivot, with_notes
+from spcl.report.table import Line, Table, columns_of, declared_table, footnotes, pivot, with_notes
 
 SPCL_TABLES = [f"S-PCL Table {number}" for number in (3, 4, 5, 1, 2, 6, 7)]  # in order of preference
 PAPERS_NOISE_IMAGES = 543
-ORIGINAL_AND_STYLED = {
-    "Linear top-1": ("linear", "top1"),
-    "Linear top-5": ("linear", "top5"),
-    "Style top-1": ("style", "top1"),
-    "Style top-5": ("style", "top5"),
-    "Style ÷ linear": ("style", "share_of_linear_top1"),
-}
 CONTRASTED = {
     "Linear top-1": ("linear", "top1"),
     "Style top-1": ("style", "top1"),
@@ -105,7 +99,8 @@ def accuracy(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Table
 
 
 def original_and_styled(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Table:
-    lines = pivot(scores, rows, ORIGINAL_AND_STYLED, partial(_beside_spcl_paper, scores.folder, item.name))
+    columns = columns_of("linear", linear.COLUMNS) | columns_of("style", style.COLUMNS)
+    lines = pivot(scores, rows, columns, partial(_beside_spcl_paper, scores.folder, item.name))
     return with_notes(scores.folder, item, lines)
 
 
@@ -141,17 +136,16 @@ def _variants(folder: Folder) -> list[tuple[Row, Row]]:
     return [(row, other) for row in rows if baselines_of(row.method) for other in row.rivals if other in rows]
 
 
-def variant_scores(scores: ScoreTable) -> Iterator[Score]:
-    for row, other in _variants(scores.folder):
-        yield from (scores.get(row, *column).minus(scores.get(other, *column)) for column in CONTRASTED.values())
+def variant_scores(scores: ScoreTable) -> list[Score]:
+    return scores.subtract(_variants(scores.folder), CONTRASTED.values())
 
 
 def variants(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Table:
     lines: list[Line] = []
     for row, other in _variants(scores.folder):
-        found = {title: scores.difference(row, other, *column) for title, column in CONTRASTED.items()}
-        linear = found["Linear top-1"].without_leaks
-        effect = EFFECTS[linear.estimate.sign if linear.estimate and linear.complete else None]
+        found = scores.against(row, other, CONTRASTED)
+        gain = found["Linear top-1"].without_leaks
+        effect = EFFECTS[gain.estimate.sign if gain.estimate and gain.complete else None]
         effect = "the same run" if row.is_same_run(other, "linear") else effect
         against = other.title if other.epochs == row.epochs else f"{other.title} at {other.epochs}"
         lines.append({**row.heading, "Against": against, **found, "Linear is": effect})

@@ -1,14 +1,12 @@
-"""What all figures share. A method keeps its colour throughout, and the palette suits colour-blind readers."""
+"""What all figures share. A method keeps its colour throughout a report, and the palette suits colour-blind readers."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from spcl.config.methods import canonical, family, is_trained
-from spcl.config.sweeps import values_of
+from spcl.config.methods import is_trained
 from spcl.report.estimates import Estimate
 from spcl.report.folder import Row
 
@@ -24,68 +22,21 @@ STYLE: dict[Any, Any] = {
     "savefig.dpi": 150,
     "text.parse_math": False,  # a class may be named $5
 }
-COLOURS = {
-    "random": "#888888",
-    "initial": "#888888",
-    "distil": "#000000",
-    "moco": "#0072b2",
-    "pcl": "#009e73",
-    "spcl": "#d55e00",
-    "spcl+moco": "#cc79a7",
-    "spcl+pcl": "#e69f00",
-    "moco+spcl": "#56b4e9",
-    "pcl+spcl": "#6b8e23",
-    "spcl-shuffled": "#8c6d31",
-    "spcl-box": "#5e3c99",
-    "spcl-ellipse": "#444444",
-    "supervised": "#332288",
-    "simclr": "#44aa99",
-    "supcon": "#882255",
-    "byol": "#999933",
-    "dino": "#aa4499",
-}
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#332288", "#56b4e9", "#8c6d31", "#d55e00", "#444444")
 MARKS = "osv^P*X<>h"  # to go with the palette
 GREY = "#777777"
-DASHES = {"shape": "--", "counterfactual": "--", "background": "-.", "layers": "-.", "fade": "--"}
-MARKERS = {
-    "shape": "*",
-    "shapeaug": "^",
-    "counterfactual": "s",
-    "background": "D",
-    "layers": "s",
-    "fade": "v",
-    "sure": "D",
-}
-
-
-def line_of(row: Row) -> dict[str, Any]:
-    """A variant without a colour of its own takes its family's, and is told apart by its dashes."""
-    name = canonical(row.method)
-    dashes = DASHES.get(_suffix(name), ":") if _suffix(name) or not is_trained(name) else "-"
-    colour = COLOURS.get(name) or COLOURS.get(family(name), "black")
-    return {"color": colour, "linestyle": "--" if "+" in name else dashes, "label": row.title}
-
-
-def lines_of(rows: Iterable[Row]) -> dict[str, dict[str, Any]]:
-    """A swept method has several lines, so each takes a colour from the palette."""
-    lines = {row.method: line_of(row) for row in rows}
-    for place, method in enumerate(filter(values_of, lines)):
-        lines[method]["color"] = PALETTE[place % len(PALETTE)]
-    return lines
+DASHES = ("-", "--", "-.")  # for each round of the palette
 
 
 def look_of(place: int) -> dict[str, Any]:
-    """For series that are told apart only by their order."""
     return {"color": PALETTE[place % len(PALETTE)], "marker": MARKS[place % len(MARKS)]}
 
 
-def marker_of(method: str) -> str:
-    return MARKERS.get(_suffix(canonical(method)), "o")
-
-
-def _suffix(method: str) -> str:
-    return method.partition("-")[2]
+def line_of(row: Row) -> dict[str, Any]:
+    """An untrained or initial model is grey and dotted."""
+    if not is_trained(row.method):
+        return {"color": GREY, "marker": "", "linestyle": ":", "label": row.title}
+    return look_of(row.place) | {"linestyle": DASHES[row.place // len(PALETTE) % len(DASHES)], "label": row.title}
 
 
 def shorten(text: str, most: int) -> str:

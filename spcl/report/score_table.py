@@ -1,6 +1,6 @@
 """The table of scores. Every number that a report shows is in it, and metrics.csv is a copy."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -40,8 +40,12 @@ class ScoreTable:
         found = self._scores.get((row, evaluation, metric))
         return found or Score(row, evaluation, metric, complete=row.is_complete(evaluation))
 
-    def difference(self, row: Row, other: Row, evaluation: str, metric: str) -> Score:
-        return self._scores[row, evaluation, f"minus_{other.tag}_{metric}"]
+    def subtract(self, pairs: Iterable[tuple[Row, Row]], columns: Collection[tuple[str, str]]) -> list[Score]:
+        return [self.get(row, *column).minus(self.get(other, *column)) for row, other in pairs for column in columns]
+
+    def against(self, row: Row, other: Row, columns: Mapping[str, tuple[str, str]]) -> dict[str, Score]:
+        """The differences that `subtract` gave, by their columns' titles."""
+        return {title: self._scores[row, of, f"minus_{other.tag}_{metric}"] for title, (of, metric) in columns.items()}
 
     def changes(self) -> Iterator[Score]:
         """Each score with its change from the initial model's, if one kind of classifier gave both."""

@@ -1,6 +1,6 @@
 """Tables for a reader: scores laid out by row and metric, with their footnotes."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from spcl.config.backends import SILHOUETTE_BACKENDS
@@ -67,6 +67,10 @@ class Table:
         return self.without([name for name in labels if len(set(self.column(name))) == 1])
 
 
+def columns_of(evaluation: str, metrics: Mapping[str, str]) -> Columns:
+    return {title: (evaluation, metric) for title, metric in metrics.items()}
+
+
 def pivot(
     scores: ScoreTable, rows: Iterable[Row], columns: Columns, adjust: Adjust = lambda score: score
 ) -> list[Line]:
@@ -94,7 +98,7 @@ def declared_table(
         for result in [result for row in rows for result in row.finished(name)] or [{"details": {}, "metrics": {}}]:
             own = shown.columns(result["details"]) if callable(shown.columns) else shown.columns
             own = own or {metric: metric for metric in result["metrics"] if not metric.startswith(UNLEAKED)}
-            columns |= {title: (name, metric) for title, metric in own.items()}
+            columns |= columns_of(name, own)
         if (name, BY_SHAPE) in columns.values():
             rows, notes = ranked_by_shape(scores, rows, name), [RANKED]
         if shown == evaluation.items[0]:

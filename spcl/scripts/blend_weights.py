@@ -28,7 +28,7 @@ def run(task: Task) -> dict[str, Any]:
         amount, loss = choose_blend(lambda amount: float(held_out.loss_of(blend(initial, trained, amount)).mean()))
         chosen = {"blend": amount, "expected_loss": loss, "has_head": held_out.has_head}
         chosen |= {"held_out": held_out.images, "held_out_groups": aside.groups}
-        log.info("blend=%g loses an estimated %.1f points, on %d held-out images", amount, loss, held_out.images)
+        log.info(f"blend={amount:g} loses an estimated {loss:z.1f} points, on {held_out.images} held-out images")
     blended = blend(initial, trained, chosen["blend"])
     save_network(task.out, blended)
     for name in (CLASSIFIER, HISTORY, THUMBNAILS, "result.csv"):

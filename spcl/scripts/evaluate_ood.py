@@ -15,6 +15,7 @@ from spcl.evaluation.ood import make_trials, score_ood
 from spcl.evaluation.scores import Scores
 from spcl.evaluation.summary import summarise
 from spcl.evaluations.measures import UNLEAKED
+from spcl.evaluations.ood import BENCHMARK
 from spcl.files import read_json, write_csv
 from spcl.models.history import read_history
 from spcl.store.entries import read_record
@@ -26,7 +27,7 @@ CLASS_ORDER = ". Its head is read in ImageNet's usual class order, by WordNet id
 def run(task: Task) -> dict[str, Any]:
     encoder = task.inputs["encoder"]
     fitted = task.inputs.get("linear", encoder)
-    images = read_pack(task.inputs["ood"])
+    images = read_pack(task.inputs[BENCHMARK])
     history = read_history(encoder)
     classes, trained_on = history.classes, history.trained_on
     if "linear" in task.inputs:
@@ -40,7 +41,7 @@ def run(task: Task) -> dict[str, Any]:
     known = known_categories(classes)
     stems = {original_stem(PurePosixPath(path).stem) for path in trained_on}
     trials = make_trials(stimuli, classifier(model.features(images)), classes, stems)
-    answers = read_json(task.inputs["ood"] / "answers.json")
+    answers = read_json(task.inputs[BENCHMARK] / "answers.json")
     scores, counts = score_ood(trials, known, answers, history.saw_imagenet, "" if trained_on else CLASS_ORDER)
     if "linear" in task.inputs:
         linear = read_record(fitted)["summary"]

@@ -9,8 +9,7 @@ from typing import Any
 
 from spcl.config.groups import CHECKPOINT_KEYS
 from spcl.config.settings import ALL
-from spcl.evaluations.base import all_evaluations
-from spcl.evaluations.ood import Ood
+from spcl.evaluations.ood import BENCHMARK
 from spcl.files import printable, read_versioned
 from spcl.outputs.cells import data_result
 from spcl.paths import COMPARISON_FILE
@@ -19,7 +18,6 @@ from spcl.report.folder import Folder, Row, Source
 from spcl.report.study import as_arguments
 
 FORMAT = 1
-NO_IMAGES = Ood().name  # the data set's name in metrics.csv when there is no images=
 MOST_PAIRED = 5  # models, of which every pair is compared
 UNJUDGED = (
     "Nothing independent has judged this model's shape. To do so, run the same command with --ood FOLDER and "
@@ -29,7 +27,7 @@ UNJUDGED = (
 
 def read_comparison(path: Path) -> Folder:
     saved = printable(read_versioned(path / COMPARISON_FILE, FORMAT))
-    dataset = saved["source"]["name"] if saved["source"] else NO_IMAGES
+    dataset = saved["source"]["name"] if saved["source"] else BENCHMARK
     rows = {(dataset, model["folder"], 0): _describe_model(dataset, model) for model in saved["models"]}
     samples = {data_result(dataset, name) for name in saved["samples"]}
     items = items_of_scores(Contents({key: row.planned for key, row in rows.items()}, samples), "shape_and_accuracy")
@@ -46,20 +44,13 @@ def read_comparison(path: Path) -> Folder:
         pairs=list(combinations(rows.values(), 2)) if len(rows) <= MOST_PAIRED else [],
         page={"command": _evaluate(saved, saved["models"], saved["keys"], saved.get("out", ""))},
     )
-    outside = (
-        name
-        for row in rows.values()
-        for each in all_evaluations()
-        for name in each.outside_sets(row.details(each.name))
-    )
-    folder.page["scored_on"] = [*folder.datasets, *dict.fromkeys(outside)]
     if saved.get("finetuned"):
         before, after = rows.values()
         before.name, after.name = "the initial model", "the fine-tuned model"
         after.initial = after.floor = before
         command = _command("finetune", saved["models"][:1], saved["keys"], saved.get("out", ""))
         folder.template, folder.page, folder.command = "finetuning", {"command": command}, lambda sources: command
-        folder.warnings = [] if Ood().name in after.planned else [UNJUDGED]
+        folder.warnings = [] if BENCHMARK in after.planned else [UNJUDGED]
     return folder
 
 
