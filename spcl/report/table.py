@@ -145,18 +145,17 @@ def with_notes(folder: Folder, item: ReportItem, lines: Sequence[Line], *notes: 
 
 
 def who_answers(table: Table) -> str:
-    """Each classifier, with its rows and its columns unless it has all of them."""
-    shown = [(title, x) for line in table.lines for title, x in line.items() if isinstance(x, Score) and x.estimate]
-    shown = [(title, score) for title, score in shown if not score.is_fixed]
-    models = names_by((score.answered_by, score.row.title) for _, score in shown)
-    titles = names_by((score.answered_by, title) for title, score in shown)
-    parts = []
-    for classifier in models:
-        parts.append(in_words(classifier))
-        for word, names in (("for", models), ("in", titles)):
-            if set().union(*names.values()) != set(names[classifier]):
-                parts[-1] += f" {word} {', '.join(names[classifier])}"
-    return f"Answered by {'; by '.join(parts)}." if parts else ""
+    """A sentence for each group of columns that have the same classifiers for the same rows."""
+    answers = {}
+    for title in table.columns:
+        shown = (x for x in table.column(title) if isinstance(x, Score) and x.estimate and not x.is_fixed)
+        models = names_by((in_words(score.answered_by), score.row.title) for score in shown)
+        each = (f"{classifier} for {', '.join(names)}" for classifier, names in models.items())
+        answers[title] = ", and by ".join(each if len(models) > 1 else models)
+    titles = names_by((answer, title) for title, answer in answers.items() if answer)
+    if len(titles) == 1:
+        return f"Answered by {next(iter(titles))}."
+    return " ".join(f"{'; '.join(own)}: answered by {answer}." for answer, own in titles.items())
 
 
 def explain_numbers(folder: Folder, scores: Sequence[Score]) -> Iterator[str]:

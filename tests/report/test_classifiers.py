@@ -59,6 +59,7 @@ def test_the_terminal_and_the_findings_say_where_a_probe_answers():
     assert re.search(r"Top-1 on sides .*, by the logistic probe", printed)
     assert re.search(r"Top-1 on birds .*, by its own head", printed)
     assert "Scores, in percent, partly by a probe" in printed
+    assert "Top-1 on sides: answered by the logistic probe. Top-1 on birds: answered by its own head." in printed
     assert re.search(r"The top-1 on sides of model.pt is .* Answered by the logistic probe\.", printed)
     assert classifiers("mixed", "metric") == {("top1_sides", "logistic probe"), ("top1_birds", "own head")}
 
