@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from math import isclose, sqrt
 from statistics import NormalDist, fmean
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
+if TYPE_CHECKING:  # planning imports this module, and starts sooner without numpy
+    import numpy as np
 
 UNLEAKED = "unleaked_"  # prefix of a metric that is computed without the leaked images
 BY_SHAPE, BY_TEXTURE, BIAS = "conflict_by_shape", "conflict_by_texture", "shape_bias"
@@ -28,14 +29,16 @@ class Measurement:
     """
 
     value: float
-    images: np.ndarray | None = None  # ascending numbers that name them
-    influences: np.ndarray | None = None
+    images: "np.ndarray | None" = None  # ascending numbers that name them
+    influences: "np.ndarray | None" = None
     count: int = 0  # of the images that it rests on. With 0 it has no interval
     is_percentage: bool = True  # of images, unlike a difference or a ratio of two
 
     @classmethod
     def of_answers(cls, images: Sequence[int], hits: Sequence[bool]) -> "Measurement":
         """The percentage of `hits`. An image may have several."""
+        import numpy as np
+
         distinct, places = np.unique(np.array(images, np.int64), return_inverse=True)
         right = np.array(hits, float)
         influences = 100 * np.bincount(places, right - right.mean()) / len(right)
@@ -56,7 +59,7 @@ class Measurement:
     def interval(self) -> Interval | None:
         if not self.count:
             return None
-        variance = 0 if self.influences is None else float(np.square(self.influences, dtype=float).sum())
+        variance = 0 if self.influences is None else float((self.influences.astype(float) ** 2).sum())
         if self.is_percentage:
             spread = self.value * (100 - self.value)
             return wilson(self.value, spread / variance if variance > 1e-9 else self.count)
@@ -73,6 +76,8 @@ def wilson(percentage: float, count: float) -> Interval:
 
 
 def weighted_sum(terms: Sequence[Measurement], weights: Sequence[float]) -> Measurement:
+    import numpy as np
+
     pairs = list(zip(terms, weights, strict=True))
     value = sum(weight * term.value for term, weight in pairs)
     known = [
