@@ -43,22 +43,25 @@ def read_parquet_table(folder: Path, files: Sequence[str]) -> Table:
         )
     paths, labels, splits = [], [], []
     header: dict[str, None] = {}  # the other columns of all the files, in order
+    labels_from, names = "", []  # of the files that have labels, which others may lack
     for file, (_, split) in places.items():
         with _reading(folder / file) as parquet:
-            image, label, names = _find_columns(folder / file, parquet.schema_arrow)
+            image, label = _find_columns(folder / file, parquet.schema_arrow)
             paths += _image_names(parquet, file, image)
-            labels += _cells(folder / file, parquet, label, names)
+            labels += _cells(folder / file, parquet, label)
             splits += [split] * parquet.metadata.num_rows
             header |= dict.fromkeys(name for name in parquet.schema_arrow.names if name not in (image, label))
+            if label:
+                labels_from, names = f" and labels from {label!r}", _class_names(parquet.schema_arrow).get(label, [])
 
     def read_column(place: int) -> list[str]:
-        name, cells = list(header)[place], []
+        cells = []
         for file in files:
             with _reading(folder / file) as parquet:
-                cells += _cells(folder / file, parquet, name, _class_names(parquet.schema_arrow).get(name, []))
+                cells += _cells(folder / file, parquet, list(header)[place])
         return cells
 
-    notes = [f"It is read as Parquet, with images from {image!r}" + (f" and labels from {label!r}." if label else ".")]
+    notes = [f"It is read as Parquet, with images from {image!r}{labels_from}."]
     if len(files) == 1 and (shard := _NUMBERED_SHARD.match(files[0])) and int(shard["count"]) > 1:
         notes.append(f"{files[0]} is only one of its split's {int(shard['count'])} shards.")
     return Table(
@@ -67,10 +70,9 @@ def read_parquet_table(folder: Path, files: Sequence[str]) -> Table:
         read_column,
         range(1, len(paths) + 1),
         unit="row",
-        known={"path": paths, "mask": [""] * len(paths)} | ({"label": labels} if label else {}),
+        known={"path": paths, "mask": [""] * len(paths)} | ({"label": labels} if labels_from else {}),
         splits=splits if len(set(splits)) > 1 else (),
-        declares_classes=bool(names),
-        renamed=[name for name, count in Counter(names).items() if count > 1],
+        class_names=names,
         notes=notes,
     )
 
@@ -121,8 +123,8 @@ def _place(file: str) -> tuple[str, str]:
     return "/".join(folders), split
 
 
-def _find_columns(file: Path, schema: Any) -> tuple[str, str | None, list[str]]:
-    """The columns of the images and of any labels, and the classes' names if labels are their numbers."""
+def _find_columns(file: Path, schema: Any) -> tuple[str, str | None]:
+    """The columns of the images and of any labels."""
     images = [
         each.name for each in schema if {"bytes", "path"} <= {part.name for part in getattr(each.type, "fields", ())}
     ]
@@ -130,10 +132,9 @@ def _find_columns(file: Path, schema: Any) -> tuple[str, str | None, list[str]]:
         raise UserError(
             f"{file} has no column of images, among {some(schema.names)}. Give a Hugging Face image data set."
         )
-    named = _class_names(schema)
-    sought = ("label", "labels", *(name for name in named if as_column_name(name) not in NO_LABELS))
+    sought = ("label", "labels", *(name for name in _class_names(schema) if as_column_name(name) not in NO_LABELS))
     label = next((name for name in sought if name in schema.names), None)
-    return "image" if "image" in images else images[0], label, named.get(label or "", [])
+    return "image" if "image" in images else images[0], label
 
 
 def _class_names(schema: Any) -> dict[str, list[str]]:
@@ -148,13 +149,14 @@ def _image_names(parquet: Any, file: str, column: str) -> list[str]:
     return [f"{file}/{row}" + (f"/{name.rpartition('/')[2]}" if name else "") for row, name in enumerate(own)]
 
 
-def _cells(file: Path, parquet: Any, column: str | None, names: Sequence[str]) -> list[str]:
+def _cells(file: Path, parquet: Any, column: str | None) -> list[str]:
     """A column as text, which is blank if the file lacks it."""
     if column not in parquet.schema_arrow.names:
         return [""] * parquet.metadata.num_rows
     if parquet.schema_arrow.field(column).type.num_fields:
         raise UserError(f"{file} has several values in each {column!r}, and spcl takes one for each image.")
     # Two classes may share a name. The second becomes "crane2", as in Hugging Face's own copy of ImageNet.
+    names = _class_names(parquet.schema_arrow).get(column or "", [])
     seen: Counter[str] = Counter()
     texts = {-1: ""} if names else {}  # its mark of an image that has no class
     for number, name in enumerate(names):

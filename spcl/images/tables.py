@@ -3,7 +3,7 @@
 import posixpath
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -39,8 +39,7 @@ class Table:
     unit: str = "line"  # that those numbers count
     known: Mapping[str, list[str]] = field(default_factory=dict)  # those of COLUMNS that need no heading to be found
     splits: Sequence[str] = ()  # each row's, if its file's name gives one
-    declares_classes: bool = False  # so its labels were not typed row by row
-    renamed: Sequence[str] = ()  # the names that two of those classes shared
+    class_names: Sequence[str] = ()  # if it declares them, so that its labels were not typed row by row
     notes: Sequence[str] = ()
 
 
@@ -77,7 +76,8 @@ def list_table(table: Table, split_folders: Sequence[str] = ()) -> Listing:
     notes = [*table.notes, *_check_labels(table, columns.get("label", blank))]
     if unread := [name for place, name in enumerate(table.header) if name and place not in places.values()]:
         notes.append(f"Its columns {some(unread)} are not read.")
-    return replace(_list_rows(table.file, rows, split_folders, notes), reading=[*places, *table.renamed])
+    renamed = [name for name, count in Counter(table.class_names).items() if count > 1]
+    return replace(_list_rows(table.file, rows, split_folders, notes), reading=[*places, *renamed])
 
 
 def _find_columns(table: Table) -> dict[str, int]:
@@ -151,7 +151,7 @@ def _check_labels(table: Table, labels: Sequence[str]) -> list[str]:
             f"{file}, {unit} {firsts[several]}, seems to have several labels: {several!r}. spcl takes one for each "
             "image, so keep one, or leave the column out. If that is one class's name, join its words by underscores."
         )
-    if table.declares_classes:
+    if table.class_names:
         return []
     spellings: dict[str, str] = {}
     for label, number in firsts.items():

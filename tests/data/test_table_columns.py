@@ -79,6 +79,13 @@ def test_both_forms_have_the_same_refusals(write, columns, message):
         plan(images=write(**{"label": ANIMALS} | columns))
 
 
+def test_a_last_file_without_a_column_of_labels_leaves_the_others_labelled():
+    as_parquet("hub/train.parquet", names=["cat", "dog"], label=[0] * 8 + [1] * 8)
+    as_parquet("hub/unlabelled.parquet")
+    source = plan(images="hub").source
+    assert (source.classes, source.pretraining_images + source.val_images) == (["cat", "dog"], 32)
+
+
 def test_lists_of_labels_are_refused():
     with pytest.raises(UserError, match="several values in each 'labels'"):
         plan(images=as_parquet(labels=[["cat", "dog"]] * 16))
