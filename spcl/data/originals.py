@@ -1,18 +1,21 @@
 """Read a data set's own files, in the order that its index gives them."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from spcl.data.packed import UNLABELLED, Manifest, read_manifest
+from spcl.data.packed import UNLABELLED, LazyRows, Manifest, read_manifest, write_pack
+from spcl.data.transform import Transform
 from spcl.datasets.base import Dataset, Location, find_dataset
 from spcl.errors import UserError
-from spcl.files import check_format, read_json, write_json
+from spcl.files import check_format, read_json
 from spcl.images.decode import PixelRange, Unreadable, read_bytes
+from spcl.images.layouts import Listing
 from spcl.images.masks import Reading, decode_mask
+from spcl.parallel import map_in_order
 from spcl.store.entries import read_record
 from spcl.store.tasks import Task
 
@@ -36,17 +39,38 @@ class Record(NamedTuple):
     mask_checksum: str | None = None
 
 
-@dataclass(frozen=True)
-class Files:
-    """Where a data set's files are today, and how they are read."""
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+class Index(NamedTuple):
+    pixel_range: PixelRange | None
+    classes: list[str]
+    copied: list[str]  # the held-out images that have a copy or near copy among the training images
+    train: list[Record]
+    val: list[Record]
+
+
+def read_index(folder: Path) -> Index:
+    saved = read_json(folder / "index.json")
+    check_format(saved["format"], FORMAT, folder / "index.json")
+    train, val = ([Record(*row) for row in saved[split]] for split in ("train", "val"))
+    return Index(saved.get("pixel_range"), saved["classes"], saved.get("copied", []), train, val)
+
+
+@dataclass
+class Originals:
+    """A data set's files as they are today. A row is a full-size upright (H, W, 3) uint8 image, decoded on demand."""
 
     dataset: Dataset
     location: Location
-    pixel_range: PixelRange | None
-    mask_reading: Reading
+    pixel_range: PixelRange | None = None
+    mask_reading: Reading = field(default_factory=dict)
+    classes: list[str] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)  # none until the files have been checked
 
     @classmethod
-    def of(cls, task: Task, pixel_range: PixelRange | None) -> "Files":
+    def of(cls, task: Task, pixel_range: PixelRange | None = None) -> "Originals":
         given = task.options["source"]
         dataset = find_dataset(given["kind"])
         if origin := task.inputs.get("source"):
@@ -56,55 +80,32 @@ class Files:
             location = Location(Path(given["folder"]), masks, given["split_folders"], given["imagenet_classes"])
         return cls(dataset, dataset.look_into(location), pixel_range, task.settings.get("mask_reading", {}))
 
-    def decode(self, data: bytes) -> tuple[np.ndarray, int]:
-        return self.dataset.decode(data, self.pixel_range)
-
-
-def checksum(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
-
-
-class Index(NamedTuple):
-    pixel_range: PixelRange | None
-    classes: list[str]
-    splits: dict[str, list[Record]]  # "train" and "val"
-    copied: list[str]  # the held-out images that have a copy or near copy among the training images
-
-
-def write_index(folder: Path, index: Index) -> None:
-    about = {name: value for name, value in index._asdict().items() if name != "splits"}
-    write_json(folder / "index.json", {"format": FORMAT, **about, **index.splits})
-
-
-def read_index(folder: Path) -> Index:
-    saved = read_json(folder / "index.json")
-    check_format(saved["format"], FORMAT, folder / "index.json")
-    splits = {split: [Record(*row) for row in saved[split]] for split in ("train", "val")}
-    return Index(saved.get("pixel_range"), saved["classes"], splits, saved.get("copied", []))
-
-
-@dataclass
-class Originals:
-    """Full-size upright (H, W, 3) uint8 images, decoded when asked for."""
-
-    files: Files
-    classes: list[str]
-    records: list[Record]
+    def list_images(self) -> Listing:
+        return self.dataset.list_images(self.location)
 
     def __len__(self) -> int:
         return len(self.records)
 
     def __getitem__(self, row: int) -> np.ndarray:
         record = self.records[row]
-        data = _read_unchanged(self.files.location.images / record.file, record.checksum, record.offset, record.length)
-        return self.files.decode(data)[0]
+        data = _read_unchanged(self.location.images / record.file, record.checksum, record.offset, record.length)
+        return self.dataset.decode(data, self.pixel_range)[0]
 
     def mask(self, row: int) -> np.ndarray:
         """(H, W) uint8, aligned with image `row`."""
         record = self.records[row]
-        assert self.files.location.masks and record.mask
-        data = _read_unchanged(self.files.location.masks / record.mask, record.mask_checksum)
-        return decode_mask(data, record.height, record.width, record.orientation, self.files.mask_reading)
+        assert self.location.masks and record.mask
+        data = _read_unchanged(self.location.masks / record.mask, record.mask_checksum)
+        return decode_mask(data, record.height, record.width, record.orientation, self.mask_reading)
+
+    def views(self, transform: Transform) -> LazyRows:
+        shape = (len(self), 3, transform.image_size, transform.image_size)
+        return LazyRows(shape, lambda row: transform(self[row]).transpose(2, 0, 1))
+
+    def pack_views(self, folder: Path, manifest: Manifest, transform: Transform, threads: int) -> None:
+        views = self.views(transform)
+        rows = map_in_order(views.read, range(len(self)), threads, "Packing views")
+        write_pack(folder, manifest, views.shape[1:], rows)
 
     def manifest(self, side: int | None = None, with_checksums: bool = False) -> Manifest:
         """For a pack of the whole images or, given their `side`, of square views."""
@@ -137,7 +138,7 @@ def open_originals(task: Task, split: str) -> Originals:
     The task needs the index job as its input "index", and that job's own inputs and options.
     """
     index = read_index(task.inputs["index"])
-    records = index.splits[split]
+    records = index.train if split == "train" else index.val
     if pack := task.inputs.get(split):
         paths, by_path = read_manifest(pack).paths, {record.path: record for record in records}
         labelled = [record.path for record in records if record.label != UNLABELLED]
@@ -147,7 +148,7 @@ def open_originals(task: Task, split: str) -> Originals:
                 "Give this study another store=FOLDER."
             )
         records = [by_path[path] for path in paths]
-    return Originals(Files.of(task, index.pixel_range), index.classes, records)
+    return replace(Originals.of(task, index.pixel_range), classes=index.classes, records=records)
 
 
 def _is_sample(pack: Path) -> bool:

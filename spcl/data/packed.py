@@ -7,7 +7,7 @@
 Photographs have three channels. Silhouettes have one, 255 on the object, and are stretched to the square S.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from math import isqrt
 from pathlib import Path
@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from spcl.data.lazy_rows import LazyRows
 from spcl.datasets.paintings import STYLE_ROLE
 from spcl.errors import UserError
 from spcl.files import check_format, read_json, replacing, write_json
@@ -43,6 +42,31 @@ class Manifest:
 
     def classes_of(self, rows: np.ndarray) -> list[str]:
         return ["" if label == UNLABELLED else self.classes[label] for label in self.labels[rows]]
+
+
+@dataclass(frozen=True)
+class LazyRows:
+    """Images that are decoded only when they are read, behind the part of NumPy's interface that readers use."""
+
+    shape: tuple[int, ...]  # (N, C, S, S)
+    read: Callable[[int], np.ndarray]  # one row, uint8
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        first, *within = index if isinstance(index, tuple) else (index,)
+        rows = np.asarray(np.arange(len(self))[first])
+        found = np.empty((*rows.shape, *self.shape[1:]), np.uint8)
+        for place, row in np.ndenumerate(rows):
+            found[place] = self.read(int(row))
+        return found[*[slice(None)] * rows.ndim, *within]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (self[row] for row in range(len(self)))
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class Leaks:
 def find_leaks(index: Path, encoder: Path) -> Leaks:
     """`index` and `encoder` are the store's folders of a data set's index and of a network."""
     saved = read_index(index)
-    checksums = {record.path: record.checksum for record in saved.splits["val"]}
+    checksums = {record.path: record.checksum for record in saved.val}
     return _find(checksums, index, read_history(encoder), set(saved.copied))
 
 
@@ -45,7 +45,7 @@ def find_test_leaks(test: Path, inputs: Mapping[str, Path]) -> Leaks:
     """For a `pack_test` entry. If a job's `inputs` have "images" or "linear", its "index" was trained on."""
     history, manifest = read_history(inputs["encoder"]), read_manifest(test)
     if "images" in inputs or "linear" in inputs:
-        checksums = [record.checksum for record in read_index(inputs["index"]).splits["train"]]
+        checksums = [record.checksum for record in read_index(inputs["index"]).train]
         thumbnails = np.load(inputs["index"] / THUMBNAILS["train"])
         if history.thumbnails is not None:
             thumbnails = np.concatenate([thumbnails, history.thumbnails])

@@ -33,7 +33,7 @@ def run(task: Task) -> dict[str, Any]:
     if "linear" in task.inputs:
         index = read_index(task.inputs["index"])
         classes = index.classes
-        trained_on = trained_on + [record.path for record in index.splits["train"]]
+        trained_on = trained_on + [record.path for record in index.train]
     has_probe = "linear" in task.inputs
     model = load_model(task, with_own_head=not has_probe)
     classifier = load_classifier(fitted, model.device) if has_probe else nn.Identity()

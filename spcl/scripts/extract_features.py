@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from spcl.data.lazy_rows import LazyRows
 from spcl.data.originals import open_originals
 from spcl.data.packed import Pack, read_manifest, read_pack
 from spcl.data.transform import Transform
@@ -33,7 +32,5 @@ def _with_logits(task: Task) -> None:
 
 
 def _from_files(task: Task) -> Pack:
-    originals, transform = open_originals(task, "train"), Transform.of(task.settings)
-    shape = (len(originals), 3, transform.image_size, transform.image_size)
-    views = LazyRows(shape, lambda row: transform(originals[row]).transpose(2, 0, 1))
+    views = open_originals(task, "train").views(Transform.of(task.settings))
     return Pack(read_manifest(task.inputs["train"]), views)

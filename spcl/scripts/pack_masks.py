@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from spcl.data.index import with_held_out_masks
+from spcl.data.checks import Checks
 from spcl.data.originals import Originals, open_originals
 from spcl.data.packed import read_pack, write_pack
 from spcl.images.decode import resize
@@ -37,7 +37,11 @@ def _from_shards(task: Task, size: int) -> Iterator[np.ndarray]:
 def _from_folder(task: Task, originals: Originals, split: str, size: int) -> Iterator[np.ndarray]:
     rows = range(len(originals))
     threads = task.options["threads"]
-    if split == "val":
-        fingerprints = {part: task.settings[part] for part in ("masks", "val_masks") if part in task.settings}
-        originals.records = with_held_out_masks(originals.files, originals.records, fingerprints, threads)
+    if split == "val":  # the index leaves their masks out, as few evaluations need them
+        part = "val_masks" if "val_masks" in task.settings else "masks"
+        listing = originals.list_images()
+        checks = Checks(originals, listing, threads)
+        entries = listing.val if part == "val_masks" else listing.train
+        originals.records = checks.attach_masks(entries, originals.records)
+        checks.finish({part: task.settings[part]}, "cues and fusion need the held-out images' masks. ")
     return map_in_order(lambda row: resize(originals.mask(row), size, size), rows, threads, "Packing masks")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from spcl.data.originals import Record, open_originals
-from spcl.data.packed import UNLABELLED, as_png, write_compressed_pack, write_manifest, write_pack
+from spcl.data.packed import UNLABELLED, as_png, write_compressed_pack, write_manifest
 from spcl.data.transform import Transform
 from spcl.parallel import map_in_order
 from spcl.store.tasks import Task
@@ -23,8 +23,7 @@ def run(task: Task) -> None:
         pngs = map_in_order(lambda row: as_png(transform(originals[row])), rows, threads, "Packing views")
         write_compressed_pack(task.out, manifest, size, pngs)
     else:  # every cell reads all of these, and a GPU would wait for them to be decoded
-        views = map_in_order(lambda row: transform(originals[row]).transpose(2, 0, 1), rows, threads, "Packing views")
-        write_pack(task.out, manifest, (3, size, size), views)
+        originals.pack_views(task.out, manifest, transform, threads)
 
 
 def take_sample(records: Sequence[Record], count: int | None, least_of_a_class: int) -> list[Record]:

@@ -12,7 +12,7 @@ from spcl import hardware
 from spcl.commands.bench.files import generate_jpegs
 from spcl.config.datasets import OWN_IMAGES
 from spcl.config.settings import Settings
-from spcl.data.originals import Files
+from spcl.data.originals import Originals
 from spcl.datasets.base import Dataset, Source, describe_source, find_dataset
 from spcl.digests import digest
 from spcl.errors import UserError
@@ -35,7 +35,7 @@ def make_sample(jobs: DataJobs, images: int, folder: Path) -> tuple[Source, str]
     (folder / "generated").mkdir(parents=True)
     if source.available and all(entry.record() for entry in origin.values()):
         task = Task({}, index.options, {role: entry.folder for role, entry in origin.items()}, folder)
-        rows, description = list(_own_rows(Files.of(task, None), images, folder)), "of its images"
+        rows, description = list(_own_rows(Originals.of(task), images, folder)), "of its images"
         if not source.has_masks:
             outlines = sorted(generate_jpegs(folder / "generated", OUTLINES, USUAL_SIDE, 1)[1].iterdir())
             rows = [_with_outline(row, outline, folder) for row, outline in zip(rows, cycle(outlines))]
@@ -49,9 +49,9 @@ def make_sample(jobs: DataJobs, images: int, folder: Path) -> tuple[Source, str]
     return replace(sample, name=source.name), f"{len(rows):,} {description}"
 
 
-def _own_rows(files: Files, images: int, folder: Path) -> Iterator[ImageRow]:
+def _own_rows(originals: Originals, images: int, folder: Path) -> Iterator[ImageRow]:
     """Both splits are from the training images, so that a check reads no validation image."""
-    listing, location = files.dataset.list_images(files.location), files.location
+    listing, location = originals.list_images(), originals.location
     chosen = _spread(listing.train, images + HELD_OUT if listing.classes else images)
     masks = listing.match_masks(location.masks, chosen)[0] if location.masks else {}
     held_out = set(_spread(chosen, len(chosen) - images, least=1)) if listing.classes else set()
@@ -60,10 +60,10 @@ def _own_rows(files: Files, images: int, folder: Path) -> Iterator[ImageRow]:
         file = (location.images / image.file).absolute()
         if image.length >= 0:
             data, file = read_bytes(file, image.offset, image.length), folder / f"{number}.png"
-            if type(files.dataset).decode is Dataset.decode:
+            if type(originals.dataset).decode is Dataset.decode:
                 file.write_bytes(data)
             else:
-                Image.fromarray(files.decode(data)[0]).save(file, compress_level=1)
+                Image.fromarray(originals.dataset.decode(data, None)[0]).save(file, compress_level=1)
         mask = next((str(location.masks.absolute() / each) for each in masks[image.path]), "") if location.masks else ""
         split = "val" if image in held_out and image.class_name else "train"
         yield ImageRow(str(file), image.class_name or "", split, mask)
