@@ -192,11 +192,9 @@ def run_job(job, store, threads=1):
         task = Task(
             Settings().pick(*job.off) | job.settings, {**job.options, "threads": threads, "device": "cpu"}, inputs, out
         )
-        write_json(
-            out / RECORD,
-            {"format": 1, "jobs": [{"settings": job.settings}], "summary": read_json(out / "summary.json")},
-        )
-        write_json(out / "summary.json", importlib.import_module(f"spcl.scripts.{job.stage}").run(task))
+        summary = importlib.import_module(f"spcl.scripts.{job.stage}").run(task)
+        write_json(out / RECORD, {"format": 1, "jobs": [{"settings": job.settings}], "summary": summary})
+        write_json(out / "summary.json", summary)
     return out
 
 
