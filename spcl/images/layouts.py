@@ -2,13 +2,13 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from spcl.errors import UserError, some
-from spcl.images.listing import list_images, refuse_broken_links
+from spcl.images.listing import Folder, list_images, refuse_broken_links
 from spcl.images.mounts import check_mounts
 from spcl.images.split_folders import (
     TRAIN_NAMES,
@@ -62,34 +62,29 @@ def list_folder(root: Path, split_folders: Sequence[str] = ()) -> Listing:
     if not paths:
         refuse_broken_links(root, broken_links)
         raise UserError(f"{root} holds no images. spcl reads JPEG, PNG, WebP, BMP, TIFF and GIF files.")
-    prefix = _unwrap(paths, "", stop_at={*TRAIN_NAMES, *(name.lower() for name in split_folders)})
-    notes = [f"Every image is under {prefix}, which is read as the data set's folder."] if prefix else []
-    tops = _by_top_folder(paths, prefix)
-    places = {top: _classes_at(group, prefix, top) for top, group in tops.items()}
-    contents = {top: list(_by_top_folder(group, places[top])) for top, group in tops.items()}
+    top = Folder(root, "", paths).unwrapped(stop_at={*TRAIN_NAMES, *(name.lower() for name in split_folders)})
+    notes = [f"Every image is under {top.prefix}, which is read as the data set's folder."] if top.prefix else []
+    inner = {name: _find_class_folders(name, folder) for name, folder in top.folders.items()}
+    contents = {name: list(folder.folders) for name, folder in inner.items()}
     train_name = val_name = None
-    within: dict[str, Splits] = {}
     if not split_folders:
-        _refuse_masks_as_a_class(root / prefix, tops)
-        within = splits_within_classes(root / prefix, contents)
-    if within:
-        train, val = _split_within_classes(root / prefix, tops, places, within, notes)
+        _refuse_masks_as_a_class(top)
+    if not split_folders and (within := splits_within_classes(top.path, contents)):
+        train, val = _split_within_classes(top.path, inner, within, notes)
     else:
-        train_name, val_name = find_splits(root / prefix, contents, split_folders)
-        train = _label(root, tops[train_name], places[train_name]) if train_name else _label(root, paths, prefix)
-        val = []
-        if val_name and len({image.class_name for image in train}) > 1:
-            val = _label(root, tops[val_name], places[val_name])
+        train_name, val_name = find_splits(top.path, contents, split_folders)
+        train = _label(inner[train_name] if train_name else top)
+        val = _label(inner[val_name]) if val_name and len({image.class_name for image in train}) > 1 else []
         if train_name:
-            notes += _note_splits(tops, places, train_name, val_name)
+            notes += _note_splits(inner, train_name, val_name)
         elif not split_folders and len(folders_alike(contents)) == len(contents):
             notes.append("The folders hold sub-folders of the same names, and are read as classes, not splits.")
-    notes += check_mounts(root, prefix, tops, (train_name, val_name), broken_links, bool(split_folders))
+    notes += check_mounts(top, (train_name, val_name), broken_links, bool(split_folders))
 
     if val and val[0].class_name is None:
         raise UserError(
-            f"{root / prefix / str(val_name)} has no class folders, so nothing can be scored on it. Sort it "
-            f"into classes, or give images={root / prefix / str(train_name)} and spcl makes a split."
+            f"{top.path / str(val_name)} has no class folders, so nothing can be scored on it. Sort it "
+            f"into classes, or give images={top.path / str(train_name)} and spcl makes a split."
         )
     return find_classes(train, val, notes)
 
@@ -106,52 +101,39 @@ def find_classes(train: list[ImageFile], val: list[ImageFile], notes: list[str])
     return Listing(train, val, classes, notes)
 
 
-def _unwrap(paths: Sequence[str], prefix: str, stop_at: Collection[str] = ()) -> str:
-    """Extend `prefix` by any folders that hold every image, such as unpacking an archive leaves."""
-    while len(tops := _by_top_folder(paths, prefix)) == 1 and (only := next(iter(tops))):
-        if only.lower() in stop_at:
-            break
-        prefix += f"{only}/"
-    return prefix
-
-
-def _classes_at(paths: Sequence[str], prefix: str, top: str) -> str:
-    """The path of a split's class folders: the split's folder, or its only sub-folder, as in seg_train/seg_train/."""
-    own = f"{prefix}{top}/" if top else prefix
-    inner = _unwrap(paths, own)
-    wrappers = inner.removeprefix(own).split("/")[:-1]
+def _find_class_folders(name: str, split: Folder) -> Folder:
+    """Where a split's class folders are: in its folder, or in its only sub-folder, as in seg_train/seg_train/."""
+    inner = split.unwrapped()
+    wrappers = inner.prefix.removeprefix(split.prefix).split("/")[:-1]
     is_wrapped = all(
-        name.lower() in ("images", "data") or name == top or role_of(name) is not None for name in wrappers
+        each.lower() in ("images", "data") or each == name or role_of(each) is not None for each in wrappers
     )
-    return inner if is_wrapped and "" not in _by_top_folder(paths, inner) else own
+    return inner if is_wrapped and "" not in inner.folders else split
 
 
-def _refuse_masks_as_a_class(folder: Path, tops: Collection[str]) -> None:
-    photographs, masks = ([top for top in tops if top.lower() in names] for names in (IMAGE_FOLDERS, MASK_FOLDERS))
+def _refuse_masks_as_a_class(top: Folder) -> None:
+    photographs = [name for name in top.folders if name.lower() in IMAGE_FOLDERS]
+    masks = [name for name in top.folders if name.lower() in MASK_FOLDERS]
     if photographs and masks:
         raise UserError(
-            f"{folder} has {photographs[0]}/ beside {masks[0]}/, which are hardly classes. Give "
-            f"images={folder / photographs[0]}, and masks={folder / masks[0]} if those are its masks."
+            f"{top.path} has {photographs[0]}/ beside {masks[0]}/, which are hardly classes. Give "
+            f"images={top.path / photographs[0]}, and masks={top.path / masks[0]} if those are its masks."
         )
 
 
 def _split_within_classes(
-    folder: Path,
-    tops: Mapping[str, list[str]],
-    places: Mapping[str, str],
-    splits: Mapping[str, Splits],
-    notes: list[str],
+    folder: Path, classes: Mapping[str, Folder], splits: Mapping[str, Splits], notes: list[str]
 ) -> tuple[list[ImageFile], list[ImageFile]]:
     """The training and the held-out images. What was decided is added to `notes`."""
     train: list[ImageFile] = []
     val: list[ImageFile] = []
     unused, inner = [], {}
-    for top, paths in tops.items():
-        groups = _by_top_folder(paths, places[top])
+    for top, each in classes.items():
         for images, name in zip((train, val), splits[top], strict=True):
-            images += [ImageFile(path, nfc(top), path) for path in groups.get(name or "/", [])]
-        unused += [f"{top}/{name}" for name in groups if name not in splits[top]]
-        inner[top] = list(_by_top_folder(groups[str(splits[top][0])], f"{places[top]}{splits[top][0]}/"))
+            if name:
+                images += [ImageFile(path, nfc(top), path) for path in each.folders[name].images]
+        unused += [f"{top}/{name}" for name in each.folders if name not in splits[top]]
+        inner[top] = list(each.folders[str(splits[top][0])].folders)
     if alike := folders_alike(inner):
         raise UserError(
             f"In {folder}, {some([f'{top}/' for top in alike])} each hold splits of the same classes, so they look "
@@ -164,33 +146,24 @@ def _split_within_classes(
     return train, val
 
 
-def _note_splits(tops: Collection[str], places: Mapping[str, str], train: str, val: str | None) -> list[str]:
-    notes = [f"The classes are in {places[train]}."] if not places[train].endswith(f"{train}/") else []
+def _note_splits(splits: Mapping[str, Folder], train: str, val: str | None) -> list[str]:
+    notes = [f"The classes are in {splits[train].prefix}."] if not splits[train].prefix.endswith(f"{train}/") else []
     if val and (train.lower() not in TRAIN_NAMES or val.lower() not in VAL_NAMES):
         notes.append(f"{train}/ is trained on, and {val}/ held out.")
-    if unused := [f"{name}/" if name else "loose images" for name in sorted(tops) if name not in (train, val)]:
+    if unused := [f"{name}/" if name else "loose images" for name in sorted(splits) if name not in (train, val)]:
         used = " and ".join(f"{name}/" for name in (train, val) if name)
         notes.append(f"Using {used}, and leaving out {some(unused)}.")
     return notes
 
 
-def _by_top_folder(paths: Iterable[str], prefix: str) -> dict[str, list[str]]:
-    """Group by the first folder after `prefix`. Images that have none go under ''."""
-    groups = defaultdict(list)
-    for path in paths:
-        top, slash, _ = path[len(prefix) :].partition("/")
-        groups[top if slash else ""].append(path)
-    return dict(groups)
-
-
-def _label(root: Path, paths: Sequence[str], prefix: str) -> list[ImageFile]:
-    groups = _by_top_folder(paths, prefix)
-    if "" in groups and len(groups) > 1:
+def _label(split: Folder) -> list[ImageFile]:
+    classes = split.folders
+    if "" in classes and len(classes) > 1:
         raise UserError(
-            f"{root / prefix} has both class folders and images outside them: {some(groups[''])}. Move "
+            f"{split.path} has both class folders and images outside them: {some(classes[''].images)}. Move "
             "those into a class or away; or, for unlabelled images, put them all in one folder."
         )
-    return [ImageFile(path, nfc(top) or None, path) for top, group in groups.items() for path in group]
+    return [ImageFile(path, nfc(name) or None, path) for name, folder in classes.items() for path in folder.images]
 
 
 def _match_by_name(images: Sequence[str], by_stem: Mapping[str, list[str]]) -> dict[str, list[str]]:

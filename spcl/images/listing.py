@@ -3,7 +3,10 @@
 import mimetypes
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from spcl.config.stages import STAGE_VERSIONS
@@ -17,6 +20,34 @@ IMAGE_SUFFIXES = (
     *(".ppm", ".pgm", ".pbm", ".jp2", ".avif", ".heic", ".heif"),
 )
 JUNK_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A folder within a data set, as the names of its images show it."""
+
+    root: Path  # the data set's folder
+    prefix: str  # from there to here, with a final slash
+    images: list[str]  # at any depth, relative to `root`
+
+    @property
+    def path(self) -> Path:
+        return self.root / self.prefix
+
+    @cached_property
+    def folders(self) -> dict[str, "Folder"]:
+        """By name. Images that are in none go under ''."""
+        groups = defaultdict(list)
+        for image in self.images:
+            name, slash, _ = image[len(self.prefix) :].partition("/")
+            groups[name if slash else ""].append(image)
+        prefixes = {name: f"{self.prefix}{name}/" if name else self.prefix for name in groups}
+        return {name: Folder(self.root, prefixes[name], images) for name, images in groups.items()}
+
+    def unwrapped(self, stop_at: Collection[str] = ()) -> "Folder":
+        """Go down through any folders that hold every image, such as unpacking an archive leaves."""
+        name, *others = self.folders
+        return self if others or not name or name.lower() in stop_at else self.folders[name].unwrapped(stop_at)
 
 
 def list_images(folder: Path, broken_links: list[str] | None = None) -> list[str]:

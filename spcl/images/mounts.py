@@ -1,28 +1,22 @@
 """Detect the broken link or empty folder that an unmounted disk leaves, lest it pass for a smaller data set."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from spcl.errors import UserError, some
-from spcl.images.listing import folders_without_images, refuse_broken_links
+from spcl.images.listing import Folder, folders_without_images, refuse_broken_links
 from spcl.images.split_folders import TRAIN, VAL_NAMES, Splits, role_of
 
 
-def check_mounts(
-    root: Path,
-    prefix: str,
-    tops: Mapping[str, list[str]],
-    splits: Splits,
-    broken_links: Sequence[str],
-    splits_given: bool,
-) -> list[str]:
+def check_mounts(top: Folder, splits: Splits, broken_links: Sequence[str], splits_given: bool) -> list[str]:
     """Refuse broken links and empty folders where images would be read. Return a note of other imageless folders.
 
-    `tops` has the images of each folder under `prefix`, and `splits` the two folders that are read.
+    `splits` are the two folders of `top` that are read.
     """
+    root, prefix = top.root, top.prefix
     train, val = splits
-    read = [f"{prefix}{name}/" for name in (filter(None, splits) if train else tops)]
+    read = [f"{prefix}{name}/" for name in (filter(None, splits) if train else top.folders)]
     has_train = train is not None or role_of(Path(prefix).name) == TRAIN
 
     def is_a_better_val(path: str) -> bool:
@@ -37,7 +31,7 @@ def check_mounts(
 
     refuse_broken_links(root, list(filter(would_be_read, broken_links)))
     places = {"", prefix, *(read if train else ())}
-    direct = {path.rpartition("/")[0] for paths in tops.values() for path in paths}
+    direct = {path.rpartition("/")[0] for path in top.images}
     with_images = {folder.as_posix() for name in direct for folder in (Path(name), *Path(name).parents)}
     imageless = sorted(path for place in places for path in folders_without_images(root, place, with_images))
     for path in imageless:
