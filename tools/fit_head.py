@@ -23,10 +23,8 @@ from spcl.errors import UserError
 from spcl.files import replacing
 from spcl.images.decode import read_image
 from spcl.progress import progress
-from spcl.silhouettes.backends import Backend, load_backend
-from spcl.silhouettes.dinov2 import HEAD_FILE, Dinov2, build_head
-from spcl.silhouettes.dinov2_encoder import SIDE, Dinov2Encoder
-from spcl.silhouettes.inference import predict
+from spcl.silhouettes.backends import Backend, load_backend, predict
+from spcl.silhouettes.dinov2 import HEAD_FILE, SIDE, Dinov2, Dinov2Encoder, build_head
 from spcl.store.downloads import catalogue
 
 KEEP_OUT_EVERY = 7

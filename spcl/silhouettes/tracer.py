@@ -1,6 +1,7 @@
 """Silhouettes from TRACER-B7, the model that the S-PCL paper uses, with CarveKit's weights and processing."""
 
 import pickle
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,13 +11,17 @@ from PIL import Image
 from torch import Tensor, nn
 
 from spcl.errors import UserError
-from spcl.silhouettes.inference import predict
-from spcl.silhouettes.tracer_encoder import timm_name
+from spcl.silhouettes.backends import predict
 from spcl.silhouettes.tracer_network import TracerNetwork
 
 SIDE = 640
 EDGE_MODULE = "Frequency_Edge_Module"  # the official network's name for the part that CarveKit leaves out
 WAY_OUT = "Fetch tracer_b7.pth again, or use the dinov2 or grabcut backend."
+BLOCKS = [f"{stage}.{block}" for stage, count in enumerate((4, 7, 7, 10, 10, 13, 4)) for block in range(count)]
+# A block's layers in the checkpoint, and in timm. The first stage does not expand, so timm counts from the next layer.
+LAYERS = ("_expand_conv", "_bn0", "_depthwise_conv", "_bn1", "_se_reduce", "_se_expand", "_project_conv", "_bn2")
+TIMM_LAYERS = ("conv_pw", "bn1", "conv_dw", "bn2", "se.conv_reduce", "se.conv_expand", "conv_pwl", "bn3")
+TIMM_FIRST_LAYERS = ("", "", "conv_dw", "bn1", "se.conv_reduce", "se.conv_expand", "conv_pw", "bn2")
 
 
 class Tracer:
@@ -51,6 +56,16 @@ def load_checkpoint(network: nn.Module, file: Path) -> None:
     if found := [f"{len(keys)} {fault} (first: {keys[0]})" for fault, keys in faults.items() if keys]:
         raise UserError(f"The tensors of {file} are not TRACER-B7's: {', '.join(found)}. {WAY_OUT}")
     network.load_state_dict(state, assign=True)
+
+
+def timm_name(key: str) -> str:
+    """For a key of the checkpoint. Any that is not the encoder's stays as it is."""
+    found = re.fullmatch(r"encoder\._blocks\.(\d+)\.(\w+)\.(\w+)", key)
+    if not (found and int(found[1]) < len(BLOCKS) and found[2] in LAYERS):
+        return key.replace("encoder._conv_stem", "encoder.conv_stem").replace("encoder._bn0", "encoder.bn1")
+    block = BLOCKS[int(found[1])]
+    layers = TIMM_FIRST_LAYERS if block.startswith("0.") else TIMM_LAYERS
+    return f"encoder.blocks.{block}.{layers[LAYERS.index(found[2])]}.{found[3]}"
 
 
 def to_mask(probabilities: Tensor, height: int, width: int) -> np.ndarray:

@@ -1,18 +1,41 @@
 """TRACER-B7 (Lee, Shin and Han, arXiv:2112.07380) as CarveKit runs it: inference, with no edge module.
 
-The decoder's attributes are named as in the checkpoint.
+The encoder is timm's EfficientNet-B7 (Tan and Le, 2019). The decoder's attributes are named as in the checkpoint.
 """
 
+import math
 from collections import OrderedDict
+from typing import Any
 
+import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from spcl.silhouettes.tracer_encoder import build_encoder
-
+NOMINAL_SIDE = 600  # B7's own input size, for which the checkpoint's padding was fixed
 DROPPED_CHANNELS = 0.1  # the share, least confident first, that spatial attention ignores
 SURE_BACKGROUND = 0.93  # above this probability, object attention takes a pixel's features for noise
+
+
+def build_encoder() -> nn.Module:
+    """(B, 3, H, W) to four maps: 48, 80, 224 and 640 channels, at strides 4, 8, 16 and 32.
+
+    Padding is TensorFlow's "same" for 600 px, whatever size the input has. There one strided layer meets an odd
+    side, 75, and pads both edges. Padding worked out for the real 640 px would shift all that follows by a pixel.
+    """
+    encoder = timm.create_model("efficientnet_b7", features_only=True, out_indices=(1, 2, 3, 4), bn_eps=1e-3)
+    side = NOMINAL_SIDE
+    for layer in encoder.modules():
+        if isinstance(layer, nn.Conv2d) and layer.stride == (2, 2):
+            total = layer.kernel_size[0] - 2 + side % 2
+            layer.padding, side = (total // 2, total // 2), math.ceil(side / 2)
+            if total % 2:
+                layer.register_forward_pre_hook(_pad_far_edges)
+    return encoder
+
+
+def _pad_far_edges(layer: Any, inputs: tuple[Tensor]) -> Tensor:
+    return F.pad(inputs[0], (0, 1, 0, 1))
 
 
 def unit(inputs: int, outputs: int, kernel: int | tuple[int, int] = 1, dilation: int = 1) -> nn.Sequential:

@@ -6,7 +6,7 @@ from spcl.augment.appearance import COLUMNS, Strengths
 from spcl.augment.composites import Cutout, from_other_classes
 from spcl.augment.cues import make_cues, shuffle_patches
 from spcl.augment.views import Views
-from spcl.silhouettes.uncertainty import mask_uncertainty
+from spcl.scripts.rank_masks import mask_uncertainty
 
 RED, GREEN, BLUE, YELLOW = (200, 0, 0), (0, 200, 0), (0, 0, 200), (200, 200, 0)
 

@@ -4,7 +4,7 @@ import torch
 from torch.nn import functional as F
 
 from spcl.errors import UserError
-from spcl.silhouettes.dinov2_encoder import CHANNELS
+from spcl.silhouettes.dinov2 import CHANNELS
 from tools.fit_head import fit_head, intersection_over_union, split_ecssd
 
 

@@ -11,10 +11,8 @@ from torch import nn
 
 from spcl.commands.silhouettes import write_folder
 from spcl.errors import UserError
-from spcl.silhouettes.backends import load_backend, stream_masks
-from spcl.silhouettes.dinov2 import HEAD_FILE
-from spcl.silhouettes.dinov2_encoder import Dinov2Encoder
-from spcl.silhouettes.inference import predict
+from spcl.silhouettes.backends import load_backend, predict, stream_masks
+from spcl.silhouettes.dinov2 import HEAD_FILE, Dinov2Encoder
 from spcl.store.downloads import plan_download
 from tools.fit_head import intersection_over_union, score, split_ecssd
 

@@ -2,14 +2,12 @@
 
 import numpy as np
 import pytest
-import torch
 from miniatures import plan, run_job, save
 from PIL import Image
 
+from spcl.commands import silhouettes
 from spcl.data.packed import read_manifest
 from spcl.errors import UserError
-from spcl.silhouettes import export
-from spcl.silhouettes.export import write_silhouettes
 from spcl.store.jobs import Job
 
 
@@ -21,7 +19,7 @@ def square(left, height=40, width=80):
 
 
 def write(source, destination):
-    return write_silhouettes(source, destination, "grabcut", None, torch.device("cpu"))
+    return silhouettes.write_folder(source, destination, "grabcut", ["device=cpu"])
 
 
 def contents(folder):
@@ -65,7 +63,7 @@ def test_each_image_gets_a_png_at_its_path_and_size(photos, tmp_path):
 
 
 def test_blank_and_full_masks_are_counted(tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "load_backend", lambda *_: lambda images: [image[..., 0] for image in images])
+    monkeypatch.setattr(silhouettes, "load_backend", lambda *_: lambda images: [image[..., 0] for image in images])
     for number, levels in enumerate([(0, 0), (0, 127), (128, 255), (0, 255)]):
         save(np.array([levels], np.uint8), tmp_path / f"photos/{number}.png")
     assert write(tmp_path / "photos", tmp_path / "masks") == {"images": 4, "blank": 2, "full": 1}

@@ -9,7 +9,7 @@ from torch import nn
 
 from spcl.errors import UserError
 from spcl.silhouettes import tracer
-from spcl.silhouettes.inference import predict
+from spcl.silhouettes.backends import predict
 from spcl.silhouettes.tracer import Tracer, load_checkpoint
 from spcl.silhouettes.tracer_network import TracerNetwork
 
