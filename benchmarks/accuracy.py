@@ -28,9 +28,9 @@ if __name__ == "__main__":
     plan = saved_plan(sys.argv[1])
     epochs = int(sys.argv[2])
     ((name, dataset),) = plan.datasets.items()
-    settings, jobs = dataset.recipe, plan.jobs_of(name)
+    settings = dataset.settings
     device = claim_device(settings.device, settings.threads)
-    views = (jobs.images.views(split, settings.pick(*VIEW_KEYS)) for split in ("train", "val"))
+    views = (dataset.views(split, settings.pick(*VIEW_KEYS)) for split in ("train", "val"))
     train, val = (read_pack(plan.store / job.stage / job.key) for job in views)
     cells = sorted(cell for cell in plan.cells if cell[1:3] == ("moco", epochs))
     theirs = []

@@ -24,7 +24,7 @@ from spcl.datasets.imagenette import IMAGENETTE_CLASSES
 from spcl.datasets.shapes import SHAPE_CLASSES
 from spcl.files import read_json, write_json
 from spcl.images.decode import resize
-from spcl.plan.image_jobs import ImageJobs
+from spcl.plan.data_jobs import DataJobs
 from spcl.store.entries import RECORD
 from spcl.store.tasks import Task
 
@@ -200,7 +200,9 @@ def run_job(job, store, threads=1):
 
 def plan(name=OWN_IMAGES, least_images=None, **keys):
     settings = to_settings({"stored_size": 16, **keys})
-    return ImageJobs(describe_source(name, settings, remember=False), settings, True, least_images or {})
+    return DataJobs(
+        describe_source(name, settings, remember=False), settings, checks_masks=True, least_images=least_images or {}
+    )
 
 
 def held_out(jobs, side=16):

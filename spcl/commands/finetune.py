@@ -18,7 +18,7 @@ from spcl.plan.comparison import READ_KEYS, Comparison, model_folder
 from spcl.plan.init import describe_model
 from spcl.plan.network import Network
 from spcl.plan.rows import PlanRow, choose_evaluations, require_all, why_not
-from spcl.plan.study import Plan
+from spcl.plan.study import Study
 from spcl.report.write import Report
 from spcl.store.entries import Entry
 
@@ -36,7 +36,7 @@ def finetune(argument: str, given: Keys, out: Path) -> Report:
     require_inputs_kept(out, [argument], keys)
     model = describe_model(argument, keys, request.settings.store, remember=False)
     request = replace(request, init=model)
-    study = Plan.of_grids(replace(request, keys=request.keys | {"methods": METHOD}), remember=True, folder=out)
+    study = Study.of_grids(replace(request, keys=request.keys | {"methods": METHOD}), remember=True, folder=out)
     before, after = map(study.network, study.cells)
     names = _choose_evaluations(after, keys)
     rows = [
@@ -49,7 +49,7 @@ def finetune(argument: str, given: Keys, out: Path) -> Report:
     budget = "for one epoch" if epochs == 1 else f"for {epochs:,} epochs"
     print(f"{model.name}: {model.summary}. It will train {budget}, on about nine in ten of the images.", flush=True)
     with scoring_into_draft(comparison, keys) as (draft, saved):
-        jobs = (after.weights, after.data.images.train)
+        jobs = (after.weights, after.data.train)
         weights, pack = (Entry(comparison.store, job.stage, job.key).folder for job in jobs)
         write_finetuned(model, weights, pack, after.settings.pick(*VIEW_KEYS), draft / MODEL_FILE)
         images = read_json(draft / rows[1].folder / f"{TRAINING}.json")["details"]["trained_images"]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from spcl.config.keys import Keys
 from spcl.errors import UserError
 from spcl.outputs.cells import Cell
-from spcl.plan.study import Plan
+from spcl.plan.study import Study
 from spcl.plan.tree import Segment
 from spcl.runner.targets import choose_request
 from spcl.runner.timing import GPUS, Machine, in_words, kind_of, this_machine
@@ -46,7 +46,7 @@ class Estimate(NamedTuple):
 
 
 def show_plan(keys: Keys, as_json: bool, gpu: str | None = None) -> None:
-    plan = Plan.of_grids(choose_request(keys, []), remember=False)
+    plan = Study.of_grids(choose_request(keys, []), remember=False)
     jobs, results = State(plan).work_left(plan.results)
     estimate = estimate_time(_choose_machine(plan, gpu), jobs.values())
     tree, notes = branches(plan), list(plan.notes())
@@ -74,7 +74,7 @@ def show_plan(keys: Keys, as_json: bool, gpu: str | None = None) -> None:
         print(estimate.describe())
 
 
-def _choose_machine(plan: Plan, gpu: str | None) -> Machine:
+def _choose_machine(plan: Study, gpu: str | None) -> Machine:
     settings = plan.settings
     if not gpu:
         return this_machine(plan.store, settings.device, or_any=True)
@@ -102,12 +102,12 @@ def estimate_time(machine: Machine, jobs: Collection[Job]) -> Estimate:
     return Estimate(round(hours, 4), round(longest, 4), round(memory_gb, 1), round(gpu_gb, 1), basis)
 
 
-def branches(plan: Plan) -> dict[str, Branch]:
+def branches(plan: Study) -> dict[str, Branch]:
     """The training tree, by key."""
     found: dict[str, Branch] = {}
     for cell in plan.cells:
-        jobs, parent = plan.jobs_of(cell.dataset), None
-        for segment, job in zip(jobs.path(cell), jobs.training(cell), strict=True):
+        parent = None
+        for segment, job in plan.network(cell).training:
             found.setdefault(job.key, Branch(segment, job, parent, (cell.dataset, segment.budget, cell.seed), []))
             parent = job.key
         found[job.key].cells.append(cell)

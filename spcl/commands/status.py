@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from spcl.outputs.cells import TRAINING, Cell
-from spcl.plan.study import Plan
+from spcl.plan.study import Study
 from spcl.runner.study_state import saved_plan
 from spcl.runner.work_left import State
 
@@ -19,7 +19,7 @@ def status(studies: Sequence[str]) -> None:
         print(f"{name}: {', '.join(f'{count} {state}' for state, count in counts.items())}")
 
 
-def statuses(plan: Plan) -> Iterator[tuple[Cell, str, str]]:
+def statuses(plan: Study) -> Iterator[tuple[Cell, str, str]]:
     """Each cell as done, running, failed or waiting, with the job or log that says why."""
     state = State(plan)
     for cell, names in sorted(plan.cells.items()):

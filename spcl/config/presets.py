@@ -143,6 +143,9 @@ class Request:
         optimiser = self._over(_merge([*layers, variant])).optimiser
         return [*layers, shared["optimisers"].get(optimiser), preset["optimisers"].get(optimiser), variant]
 
+    def scaled_recipe(self, kind: str, images: int, method: str = "") -> Settings:
+        return replace(self.recipe(kind, method), **self.scaled_values(kind, images, method))
+
     def scaled_values(self, kind: str, images: int, method: str = "") -> Keys:
         """Scale down the preset's values that are too large for this many images. A user's own values are kept."""
         if method != base_of(method):

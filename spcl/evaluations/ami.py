@@ -22,7 +22,7 @@ class Ami(Evaluation):
         return super().why_not(network)
 
     def inputs(self, network: Network) -> Inputs:
-        return {"encoder": network.training[-1].job, "train": network.data.images.train}
+        return {"encoder": network.training[-1].job, "train": network.data.train}
 
     def key_settings(self, network: Network) -> dict[str, Any]:
         return {}

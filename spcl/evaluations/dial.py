@@ -41,7 +41,7 @@ class Dial(Evaluation):
         """It tries every blend, so it reads the weights as they were trained. For the initial model it blurs."""
         assert network.init
         trained = network.training[-1].job
-        inputs = {"encoder": trained, "images": network.data.images.train, "index": network.data.images.index}
+        inputs = {"encoder": trained, "images": network.data.train, "index": network.data.index}
         inputs |= plan_texture_features(network.settings)
         if trained.key != network.init.key:
             inputs["init"] = network.init

@@ -21,7 +21,7 @@ class Linear(Evaluation):
     def inputs(self, network: Network) -> Inputs:
         if network.settings.probe == "logistic":
             return network.features("val") | network.features("train")
-        return network.features("val") | {"train": network.data.images.train}
+        return network.features("val") | {"train": network.data.train}
 
     def key_settings(self, network: Network) -> dict[str, Any]:
         settings = network.settings
@@ -35,9 +35,9 @@ class Linear(Evaluation):
         if settings.probe != "sgd":
             return network.cost_on_features()
         cost = costs.passes_cost(settings, settings.probe_epochs, data.source.pretraining_images)
-        return costs.with_packs(cost, [data.images.train])
+        return costs.with_packs(cost, [data.train])
 
 
 def probe_of(network: Network) -> Inputs:
     """The fitted classifier, and the index that has its classes and its training images."""
-    return {"linear": Linear().plan(network), "index": network.data.images.index}
+    return {"linear": Linear().plan(network), "index": network.data.index}

@@ -26,7 +26,7 @@ class Prototypes(Evaluation):
         """A hybrid's prototypes are those of its last epoch that had any."""
         *_, last = (job for segment, job in network.training if segment.phases[-1].shape_prototypes)
         clustered = {role: job for role, job in last.needs.items() if role in ("masks", "doubts")}
-        return {"encoder": last, "train": network.data.images.train, **clustered}
+        return {"encoder": last, "train": network.data.train, **clustered}
 
     def key_settings(self, network: Network) -> dict[str, Any]:
         return {}

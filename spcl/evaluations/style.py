@@ -59,7 +59,7 @@ def plan_styles(data: DataJobs) -> Inputs:
     patch = [backend.largest_patch] if backend.largest_patch else []
     chosen |= {key: value for key, value in settings.pick(*patch).items() if value and value < side}
     if backend.needs_training_images:
-        needs["train"] = data.images.views("train", data.square, IMAGES_TO_FIT_A_STYLE)
+        needs["train"] = data.views("train", data.square, IMAGES_TO_FIT_A_STYLE)
     needs |= plan_weights(backend.download(settings), backend.local_weights, settings)
     images = data.altered_images
     operations = 1.5e-3 * max(side, backend.least_side) ** 2 * (images + 10 * settings.gram_steps)

@@ -70,11 +70,11 @@ class LabelledSets(Stimuli):
     def inputs(self, network: Network) -> Inputs:
         inputs = super().inputs(network)
         if network.head_answers_held_out:
-            inputs |= {TEST_ROLE + HELD_OUT: network.views("val"), "index": network.data.images.index}
+            inputs |= {TEST_ROLE + HELD_OUT: network.views("val"), "index": network.data.index}
         if network.stores_logits:
             inputs["val_features"] = network.features("val")["val_features"]
         if "images" in network.weights.needs:  # to find copies of what it was trained on
-            inputs |= {"images": network.weights.needs["images"], "index": network.data.images.index}
+            inputs |= {"images": network.weights.needs["images"], "index": network.data.index}
         return inputs
 
     def key_settings(self, network: Network) -> dict[str, Any]:

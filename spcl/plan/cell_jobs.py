@@ -1,9 +1,9 @@
-"""The jobs of one data set's cells. Each job's key holds the settings that it reads, and no others."""
+"""A data set within a study, and the jobs of its cells. A job's key holds the settings that it reads, and no others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from math import ceil
+from typing import Any, Self
 
 from spcl.config.backbones import Architecture
 from spcl.config.groups import (
@@ -15,10 +15,11 @@ from spcl.config.groups import (
     SPCL_OPTIONS,
     TRAINING_KEYS,
 )
-from spcl.config.init import ModelDescription
+from spcl.config.keys import Keys
 from spcl.config.learners import LEARNERS
-from spcl.config.methods import INITIAL, UNTRAINED, Phase, family, is_trained, parts_of, traits_of
-from spcl.config.settings import AUTO, Settings
+from spcl.config.methods import INITIAL, UNTRAINED, Phase, family, is_trained, parts_of, phases_of, traits_of
+from spcl.config.presets import Request
+from spcl.config.settings import AUTO, KEYS, Settings
 from spcl.config.sweeps import base_of, values_of, with_values
 from spcl.datasets.cgn import list_cgn
 from spcl.digests import digest_module
@@ -40,86 +41,93 @@ ADDED_LEARNER_KEYS = tuple(
 )
 
 
-@dataclass
-class CellJobs(DataJobs):
-    recipe_for: Callable[[str], Settings]  # of any method, whether or not the study has it
-    init: ModelDescription | None = None
-    _segments: dict[tuple[str, Segment, int], Job] = field(default_factory=dict, init=False)
+@dataclass(kw_only=True)
+class StudyDataset(DataJobs):
+    """Its `settings` are the recipe of every method that does not override them."""
+
+    request: Request
+    location: Keys  # as the user typed it
+    recipes: Mapping[str, Settings] = field(default_factory=dict)  # of the methods that train here
     _networks: dict[Cell, Network] = field(default_factory=dict, init=False)
     _own_data: dict[tuple[Any, ...], DataJobs] = field(default_factory=dict, init=False)
     _checked_kinds: set[str] = field(default_factory=set, init=False)
 
-    def path(self, cell: Cell) -> list[Segment]:
-        return path_to(cell.method, cell.epochs, self.recipes[cell.method])
+    def recipe_for(self, method: str) -> Settings:
+        """Of any method, whether or not it trains here."""
+        return self.request.scaled_recipe(self.source.kind, self.source.pretraining_images, method)
 
-    def phases(self, cell: Cell) -> list[Phase]:
-        return self.path(cell)[-1].phases
+    def scaled_for(self, method: str) -> Keys:
+        """The preset's values that were scaled down for this data set."""
+        return self.request.scaled_values(self.source.kind, self.source.pretraining_images, method)
+
+    def own_values(self, method: str) -> Keys:
+        recipe = self.recipe_for(method)
+        return recipe.pick(*(key for key in KEYS if getattr(recipe, key) != getattr(self.settings, key)))
+
+    def with_method(self, method: str, recipe: Settings | None = None) -> Self:
+        """The data set with this method among those that train here, so that the index checks what it needs."""
+        if method in self.recipes:
+            return self
+        recipe, checks_masks, least_images = recipe or self.recipe_for(method), self.checks_masks, {**self.least_images}
+        for phase in phases_of(method):
+            composes = phase.counterfactuals is not None and not self.settings.counterfactuals
+            checks_masks = checks_masks or phase.needs_silhouettes or composes
+            least_images[f"batch_size={recipe.batch_size}"] = recipe.batch_size
+            most = max(recipe.clusters)
+            if phase.shape_prototypes and (share := recipe.doubtful_share):
+                least_images[f"clusters={most} doubtful_share={share}"] = ceil(most / (1 - share))
+            elif phase.prototypes:
+                least_images[f"clusters={most}"] = most
+        recipes = {**self.recipes, method: recipe}
+        return replace(self, recipes=recipes, checks_masks=checks_masks, least_images=least_images)
 
     def network(self, cell: Cell) -> Network:
         if cell not in self._networks:
-            training = list(map(TrainedSegment, self.path(cell), self.training(cell)))
-            recipe, data = self.recipes[cell.method], self.data_of(cell)
-            network = Network(cell.label, self._weights(cell), recipe, data, self.folders, cell.seed, training)
-            if self.init:
-                network = replace(network, init=self._imported)
-                if self._keeps_head(cell):
-                    network = replace(network, keeps_head=True, outputs=self.init.outputs, classes=self.init.classes)
-            self._networks[cell] = network
+            self._networks[cell] = self._plan_network(cell)
         return self._networks[cell]
 
-    def _keeps_head(self, cell: Cell) -> bool:
-        return base_of(cell.method) != UNTRAINED and not traits_of(cell.method).trains_head
+    def _plan_network(self, cell: Cell) -> Network:
+        recipe, model = self.recipes[cell.method], self.request.init
+        data, init = self._data_for(recipe), plan_import("init", model) if model else None
+        training: list[TrainedSegment] = []
+        for segment in path_to(cell.method, cell.epochs, recipe):
+            job = self._pretrain(cell, segment, training[-1].job if training else None, init)
+            training.append(TrainedSegment(segment, job))
+        weights = training[-1].job
+        if init and is_trained(cell.method) and recipe.blend != 1:
+            needs = {"trained": weights, "init": init, "images": data.train}
+            chosen, cost = recipe.pick("blend", "image_size"), costs.passes_cost(recipe, 5, 500, weights.cost.disk_mb)
+            weights = Job(
+                "blend_weights", cell.label, chosen, needs, {"index": self.index}, recipe.pick("device"), cost
+            )
+        network = Network(cell.label, weights, recipe, data, self.folders, cell.seed, training, init)
+        if model and base_of(cell.method) != UNTRAINED and not traits_of(cell.method).trains_head:
+            return replace(network, keeps_head=True, outputs=model.outputs, classes=model.classes)
+        return network
 
-    def data_of(self, cell: Cell) -> DataJobs:
+    def _data_for(self, recipe: Settings) -> DataJobs:
         """A swept size or kind of silhouette needs packs of its own."""
-        recipe, keys = self.recipes[cell.method], (*METHOD_DATA_KEYS, "image_size")
+        keys = (*METHOD_DATA_KEYS, "image_size")
         own = {key: getattr(recipe, key) for key in keys if getattr(recipe, key) != getattr(self.settings, key)}
         if not own:
             return self
-        if (values := tuple(own.items())) not in self._own_data:
-            settings = replace(self.settings, **own)
-            self._own_data[values] = DataJobs(self.source, settings, self.paintings, self.folders, self.recipes)
-        return self._own_data[values]
+        return self._own_data.setdefault(tuple(own.items()), replace(self, settings=replace(self.settings, **own)))
 
-    def _weights(self, cell: Cell) -> Job:
-        """The network that is scored: the trained one, or its blend with `init`."""
-        trained, settings = self.training(cell)[-1], self.recipes[cell.method]
-        if not self.init or not is_trained(cell.method) or settings.blend == 1:
-            return trained
-        needs = {"trained": trained, "init": self._imported, "images": self.data_of(cell).images.train}
-        chosen, cost = settings.pick("blend", "image_size"), costs.passes_cost(settings, 5, 500, trained.cost.disk_mb)
-        after = {"index": self.images.index}
-        return Job("blend_weights", cell.label, chosen, needs, after, settings.pick("device"), cost)
-
-    @cached_property
-    def _imported(self) -> Job:
-        assert self.init
-        return plan_import("init", self.init)
-
-    def training(self, cell: Cell) -> list[Job]:
-        """The cell's segments, root first."""
-        jobs: list[Job] = []
-        for segment in self.path(cell):
-            if (key := (cell.method, segment, cell.seed)) not in self._segments:
-                self._segments[key] = self._pretrain(cell, segment, jobs[-1] if jobs else None)
-            jobs.append(self._segments[key])
-        return jobs
-
-    def _pretrain(self, cell: Cell, segment: Segment, parent: Job | None) -> Job:
+    def _pretrain(self, cell: Cell, segment: Segment, parent: Job | None, init: Job | None) -> Job:
         own, name, phases = self.recipes[cell.method], self.source.name, segment.phases
         plain_method = with_values(family(cell.method), values_of(cell.method))
         plain = self.recipe_for(plain_method) if continues_plain_run(cell.method, own) else own
         settings = own if [segment.phase] == parts_of(cell.method) else plain
         schedule = {"seed": cell.seed, "budget": segment.budget, "history": [list(run) for run in segment.history]}
+        start = {"init": init} if init else {}
         if base_of(cell.method) == INITIAL:
-            return self._imported
-        start = {"init": self._imported} if self.init else {}
+            return start["init"]
         if base_of(cell.method) == UNTRAINED:
             network = Architecture.of(vars(settings))
-            sizes = ("image_size", "patch_size") if not self.init and network.timm_options else ()
+            sizes = ("image_size", "patch_size") if not init and network.timm_options else ()
             label = f"{name}.{UNTRAINED}.seed{cell.seed}"
             return Job("pretrain", label, settings.pick("backbone", *sizes) | schedule, start)
-        if self.init:
+        if init:
             settings = plain = replace(settings, image_size=settings.training_size or settings.image_size)
             schedule["set_aside"] = "whole groups"  # unlike what earlier versions stored
         keys, options = _keys_read_by(segment)
@@ -131,22 +139,22 @@ class CellJobs(DataJobs):
         method = "+".join(names[1:] if len(names) > 1 and segment.history[0][1] == settings.warmup_epochs else names)
         epochs, clustered_epochs = segment.end - segment.start, segment.end if "clusters" in keys else 0
         swept = {key: value for key, value in values_of(cell.method).items() if key in (*keys, *options)}
-        inputs = self._training_inputs(self.data_of(cell), phases, settings)
-        blending = {"chooses_blend": True} if self.init and own.blend == AUTO else {}
+        inputs = self._training_inputs(self._data_for(own), phases, settings)
+        blending = {"chooses_blend": True} if init and own.blend == AUTO else {}
         cost = costs.training_cost(settings, phases[-1], self.source.pretraining_images, epochs, clustered_epochs)
         return Job(
             "pretrain",
             f"{Cell(name, with_values(method, swept), segment.budget, cell.seed).label}.{segment.start}to{segment.end}",
             settings.pick(*keys) | settings.pick_changed(*options) | schedule,
             needs=start | inputs,
-            after={"index": self.images.index, **({"parent": parent} if parent else {})},
+            after={"index": self.index, **({"parent": parent} if parent else {})},
             options=settings.pick("device", "gpus", "compile", "checkpoint_seconds") | blending,
             cost=costs.with_packs(cost, inputs.values()),
             off=TRAINING_OPTIONS,
         )
 
     def _training_inputs(self, data: DataJobs, phases: Sequence[Phase], settings: Settings) -> dict[str, Job]:
-        needs = {"images": data.images.train}
+        needs = {"images": data.train}
         if any(phase.needs_silhouettes for phase in phases):
             needs["masks"] = data.masks
         if phases[-1].traits.retextures:

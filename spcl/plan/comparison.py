@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 
 from spcl import hardware
@@ -17,7 +16,6 @@ from spcl.datasets.base import Source, describe_source, find_dataset
 from spcl.datasets.paintings import Painting, choose_paintings
 from spcl.errors import UserError
 from spcl.evaluations.base import all_evaluations, find_evaluation
-from spcl.outputs.cells import data_result
 from spcl.paths import slug
 from spcl.plan.data_jobs import DataJobs
 from spcl.plan.init import plan_import
@@ -54,11 +52,7 @@ class Comparison(Plan):
     paintings: list[Painting]
     models: list[ModelDescription]  # of each row
     rows: list[PlanRow]
-    samples: dict[str, Job]  # the pictures, by name
-
-    @cached_property
-    def pictures(self) -> dict[str, Job]:  # type: ignore[override]
-        return {data_result(self.source.name, name): job for name, job in self.samples.items()} if self.source else {}
+    pictures: dict[str, Job]
 
 
 def model_folder(number: int, name: str) -> str:
@@ -88,7 +82,7 @@ def plan_comparison(models: list[ModelDescription], keys: Keys, out: Path) -> Co
     for number, model in enumerate(models, 1):
         own, label = _own_settings(model, settings, keys), f"model{number}"
         weights = plan_import(label, model)
-        data = DataJobs(source, own, paintings, folders, {}, keeps_views=bool(of_cell)) if source else None
+        data = DataJobs(source, own, paintings, folders, keeps_views=bool(of_cell)) if source else None
         network = Network(label, weights, own, data, folders, init=weights, keeps_head=True)
         if not (model.has_probe and source):  # a new probe, on these images, takes the place of a cell's
             network = replace(network, outputs=model.outputs, classes=model.classes)
@@ -97,10 +91,10 @@ def plan_comparison(models: list[ModelDescription], keys: Keys, out: Path) -> Co
         require_all(network, names, model.name)
         rows.append(PlanRow(model_folder(number, model.name), network, names))
     shown = max(rows, key=lambda row: row.network.settings.image_size)
-    samples = shown.pictures
+    pictures = shown.pictures
     if shown.network.dataset and any("index" in job.after for job in shown.results.values()):
-        samples = {"images": shown.network.data.overview} | samples
-    return Comparison(out, settings, source, paintings, models, rows, samples)
+        pictures = shown.network.data.by_path({"images": shown.network.data.overview}) | pictures
+    return Comparison(out, settings, source, paintings, models, rows, pictures)
 
 
 def _defaults(keys: Keys, is_of_cell: bool) -> Keys:

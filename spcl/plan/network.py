@@ -15,6 +15,7 @@ from spcl.plan.tree import Segment
 from spcl.store.jobs import Cost, Job
 
 SECONDS_AN_IMAGE = 1e-4  # to fit or search on stored features
+LEAST_OF_A_CLASS = 20  # in a sample of the training images, or all that it has
 
 
 class TrainedSegment(NamedTuple):
@@ -72,11 +73,14 @@ class Network:
 
     def views(self, split: str) -> Job:
         """The labelled images of "train" or "val", as the network is shown them."""
-        return self.data.views(split, self.settings.pick(*VIEW_KEYS))
+        data, view = self.data, self.settings.pick(*VIEW_KEYS)
+        if split == "val":
+            return data.views(split, view, data.sample.val)
+        return data.views(split, view, data.sample.train, LEAST_OF_A_CLASS, data.keeps_views)
 
     def features(self, split: str) -> dict[str, Job]:
         """The inputs that `load_features` reads. A study's logistic probe needs both splits, so one job makes both."""
-        settings, data, index = self.settings, self.data, self.data.images.index
+        settings, data, index = self.settings, self.data, self.data.index
         splits = ["train", "val"] if settings.probe == "logistic" and data.keeps_views else [split]
         images = sum(map(data.count, splits))
         chosen = settings.pick(*VIEW_KEYS) | settings.pick_half_precision()

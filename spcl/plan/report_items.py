@@ -10,7 +10,7 @@ from spcl.evaluations.base import all_evaluations
 from spcl.evaluations.ood import BENCHMARK
 from spcl.outputs.cells import TRAINING, as_label, data_result
 from spcl.outputs.report_items import Planned, ReportItem, RowKey, counterparts, planned_by_row
-from spcl.plan.study import Plan
+from spcl.plan.study import Study
 
 PAPER_METHODS = ("spcl", "moco", "spcl+moco", "pcl", "spcl+pcl")
 # The rows of the shape-augmentation paper's table, with their epochs.
@@ -60,7 +60,7 @@ class Contents:
         return list({row[:2]: row for row in rows}.values()) if longest else rows
 
 
-def plan_items(plan: Plan) -> dict[str, ReportItem]:
+def plan_items(plan: Study) -> dict[str, ReportItem]:
     contents, preset = Contents(planned_by_row(plan.cells), plan.results), plan.request.preset
     report_items = [*items_of_scores(contents), *_of_training(contents), *_of_sweeps(contents)]
     report_items += _of_the_paper(plan, contents) if preset == "paper" else []
@@ -134,7 +134,7 @@ def _augmentation_table(contents: Contents) -> ReportItem:
     return contents.of_cells("tables/shape_augmentation", "shape_augmentation", title, rows, results)
 
 
-def _of_the_paper(plan: Plan, contents: Contents) -> Iterator[ReportItem]:
+def _of_the_paper(plan: Study, contents: Contents) -> Iterator[ReportItem]:
     """The paper's budgets are 400, half of that, and the switch epoch. A shrunk study takes its nearest."""
     budgets = sorted({cell.epochs for cell in plan.cells})
     full = budgets[-1]

@@ -32,9 +32,16 @@ class PlanRow:
 
     @property
     def pictures(self) -> dict[str, Job]:
-        """Of the images that it is scored on."""
-        data = self.network.dataset
-        return {name: job for each in self.evaluations if data for name, job in each.pictures(data).items()}
+        """Of the images that it is scored on, by path."""
+        if not (data := self.network.dataset):
+            return {}
+        return data.by_path({name: job for each in self.evaluations for name, job in each.pictures(data).items()})
+
+    @property
+    def training_pictures(self) -> dict[str, Job]:
+        """Of the data set, and of what the network's phases train on, by path."""
+        data, shows_masks = self.network.data, any(each.needs_masks for each in self.evaluations)
+        return data.by_path({"images": data.overview} | data.training_pictures(self.network.phases, shows_masks))
 
 
 class Plan:

@@ -1,7 +1,7 @@
 """A study's plan: its cells, and the job behind each of its results."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -10,9 +10,8 @@ from typing import Any
 from spcl.config.datasets import OWN_IMAGES
 from spcl.config.groups import SPCL_OPTIONS
 from spcl.config.keys import Keys, to_settings
-from spcl.config.methods import is_spcl, is_trained, phases_of
+from spcl.config.methods import Phase, is_spcl, is_trained, phases_of
 from spcl.config.presets import Request, check_paths, check_recipe
-from spcl.config.settings import KEYS, Settings
 from spcl.config.stages import EVALUATIONS
 from spcl.config.sweeps import PREFIX, values_of, with_values
 from spcl.datasets.base import Source, describe_source, find_dataset
@@ -20,48 +19,18 @@ from spcl.datasets.folder import OwnImages
 from spcl.datasets.paintings import Painting, choose_paintings
 from spcl.errors import UserError, suggest
 from spcl.evaluations.base import find_evaluation
-from spcl.outputs.cells import TRAINING, Cell, data_result
+from spcl.outputs.cells import TRAINING, Cell
 from spcl.paths import RESULTS, slug
-from spcl.plan import rows
-from spcl.plan.cell_jobs import CellJobs
+from spcl.plan.cell_jobs import StudyDataset
 from spcl.plan.dataset_names import choose_name, known_datasets
 from spcl.plan.init import with_init
 from spcl.plan.network import Network
 from spcl.plan.resplit import mark_resplit
-from spcl.plan.rows import PlanRow, choose_evaluations, fingerprint_folders, plan_result, require_all, why_not
+from spcl.plan.rows import Plan, PlanRow, choose_evaluations, fingerprint_folders, plan_result, require_all, why_not
 from spcl.store.jobs import Job
 
 
-@dataclass
-class StudyDataset:
-    """A data set within a study, and the settings that hold for it."""
-
-    source: Source
-    location: Keys  # as the user typed it
-    request: Request
-
-    def scaled_for(self, method: str) -> Keys:
-        """The preset's values that were scaled down for this data set."""
-        return self.request.scaled_values(self.source.kind, self.source.pretraining_images, method)
-
-    def recipe_for(self, method: str) -> Settings:
-        return replace(self.request.recipe(self.source.kind, method), **self.scaled_for(method))
-
-    @cached_property
-    def scaled(self) -> Keys:
-        return self.scaled_for("")
-
-    @cached_property
-    def recipe(self) -> Settings:
-        """The settings of every method that does not override them."""
-        return self.recipe_for("")
-
-    def own_values(self, method: str) -> Keys:
-        recipe = self.recipe_for(method)
-        return recipe.pick(*(key for key in KEYS if getattr(recipe, key) != getattr(self.recipe, key)))
-
-
-class Plan(rows.Plan):
+class Study(Plan):
     def __init__(self, request: Request, paintings: list[Painting], folders: dict[str, Any], remember: bool) -> None:
         """An empty plan. `remember` allows a cache of file digests in the store; without it nothing is written."""
         self.request, self.paintings, self.folders, self.remember = request, paintings, folders, remember
@@ -70,10 +39,9 @@ class Plan(rows.Plan):
         self.cells: dict[Cell, list[str]] = {}  # the names of each cell's results
         self.warnings: list[str] = []
         self.unread: set[str] = set()  # the data sets that are taken as they were last read
-        self._jobs: dict[str, CellJobs] = {}
 
     @classmethod
-    def of_grids(cls, request: Request, remember: bool, folder: Path | None = None) -> "Plan":
+    def of_grids(cls, request: Request, remember: bool, folder: Path | None = None) -> "Study":
         """`folder` takes the place of the study's own."""
         check_paths(request.settings)
         request = request if request.init else with_init(request, remember)
@@ -116,11 +84,11 @@ class Plan(rows.Plan):
             source = replace(source, name=name or choose_name(source, known_datasets(self.folder), self.datasets))
         else:
             self.unread.add(source.name)
-        dataset = self.datasets[source.name] = StudyDataset(source, location, request)
-        recipes = {cell.method: dataset.recipe_for(cell.method) for cell in self.cells if cell.dataset == source.name}
-        self._jobs[source.name] = CellJobs(
-            source, dataset.recipe, self.paintings, self.folders, recipes, dataset.recipe_for, request.init
-        )
+        recipe = request.scaled_recipe(source.kind, source.pretraining_images)
+        dataset = StudyDataset(source, recipe, self.paintings, self.folders, request=request, location=location)
+        for method in (cell.method for cell in self.cells if cell.dataset == source.name):
+            dataset = dataset.with_method(method)
+        self.datasets[source.name] = dataset
         return source.name
 
     def check_method(self, dataset: str, method: str) -> None:
@@ -161,7 +129,7 @@ class Plan(rows.Plan):
 
     def add_cell(self, cell: Cell, evaluations: Iterable[str]) -> None:
         """Those of `evaluations` that do not apply to it are left out."""
-        self._jobs[cell.dataset] = self.jobs_with(cell)
+        self.datasets[cell.dataset] = self.datasets[cell.dataset].with_method(cell.method)
         names = self.cells.setdefault(cell, [TRAINING])
         for name in (name for name in evaluations if name not in names):
             if (reason := why_not(self.network(cell), name)) is None:
@@ -185,23 +153,12 @@ class Plan(rows.Plan):
 
     def network(self, cell: Cell) -> Network:
         """The cell need not be in the study."""
-        return self.jobs_with(cell).network(cell)
+        return self.datasets[cell.dataset].with_method(cell.method).network(cell)
 
     def key_of(self, cell: Cell, name: str) -> str | None:
         """The key that this result would have, or None if there can be no such result."""
         network = self.network(cell)
         return None if why_not(network, name) else plan_result(network, name).key
-
-    def jobs_of(self, dataset: str) -> CellJobs:
-        return self._jobs[dataset]
-
-    def jobs_with(self, cell: Cell) -> CellJobs:
-        """The data set's jobs as they would be with `cell` in the study."""
-        jobs = self._jobs[cell.dataset]
-        if cell.method in jobs.recipes:
-            return jobs
-        recipe = self.datasets[cell.dataset].recipe_for(cell.method)
-        return replace(jobs, recipes={**jobs.recipes, cell.method: recipe})
 
     @cached_property
     def rows(self) -> list[PlanRow]:  # type: ignore[override]
@@ -212,8 +169,8 @@ class Plan(rows.Plan):
     def pictures(self) -> dict[str, Job]:  # type: ignore[override]
         pictures: dict[str, Job] = {}
         for row in self.rows:
-            for name, job in samples_of(row).items():
-                pictures.setdefault(data_result(row.network.data.source.name, name), job)
+            for path, job in (row.training_pictures | row.pictures).items():
+                pictures.setdefault(path, job)
         return pictures
 
     def notes(self) -> Iterator[str]:
@@ -225,15 +182,15 @@ class Plan(rows.Plan):
             yield from (f"{name}: {note}" for note in dict.fromkeys(self._notes_on(name)))
 
     def _notes_on(self, name: str) -> Iterator[str]:
-        dataset, jobs = self.datasets[name], self.jobs_of(name)
-        source, recipe = dataset.source, dataset.recipe
+        dataset = self.datasets[name]
+        source, recipe = dataset.source, dataset.settings
         given = Path(str(source.folder))
         if source.kind == OWN_IMAGES and name not in map(slug, (given.name, given.stem)):
             yield f"this is the study's name for {source.folder}."
         yield from source.notes
-        for method in ("", *jobs.recipes):
+        for method in ("", *dataset.recipes):
             scaled = dataset.scaled_for(method)
-            if scaled and (not method or not scaled.items() <= dataset.scaled.items()):
+            if scaled and (not method or not scaled.items() <= dataset.scaled_for("").items()):
                 values = dataset.recipe_for(method).pick(*scaled).items()
                 typed = " ".join(f"{key}={str(value).replace(' ', '')}" for key, value in values)
                 yield f"{method} scaled to its {source.pretraining_images:,} pretraining images: {typed}".strip()
@@ -243,19 +200,19 @@ class Plan(rows.Plan):
         if recipe.tuning:
             yield "tuning is on, so scores are on a held-out part of the training images."
         cells = [cell for cell in self.cells if cell.dataset == name]
-        clustering = [cell for cell in cells if any(phase.prototypes for phase in phases_of(cell.method))]
-        if short := {cell.epochs for cell in clustering if not any(phase.prototypes for phase in jobs.phases(cell))}:
+        clustering = [cell for cell in cells if _has_prototypes(phases_of(cell.method))]
+        if short := {cell.epochs for cell in clustering if not _has_prototypes(dataset.network(cell).phases)}:
             yield (
                 f"at {', '.join(map(str, sorted(short)))} epochs some methods have no prototypes yet "
                 f"(warmup_epochs={recipe.warmup_epochs}, switch_epoch={recipe.switch_epoch})."
             )
-        for last in (jobs.path(cell)[-1] for cell in cells):
+        for last in (dataset.network(cell).training[-1].segment for cell in cells):
             if "finetune_epochs" in last.schedule_keys:
                 yield (
                     f"at {last.budget} epochs, supervised's variants are {last.start} epochs of plain supervised "
                     f"and {last.end - last.start} of their own (finetune_epochs)."
                 )
-        for method in jobs.recipes:
+        for method in dataset.recipes:
             has_term = any(phase.shape_prototypes for phase in phases_of(method))
             if (
                 has_term
@@ -267,11 +224,9 @@ class Plan(rows.Plan):
             yield f"with {', '.join(options)} set, S-PCL and its hybrids are not the paper's."
 
 
+def _has_prototypes(phases: Iterable[Phase]) -> bool:
+    return any(phase.prototypes for phase in phases)
+
+
 def _without(values: Mapping[str, str], key: str) -> dict[str, str]:
     return {name: value for name, value in values.items() if name != key}
-
-
-def samples_of(row: PlanRow) -> dict[str, Job]:
-    """The data set's pictures that explain a cell, by name."""
-    data, shows_masks = row.network.data, any(each.needs_masks for each in row.evaluations)
-    return {"images": data.overview} | data.training_pictures(row.network.phases, shows_masks) | row.pictures

@@ -41,7 +41,7 @@ class JobGraph:
         self.by_name = {(job.stage, self.name(job)): job for job in self.jobs.values()}
         self.curves: dict[str, list[str]] = {}  # the folders of the cells that each training job is part of
         for cell in plan.cells:
-            for job in plan.jobs_of(cell.dataset).training(cell) if is_trained(cell.method) else ():
+            for _, job in plan.network(cell).training if is_trained(cell.method) else ():
                 self.curves.setdefault(job.key, []).append(str(curves_folder(plan.folder, cell)))
 
     def name(self, job: Job) -> str:

@@ -190,7 +190,7 @@ class Run:
         for target in cells:
             found = parse_cell(split_target(target)[1])
             assert found, "the command line has checked that it names a cell"
-            segments = self.plan.jobs_of(found[0].dataset).training(found[0])
+            segments = [job for _, job in self.plan.network(found[0]).training]
             if segments[-1].key not in self._unfinished:
                 keys |= {job.key for job in segments}
         return keys
@@ -206,9 +206,7 @@ class Run:
     def _indexes(self) -> list[Job]:
         """The jobs that check this run's folders. No result moves to previous/ before they pass."""
         names = {path.split("/")[1] for path in self.work.wanted_results} - self.plan.unread
-        return [
-            self.plan.jobs_of(name).images.index for name in sorted(names) if self.plan.datasets[name].source.folder
-        ]
+        return [self.plan.datasets[name].index for name in sorted(names) if self.plan.datasets[name].source.folder]
 
     def _is_written(self, item: ReportItem) -> bool:
         return all(
@@ -256,7 +254,7 @@ class Run:
     def _require_imagenet(self) -> None:
         absent = [name for name, dataset in self.plan.datasets.items() if not dataset.source.available]
         needed = upstream(self.jobs.values())
-        if any(self.plan.jobs_of(name).images.index.key in needed for name in absent):
+        if any(self.plan.datasets[name].index.key in needed for name in absent):
             others = ",".join(name for name in self.plan.datasets if name not in absent) or "imagenette,stl10"
             keys = {"preset": self.plan.request.preset} | self.plan.request.keys | {"datasets": others}
             pairs = (f"{key}={','.join(value) if isinstance(value, list) else value}" for key, value in keys.items())

@@ -20,12 +20,12 @@ from spcl.outputs.results import Result, read_result
 from spcl.outputs.study_file import FORMAT, Saved, load_study, require_study, saved_cells
 from spcl.plan.dataset_names import known_datasets
 from spcl.plan.published import departures, method_departures
-from spcl.plan.study import Plan
+from spcl.plan.study import Study
 from spcl.store.entries import Entry
 from spcl.store.registry import entry_names, identify
 
 
-def describe_study(plan: Plan, report_items: Collection[ReportItem]) -> Saved:
+def describe_study(plan: Study, report_items: Collection[ReportItem]) -> Saved:
     return {
         "format": FORMAT,
         "id": identify(plan.folder) or uuid.uuid4().hex,
@@ -39,11 +39,11 @@ def describe_study(plan: Plan, report_items: Collection[ReportItem]) -> Saved:
             name: {
                 "source": asdict(dataset.source),
                 "location": dataset.location,
-                "recipe": dataset.recipe.pick(*KEYS),
-                "departures": departures(dataset.source, dataset.recipe),
+                "recipe": dataset.settings.pick(*KEYS),
+                "departures": departures(dataset.source, dataset.settings),
                 "methods": {
                     method: {"values": dataset.own_values(method), "departures": method_departures(dataset, method)}
-                    for method in plan.jobs_of(name).recipes
+                    for method in dataset.recipes
                 },
             }
             for name, dataset in plan.datasets.items()
@@ -54,7 +54,7 @@ def describe_study(plan: Plan, report_items: Collection[ReportItem]) -> Saved:
     }
 
 
-def keep_finished_cells(plan: Plan, saved: Saved, named: Collection[str]) -> None:
+def keep_finished_cells(plan: Study, saved: Saved, named: Collection[str]) -> None:
     """Add the study's finished cells whose settings and images are unchanged, including those in previous/.
 
     An earlier run's data set stays if it keeps a cell, or if a target has `named` it.
@@ -85,12 +85,12 @@ def keep_finished_cells(plan: Plan, saved: Saved, named: Collection[str]) -> Non
         del plan.datasets[name]
 
 
-def _is_method(name: str, plan: Plan) -> bool:
+def _is_method(name: str, plan: Study) -> bool:
     """The study may have lost its `init` since the method ran."""
     return is_defined(name) and bool(plan.request.init or not needs_init(name))
 
 
-def _result_if_current(plan: Plan, folder: Path, cell: Cell, name: str) -> Result | None:
+def _result_if_current(plan: Study, folder: Path, cell: Cell, name: str) -> Result | None:
     result = read_result(folder / cell.result(name))
     try:
         holds = result and plan.key_of(cell, name) == result["key"]
@@ -101,12 +101,12 @@ def _result_if_current(plan: Plan, folder: Path, cell: Cell, name: str) -> Resul
     return result if holds else None
 
 
-def _is_kept(plan: Plan, places: Sequence[Path], place: Path, cell: Cell, name: str) -> bool:
+def _is_kept(plan: Study, places: Sequence[Path], place: Path, cell: Cell, name: str) -> bool:
     """A result in previous/ comes back only if that needs no training."""
     result = _result_if_current(plan, place, cell, name)
     if result is None or place == plan.folder:
         return result is not None
-    weights = plan.jobs_with(cell).training(cell)[-1]
+    weights = plan.network(cell).training[-1].job
     if Entry(plan.store, weights.stage, weights.key).record():
         return True
     trained = next(filter(None, (_result_if_current(plan, each, cell, TRAINING) for each in places)), None)
@@ -114,14 +114,14 @@ def _is_kept(plan: Plan, places: Sequence[Path], place: Path, cell: Cell, name: 
     return bool(trained and trained["provenance"]["stamp"] == made["input_stamps"].get("encoder", made["stamp"]))
 
 
-def saved_plan(name: str) -> Plan:
+def saved_plan(name: str) -> Study:
     """A study as its last run planned it, without looking at its images again."""
     saved = require_study(name)
     paintings = [Painting(*painting) for painting in saved["paintings"]]
     request = Request(
         saved["keys"] | {"study": name}, init=ModelDescription.load(saved["init"]) if "init" in saved else None
     )
-    plan = Plan(request, paintings, saved.get("folders", {}), remember=False)
+    plan = Study(request, paintings, saved.get("folders", {}), remember=False)
     for own_name, dataset in saved["datasets"].items():
         plan.add_dataset(dataset["source"]["kind"], dataset["location"], own_name, Source(**dataset["source"]))
     for cell, names in saved_cells(saved).items():

@@ -17,7 +17,7 @@ from spcl.outputs.study_file import Saved, load_study
 from spcl.paths import JOBS, PRESETS, RESULTS
 from spcl.plan.dataset_names import places_of
 from spcl.plan.report_items import plan_items
-from spcl.plan.study import Plan
+from spcl.plan.study import Study
 from spcl.runner.study_state import keep_finished_cells
 
 NO_RECIPE = (*MACHINE_KEYS, "study", "store")
@@ -25,7 +25,7 @@ NO_RECIPE = (*MACHINE_KEYS, "study", "store")
 
 @dataclass
 class Selection:
-    plan: Plan
+    plan: Study
     report_items: dict[str, ReportItem]  # all that the study has
     wanted_items: list[ReportItem]
     wanted_results: list[str]
@@ -94,7 +94,7 @@ def choose_work(request: Request, targets: Sequence[str], remember: bool) -> Sel
     paths = [split_target(target)[1] for target in targets]
     paths = ["report.html" if path.startswith(f"{JOBS}/") else path for path in paths]  # a marker may be any job's
     named: list[tuple[Cell, str]] = [(found[0], found[1] or TRAINING) for found in map(parse_cell, paths) if found]
-    plan = Plan.of_grids(request, remember)
+    plan = Study.of_grids(request, remember)
     if saved := load_study(plan.folder):
         keep_finished_cells(plan, saved, named={cell.dataset for cell, _ in named})
     for cell, name in named:

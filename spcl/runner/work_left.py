@@ -8,7 +8,7 @@ from typing import Any
 from spcl.outputs.previous import snapshots
 from spcl.outputs.results import files_of, read_result
 from spcl.outputs.study_folder import StudyFiles
-from spcl.plan.study import Plan
+from spcl.plan.study import Study
 from spcl.store.entries import Entry, Record
 from spcl.store.jobs import Job
 
@@ -16,7 +16,7 @@ TRAINED_STAGES = ("pretrain", "blend_weights", "evaluate_linear")  # making one 
 
 
 class State:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Study) -> None:
         self.plan = plan
         self.record = cache(self._record)
         self.read = cache(read_result)

@@ -15,7 +15,7 @@ from spcl.config.settings import KEYS, Settings, keys_of
 from spcl.errors import UserError
 from spcl.paths import ROOT
 from spcl.plan.published import departures
-from spcl.plan.study import Plan
+from spcl.plan.study import Study
 from spcl.runner.targets import choose_request
 
 CLEAN = "study: 2024_01\nlr: 0.001\nepochs: [10, 20]\nmethods: [moco, spcl+moco]\ntuning: true\n"
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.usefixtures("working_folder")
 
 
 def plan(*pairs):
-    return Plan.of_grids(choose_request(parse_pairs(pairs), []), remember=False)
+    return Study.of_grids(choose_request(parse_pairs(pairs), []), remember=False)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_lists(typed):
 
 def test_the_command_line_goes_over_config_yaml_which_goes_over_the_preset():
     Path("config.yaml").write_text("lr: 0.5\ntemperature: 0.3\n")
-    recipe = plan("preset=paper", "datasets=stl10", "lr=0.7").datasets["stl10"].recipe
+    recipe = plan("preset=paper", "datasets=stl10", "lr=0.7").datasets["stl10"].settings
     assert (recipe.lr, recipe.temperature, recipe.image_size) == (0.7, 0.3, 96)
 
 
@@ -156,15 +156,15 @@ def test_the_papers_recipes(kind, expected):
 
 def test_the_papers_data_sets_get_its_recipe_unscaled():
     for dataset in plan("preset=paper").datasets.values():
-        assert dataset.recipe.clusters == (2000, 4000, 6000)
-        assert not dataset.scaled and not departures(dataset.source, dataset.recipe)
+        assert dataset.settings.clusters == (2000, 4000, 6000)
+        assert not dataset.scaled_for("") and not departures(dataset.source, dataset.settings)
 
 
 def test_a_preset_is_scaled_to_a_small_folder_but_a_users_value_is_not():
     write_photos(Path("My Photos"))
     small = plan("images=My Photos", "queue_size=500")
     assert small.request.preset == "quick"
-    assert small.datasets["my-photos"].recipe.queue_size == 500
+    assert small.datasets["my-photos"].settings.queue_size == 500
     assert (
         "my-photos: scaled to its 24 pretraining images: batch_size=6 batch_norm_groups=1 clusters=[2,4,6]"
         in small.notes()
@@ -173,11 +173,11 @@ def test_a_preset_is_scaled_to_a_small_folder_but_a_users_value_is_not():
 
 def test_a_folders_name_never_selects_a_recipe():
     write_photos(Path("stl10"))
-    assert plan("preset=paper", "images=stl10").datasets["stl10"].recipe.image_size == 224
+    assert plan("preset=paper", "images=stl10").datasets["stl10"].settings.image_size == 224
 
 
 def test_stored_images_grow_with_image_size():
-    assert plan("preset=quick", "image_size=96").datasets["imagenette"].recipe.stored_size == 216
+    assert plan("preset=quick", "image_size=96").datasets["imagenette"].settings.stored_size == 216
 
 
 def test_spcl_run_keeps_settings_apart_from_snakemakes_flags():

@@ -9,7 +9,7 @@ from spcl.data.packed import read_pack
 from spcl.datasets.cgn import list_cgn
 from spcl.errors import UserError
 from spcl.files import read_json
-from spcl.plan.study import Plan
+from spcl.plan.study import Study
 
 CLASSES = ("n01440764", "n01443537", "n02102040")  # ImageNet's 0, 1 and 217
 pytestmark = pytest.mark.usefixtures("working_folder")
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("working_folder")
 
 def made(kind, **keys):
     keys = {"images": "photos", "methods": f"simclr-{kind}", "evaluations": "knn", "stored_size": "32", **keys}
-    job = Plan.of_grids(Request(keys), remember=False).jobs_of("photos").counterfactuals(kind)
+    job = Study.of_grids(Request(keys), remember=False).datasets["photos"].counterfactuals(kind)
     folder = run_job(job, Path("store"))
     return read_pack(folder), np.load(folder / "labels.npy"), read_json(folder / "summary.json")
 
@@ -69,7 +69,7 @@ def test_planning_refuses_too_few_of_cgns_images_and_says_how_to_make_more(label
     write_cgn(Path("cgn"), labels)
     request = Request({"images": "photos", "methods": "moco,simclr-counterfactual", "counterfactuals": "cgn"})
     with pytest.raises(UserError, match=message) as refusal:
-        _ = Plan.of_grids(request, remember=False).results
+        _ = Study.of_grids(request, remember=False).results
     assert all(words in str(refusal.value) for words in ("--mode fixed_classes --classes S T B", "are 0 1 217."))
 
 

@@ -19,7 +19,6 @@ from spcl.data.packed import read_pack
 from spcl.datasets.base import Source, describe_source
 from spcl.errors import UserError
 from spcl.plan.data_jobs import DataJobs
-from spcl.plan.image_jobs import ImageJobs
 from spcl.scripts import pack_masks
 from spcl.store.tasks import Task
 
@@ -95,7 +94,7 @@ def test_a_remembered_source_plans_without_its_folder(given):
     settings = to_settings(given | {"stored_size": 16})
     saved, before = json.dumps(asdict(describe_source(OWN_IMAGES, settings, remember=False))), keys(**given)
     shutil.rmtree(given["images"])
-    jobs = ImageJobs(Source(**json.loads(saved)), settings, True, {})
+    jobs = DataJobs(Source(**json.loads(saved)), settings, checks_masks=True)
     assert keys_of(jobs) == before
 
 
@@ -205,7 +204,7 @@ def test_shards_are_joined_in_numerical_order(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("modules", "heavy"),
     [
-        ("spcl.plan.image_jobs", "{'numpy', 'PIL', 'torch', 'spcl.data'}"),
+        ("spcl.plan.data_jobs", "{'numpy', 'PIL', 'torch', 'spcl.data'}"),
         ("spcl.scripts.index_images, spcl.scripts.pack_masks, spcl.scripts.download", "{'torch'}"),
     ],
 )

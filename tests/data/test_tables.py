@@ -39,9 +39,9 @@ def packs(*pairs):
     pairs = (*SMALL, "methods=moco", "epochs=1", "evaluations=knn", *pairs)
     run_here(*pairs)
     plan = start_run(*pairs, real=False).plan
-    jobs = plan.jobs_of(next(iter(plan.cells)).dataset)
+    jobs = plan.datasets[next(iter(plan.cells)).dataset]
     wanted = [
-        jobs.images.train,
+        jobs.train,
         jobs.views("val", jobs.settings.pick("image_size", "centre_crop", "interpolation", "crop_mode")),
     ]
     wanted += [jobs.masks] if Entry(plan.store, "pack_masks", jobs.masks.key).record() else []
@@ -142,7 +142,7 @@ def test_a_group_is_never_cut_by_a_split_that_spcl_makes(tuning):
 def test_a_changed_label_or_group_changes_the_key():
     def key(text):
         TABLE.write_text(text)
-        return start_run(f"images={TABLE}", "methods=random", real=False).plan.jobs_of("photos").images.train.key
+        return start_run(f"images={TABLE}", "methods=random", real=False).plan.datasets["photos"].train.key
 
     plain = table([line.rpartition(",")[0] + f",{n}" for n, line in enumerate(lines())], "path,label,split,group")
     assert len({key(plain), key(plain.replace(",cat,", ",dog,", 1)), key(plain.replace(",0\n", ",1\n"))}) == 3

@@ -18,7 +18,7 @@ from spcl.evaluation.frozen_model import FrozenModel
 from spcl.evaluation.linear import fit_logistic
 from spcl.evaluation.prototypes import best_overlap, purity, stabilities
 from spcl.evaluations.cues import plan_cues
-from spcl.plan.study import Plan
+from spcl.plan.study import Study
 from spcl.scripts.evaluate_cues import predict_cues, score_cues
 
 pytestmark = pytest.mark.usefixtures("working_folder")
@@ -49,16 +49,14 @@ class SeesTexture(nn.Module):
 
 
 def planner(**keys):
-    plan = Plan.of_grids(Request({"methods": "random", "evaluations": "cues", **keys}), remember=False)
-    return plan.jobs_of(next(iter(plan.datasets)))
+    plan = Study.of_grids(Request({"methods": "random", "evaluations": "cues", **keys}), remember=False)
+    return plan.datasets[next(iter(plan.datasets))]
 
 
 def test_on_shapes_an_outline_model_and_a_texture_model_land_at_opposite_ends():
     shapes = planner(shapes_coloured="true", shapes_per_class="45")
     transform = Transform(32)
-    train, cues = (
-        run_job(job, Path("store")) for job in (shapes.images.views("train", asdict(transform)), plan_cues(shapes))
-    )
+    train, cues = (run_job(job, Path("store")) for job in (shapes.views("train", asdict(transform)), plan_cues(shapes)))
     found = []
     for network in (SeesOutlines(), SeesTexture()):
         model = FrozenModel(network, transform, torch.device("cpu"))

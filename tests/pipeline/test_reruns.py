@@ -38,10 +38,10 @@ def cells():
 def test_a_shared_run_equals_a_straight_one_bit_for_bit():
     assert run_here(*BASE, "methods=moco,spcl,spcl+pcl", "epochs=4")["pretrain"] == 6
     plan = saved_plan("quick")
-    planner = plan.jobs_of("photos")
+    planner = plan.datasets["photos"]
     data = {
         name: read_pack(plan.store / job.stage / job.key)
-        for name, job in (("images", planner.images.train), ("masks", planner.masks))
+        for name, job in (("images", planner.train), ("masks", planner.masks))
     }
     straight = tiny.trainer(data, budget=4, **vars(planner.settings))
     tiny.train(straight, "moco", "spcl", "pcl", "pcl")
@@ -242,7 +242,7 @@ def test_a_partly_finished_study_has_a_status_and_a_report_with_gaps(monkeypatch
     lines = spcl("status").splitlines()
     assert [line.split()[0] for line in lines[:3]] == ["done", "failed", "waiting"]
     assert lines[1].endswith(".log")
-    masks = plan.jobs_of("photos").masks
+    masks = plan.datasets["photos"].masks
     with Entry(plan.store, masks.stage, masks.key).lock():
         assert spcl("status", "quick").splitlines()[2].startswith("running")
 

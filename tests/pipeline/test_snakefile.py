@@ -20,7 +20,7 @@ from spcl.config.presets import Request
 from spcl.config.stages import EVALUATIONS, STAGE_VERSIONS
 from spcl.files import read_json
 from spcl.paths import ROOT
-from spcl.plan.study import Plan
+from spcl.plan.study import Study
 from spcl.store.entries import Entry
 from spcl.store.jobs import upstream
 
@@ -139,7 +139,7 @@ def test_every_rule_takes_its_inputs_from_the_stages_that_its_jobs_read(tmp_path
         *("preset=quick", "datasets=stl10", "methods=spcl-sure,supcon-shapeaug,supervised-counterfactual,distil"),
         *(f"evaluations={','.join(EVALUATIONS)}", "probe=sgd", f"store={tmp_path / 'store'}"),
     ]
-    plan = Plan.of_grids(Request(parse_pairs(settings)), remember=True)
+    plan = Study.of_grids(Request(parse_pairs(settings)), remember=True)
     jobs = upstream(plan.results.values()).values()
     assert {job.stage for job in jobs} == set(STAGE_VERSIONS) - {"generate_shapes", "unpack_parquet"}
     drawn = edges_of(snakemake(tmp_path, "--rulegraph", "--config", *settings).stdout)

@@ -19,7 +19,7 @@ def plan(typed):
 def training(typed):
     """Each method's training jobs."""
     found = plan(typed)
-    return {cell.method: found.jobs_of(cell.dataset).training(cell) for cell in found.cells}
+    return {cell.method: [job for _, job in found.network(cell).training] for cell in found.cells}
 
 
 def keys(typed):

@@ -71,7 +71,7 @@ def test_a_fade_follows_the_switch_and_leaves_all_before_it_shared():
 
 def test_the_shape_augmentation_preset_plans_the_papers_ten_rows():
     plan = work("preset=shape-augmentation").plan
-    found, recipes = summarise_plan(plan), plan.jobs_of("imagenet100").recipes
+    found, recipes = summarise_plan(plan), plan.datasets["imagenet100"].recipes
     assert (found["cells"], found["epochs_to_train"]) == (10, 200 + 3 * 45 + 6 * 350)
     two = work("preset=shape-augmentation methods=supervised-shapeaug,simclr").plan
     assert [cell.epochs for cell in two.cells] == [245, 350]
@@ -81,13 +81,13 @@ def test_the_shape_augmentation_preset_plans_the_papers_ten_rows():
         assert (recipe.backbone, recipe.weight_decay, recipe.jitter, recipe.hue_jitter) == ("resnet50", 1e-4, 0.8, 0.2)
         assert (recipe.probe_epochs, recipe.probe_lr, recipe.probe_batch_size) == (100, 1, 512)
     assert {
-        recipe.lr for recipe in work("preset=shape-augmentation lr=2").plan.jobs_of("imagenet100").recipes.values()
+        recipe.lr for recipe in work("preset=shape-augmentation lr=2").plan.datasets["imagenet100"].recipes.values()
     } == {2}
 
 
 def segments_of(pairs):
     plan = work(f"preset=shape-augmentation {pairs}").plan
-    return {cell.method: plan.jobs_of("imagenet100").training(cell) for cell in plan.cells}
+    return {cell.method: [job for _, job in plan.network(cell).training] for cell in plan.cells}
 
 
 def colour_changes(job):
@@ -236,7 +236,7 @@ def test_nothing_is_fetched_or_made_that_no_method_or_evaluation_needs():
 def test_held_out_images_never_enter_pretraining():
     plan = work(OWN).plan
     trained_on = upstream([plan.results[Cell("photos", "spcl", 5, 0).result("training")]])
-    assert plan.jobs_of("photos").images.train.key in trained_on
+    assert plan.datasets["photos"].train.key in trained_on
     assert not [job for job in trained_on.values() if job.settings.get("split") == "val"]
 
 

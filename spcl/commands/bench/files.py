@@ -13,7 +13,7 @@ from spcl.data.drawing import draw_shape
 from spcl.datasets.base import describe_source
 from spcl.datasets.shapes import SHAPE_CLASSES
 from spcl.parallel import map_in_order
-from spcl.plan.image_jobs import ImageJobs
+from spcl.plan.data_jobs import DataJobs
 from spcl.store.entries import Entry
 from spcl.store.execute import run_jobs
 
@@ -43,7 +43,7 @@ def _write_pair(images: Path, masks: Path, height: int, number: int) -> None:
 def pack(settings: Settings, threads: int) -> tuple[dict[str, Path], float]:
     """Check and pack `settings.images` and its masks by the pipeline's jobs. Returns the packs and the seconds."""
     started = time.perf_counter()
-    images = ImageJobs(describe_source(OWN_IMAGES, settings, remember=False), settings, checks_masks=True)
+    images = DataJobs(describe_source(OWN_IMAGES, settings, remember=False), settings, checks_masks=True)
     jobs = {"images": images.train, "masks": images.masks}
     run_jobs(jobs.values(), settings.store, threads)
     folders = {name: Entry(settings.store, job.stage, job.key).folder for name, job in jobs.items()}

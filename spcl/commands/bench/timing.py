@@ -90,15 +90,12 @@ def benchmark_from_keys(keys: Keys, names: Sequence[str], images: int, short_sid
         if not settings.masks:
             raise UserError("S-PCL needs silhouettes, so give masks= with images=. `spcl silhouettes` makes them.")
         images = describe_source(OWN_IMAGES, settings, remember=False).pretraining_images
-    settings = replace(settings, **request.scaled_values(OWN_IMAGES, images))
+    settings = request.scaled_recipe(OWN_IMAGES, images)
     check_recipe(settings, "spcl")
     if images < (least := max(settings.batch_size, *settings.clusters)):
         raise UserError(f"These settings need {least} images or more, and there are {images}. Raise --images.")
     cores = settings.threads if "threads" in keys else hardware.cores()
-    recipes = {
-        phase: replace(request.recipe(OWN_IMAGES, phase), **request.scaled_values(OWN_IMAGES, images, phase))
-        for phase in OURS.values()
-    }
+    recipes = {phase: request.scaled_recipe(OWN_IMAGES, images, phase) for phase in OURS.values()}
     return run_benchmark(settings, names, images, short_side, repeats, cores, recipes)
 
 

@@ -11,8 +11,8 @@ from spcl.commands.check.sample import make_sample
 from spcl.commands.check.trials import images_needed, plan_trials
 from spcl.commands.plan import estimate_time
 from spcl.config.keys import Keys
-from spcl.plan.cell_jobs import CellJobs
-from spcl.plan.study import Plan
+from spcl.plan.cell_jobs import StudyDataset
+from spcl.plan.study import Study
 from spcl.runner.targets import choose_request
 from spcl.runner.timing import Machine, Rate, kind_of, save_measurements, this_machine
 from spcl.runner.work_left import State
@@ -21,7 +21,7 @@ from spcl.store.jobs import Job
 
 def check(keys: Keys) -> bool:
     """Whether nothing would fail."""
-    plan = Plan.of_grids(choose_request(keys, []), remember=True)
+    plan = Study.of_grids(choose_request(keys, []), remember=True)
     device, faults = plan.request.settings.device, 0
     machine = this_machine(plan.store, device)
     measured: dict[str, Rate] = {}
@@ -31,7 +31,7 @@ def check(keys: Keys) -> bool:
     for name in plan.datasets:
         # In the store, since a node's own disk may be small, and so that a store that cannot be written is found now.
         with tempfile.TemporaryDirectory(prefix=".check-", dir=plan.store) as scratch:
-            jobs, store = plan.jobs_of(name), Path(scratch, "store")
+            jobs, store = plan.datasets[name], Path(scratch, "store")
             sample, description = make_sample(jobs, images_needed(jobs), Path(scratch))
             store.mkdir(exist_ok=True)
             (store / "download").symlink_to(plan.store / "download")
@@ -57,11 +57,11 @@ def check(keys: Keys) -> bool:
     return True
 
 
-def _faults_at_full_size(jobs: CellJobs) -> Iterator[str]:
+def _faults_at_full_size(jobs: StudyDataset) -> Iterator[str]:
     """Those that a sample would not show."""
     if not jobs.source.available:
         yield "It needs your copy of ImageNet. Give imagenet=FOLDER."
-    for setting, least in jobs.images.least_images.items():
+    for setting, least in jobs.least_images.items():
         if least > jobs.source.pretraining_images:
             yield f"{setting} needs {least:,} images, and there are {jobs.source.pretraining_images:,}. Lower it."
 

@@ -30,7 +30,7 @@ OUTLINES = 32  # that stand in for silhouettes
 
 def make_sample(jobs: DataJobs, images: int, folder: Path) -> tuple[Source, str]:
     """A source with about this many training images, which always has masks, and a phrase that says what they are."""
-    source, settings, index = jobs.source, jobs.settings, jobs.images.index
+    source, settings, index = jobs.source, jobs.settings, jobs.index
     origin = {role: Entry(settings.store, job.stage, job.key) for role, job in index.needs.items()}
     (folder / "generated").mkdir(parents=True)
     if source.available and all(entry.record() for entry in origin.values()):

@@ -100,7 +100,7 @@ def _describe(comparison: Comparison, keys: Keys) -> dict[str, Any]:
         "source": comparison.source and asdict(comparison.source),
         "recipe": comparison.settings.pick(*READ_KEYS),
         "paintings": comparison.paintings,
-        "samples": list(comparison.samples),
+        "samples": [Path(path).stem for path in comparison.pictures],
         "models": models,
         "out": str(comparison.folder),
         "id": identify(comparison.folder) or uuid.uuid4().hex,
