@@ -1,13 +1,14 @@
 """What is shared, and what each change makes anew."""
 
+import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from miniatures import picture, save, write_photos
+from studies import spcl
 
-from spcl.commands.plan import draw_tree, summarise_plan
 from spcl.config.keys import parse_pairs
 from spcl.config.settings import KEYS, Settings
 from spcl.outputs.cells import Cell
@@ -26,6 +27,10 @@ def folders(working_folder):
     write_photos(Path("photos"), Path("masks"))
     for number in range(2):
         save(picture(number, (9, 9))[0], Path(f"art/{number}.png"))
+
+
+def summary(pairs):
+    return json.loads(spcl("plan", *pairs.split(), "--json"))
 
 
 def work(pairs, *targets):
@@ -65,13 +70,13 @@ def test_a_methods_segments(method, budget, expected):
 def test_a_fade_follows_the_switch_and_leaves_all_before_it_shared():
     path = path_to("spcl+pcl", 200, Settings(warmup_epochs=20, switch_epoch=100, fade_share=0.25))
     assert [(each.phase, each.end) for each in path] == [("moco", 20), ("spcl", 100), ("spcl", 125), ("pcl", 200)]
-    found = summarise_plan(work("methods=spcl,spcl+moco,spcl-fade,spcl-layers,spcl-sure epochs=6").plan)
+    found = summary("methods=spcl,spcl+moco,spcl-fade,spcl-layers,spcl-sure epochs=6")
     assert found["epochs_to_train"] == 6 + 2 + 2 + 5 + 5
 
 
 def test_the_shape_augmentation_preset_plans_the_papers_ten_rows():
     plan = work("preset=shape-augmentation").plan
-    found, recipes = summarise_plan(plan), plan.datasets["imagenet100"].recipes
+    found, recipes = summary("preset=shape-augmentation"), plan.datasets["imagenet100"].recipes
     assert (found["cells"], found["epochs_to_train"]) == (10, 200 + 3 * 45 + 6 * 350)
     two = work("preset=shape-augmentation methods=supervised-shapeaug,simclr").plan
     assert [cell.epochs for cell in two.cells] == [245, 350]
@@ -125,14 +130,13 @@ def test_work_keeps_its_name_from_one_release_to_the_next():
 
 
 def test_the_papers_grid_on_one_data_set():
-    found = summarise_plan(
-        work("preset=paper datasets=imagenette methods=moco,pcl,spcl,spcl+moco,spcl+pcl seeds=0").plan
-    )
+    found = summary("preset=paper datasets=imagenette methods=moco,pcl,spcl,spcl+moco,spcl+pcl seeds=0")
     assert (found["cells"], found["epochs_to_train"], found["epochs_without_sharing"]) == (30, 4660, 6000)
 
 
 def test_the_tree_as_it_is_printed():
-    assert list(draw_tree(work("methods=moco,spcl,spcl+moco epochs=6").plan)) == [
+    tree = spcl("plan", "methods=moco,spcl,spcl+moco", "epochs=6").partition("\n\n")[0]
+    assert tree.splitlines() == [
         "shapes, 6 epochs, seed 0",
         "└─ moco 0–1",
         "   ├─ moco 1–4",
