@@ -16,13 +16,13 @@ from spcl.config.groups import VIEW_KEYS
 from spcl.data.packed import read_pack
 from spcl.data.transform import Transform
 from spcl.devices import claim_device
-from spcl.evaluation.frozen_model import FrozenModel
-from spcl.evaluation.linear import fit_logistic
-from spcl.evaluation.predictions import predict
 from spcl.evaluations.measures import Measurement, accuracies
 from spcl.files import read_json
 from spcl.report.estimates import estimate
 from spcl.runner.study_state import saved_plan
+from spcl.scoring.frozen_model import FrozenModel
+from spcl.scoring.linear import fit_logistic
+from spcl.scoring.predictions import predict
 
 if __name__ == "__main__":
     plan = saved_plan(sys.argv[1])

@@ -22,14 +22,14 @@ from spcl.data.packed import read_pack
 from spcl.data.transform import Transform
 from spcl.datasets.categories import categories
 from spcl.datasets.stimuli import parse_stimulus
-from spcl.evaluation.frozen_model import FrozenModel
-from spcl.evaluation.linear import fit_logistic
-from spcl.evaluation.ood import make_trials, score_ood
 from spcl.evaluations.cues import CONFLICT, CUES
 from spcl.models.model import Model
 from spcl.models.pretrained import OwnHead
 from spcl.models.reading import read_model
 from spcl.plan.comparison import plan_comparison
+from spcl.scoring.frozen_model import FrozenModel
+from spcl.scoring.linear import fit_logistic
+from spcl.scoring.ood import make_trials, score_ood
 from spcl.scripts.evaluate_cues import score_cues
 from spcl.store.execute import run_jobs
 

@@ -18,7 +18,7 @@ PLANNING = ("config", "outputs", "store", "images", "datasets", "evaluations", "
 LAYERS = (
     *BASE,
     *PLANNING,
-    *("devices", "data", "augment", "silhouettes", "styles", "models", "objectives", "training", "evaluation"),
+    *("devices", "data", "augment", "silhouettes", "styles", "models", "objectives", "training", "scoring"),
     *("report", "scripts", "commands", "api", "cli"),
 )
 

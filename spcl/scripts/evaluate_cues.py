@@ -8,16 +8,16 @@ import numpy as np
 from torch import nn
 
 from spcl.data.packed import Pack, read_pack
-from spcl.evaluation.frozen_model import FrozenModel, load_model
-from spcl.evaluation.leaks import RETEXTURED
-from spcl.evaluation.linear import load_classifier
-from spcl.evaluation.predictions import Prediction, predict
-from spcl.evaluation.scores import Scores
-from spcl.evaluation.shape_bias import withhold_guesses
-from spcl.evaluation.summary import score_rows, summarise
 from spcl.evaluations.cues import CONFLICT, CUES, Cues
 from spcl.evaluations.measures import CHANCE, UNLEAKED
 from spcl.models.history import read_history
+from spcl.scoring.frozen_model import FrozenModel, load_model
+from spcl.scoring.leaks import RETEXTURED
+from spcl.scoring.linear import load_classifier
+from spcl.scoring.predictions import Prediction, predict
+from spcl.scoring.scores import Scores
+from spcl.scoring.shape_bias import withhold_guesses
+from spcl.scoring.summary import score_rows, summarise
 from spcl.store.entries import read_record
 from spcl.store.tasks import Task
 

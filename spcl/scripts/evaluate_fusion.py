@@ -5,11 +5,11 @@ from typing import Any
 import torch
 
 from spcl.data.packed import read_pack
-from spcl.evaluation.frozen_model import load_features, load_model
-from spcl.evaluation.linear import fit_logistic
-from spcl.evaluation.predictions import predict
-from spcl.evaluation.summary import score_predictions
 from spcl.evaluations.fusion import Fusion
+from spcl.scoring.frozen_model import load_features, load_model
+from spcl.scoring.linear import fit_logistic
+from spcl.scoring.predictions import predict
+from spcl.scoring.summary import score_predictions
 from spcl.store.tasks import Task
 
 

@@ -3,11 +3,11 @@
 from typing import Any
 
 from spcl.data.packed import read_pack
-from spcl.evaluation.frozen_model import load_features, load_model
-from spcl.evaluation.linear import fit_logistic, fit_sgd, load_classifier, save_classifier
-from spcl.evaluation.predictions import predict
-from spcl.evaluation.summary import score_predictions
 from spcl.evaluations.linear import Linear
+from spcl.scoring.frozen_model import load_features, load_model
+from spcl.scoring.linear import fit_logistic, fit_sgd, load_classifier, save_classifier
+from spcl.scoring.predictions import predict
+from spcl.scoring.summary import score_predictions
 from spcl.store.entries import STATE, read_record
 from spcl.store.tasks import Task
 

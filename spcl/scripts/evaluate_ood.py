@@ -9,15 +9,15 @@ from spcl.data.originals import read_index
 from spcl.data.packed import read_pack
 from spcl.datasets.categories import known_categories
 from spcl.datasets.stimuli import original_stem, parse_stimulus
-from spcl.evaluation.frozen_model import load_model
-from spcl.evaluation.linear import load_classifier
-from spcl.evaluation.ood import make_trials, score_ood
-from spcl.evaluation.scores import Scores
-from spcl.evaluation.summary import summarise
 from spcl.evaluations.measures import UNLEAKED
 from spcl.evaluations.ood import BENCHMARK
 from spcl.files import read_json, write_csv
 from spcl.models.history import read_history
+from spcl.scoring.frozen_model import load_model
+from spcl.scoring.linear import load_classifier
+from spcl.scoring.ood import make_trials, score_ood
+from spcl.scoring.scores import Scores
+from spcl.scoring.summary import summarise
 from spcl.store.entries import read_record
 from spcl.store.tasks import Task
 

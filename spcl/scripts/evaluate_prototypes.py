@@ -1,24 +1,26 @@
 """Describe the last epoch's shape prototypes at the smallest K, and keep pictures of some."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from sklearn.metrics import adjusted_rand_score
 from torch import Tensor, nn
 
 from spcl.augment.crops import as_uint8
 from spcl.config.backbones import Architecture
 from spcl.config.settings import Settings
 from spcl.data.batches import Batches
-from spcl.data.packed import Pack, read_pack
+from spcl.data.packed import UNLABELLED, Pack, read_pack
 from spcl.data.thumbnails import LARGEST_SIDE, thumbnails
 from spcl.devices import choose_dtype, claim_device
-from spcl.evaluation.prototypes import best_overlap, commonest_class, purity, stabilities
 from spcl.files import read_csv, write_csv
 from spcl.models.checkpoints import load_checkpoint, under
 from spcl.models.encoder import Encoder
-from spcl.objectives.prototypes import Prototypes, from_clustering
+from spcl.objectives.prototypes import LEFT_OUT, Prototypes, from_clustering
 from spcl.randomness import generator
 from spcl.store.entries import STATE, read_record
 from spcl.store.tasks import Task, as_settings
@@ -120,3 +122,29 @@ def _mean_silhouette(clusterer: Clusterer, masks: Pack, members: np.ndarray) -> 
     pixels, sizes = torch.from_numpy(masks.pixels[rows]), torch.from_numpy(masks.manifest.sizes[rows])
     small = Settings(image_size=min(LARGEST_SIDE, masks.pixels.shape[-1]))
     return as_uint8(SOURCES[clusterer.source].view(small, pixels, sizes).mean(dim=0))
+
+
+def commonest_class(labels: np.ndarray) -> tuple[int, float] | None:
+    """The commonest class among a cluster's labelled images, and its percentage of them."""
+    counts = np.bincount(labels[labels != UNLABELLED])
+    return (int(counts.argmax()), 100 * float(counts.max() / counts.sum())) if len(counts) else None
+
+
+def purity(assignments: np.ndarray, labels: np.ndarray) -> float | None:
+    """The percentage of labelled, clustered images that are of their cluster's commonest class."""
+    kept = (labels != UNLABELLED) & (assignments != LEFT_OUT)
+    clusters = [labels[kept & (assignments == cluster)] for cluster in np.unique(assignments[kept])]
+    return 100 * float(sum(np.bincount(each).max() for each in clusters) / kept.sum()) if clusters else None
+
+
+def best_overlap(members: np.ndarray, earlier: np.ndarray) -> float:
+    """The IoU of a cluster, `members` (N,) bool, with the most similar one among `earlier` assignments (N,)."""
+    sizes = np.bincount(earlier[earlier != LEFT_OUT])
+    shared = np.bincount(earlier[members & (earlier != LEFT_OUT)], minlength=len(sizes))
+    return float((shared / (members.sum() + sizes - shared)).max())
+
+
+def stabilities(epochs: Sequence[np.ndarray]) -> list[float]:
+    """The adjusted Rand index of each epoch's assignments with those of the epoch before."""
+    pairs = pairwise(epochs)
+    return [float(adjusted_rand_score(a[kept], b[kept])) for a, b in pairs if (kept := np.minimum(a, b) >= 0).any()]

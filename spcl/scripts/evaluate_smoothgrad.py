@@ -1,22 +1,25 @@
-"""Draw sensitivity maps of a few held-out images, as they are and in each style."""
+"""Draw sensitivity maps of a few held-out images, as they are and in each style (Smilkov et al. 2017)."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from spcl.augment.crops import as_uint8
 from spcl.augment.views import normalise
 from spcl.data.packed import read_pack, styled_packs
 from spcl.data.thumbnails import pick_rows
-from spcl.evaluation.frozen_model import load_model
-from spcl.evaluation.linear import load_classifier
-from spcl.evaluation.scores import Scores
-from spcl.evaluation.smoothgrad import smoothgrad
-from spcl.evaluation.summary import summarise
 from spcl.files import write_csv
 from spcl.randomness import generator
+from spcl.scoring.frozen_model import load_model
+from spcl.scoring.linear import load_classifier
+from spcl.scoring.scores import Scores
+from spcl.scoring.summary import summarise
 from spcl.store.tasks import Task
+
+COPIES_AT_ONCE = 25
 
 
 def run(task: Task) -> dict[str, Any]:
@@ -46,3 +49,15 @@ def run(task: Task) -> dict[str, Any]:
     write_csv(task.out / "result.csv", table)
     labels = [manifest.classes[label] for label in manifest.labels[rows]]
     return summarise(task, Scores({}), styles=[name for name, _ in packs], labels=labels)
+
+
+def smoothgrad(
+    logits: Callable[[Tensor], Tensor], image: Tensor, label: int, samples: int, noise: float, rng: np.random.Generator
+) -> Tensor:
+    """The mean gradient (3, H, W) over `samples` copies of `image`, in [0, 1], with noise of σ = `noise`."""
+    total = torch.zeros_like(image)
+    for start in range(0, samples, COPIES_AT_ONCE):
+        draws = rng.standard_normal((min(COPIES_AT_ONCE, samples - start), *image.shape), np.float32)
+        copies = (image + noise * torch.from_numpy(draws).to(image.device)).requires_grad_()
+        total += torch.autograd.grad(logits(copies)[:, label].sum(), copies)[0].sum(dim=0)
+    return total / samples

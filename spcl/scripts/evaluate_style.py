@@ -7,14 +7,14 @@ from torch import nn
 
 from spcl.data.packed import Pack, styled_packs
 from spcl.datasets.paintings import STYLE_ROLE
-from spcl.evaluation.frozen_model import FrozenModel, load_model
-from spcl.evaluation.leaks import RETEXTURED
-from spcl.evaluation.linear import load_classifier
-from spcl.evaluation.predictions import Prediction, predict
-from spcl.evaluation.scores import Scores
-from spcl.evaluation.summary import score_rows, summarise
 from spcl.evaluations.style import Style
 from spcl.models.history import read_history
+from spcl.scoring.frozen_model import FrozenModel, load_model
+from spcl.scoring.leaks import RETEXTURED
+from spcl.scoring.linear import load_classifier
+from spcl.scoring.predictions import Prediction, predict
+from spcl.scoring.scores import Scores
+from spcl.scoring.summary import score_rows, summarise
 from spcl.store.entries import read_record
 from spcl.store.tasks import Task
 from spcl.styles.features import digest_of_stem

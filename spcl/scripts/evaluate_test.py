@@ -8,15 +8,15 @@ import torch
 from spcl.data.originals import read_index
 from spcl.data.packed import read_pack
 from spcl.datasets.test_sets import HELD_OUT
-from spcl.evaluation.frozen_model import LOGITS, load_model
-from spcl.evaluation.leaks import find_leaks, find_test_leaks
-from spcl.evaluation.linear import load_classifier
-from spcl.evaluation.scores import Scores
-from spcl.evaluation.summary import summarise
-from spcl.evaluation.test_sets import answer, packs_of
 from spcl.evaluations.test import BY_HEAD, BY_PROBE, LabelledSets
 from spcl.files import write_csv
 from spcl.models.history import read_history
+from spcl.scoring.frozen_model import LOGITS, load_model
+from spcl.scoring.leaks import find_leaks, find_test_leaks
+from spcl.scoring.linear import load_classifier
+from spcl.scoring.predictions import answer, packs_of
+from spcl.scoring.scores import Scores
+from spcl.scoring.summary import summarise
 from spcl.store.tasks import Task
 
 

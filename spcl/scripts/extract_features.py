@@ -5,9 +5,9 @@ import numpy as np
 from spcl.data.originals import open_originals
 from spcl.data.packed import Pack, read_manifest, read_pack
 from spcl.data.transform import Transform
-from spcl.evaluation.frozen_model import LOGITS, load_model
 from spcl.models.history import read_history
 from spcl.models.pretrained import OwnHead
+from spcl.scoring.frozen_model import LOGITS, load_model
 from spcl.store.tasks import Task
 
 

@@ -12,7 +12,7 @@ from torch import nn
 
 from spcl.data.packed import read_pack, shrink_to_area
 from spcl.data.transform import Transform
-from spcl.evaluation.frozen_model import FrozenModel
+from spcl.scoring.frozen_model import FrozenModel
 
 SIZES = [(40, 120), (121, 40), (75, 100), (33, 33), (17, 20)]
 TRANSFORMS = [

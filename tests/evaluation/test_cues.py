@@ -14,12 +14,12 @@ from spcl.config.presets import Request
 from spcl.data.packed import read_pack
 from spcl.data.transform import Transform
 from spcl.errors import UserError
-from spcl.evaluation.frozen_model import FrozenModel
-from spcl.evaluation.linear import fit_logistic
-from spcl.evaluation.prototypes import best_overlap, purity, stabilities
 from spcl.evaluations.cues import plan_cues
 from spcl.plan.study import Study
+from spcl.scoring.frozen_model import FrozenModel
+from spcl.scoring.linear import fit_logistic
 from spcl.scripts.evaluate_cues import predict_cues, score_cues
+from spcl.scripts.evaluate_prototypes import best_overlap, purity, stabilities
 
 pytestmark = pytest.mark.usefixtures("working_folder")
 

@@ -16,16 +16,16 @@ from spcl.data.packed import UNLABELLED, Manifest, Pack
 from spcl.data.thumbnails import pick_rows
 from spcl.data.transform import Transform
 from spcl.errors import UserError
-from spcl.evaluation.frozen_model import FrozenModel
-from spcl.evaluation.knn import vote
-from spcl.evaluation.linear import fit_logistic, fit_sgd, learning_rate
-from spcl.evaluation.predictions import predict
-from spcl.evaluation.scores import Scores
-from spcl.evaluation.smoothgrad import smoothgrad
 from spcl.evaluations.measures import accuracies
 from spcl.evaluations.style import Style
 from spcl.models.backbones import build_backbone
+from spcl.scoring.frozen_model import FrozenModel
+from spcl.scoring.linear import fit_logistic, fit_sgd, learning_rate
+from spcl.scoring.predictions import predict
+from spcl.scoring.scores import Scores
 from spcl.scripts.evaluate_ami import ami_by_epoch
+from spcl.scripts.evaluate_knn import vote
+from spcl.scripts.evaluate_smoothgrad import smoothgrad
 from spcl.scripts.evaluate_style import predict_styles
 
 CPU = torch.device("cpu")

@@ -8,9 +8,9 @@ from miniatures import write_photos
 from studies import SMALL, notes_of, read_rows, run_here
 
 from spcl.errors import UserError
-from spcl.evaluation.leaks import Leaks
-from spcl.evaluation.scores import Scores
 from spcl.evaluations.measures import accuracies
+from spcl.scoring.leaks import Leaks
+from spcl.scoring.scores import Scores
 
 pytestmark = pytest.mark.usefixtures("working_folder")
 KEYS = (*SMALL, "images=photos", "methods=random", "evaluations=knn", "knn_neighbours=1")

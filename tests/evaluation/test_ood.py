@@ -8,9 +8,9 @@ from spcl.datasets.ood import SETS
 from spcl.datasets.stimuli import parse_stimulus, read_answers, read_trials, trial_of
 from spcl.datasets.stl10 import STL10_CLASSES
 from spcl.errors import UserError
-from spcl.evaluation.ood import Trial, decide, error_consistency, make_trials, score_ood
 from spcl.files import read_csv
 from spcl.paths import RESOURCES
+from spcl.scoring.ood import Trial, decide, error_consistency, make_trials, score_ood
 
 SPRINGER, BEAGLE, TRUCK, TENCH = "n02102040", "n02088364", "n03417042", "n01440764"
 

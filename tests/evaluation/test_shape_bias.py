@@ -3,11 +3,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from spcl.evaluation.scores import Scores
-from spcl.evaluation.shape_bias import withhold_guesses
 from spcl.evaluations.measures import conflicts, for_each
 from spcl.report.estimates import Estimate
 from spcl.report.table import ranked_by_shape
+from spcl.scoring.scores import Scores
+from spcl.scoring.shape_bias import withhold_guesses
 from spcl.scripts.evaluate_cues import score_cues
 
 

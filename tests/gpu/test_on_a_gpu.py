@@ -14,12 +14,12 @@ from spcl.data.packed import Pack, shrink_to_area
 from spcl.data.splits import read_set_aside
 from spcl.data.transform import Transform
 from spcl.devices import choose_dtype
-from spcl.evaluation.fidelity import HeldOut
-from spcl.evaluation.frozen_model import FrozenModel, load_network
-from spcl.evaluation.knn import vote
-from spcl.evaluation.linear import fit_sgd
 from spcl.models.blending import blend
 from spcl.objectives.kmeans import kmeans
+from spcl.scoring.fidelity import HeldOut
+from spcl.scoring.frozen_model import FrozenModel, load_network
+from spcl.scoring.linear import fit_sgd
+from spcl.scripts.evaluate_knn import vote
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")]
 GPU = torch.device("cuda")

@@ -9,10 +9,10 @@ import torch
 from torch import nn
 
 from spcl.errors import UserError
-from spcl.evaluation.fidelity import choose_blend, expected_loss
 from spcl.models.backbones import build_backbone
 from spcl.models.pretrained import Outputs
 from spcl.objectives.distillation import distillation_loss, texture_pull
+from spcl.scoring.fidelity import choose_blend, expected_loss
 from spcl.styles.features import untrained_features
 from spcl.styles.gram import texture
 from spcl.styles.retexture import Retexture, match_colours

@@ -11,9 +11,9 @@ from spcl.data.duplicates import find_by_signature, find_near_copies
 from spcl.data.originals import THUMBNAILS, read_index
 from spcl.data.packed import read_manifest
 from spcl.datasets.stimuli import is_imagenet_training_image
-from spcl.evaluation.predictions import Prediction
-from spcl.evaluation.scores import Scores
 from spcl.models.history import History, read_history
+from spcl.scoring.predictions import Prediction
+from spcl.scoring.scores import Scores
 
 RETEXTURED = "it was trained to ignore textures that are laid on an image in much this way"
 

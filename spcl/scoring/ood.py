@@ -11,10 +11,10 @@ from torch import Tensor
 from spcl.datasets.categories import category_of, known_categories, wnid_of
 from spcl.datasets.ood import SETS
 from spcl.datasets.stimuli import Answers, Stimulus
-from spcl.evaluation.scores import Scores
-from spcl.evaluation.shape_bias import withhold_guesses
 from spcl.evaluations.measures import BY_SHAPE, CHANCE, Measurement, group
 from spcl.evaluations.ood import Ood, mean_over_sets, whole_sets
+from spcl.scoring.scores import Scores
+from spcl.scoring.shape_bias import withhold_guesses
 
 
 class Trial(NamedTuple):

@@ -6,8 +6,8 @@ from statistics import fmean
 
 from scipy.special import betaincinv
 
-from spcl.evaluation.scores import Scores
 from spcl.evaluations.measures import BIAS, BY_SHAPE, BY_TEXTURE, group
+from spcl.scoring.scores import Scores
 
 Conflict = tuple[str, str, str]  # the answer, the shape's class and the texture's
 CONFIDENCE = 0.95

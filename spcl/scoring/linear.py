@@ -13,11 +13,11 @@ from spcl.data.batches import Batches
 from spcl.data.packed import Pack
 from spcl.devices import autocast, choose_dtype
 from spcl.errors import UserError
-from spcl.evaluation.frozen_model import FrozenModel
 from spcl.models.checkpoints import load_checkpoint, save_checkpoint
 from spcl.models.inference import in_parts
 from spcl.progress import progress
 from spcl.randomness import generator
+from spcl.scoring.frozen_model import FrozenModel
 from spcl.store.entries import CLASSIFIER
 
 CROP_SCALE = 0.08  # RandomResizedCrop's default, which PCL's probe uses

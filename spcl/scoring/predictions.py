@@ -1,17 +1,31 @@
-"""A head's answers to a labelled set whose folders name some of its classes, or the benchmark's categories."""
+"""Per-image predictions, from which every accuracy is computed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from spcl.data.packed import Manifest
 from spcl.datasets.categories import known_categories, match_classes
 from spcl.datasets.test_sets import TEST_ROLE
-from spcl.evaluation.ood import category_shares
-from spcl.evaluation.predictions import Prediction, predict
+from spcl.scoring.ood import category_shares
+
+Prediction = dict[str, Any]
+
+
+def predict(scores: Tensor, manifest: Manifest) -> list[Prediction]:
+    """One row per image of `scores` (N, classes). `rank` is the true class's; ties go to the earlier class."""
+    order = scores.cpu().argsort(dim=1, descending=True, stable=True)
+    ranks = 1 + (order == torch.from_numpy(manifest.labels)[:, None]).int().argmax(dim=1)
+    columns = (manifest.paths, manifest.labels, order[:, 0].tolist(), ranks.tolist())
+    return [
+        {"path": path, "label": manifest.classes[label], "prediction": manifest.classes[best], "rank": rank}
+        for path, label, best, rank in zip(*columns, strict=True)
+    ]
 
 
 def packs_of(inputs: Mapping[str, Path]) -> dict[str, Path]:

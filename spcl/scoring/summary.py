@@ -3,11 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from spcl.evaluation.leaks import find_leaks
-from spcl.evaluation.predictions import Prediction
-from spcl.evaluation.scores import Scores
+from spcl.data.packed import read_pack
 from spcl.evaluations.base import Evaluation
 from spcl.files import write_csv
+from spcl.scoring.frozen_model import load_model
+from spcl.scoring.leaks import find_leaks
+from spcl.scoring.linear import load_classifier
+from spcl.scoring.predictions import Prediction, predict
+from spcl.scoring.scores import Scores
 from spcl.store.entries import read_record
 from spcl.store.tasks import Task
 
@@ -32,3 +35,10 @@ def summarise(task: Task, scores: Scores, **details: Any) -> dict[str, Any]:
         name: training[name] for name in ("collapsed", "training_seconds", "has_probe") if name in training
     }
     return {"metrics": scores.metrics, "flags": scores.flags, "unleaked": scores.unleaked, **details, **about_training}
+
+
+def score_pack(task: Task, evaluation: Evaluation) -> dict[str, Any]:
+    """Score the probe on the input that has the evaluation's name. Its images keep the held-out ones' paths."""
+    model, pack = load_model(task), read_pack(task.inputs[evaluation.name])
+    classifier = load_classifier(task.inputs["linear"], model.device)
+    return score_predictions(task, evaluation, predict(classifier(model.features(pack)), pack.manifest))

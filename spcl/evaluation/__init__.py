@@ -1,1 +1,0 @@
-"""Probes, metrics and leak detection. The script of each evaluation, in `spcl.scripts`, is built from these."""

@@ -1,0 +1,1 @@
+"""What the scripts of several evaluations share: frozen networks, probes, predictions, leaks and flags."""
