@@ -70,9 +70,9 @@ def test_cells_of_another_recipe_leave_with_their_tables_and_come_back_from_the_
     run_here(*BASE, "lr=0.01", targets=[str(CELL / "linear.json")])
     assert cells() == ["photos/moco/e3/seed0", "photos/random/e3/seed0", "photos/random/e3/seed1"]
     assert read_json(CELL / "linear.json")["provenance"]["settings"]["lr"] == 0.01
-    assert not [
-        path for pattern in ("report.html", "metrics.csv", "tables/*", "figures/*") for path in STUDY.glob(pattern)
-    ]
+    shown = {(row["seed"], row["evaluation"]) for row in read_rows(STUDY / "metrics.csv") if row["method"] == "moco"}
+    assert ("0", "linear") in shown and not shown & {("0", "knn"), ("1", "linear"), ("1", "knn")}
+    assert [file.read_text() for file in STUDY.glob("previous/*/metrics.csv")] == [first]
     assert not (CELL / "knn.json").exists()
     assert run_here(*BASE, "methods=random,moco", "seeds=0,1", report=True) == {"write_report": 1}
     assert (STUDY / "metrics.csv").read_text() == first
@@ -127,7 +127,8 @@ def test_retraining_that_gives_other_weights_replaces_their_scores_and_tables(mo
         "extract_features": 1,
         "evaluate_linear": 1,
     }
-    assert not (STUDY / "metrics.csv").exists()
+    shown = {row["evaluation"] for row in read_rows(STUDY / "metrics.csv") if row["method"] == "moco"}
+    assert "linear" in shown and "knn" not in shown
     assert run_here(*BASE) == {"evaluate_knn": 1}
     assert read_json(twin)["provenance"]["input_stamps"] != before
     assert len(cells()) == 3
@@ -211,7 +212,7 @@ def test_unlabelled_images_are_pretrained_and_not_scored():
         ("cells/fotos/moco/e3/seed0/linear.json", "Did you mean 'photos'"),
         ("cells/photos/mocco/e3/seed0/linear.json", "Did you mean 'moco'"),
         ("cells/photos/moco/e3/seed0/liner.json", "Did you mean 'linear'"),
-        ("cells/photos/moco/e3/seed0/ami.json", "clusters nothing"),
+        ("cells/photos/moco/e3/seed0/ami.json", "training run with prototypes"),
         ("tables/table4.tex", "need preset=paper"),
     ],
 )
