@@ -298,6 +298,9 @@
 ## More test sets, each a folder of class folders.
 # test: [sketches, photos-2024]
 
+## The folder of the DiST test of global shape, with original/, set1/ and set2/.
+# dist: DiST
+
 ## A folder with some or all of the model-vs-human benchmark's 17 sets, in place of the download.
 # ood: model-vs-human
 

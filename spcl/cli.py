@@ -118,7 +118,7 @@ def evaluate(
     ood: Ood = None,
     prefix: Prefix = None,
 ) -> None:
-    """Does a model see shape? MODEL is a cell, a checkpoint, timm:NAME or hf:NAME. Give images=, test= or --ood."""
+    """Does a model see shape? MODEL is a cell, a file, timm:NAME or hf:NAME. Give images=, test=, dist= or --ood."""
     from spcl.commands.evaluate.command import evaluate
 
     pairs, models = _pairs_and_paths(words)

@@ -332,6 +332,8 @@ class Settings:
     """Held-out images that `cues` alters, picked by a fixed seed."""
     test: Scoring[Annotated[tuple[Location, ...], Before(_split_paths), Distinct]] = ()
     """More test sets, each a folder of class folders."""
+    dist: Scoring[Location | None] = None
+    """The folder of the DiST test of global shape, with original/, set1/ and set2/."""
     ood: Scoring[Location | None] = None
     """A folder with some or all of the model-vs-human benchmark's 17 sets, in place of the download."""
     ood_answers: Scoring[Location | None] = None

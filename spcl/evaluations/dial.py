@@ -10,7 +10,7 @@ from spcl.evaluations.measures import Measured, Prediction, accuracies, conflict
 from spcl.evaluations.ood import Ood
 from spcl.evaluations.shown import Details, Shown
 from spcl.evaluations.stimuli import own_head
-from spcl.evaluations.test import plan_pack, sets_of
+from spcl.evaluations.test import head_answers, plan_pack, sets_of
 from spcl.outputs.cells import TRAINING
 from spcl.outputs.results import Result
 from spcl.plan.data_jobs import plan_texture_features
@@ -45,7 +45,7 @@ class Dial(Evaluation):
         inputs |= plan_texture_features(network.settings)
         if trained.key != network.init.key:
             inputs["init"] = network.init
-        if known := [each for each in sets_of(network) if network.head_answers(each.classes)]:
+        if known := [each for each in sets_of(network) if head_answers(network, each)]:
             inputs[TEST_ROLE + known[0].name] = plan_pack(network, known[0])
         if network.settings.ood and not Ood().needs_probe(network):
             inputs |= Ood().packs(network)

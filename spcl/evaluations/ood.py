@@ -52,6 +52,9 @@ HEADLINES = (
     Headline(
         "Benchmark: top-1, partial", "top-1 on the benchmark's sets that it has", "top1_partial", ACCURACY, rank=5
     ),
+    Headline("Benchmark: sketches", "top-1 on the benchmark's sketches", "top1_sketch", ACCURACY, rank=6),
+    Headline("Benchmark: edges", "top-1 on the benchmark's edges", "top1_edge", ACCURACY, rank=7),
+    Headline("Benchmark: silhouettes", "top-1 on the benchmark's silhouettes", "top1_silhouette", ACCURACY, rank=8),
 )
 CLEAN = ("linear", "test")  # the evaluations that give the accuracy beside a shape bias
 

@@ -7,7 +7,7 @@ from typing import Any
 from spcl.config.groups import VIEW_KEYS
 from spcl.config.settings import Settings
 from spcl.datasets.categories import unanswerable
-from spcl.datasets.test_sets import HELD_OUT, TEST_ROLE, TestSet, describe_test_sets
+from spcl.datasets.test_sets import HELD_OUT, MAPPING_FILE, TEST_ROLE, TestSet, describe_test_sets, is_mapped
 from spcl.errors import UserError, some
 from spcl.evaluations.base import Inputs
 from spcl.evaluations.measures import Measured, Prediction, accuracies, for_each
@@ -49,7 +49,7 @@ class LabelledSets(Stimuli):
         if not sets and not network.head_answers_held_out:
             return "it has no test set, which test=FOLDER gives"
         has_lost_head = network.init and not network.keeps_head
-        if has_lost_head and any(unanswerable(each.classes, network.probe_classes) for each in sets):
+        if has_lost_head and any(_unknown(each, network.probe_classes) for each in sets):
             return "it lacks the head of `init`, which the test sets need"
         return None
 
@@ -58,7 +58,7 @@ class LabelledSets(Stimuli):
             f"{each.name}: its folders, such as {each.classes[0]}, are taken for ImageNet's classes of the same names. "
             "If they mean other things, give images=FOLDER with these classes, and a probe will answer."
             for each in sets_of(network)
-            if network.head_answers(each.classes) and network.may_be_homonyms(each.classes)
+            if head_answers(network, each) and not each.mapping and network.may_be_homonyms(each.classes)
         ]
 
     def needs_probe(self, network: Network) -> bool:
@@ -73,9 +73,7 @@ class LabelledSets(Stimuli):
             inputs |= {TEST_ROLE + HELD_OUT: network.views("val"), "index": network.data.index}
         if network.stores_logits:
             inputs["val_features"] = network.features("val")["val_features"]
-        if "images" in network.weights.needs:  # to find copies of what it was trained on
-            inputs |= {"images": network.weights.needs["images"], "index": network.data.index}
-        return inputs
+        return inputs | network.training_images
 
     def key_settings(self, network: Network) -> dict[str, Any]:
         return super().key_settings(network) | {"probed": [each.name for each in _probed_sets(network)]}
@@ -119,17 +117,30 @@ def sets_of(network: Network) -> list[TestSet]:
     return [TestSet(*each) for each in network.folders.get("test", ())]
 
 
+def head_answers(network: Network, test: TestSet) -> bool:
+    if is_mapped(test.mapping, network.classes):
+        return not _unknown(test, network.classes)
+    return network.head_answers(test.classes)
+
+
+def _unknown(test: TestSet, classes: Sequence[str]) -> list[str]:
+    """What the set asks of a classifier with these classes, and it lacks."""
+    return unanswerable(list(test.mapping) if is_mapped(test.mapping, classes) else test.classes, classes)
+
+
 def plan_pack(network: Network, test: TestSet) -> Job:
     settings, side = network.settings, network.settings.image_size
     chosen = {"fingerprint": test.fingerprint, **settings.pick(*VIEW_KEYS, "skip_unreadable")}
     chosen["pixel_range"] = (network.dataset and network.dataset.source.pixel_range) or list(settings.pixel_range)
+    if test.mapping:
+        chosen["mapping"] = dict(test.mapping)
     cost = Cost.of_images(test.images, 3 * side**2, settings.threads)
     return Job("pack_test", f"{test.name}.{side}px", chosen, options={"folder": test.folder}, cost=cost)
 
 
 def _probed_sets(network: Network) -> list[TestSet]:
     """Those that the network's own head does not answer."""
-    probed = [each for each in sets_of(network) if not network.head_answers(each.classes)]
+    probed = [each for each in sets_of(network) if not head_answers(network, each)]
     for each in probed:
         if not network.classes and network.outputs == len(each.classes):
             raise UserError(
@@ -137,12 +148,15 @@ def _probed_sets(network: Network) -> list[TestSet]:
                 f"name them. Give them in the order of its outputs, as in classes={','.join(each.classes[:2])}"
                 f"{',…' if each.classes[2:] else ''}. torchvision's ImageFolder puts them in alphabetical order."
             )
-        if unknown := unanswerable(each.classes, network.probe_classes):
-            missing = min(unanswerable(each.classes, network.classes), unknown, key=len)
+        if is_mapped(each.mapping, network.classes):
+            unknown = some(_unknown(each, network.classes))
+            raise UserError(f"{each.folder}/{MAPPING_FILE} has {unknown}, which the model's head lacks. Correct that.")
+        if lacking := _unknown(each, network.probe_classes):
+            missing = min(_unknown(each, network.classes), lacking, key=len)
             raise UserError(
                 f"test={each.folder} has the classes {some(missing)}, which neither the model's own head nor a probe "
                 "on images= knows. Name all its folders by the head's classes (for ImageNet's, by WordNet id or by "
-                "name), or all by the benchmark's 16 categories. Or give images=FOLDER with these classes, to fit a "
-                "probe on."
+                "name), or all by the benchmark's 16 categories, or map them to its classes in a classes.csv. Or give "
+                "images=FOLDER with these classes, to fit a probe on."
             )
     return probed

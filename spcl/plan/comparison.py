@@ -87,7 +87,7 @@ def plan_comparison(models: list[ModelDescription], keys: Keys, out: Path) -> Co
         if not (model.has_probe and source):  # a new probe, on these images, takes the place of a cell's
             network = replace(network, outputs=model.outputs, classes=model.classes)
         if not (names := choose_evaluations(network, listed, is_default)):
-            raise UserError("There is nothing to score on. Give images=FOLDER, test=FOLDER, or --ood FOLDER.")
+            raise UserError("There is nothing to score on. Give images=FOLDER, test=FOLDER, dist=FOLDER or --ood.")
         require_all(network, names, model.name)
         rows.append(PlanRow(model_folder(number, model.name), network, names))
     shown = max(rows, key=lambda row: row.network.settings.image_size)
@@ -112,7 +112,7 @@ def _defaults(keys: Keys, is_of_cell: bool) -> Keys:
 def _data_of_cell(models: Sequence[ModelDescription], keys: Keys) -> Keys:
     """If no images are given, score on the first cell's data set, with its study's settings."""
     trained = next((find_cell(model.cell) for model in models if model.cell), None)
-    if trained is None or {"images", "datasets", "ood", "test"} & set(keys):
+    if trained is None or {"images", "datasets", "ood", "test", "dist"} & set(keys):
         return {}
     kind = trained.dataset["source"]["kind"]
     elsewhere = {key for other in (*DATASETS, OWN_IMAGES) if other != kind for key in find_dataset(other).location_keys}

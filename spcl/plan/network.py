@@ -71,6 +71,12 @@ class Network:
         """Whether the pass over the held-out images keeps its own head's answers, as well as the features."""
         return self.head_answers_held_out and not self.data.keeps_views
 
+    @property
+    def training_images(self) -> dict[str, Job]:
+        """The inputs by which a script finds copies of the images that spcl trained it on."""
+        images = self.weights.needs.get("images")
+        return {"images": images, "index": self.data.index} if images else {}
+
     def views(self, split: str) -> Job:
         """The labelled images of "train" or "val", as the network is shown them."""
         data, view = self.data, self.settings.pick(*VIEW_KEYS)

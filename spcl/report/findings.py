@@ -47,7 +47,7 @@ def answer(scores: ScoreTable, tables: Mapping[str, Table]) -> Answer:
         rows = sorted(without_repeats(rows), key=lambda row: (row.dataset, methods.index(row.method), row.epochs))
         shown.insert(0, Table("Scores, in percent", pivot(scores, rows, columns)))
     warnings = list(dict.fromkeys([*_warnings(scores), *folder.warnings]))
-    return Answer([_brief(folder, each) for each in shown if each], findings, warnings, advice(scores))
+    return Answer([_brief(folder, each) for each in shown if each and each.lines], findings, warnings, advice(scores))
 
 
 def _brief(folder: Folder, table: Table) -> Table:

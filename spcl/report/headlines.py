@@ -8,10 +8,10 @@ from spcl.config.methods import is_trained
 from spcl.evaluations.measures import BIAS
 from spcl.evaluations.shown import ACCURACY, Headline
 from spcl.outputs.report_items import ReportItem
-from spcl.report.folder import Row, by_dataset
+from spcl.report.folder import Row, by_dataset, without_repeats
 from spcl.report.score import Score
 from spcl.report.score_table import ScoreTable
-from spcl.report.table import Line, Table, with_notes
+from spcl.report.table import Line, Table, pivot, with_notes
 
 
 def headlines_of(scores: ScoreTable, rows: Sequence[Row]) -> list[Headline]:
@@ -54,6 +54,12 @@ def rankings(scores: ScoreTable, rows: Sequence[Row], headline: Headline) -> lis
             if not any(score.row.is_same_run(other.row, score.evaluation) for _, other in ranked):
                 ranked.append((score.estimate.mean, score))
     return [[score for _, score in sorted(ranked, key=lambda each: -each[0])] for ranked in tasks.values()]
+
+
+def profile(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Table:
+    """Accuracy, conflicts, drawings and the rest side by side, since no one number stands for shape."""
+    columns = {each.title: each.column for each in headlines_of(scores, rows)}
+    return with_notes(scores.folder, item, pivot(scores, without_repeats(rows), columns))
 
 
 def differences(scores: ScoreTable) -> list[Score]:

@@ -25,6 +25,7 @@ Writing = Callable[[str], AbstractContextManager[Path]]  # maps a file's name to
 FORMS: dict[str, Callable[..., Any]] = {
     "summary": summary.main_scores,
     "shape_and_accuracy": summary.shape_and_accuracy,
+    "profile": headlines.profile,
     "differences": headlines.table_of_differences,
     "sweep_table": sweeps.sweep_table,
     "sweep_figure": sweeps.sweep_figure,

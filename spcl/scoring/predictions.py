@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spcl.data.packed import Manifest
+from spcl.data.packed import Manifest, read_manifest
 from spcl.datasets.categories import known_categories, match_classes
-from spcl.datasets.test_sets import TEST_ROLE
+from spcl.datasets.test_sets import TEST_ROLE, is_mapped
 from spcl.scoring.ood import category_shares
+from spcl.store.entries import read_record
 
 Prediction = dict[str, Any]
 
@@ -32,10 +33,20 @@ def packs_of(inputs: Mapping[str, Path]) -> dict[str, Path]:
     return {role.removeprefix(TEST_ROLE): path for role, path in inputs.items() if role.startswith(TEST_ROLE)}
 
 
-def answer(logits: Tensor, classes: Sequence[str], manifest: Manifest) -> tuple[list[Prediction], str]:
-    """A row for each image, and what the head chose among: all its classes, not just those that the set has."""
-    choices, kind = list(classes), "classes"
-    if None in match_classes(manifest.classes, classes):
+def answer(logits: Tensor, classes: Sequence[str], pack: Path) -> tuple[list[Prediction], str]:
+    """A row for each image of a pack, and what the head chose among.
+
+    That is all its classes, not just those that the set has, unless the set maps them to its folders.
+    """
+    manifest, mapping = read_manifest(pack), read_record(pack)["jobs"][-1]["settings"].get("mapping", {})
+    mapping = mapping if is_mapped(mapping, classes) else {}
+    named, choices, kind = list(mapping) or manifest.classes, list(classes), "classes"
+    if None in match_classes(named, classes):
         logits, choices, kind = category_shares(logits, classes), known_categories(classes), "categories"
-    labels = np.array(match_classes(manifest.classes, choices))[manifest.labels]
-    return predict(logits, replace(manifest, classes=choices, labels=labels)), f"{len(choices):,} {kind}"
+    places = np.array(match_classes(named, choices))
+    if not mapping:
+        manifest = replace(manifest, classes=choices, labels=places[manifest.labels])
+        return predict(logits, manifest), f"{len(choices):,} {kind}"
+    folders = np.array(list(mapping.values()))
+    highest = torch.stack([logits[:, places[folders == name]].amax(dim=1) for name in manifest.classes], dim=1)
+    return predict(highest, manifest), f"{len(manifest.classes):,} groups of its {kind}"

@@ -108,11 +108,8 @@ class Gauges:
             pairs = zip(self._held_out.paths, losses.tolist(), strict=True)
             rows = [{"set": "held-out", "path": path, "expected_loss": loss} for path, loss in pairs]
             return Scores({LOSS: float(losses.mean())}), rows
-        pack = read_pack(self.test)
-        rows = [
-            {"set": self.test_name, **row}
-            for row in answer(self._logits(network, pack), self.classes, pack.manifest)[0]
-        ]
+        answers, _ = answer(self._logits(network, read_pack(self.test)), self.classes, self.test)
+        rows = [{"set": self.test_name, **row} for row in answers]
         return self.leaks.score(rows, lambda some: Scores.of(at_one_setting(some))), rows
 
     def shape(self, network: Pretrained) -> Reading:

@@ -33,7 +33,7 @@ def run(task: Task) -> dict[str, Any]:
         if not is_own:
             logits = load_classifier(inputs["linear"], model.device)(logits)
             classes = read_index(inputs["index"]).classes
-        rows, among = answer(logits, classes, pack.manifest)
+        rows, among = answer(logits, classes, folder)
         leaks = find_leaks(inputs["index"], inputs["encoder"]) if name == HELD_OUT else find_test_leaks(folder, inputs)
         rows = [{"set": name, **row} for row in rows]
         scores.add(leaks.score(rows, lambda some: Scores.of(LabelledSets().measure(some, {}))))

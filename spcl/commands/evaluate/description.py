@@ -13,15 +13,15 @@ from spcl.evaluations.ood import BENCHMARK
 from spcl.files import printable, read_versioned
 from spcl.outputs.cells import data_result
 from spcl.paths import COMPARISON_FILE
-from spcl.plan.report_items import Contents, items_of_scores
+from spcl.plan.report_items import HEADLINES, Contents, items_of_scores
 from spcl.report.folder import Folder, Row, Source
 from spcl.report.study import as_arguments
 
 FORMAT = 1
 MOST_PAIRED = 5  # models, of which every pair is compared
 UNJUDGED = (
-    "Nothing independent has judged this model's shape. To do so, run the same command with --ood FOLDER and "
-    "test=FOLDER. It will not train again."
+    "Nothing independent has judged this model's shape. To do so, run the same command with --ood FOLDER, "
+    "dist=FOLDER, or a folder of drawings in test=. It will not train again."
 )
 
 
@@ -30,7 +30,9 @@ def read_comparison(path: Path) -> Folder:
     dataset = saved["source"]["name"] if saved["source"] else BENCHMARK
     rows = {(dataset, model["folder"], 0): _describe_model(dataset, model) for model in saved["models"]}
     samples = {data_result(dataset, name) for name in saved["samples"]}
-    items = items_of_scores(Contents({key: row.planned for key, row in rows.items()}, samples), "shape_and_accuracy")
+    contents = Contents({key: row.planned for key, row in rows.items()}, samples)
+    profile = contents.of_all("tables/profile", "profile", "The main scores side by side, in percent", *HEADLINES)
+    items = [profile, *items_of_scores(contents, "shape_and_accuracy")]
     sizes = sorted({model["view"]["image_size"] for model in saved["models"]})
     folder = Folder(
         path,
@@ -50,7 +52,7 @@ def read_comparison(path: Path) -> Folder:
         after.initial = after.floor = before
         command = _command("finetune", saved["models"][:1], saved["keys"], saved.get("out", ""))
         folder.template, folder.page, folder.command = "finetuning", {"command": command}, lambda sources: command
-        folder.warnings = [] if BENCHMARK in after.planned else [UNJUDGED]
+        folder.warnings = [] if {BENCHMARK, "dist"} & set(after.planned) else [UNJUDGED]
     return folder
 
 
