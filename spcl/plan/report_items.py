@@ -19,7 +19,6 @@ AUGMENTATION_ROWS = {
     **{f"supervised-{suffix}": 245 for suffix in ("counterfactual", "background", "shapeaug")},
     **{name + suffix: 350 for name in ("supcon", "simclr") for suffix in ("", "-counterfactual", "-shapeaug")},
 }
-SCORES = ("linear", "knn", "style")
 HEADLINES = [each.name for each in all_evaluations() if each.headlines]
 
 
@@ -87,7 +86,7 @@ def items_of_scores(contents: Contents, summary_form: str = "summary") -> Iterat
 
 def _of_training(contents: Contents) -> Iterator[ReportItem]:
     of_all, of_cells, of_data = contents.of_all, contents.of_cells, contents.of_data
-    yield of_cells("tables/claims", "claims", "The paper's claims", contents.rows_with(*SCORES), ("linear", "style"))
+    yield of_cells("tables/claims", "claims", "The paper's claims", contents.rows_with("linear"), ("linear", "style"))
     yield of_all("figures/accuracy_by_epochs", "by_epochs", "Accuracy against epochs", "linear")
     yield of_all("figures/accuracy_by_time", "by_time", "Accuracy against compute time", "linear")
     trained = [row for row in contents.rows_with(TRAINING, longest=True) if is_trained(row[1])]

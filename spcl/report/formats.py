@@ -85,7 +85,7 @@ def as_text(table: Table) -> str:
     table = table.without_constant_labels()
     lines = [table.columns, *(list(map(_text, line.values())) for line in table.lines)]
     ways = grid(lines), grid(list(zip(*lines, strict=True)))
-    chosen = min(ways, key=lambda each: max(TERMINAL_WIDTH, *map(len, each)))
+    chosen = min(ways, key=lambda each: max([TERMINAL_WIDTH, *map(len, each)]))
     return "\n".join([table.heading, *(f"  {line}" for line in (*chosen, *table.notes))])
 
 

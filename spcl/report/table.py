@@ -18,6 +18,7 @@ from spcl.report.score import GAP, Flag, Score
 from spcl.report.score_table import ScoreTable
 
 TOP = 5
+MOST_COLUMNS_NAMED = 3
 RANKED = "Rows are ranked by the share of cue conflicts that are answered by shape, among those of equal chance."
 Columns = dict[str, tuple[str, str]]  # by title, an evaluation and its metric
 Adjust = Callable[[Score], Score]
@@ -155,6 +156,10 @@ def who_answers(table: Table) -> str:
     titles = names_by((answer, title) for title, answer in answers.items() if answer)
     if len(titles) == 1:
         return f"Answered by {next(iter(titles))}."
+    longest = max(titles, key=lambda answer: len(titles[answer]), default="")
+    if len(titles.get(longest, ())) > MOST_COLUMNS_NAMED:
+        del titles[longest]
+        titles[longest] = ["The others"]
     return " ".join(f"{'; '.join(own)}: answered by {answer}." for answer, own in titles.items())
 
 
