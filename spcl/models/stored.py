@@ -1,5 +1,6 @@
 """A network in an entry of the store that training or an import has made."""
 
+from collections.abc import Sequence
 from math import ceil
 from pathlib import Path
 from typing import cast
@@ -39,6 +40,16 @@ def load_pretrained(folder: Path) -> Pretrained:
 def is_bare(config: NetworkConfig) -> bool:
     """Whether it is a backbone as spcl builds one, with no head and with spcl's normalisation."""
     return "mean" not in config and (config["backbone"] in SIZES or config["backbone"].startswith(TIMM))
+
+
+def has_projection(config: NetworkConfig, classes: Sequence[str]) -> bool:
+    """Before 0.7.0, the projection of timm's CLIP models was stored as if it were a head."""
+    logits = config.get("timm_options", {}).get("num_classes")
+    if classes or not logits:
+        return False
+    from spcl.models.sources import from_timm
+
+    return from_timm.is_projection(config["backbone"].removeprefix(TIMM), logits)
 
 
 def feature_extractor(network: Pretrained) -> nn.Module:

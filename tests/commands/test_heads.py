@@ -221,6 +221,44 @@ def test_clips_projection_is_no_classifier():
     assert outputs_of("timm:local-dir:clip", torch.rand(1, 3, 224, 224)).logits is None
 
 
+def test_clips_projection_is_no_classifier_in_a_file_that_an_earlier_version_wrote():
+    options = {"depth": 1, "embed_dim": 12, "num_classes": 512}
+    name = "vit_base_patch32_clip_224.openai"
+    config = {"backbone": f"timm:{name}", "timm_options": options, "mean": MEAN, "std": STD}
+    about = {"format": 2, **config, "facts": list(config), "view": {}, "classes": []}
+    save_file(timm.create_model(name, **options).state_dict(), "old.safetensors", {"spcl_export": json.dumps(about)})
+    assert describe("old.safetensors").outputs == 0
+
+
+@pytest.mark.parametrize(("logits", "goldfinch", "tench"), [(11_821, 311, 216), (21_841, 548, 359), (21_842, 11, 0)])
+def test_timms_heads_for_more_of_imagenet_answer_by_wordnet_id(logits, goldfinch, tench):
+    """The places of the two classes are those in timm's lists of synsets."""
+    network = timm.create_model("test_resnet", num_classes=logits)
+    nn.init.zeros_(network.fc.weight)
+    with torch.no_grad():
+        network.fc.bias[goldfinch] = 9
+    save_for_hf(network, "large", safe_serialization=True)
+    classes = describe("timm:local-dir:large").classes
+    assert (len(classes), classes[goldfinch], classes[tench]) == (logits, "n01531178", "n01440764")
+    write_photos(Path("mine"), None, ["goldfinch", "n01440764"], train=2, val=0)
+    printed = spcl("evaluate", "timm:local-dir:large", "test=mine", "image_size=32", *MACHINE, "--out", "out")
+    assert_scores({"timm:local-dir:large": 50}, "out", printed)
+    (file,) = Path("out/models").glob("*/test.csv")
+    assert {row["prediction"] for row in read_rows(file)} == {"n01531178"}
+
+
+def test_a_head_is_not_taken_without_the_batch_norm_before_it():
+    """MAE's linear probes are saved so, and this norm has no `weight`."""
+    network = resnet(3)
+    network.fc = nn.Sequential(nn.Dropout(), network.fc)
+    torch.save({"model": network.state_dict(), "classes": NAMES}, "whole.pt")
+    assert describe("whole.pt").classes == NAMES
+    network.fc[0] = nn.BatchNorm1d(512, affine=False)
+    torch.save({"model": network.state_dict(), "classes": NAMES}, "normed.pt")
+    found = describe("normed.pt")
+    assert found.outputs == 0 and "left model.fc.* (5)" in found.summary
+
+
 @pytest.mark.parametrize("has_pooler", [True, False])
 def test_a_vit_of_transformers_without_a_head_gives_its_class_token(has_pooler):
     import transformers

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("working_folder")
 
 
 def probed_sets(*pairs):
-    plan = start_run(*QUICK, "init=model.pt", "images=photos", "test=photos/val", *pairs, real=False).plan
+    plan = start_run(*QUICK, "init=model.pt", "images=photos/train", "test=photos/val", *pairs, real=False).plan
     (job,) = (job for path, job in plan.results.items() if "/initial/" in path and path.endswith("test.json"))
     return job.settings["probed"]
 
@@ -59,7 +59,7 @@ def test_a_head_without_names_that_fits_the_test_set_asks_for_them(command, outp
     torch.save(tiny.classifier(outputs).state_dict(), "model.pt")
     write_photos(Path("photos"), None, classes)
     with pytest.raises(UserError, match="classes=x,y"):
-        spcl(command, "model.pt", "images=photos", "test=photos/val", *QUICK, "--out", "out")
+        spcl(command, "model.pt", "images=photos/train", "test=photos/val", *QUICK, "--out", "out")
     assert not Path("out").exists()
     assert probed_sets(f"classes={','.join(reversed(classes))}") == []
 

@@ -6,7 +6,7 @@ from spcl.config.methods import family
 from spcl.data.packed import read_manifest
 from spcl.models.history import HISTORY, read_history
 from spcl.models.model import Model
-from spcl.models.stored import is_bare, read_backbone, read_classifier
+from spcl.models.stored import has_projection, is_bare, read_backbone, read_classifier
 from spcl.outputs.cells import TRAINING
 from spcl.store.trained import TrainedCell
 
@@ -17,7 +17,8 @@ def read_cell(trained: TrainedCell, with_probe: bool = True) -> Model:
     config, weights = read_backbone(folder)
     history, classifier = read_history(folder), read_classifier(folder)
     is_finetuned = (folder / HISTORY).exists()
-    if not is_bare(config) and not is_finetuned:  # the untrained control of a study with `init`
+    is_untrained_init = not is_bare(config) and not is_finetuned  # the control of a study with `init`
+    if is_untrained_init or has_projection(config, history.classes):
         config["ignore_head"] = True
     images = trained.training_images(TRAINING)
     pack = images.folder if images and images.is_whole() else None

@@ -22,7 +22,7 @@ from spcl.models.history import History, read_history
 from spcl.models.model import Model
 from spcl.models.pretrained import NetworkConfig, build_network
 from spcl.models.reading import read_described
-from spcl.models.stored import is_bare, read_backbone
+from spcl.models.stored import has_projection, is_bare, read_backbone
 from spcl.store.entries import read_record
 
 FORMAT = 3  # format 1 is a backbone alone, with spcl's normalisation. Format 2 has no signatures
@@ -96,8 +96,10 @@ def read_export(file: Path, tensors: dict[str, Tensor], about: dict[str, Any]) -
     if history.checksums and not history.signatures:
         summary += ". Only exact copies of its training images can be marked"
     method = family(about["cell"]["method"]) if "cell" in about else None
-    if about["format"] < 3 and not is_bare(config) and method in ("supervised", UNTRAINED):
-        config["ignore_head"] = True  # these held the head of `init`, or an untrained one
+    # These held the head of `init`, or an untrained one.
+    has_other_head = about["format"] < 3 and not is_bare(config) and method in ("supervised", UNTRAINED)
+    if has_other_head or has_projection(config, history.classes):
+        config["ignore_head"] = True
     return Model(
         str(file),
         summary,

@@ -100,7 +100,9 @@ def _read_timm_checkpoint(
             model = extract_model(path, tensors, values, options, variant | {"img_size": side})
             about |= {"input_size": (3, side, side)} if options.image_size else {}
     model = model or extract_model(path, tensors, values, options, variant)
-    if not model.history.classes and from_timm.is_projection(about, model.config["timm_options"]["num_classes"]):
+    if not model.history.classes and from_timm.is_projection(
+        from_timm.full_name(about), model.config["timm_options"]["num_classes"]
+    ):
         model = replace(model, config={**model.config, "ignore_head": True})
     whose = f"{from_timm.full_name(about)}, under the file's own args" if arguments else from_timm.full_name(about)
     model = replace(model, summary=f"{model.summary}. It gets the preprocessing of {whose}")

@@ -56,7 +56,7 @@ def read(name: str, options: LoadOptions) -> Model:
     classes = find_names(about, logits, options.classes)
     if not classes and (subset := timm.data.infer_imagenet_subset({"num_classes": logits})):
         classes = timm.data.ImageNetInfo(subset).label_names()
-    if not classes and is_projection(about, logits):
+    if not classes and is_projection(full_name(about), logits):
         config["ignore_head"] = True
     saw_imagenet = classes == wnids() or re.search(r"in\d+k", full_name(about))
     history = History(classes, saw_imagenet=True if saw_imagenet else None)
@@ -94,9 +94,9 @@ def full_name(about: Mapping[str, Any]) -> str:
     return ".".join(filter(None, (about["architecture"], about.get("tag"))))
 
 
-def is_projection(about: Mapping[str, Any], logits: int) -> bool:
+def is_projection(name: str, logits: int) -> bool:
     """timm counts the width of CLIP's projection as classes. Its own classifiers have 1,000 or over 10,000."""
-    published = configuration(full_name(about))["num_classes"] if is_known(full_name(about)) else 0
+    published = configuration(name)["num_classes"] if is_known(name) else 0
     return logits == published != len(wnids()) and 0 < logits <= WIDEST_PROJECTION
 
 

@@ -131,12 +131,13 @@ def _head_shapes(backbone: str, variant: str, logits: int = 1000) -> dict[str, t
 
 
 def _find_head(match: Match, variant: str, tensors: Mapping[str, Tensor]) -> tuple[dict[str, str], int]:
-    """The file's keys for a whole head, and its width. It may be the only layer with weights in a Sequential."""
+    """The file's keys for a whole head, and its width. It may be the only layer with tensors in a Sequential."""
     keys = {}
     for name in _head_shapes(match.backbone, variant):
         layer, _, kind = (match.prefix + name).rpartition(".")
+        parts = {key.rpartition(".")[0] for key in tensors if key.startswith(f"{layer}.")}
         found = list(filter(re.compile(rf"{re.escape(layer)}(\.\d+)?\.{kind}").fullmatch, tensors))
-        if len(found) != 1:
+        if len(found) != 1 or len(parts) != 1:
             return {}, 0
         keys[name] = found[0]
     shapes = {name: tensors[key].shape for name, key in keys.items()}
