@@ -205,7 +205,6 @@ def _with_options(pairs: list[str], ood: Path | None, prefix: str | None) -> Key
 
 
 def _studies(study: str | None) -> list[str]:
-
     if study is None and not local_studies():
         raise UserError("There is no study under results/ here. Start one with `spcl run`.")
     return [Path(study).name] if study else local_studies()

@@ -14,14 +14,24 @@ from spcl.models.stored import start_backbone
 STATISTICS_KEPT_EACH_STEP = 0.9  # torch's default, whatever the number of groups
 
 
-class Encoder(nn.Module):
-    """Images (B, 3, H, W) to unit embeddings (B, D), float32. Each earlier head appends D more columns."""
+class Embedder(nn.Module):
+    """Images (B, 3, H, W) to unit embeddings (B, D), float32."""
+
+    def __init__(self, backbone: nn.Module, head: nn.Module) -> None:
+        super().__init__()
+        self.backbone, self.head = backbone, head
+
+    def forward(self, images: Tensor) -> Tensor:
+        return F.normalize(self.head(self.backbone(images)).float(), dim=1)
+
+
+class Encoder(Embedder):
+    """It builds its own backbone and head. Each earlier head appends D more columns."""
 
     def __init__(self, backbone: str | Architecture, embedding_size: int, groups: int = 1) -> None:
-        super().__init__()
+        network, width = start_backbone(backbone)
+        super().__init__(network, projection(width, embedding_size))
         self.embedding_size = embedding_size
-        self.backbone, width = start_backbone(backbone)
-        self.head = projection(width, embedding_size)
         self.earlier_heads = nn.ModuleDict()
         normalise_in_groups(self.backbone, groups)
 
@@ -33,24 +43,13 @@ class Encoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         if not self.earlier_heads:
-            return F.normalize(self.head(self.backbone(images)).float(), dim=1)
+            return super().forward(images)
         maps, earlier = images, []
         for name, part in self.backbone.named_children():
             maps = part(maps)
             if name in self.earlier_heads:
                 earlier.append(self.earlier_heads[name](maps.mean(dim=(2, 3))))
         return torch.cat([F.normalize(each.float(), dim=1) for each in (self.head(maps.flatten(1)), *earlier)], dim=1)
-
-
-class Embedder(nn.Module):
-    """Images to unit embeddings, by a backbone and a head that belong elsewhere."""
-
-    def __init__(self, backbone: nn.Module, head: nn.Module) -> None:
-        super().__init__()
-        self.backbone, self.head = backbone, head
-
-    def forward(self, images: Tensor) -> Tensor:
-        return F.normalize(self.head(self.backbone(images)).float(), dim=1)
 
 
 def projection(width: int, embedding_size: int) -> nn.Sequential:

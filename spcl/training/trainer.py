@@ -230,21 +230,21 @@ class Trainer:
     def save(self, path: Path) -> None:
         tensors = dict(self.objective.state_dict())
         tensors |= named_state(self.optimiser, self.weights)
-        facts: dict[str, Any] = {"log": self.log, "scaler": self.scaler.state_dict(), "epoch": None}
+        metadata: dict[str, Any] = {"log": self.log, "scaler": self.scaler.state_dict(), "epoch": None}
         if self.epoch:
             self._synchronise()
-            facts["epoch"] = {"row": self.epoch.row, "steps_done": self.epoch.steps_done}
+            metadata["epoch"] = {"row": self.epoch.row, "steps_done": self.epoch.steps_done}
             if self.epoch.sums is not None:
                 tensors["sums"] = self.epoch.sums
             for index, prototypes in enumerate(self.epoch.clusterings):
                 tensors |= {f"clustering{index}.{name}": tensor for name, tensor in prototypes._asdict().items()}
         if self.processes.leads:
-            save_checkpoint(path, tensors, facts)
+            save_checkpoint(path, tensors, metadata)
 
     def load(self, path: Path, inherited: bool = False) -> None:
         """Load this run's own state, or one `inherited` from the previous segment, which may lack some heads."""
-        tensors, facts = load_checkpoint(path)
-        needed = [name for name in self._tensor_names(tensors, facts) if not inherited or ".backbone." in name]
+        tensors, metadata = load_checkpoint(path)
+        needed = [name for name in self._tensor_names(tensors, metadata) if not inherited or ".backbone." in name]
         if missing := [name for name in needed if name not in tensors]:
             raise damaged(path, f"it lacks {some(missing)}")
         tensors = {name: tensor.to(self.device) for name, tensor in tensors.items()}
@@ -252,20 +252,20 @@ class Trainer:
         if not (inherited and self.settings.finetune_epochs):  # fine-tuning starts its optimiser afresh
             for name, tensor in named_state(self.optimiser, self.weights):
                 tensor.copy_(tensors.get(name, tensor))
-        if facts["scaler"]:
-            self.scaler.load_state_dict(facts["scaler"])
-        self.log = facts["log"]
+        if metadata["scaler"]:
+            self.scaler.load_state_dict(metadata["scaler"])
+        self.log = metadata["log"]
         self.epoch = None
-        if facts["epoch"]:
+        if metadata["epoch"]:
             count = sum(name.endswith(".assignments") for name in tensors)
             clusterings = tuple(Prototypes(**under(f"clustering{index}.", tensors)) for index in range(count))
-            self.epoch = Epoch(clusterings=clusterings, sums=tensors.get("sums"), **facts["epoch"])
+            self.epoch = Epoch(clusterings=clusterings, sums=tensors.get("sums"), **metadata["epoch"])
 
-    def _tensor_names(self, tensors: Mapping[str, Tensor], facts: Mapping[str, Any]) -> Iterator[str]:
-        """The names of the tensors that a complete checkpoint with these `facts` holds."""
+    def _tensor_names(self, tensors: Mapping[str, Tensor], metadata: Mapping[str, Any]) -> Iterator[str]:
+        """The names of the tensors that a complete checkpoint with this `metadata` holds."""
         yield from self.objective.state_dict()
         yield from (name for name, _ in named_state(self.optimiser, self.weights))
-        if epoch := facts["epoch"]:
+        if epoch := metadata["epoch"]:
             if epoch["steps_done"]:
                 yield "sums"
             least = len(self.settings.clusters) if "clustered" in epoch["row"] else 0

@@ -1,9 +1,10 @@
-"""MoCo v2 as people write it, from torchvision's parts or lightly's.
+"""MoCo v2 as people write it, from torchvision's parts or lightly's, and a bare loop as the upper bound.
 
 They get our network, mixed precision, channels-last, fused optimiser and compiler. They are spared the
 grouped batch norm that we pay for.
 """
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -19,9 +20,10 @@ from torchvision.datasets.folder import default_loader
 
 from spcl.augment.appearance import SIGMA_RANGE
 from spcl.augment.views import MEAN, STD
-from spcl.commands.bench.loops import plain_networks
 from spcl.config.settings import Settings
 from spcl.devices import autocast, choose_dtype
+from spcl.models.encoder import Encoder
+from spcl.training.trainer import should_compile
 
 
 class ListedImages(Dataset):
@@ -37,11 +39,42 @@ class ListedImages(Dataset):
         return self.transform(default_loader(str(self.files[index])))
 
 
-class TorchvisionMoco:
+class Peer:
+    """Query and key encoders, and their optimiser."""
+
+    def __init__(self, settings: Settings, lr: float, device: torch.device) -> None:
+        self.settings, self.device, self.dtype = settings, device, choose_dtype(settings.precision, device)
+        self.query = Encoder(settings.backbone, settings.embedding_size)
+        self.query.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.key = copy.deepcopy(self.query).requires_grad_(False)
+        if should_compile(settings, device):
+            self.query.compile()
+            self.key.compile()
+        weights = self.query.parameters()
+        self.optimiser = torch.optim.SGD(weights, lr, settings.momentum, weight_decay=settings.weight_decay, fused=True)
+
+
+class Bare(Peer):
+    """It trains on ready tensors, with no data, augmentation, queue or momentum update."""
+
+    def __init__(self, settings: Settings, steps: int, device: torch.device) -> None:
+        super().__init__(settings, 1e-3, device)
+        self.steps = steps
+        shape = (settings.batch_size, 3, settings.image_size, settings.image_size)
+        self.views = [torch.randn(shape, device=device).contiguous(memory_format=torch.channels_last) for _ in range(2)]
+
+    def train_epoch(self) -> None:
+        for _ in range(self.steps):
+            with autocast(self.device, self.dtype):
+                loss = -(self.key(self.views[0]) * self.query(self.views[1])).sum(dim=1).mean()
+            self.optimiser.zero_grad()
+            loss.backward()
+            self.optimiser.step()
+
+
+class TorchvisionMoco(Peer):
     def __init__(self, settings: Settings, files: Sequence[Path], device: torch.device) -> None:
-        self.settings, self.device = settings, device
-        self.query, self.key, self.optimiser = plain_networks(settings, settings.lr, device)
-        self.dtype = choose_dtype(settings.precision, device)
+        super().__init__(settings, settings.lr, device)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.images = ListedImages(files, self.prepare())
         self.use_workers(0)

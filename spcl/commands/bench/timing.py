@@ -5,7 +5,7 @@ import multiprocessing
 import re
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -19,57 +19,66 @@ import torch
 
 from spcl import hardware
 from spcl.commands.bench import files
-from spcl.commands.bench.loops import TrainEpoch, Workload, bare_loop, spcl_loop
 from spcl.config.datasets import OWN_IMAGES
 from spcl.config.keys import Keys
 from spcl.config.presets import Request, check_paths, check_recipe
 from spcl.config.settings import Settings
-from spcl.data.packed import read_manifest
+from spcl.data.batches import Batches
+from spcl.data.packed import read_manifest, read_pack
 from spcl.datasets.base import describe_source
 from spcl.devices import choose_dtype, claim_device, keep_freed_memory, peak_memory_mb, wait_for
 from spcl.errors import UserError, suggest
 from spcl.paths import require_folder
+from spcl.training.trainer import Trainer
 
 # Ours, by the phase that each trains.
 OURS = {"spcl": "spcl", "spcl-moco": "moco", "spcl-simclr-shape": "simclr-shape", "spcl-simclr": "simclr"}
 CONTENDERS = (*OURS, "bare", "torchvision", "lightly")
 DEFAULT_KEYS = {"preset": "paper", "image_size": 96}
+BUDGET = 400  # so long that the learning rate stays near its start
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class Timings:
     speeds: list[float] = field(default_factory=list)  # images a second, in each timed epoch
-    facts: dict[str, Any] = field(default_factory=dict)
+    about: dict[str, Any] = field(default_factory=dict)  # its device, precision, workers and memory
 
 
 @dataclass
 class Benchmark:
-    workload: Workload
+    """The settings, data and cores that every implementation is timed on, and the timings."""
+
+    settings: Settings
+    recipes: Mapping[str, Settings]  # of the methods that have their own
+    cores: int
+    jpegs: list[Path]
+    packs: dict[str, Path]
     packing_seconds: float
-    timings: dict[str, Timings]
+    timings: dict[str, Timings] = field(default_factory=dict)
+
+    @property
+    def steps(self) -> int:
+        return len(self.jpegs) // self.settings.batch_size
 
     def speeds(self) -> dict[str, float]:
         return {name: round(median(timing.speeds), 1) for name, timing in self.timings.items()}
 
     def describe(self) -> str:
-        settings = self.workload.settings
-        first = next(iter(self.timings.values()))
-        facts = first.facts
+        settings, first = self.settings, next(iter(self.timings.values()))
         clusters = list(settings.clusters)
-        images = len(self.workload.jpegs)
         lines = [
-            f"{facts['device']}, {self.workload.cores} cores, {facts['precision']}, torch {torch.__version__}",
+            f"{first.about['device']}, {self.cores} cores, {first.about['precision']}, torch {torch.__version__}",
             f"{settings.backbone} at {settings.image_size} px, batch {settings.batch_size}, K = {clusters}",
-            f"{images:,} images, checked and packed with their masks in {self.packing_seconds:.1f} s",
+            f"{len(self.jpegs):,} images, checked and packed with their masks in {self.packing_seconds:.1f} s",
             "",
             f"{'':18}{'images/s':>10}{'slowest':>10}{'fastest':>10}"
             f"{'peak MB':>10}{'unmapped':>10}{'GPU MB':>10}{'workers':>9}",
         ]
         for name, timing in self.timings.items():
             speeds = "".join(f"{pick(timing.speeds):10.1f}" for pick in (median, min, max))
-            memory = "".join(f"{timing.facts[name]:10.0f}" for name in ("peak_mb", "unmapped_mb", "gpu_mb"))
-            lines.append(f"{name:18}{speeds}{memory}{timing.facts.get('workers', ''):>9}")
+            memory = "".join(f"{timing.about[name]:10.0f}" for name in ("peak_mb", "unmapped_mb", "gpu_mb"))
+            lines.append(f"{name:18}{speeds}{memory}{timing.about.get('workers', ''):>9}")
         found = self.speeds()
         for term, learner in (("spcl", "spcl-moco"), ("spcl-simclr-shape", "spcl-simclr")):
             if {term, learner} <= set(found):
@@ -117,20 +126,18 @@ def run_benchmark(
             folder, masks = files.generate_jpegs(Path(scratch), images, short_side, cores)
         packs, seconds = files.pack(replace(settings, images=folder, masks=masks, store=Path(scratch, "store")), cores)
         jpegs = [folder / path for path in read_manifest(packs["images"]).paths]
-        benchmark = Benchmark(
-            Workload(settings, jpegs, packs, cores, recipes), seconds, {name: Timings() for name in names}
-        )
+        benchmark = Benchmark(settings, recipes, cores, jpegs, packs, seconds)
         spawn = multiprocessing.get_context("spawn")
         processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
         for name, process in processes.items():
             log.info("warming up %s", name)
-            benchmark.timings[name].facts = process.submit(_set_up, name, benchmark.workload, device).result()
+            benchmark.timings[name] = Timings(about=process.submit(_set_up, name, benchmark, device).result())
         for repeat in range(repeats):
             log.info("timing epoch %d of %d", repeat + 1, repeats)
             for name, process in processes.items():
                 seconds, memory = process.submit(_time_epoch).result()
-                benchmark.timings[name].speeds.append(benchmark.workload.steps * settings.batch_size / seconds)
-                benchmark.timings[name].facts |= memory
+                benchmark.timings[name].speeds.append(benchmark.steps * settings.batch_size / seconds)
+                benchmark.timings[name].about |= memory
     return benchmark
 
 
@@ -147,32 +154,45 @@ def _choose_contenders(names: Sequence[str]) -> Sequence[str]:
     return names or [name for name in CONTENDERS if name != "lightly"]
 
 
-_worker: tuple[TrainEpoch, torch.device]  # what this worker process times
+_worker: tuple[Callable[[], None], torch.device]  # what this worker process times
 
 
-def _set_up(name: str, workload: Workload, device: torch.device) -> dict[str, Any]:
+def _set_up(name: str, benchmark: Benchmark, device: torch.device) -> dict[str, Any]:
     global _worker
-    torch.set_num_threads(workload.cores)
+    torch.set_num_threads(benchmark.cores)
     keep_freed_memory()
     torch.backends.cudnn.benchmark = True
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    facts: dict[str, Any] = {
+    about: dict[str, Any] = {
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else hardware.processor(),
-        "precision": str(choose_dtype(workload.settings.precision, device)).removeprefix("torch."),
+        "precision": str(choose_dtype(benchmark.settings.precision, device)).removeprefix("torch."),
     }
-    if name in ("torchvision", "lightly"):
+    if name in OURS:
+        _worker = (_our_loop(OURS[name], benchmark, device), device)
+    elif name == "bare":
+        from spcl.commands.bench.peers import Bare  # here, so that torchvision adds nothing to our own memory
+
+        _worker = (Bare(benchmark.settings, benchmark.steps, device).train_epoch, device)
+    else:
         from spcl.commands.bench.peers import LightlyMoco, TorchvisionMoco
 
-        peer = (LightlyMoco if name == "lightly" else TorchvisionMoco)(workload.settings, workload.jpegs, device)
+        peer = (LightlyMoco if name == "lightly" else TorchvisionMoco)(benchmark.settings, benchmark.jpegs, device)
         _worker = (peer.train_epoch, device)
-        facts["workers"] = _fastest_workers(peer, workload.cores, device)
-    elif name == "bare":
-        _worker = (bare_loop(workload, device), device)
-    else:
-        _worker = (spcl_loop(OURS[name], workload, device), device)
+        about["workers"] = _fastest_workers(peer, benchmark.cores, device)
     _time_epoch()
-    return facts
+    return about
+
+
+def _our_loop(phase: str, benchmark: Benchmark, device: torch.device) -> Callable[[], None]:
+    packs = {name: Batches(read_pack(folder), device) for name, folder in benchmark.packs.items()}
+    trainer = Trainer(benchmark.recipes.get(phase, benchmark.settings), 0, BUDGET, packs, device, phase=phase)
+
+    def train_epoch() -> None:
+        for _ in trainer.run_epoch(phase):
+            pass
+
+    return train_epoch
 
 
 def _fastest_workers(peer: Any, cores: int, device: torch.device) -> int:

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import timm
@@ -13,6 +15,7 @@ from torch import Tensor, nn
 from spcl.augment.views import MEAN, STD
 from spcl.config.backbones import TIMM, Architecture
 from spcl.config.init import LoadOptions
+from spcl.config.settings import Settings
 from spcl.data.transform import FILTERS
 from spcl.datasets.categories import wnids
 from spcl.errors import UserError, nearest
@@ -20,8 +23,11 @@ from spcl.models.class_names import find_names
 from spcl.models.history import History
 from spcl.models.model import Model
 from spcl.models.pretrained import RUN_ERRORS, NetworkConfig, Outputs, Pretrained
+from spcl.models.sources.state_dicts import extract_model
 
 WIDEST_PROJECTION = 2048
+# Options of `timm.create_model` that only say where the first weights came from, or that the file itself decides.
+NOT_OF_THE_NETWORK = ("pretrained", "checkpoint_path", "cache_dir", "num_classes")
 
 
 class TimmModel(Pretrained):
@@ -51,17 +57,15 @@ def create(backbone: str, options: Mapping[str, Any]) -> Any:
 def read(name: str, options: LoadOptions) -> Model:
     network = _download(name)
     about, weights, logits = network.pretrained_cfg, network.state_dict(), network.num_classes
-    known_as = TIMM + (name if ":" in name else full_name(about))  # a hub's or a folder's configuration may alter it
+    known_as = TIMM + (name if ":" in name else _full_name(about))  # a hub's or a folder's configuration may alter it
     config: NetworkConfig = {"backbone": known_as, "timm_options": {"num_classes": logits}}
     classes = find_names(about, logits, options.classes)
     if not classes and (subset := timm.data.infer_imagenet_subset({"num_classes": logits})):
         classes = timm.data.ImageNetInfo(subset).label_names()
-    if not classes and is_projection(full_name(about), logits):
-        config["ignore_head"] = True
-    saw_imagenet = classes == wnids() or re.search(r"in\d+k", full_name(about))
+    saw_imagenet = classes == wnids() or re.search(r"in\d+k", _full_name(about))
     history = History(classes, saw_imagenet=True if saw_imagenet else None)
-    model = Model(known_as, f"took all {len(weights)} tensors of timm's {full_name(about)}", config, weights, history)
-    return with_preprocessing(model, about, options.image_size)
+    model = Model(known_as, f"took all {len(weights)} tensors of timm's {_full_name(about)}", config, weights, history)
+    return _as_configured(model, about, options.image_size)
 
 
 def _download(name: str) -> Any:
@@ -77,36 +81,65 @@ def _download(name: str) -> Any:
         ) from error
 
 
-def is_known(name: str) -> bool:
+def read_checkpoint(
+    path: Path, tensors: dict[str, Tensor], values: dict[str, Any], arguments: dict[str, Any], options: LoadOptions
+) -> Model:
+    """The `arguments` in a file of timm's train.py say which network it holds, and how that was shown images."""
+    given = (options.backbone or "").removeprefix(TIMM)
+    name = str(values["arch"]) if arguments else given
+    if given and (given.startswith(f"{name}.") or not _is_known(name)):
+        name = given
+    elif arguments and not _is_known(name):
+        raise UserError(f"{path} was trained as {name}, which timm does not list. Give backbone={TIMM}NAME.")
+    if arguments:  # train.py always has these two. A file without them is shown images as any checkpoint is
+        arguments = {"interpolation": Settings.interpolation, "crop_pct": Settings.centre_crop} | arguments
+    about, options = _configuration(name, arguments), replace(options, backbone=TIMM + name)
+    asked = {"global_pool": arguments.get("gp"), "bn_eps": arguments.get("bn_eps")}
+    asked |= arguments.get("model_kwargs") or {}
+    variant = {key: each for key, each in asked.items() if each is not None and not key.startswith(NOT_OF_THE_NETWORK)}
+    model = None
+    if about["fixed_input_size"]:
+        variant = {"img_size": about["input_size"][-1]} | variant
+        with suppress(UserError):  # if it was not trained at that size, it is read at its own and resampled
+            side = options.image_size or variant["img_size"]
+            model = extract_model(path, tensors, values, options, variant | {"img_size": side})
+            about |= {"input_size": (3, side, side)} if options.image_size else {}
+    model = model or extract_model(path, tensors, values, options, variant)
+    whose = f"{_full_name(about)}, under the file's own args" if arguments else _full_name(about)
+    model = replace(model, summary=f"{model.summary}. It gets the preprocessing of {whose}")
+    return _as_configured(model, about, options.image_size)
+
+
+def _is_known(name: str) -> bool:
     architecture, dot, _ = name.partition(".")
     return timm.is_model(architecture) and (not dot or name in timm.models.get_arch_pretrained_cfgs(architecture))
 
 
-def configuration(name: str, arguments: Mapping[str, Any] = {}) -> dict[str, Any]:
+def _configuration(name: str, arguments: Mapping[str, Any] = {}) -> dict[str, Any]:
     """timm's configuration of NAME.TAG or of NAME's default tag, under the `arguments` of timm's train.py."""
-    if not is_known(name):
+    if not _is_known(name):
         raise UserError(f"timm has no model {name!r}. {nearest(name, timm.list_models(include_tags=True))}".strip())
     about = timm.models.resolve_pretrained_cfg(name).to_dict()
     return about | timm.data.resolve_data_config(arguments, about)
 
 
-def full_name(about: Mapping[str, Any]) -> str:
+def _full_name(about: Mapping[str, Any]) -> str:
     return ".".join(filter(None, (about["architecture"], about.get("tag"))))
 
 
 def is_projection(name: str, logits: int) -> bool:
     """timm counts the width of CLIP's projection as classes. Its own classifiers have 1,000 or over 10,000."""
-    published = configuration(name)["num_classes"] if is_known(name) else 0
+    published = _configuration(name)["num_classes"] if _is_known(name) else 0
     return logits == published != len(wnids()) and 0 < logits <= WIDEST_PROJECTION
 
 
-def with_preprocessing(model: Model, about: Mapping[str, Any], side: int | None) -> Model:
-    """As a timm configuration has it. For another `side`, timm resamples position embeddings."""
+def _as_configured(model: Model, about: Mapping[str, Any], side: int | None) -> Model:
+    """With the preprocessing and the kind of head in `about`. For another `side`, timm resamples its positions."""
     data = timm.data.resolve_data_config(pretrained_cfg=about)
     channels, height, width = data["input_size"]
     if channels != 3 or height != width or data["interpolation"] not in FILTERS:
         raise UserError(
-            f"{TIMM}{full_name(about)} takes {channels} × {height} × {width} by {data['interpolation']} resizing, "
+            f"{TIMM}{_full_name(about)} takes {channels} × {height} × {width} by {data['interpolation']} resizing, "
             f"and spcl shows square colour images, by {' or '.join(FILTERS)}."
         )
     view = {"image_size": height, "centre_crop": data["crop_pct"]}
@@ -124,7 +157,10 @@ def with_preprocessing(model: Model, about: Mapping[str, Any], side: int | None)
                 f"timm cannot run {name} at image_size={side}. Its own is {height}: leave it out."
             ) from error
         weights = resized.state_dict()
-    config: NetworkConfig = {**model.config, "timm_options": options, "mean": about["mean"], "std": about["std"]}
+    config: NetworkConfig = {"backbone": name, "timm_options": options}
+    if not model.history.classes and is_projection(_full_name(about), options["num_classes"]):
+        config["ignore_head"] = True
+    config |= {"mean": about["mean"], "std": about["std"]}
     return replace(model, config=config, weights=weights, view=view)
 
 

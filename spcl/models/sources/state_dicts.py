@@ -158,9 +158,10 @@ def _is_classifier(match: Match, head: list[Tensor], logits: int) -> bool:
 def _find_matches(backbone: str, variant: str, tensors: Mapping[str, Tensor]) -> list[Match]:
     """A match for each prefix and naming scheme under which the file has most of this backbone's keys."""
     shapes = _shapes(backbone, variant, 0)
-    matches = []
-    numbered = {name: re.sub(r"^\w+", lambda part: NUMBERED.get(part[0], part[0]), name) for name in shapes}
-    for names in [{name: name for name in shapes}, *([numbered] if "conv1.weight" in shapes else [])]:
+    matches, schemes = [], [{name: name for name in shapes}]
+    if "conv1.weight" in shapes:
+        schemes.append({name: re.sub(r"^\w+", lambda part: NUMBERED.get(part[0], part[0]), name) for name in shapes})
+    for names in schemes:
         first, *_, last = (name for name in names.values() if name.endswith(".weight"))
         stages = {name.partition(".")[0] for name in names.values()}
         for prefix in _prefixes(tensors, first, last):

@@ -13,8 +13,8 @@ from spcl.training.learners.teacher import WithTeacher
 HIDDEN_OVER_WIDTH = 2  # the paper's heads have 4,096 units on a ResNet-50
 
 
-class Network(nn.Module):
-    """The teacher's has no predictor."""
+class Student(nn.Module):
+    """The teacher is a copy without the predictor."""
 
     def __init__(self, backbone: nn.Module, width: int, size: int) -> None:
         super().__init__()
@@ -34,7 +34,7 @@ def _head(inputs: int, hidden: int, outputs: int) -> nn.Module:
 
 class Byol(WithTeacher):
     def build(self) -> None:
-        self.student = Network(*start_backbone(self.start), self.settings.embedding_size)
+        self.student = Student(*start_backbone(self.start), self.settings.embedding_size)
         for part in self.student.children():
             normalise_in_groups(part, self.groups)
         self.add_teacher(without="predictor")

@@ -12,7 +12,7 @@ from spcl.objectives.losses import heads_loss
 from spcl.training.learners.base import Learner, Outcome, Row, Step, Targets
 
 
-class Network(nn.Module):
+class Classifier(nn.Module):
     """Images to logits (B, heads, classes), float32."""
 
     def __init__(self, backbone: Architecture, classes: int, heads: int, groups: int) -> None:
@@ -31,7 +31,7 @@ class Supervised(Learner):
 
     def build(self) -> None:
         heads = 3 if self.phase.counterfactuals else 1
-        self.network = Network(self.start, self.classes, heads, self.groups)
+        self.network = Classifier(self.start, self.classes, heads, self.groups)
 
     @property
     def trained(self) -> nn.Module:
