@@ -1,5 +1,6 @@
 """One interface to a trained model of any library. Each takes images with spcl's normalisation."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -105,6 +106,15 @@ def build_network(
         network.classifier = nn.Linear(classifier["weight"].shape[1], len(classifier["weight"]))
         network.classifier.load_state_dict(classifier)
     return network.eval().requires_grad_(False)
+
+
+@torch.no_grad()
+def blend(initial: Pretrained, trained: Pretrained, amount: float) -> Pretrained:
+    """The weights of `initial` at 0, and of `trained` at 1 (Wortsman et al. 2022). A head kept apart is `trained`'s."""
+    blended = copy.deepcopy(trained)
+    for weight, start in zip(blended.model.parameters(), initial.model.parameters(), strict=True):
+        weight.copy_(start.lerp(weight, amount))
+    return blended
 
 
 class Renormalise(nn.Module):

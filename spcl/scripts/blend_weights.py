@@ -7,8 +7,8 @@ from typing import Any
 from spcl.config.settings import AUTO
 from spcl.data.packed import read_pack
 from spcl.data.splits import read_set_aside
-from spcl.models.blending import blend
 from spcl.models.history import HISTORY, THUMBNAILS
+from spcl.models.pretrained import blend
 from spcl.models.stored import save_network
 from spcl.scoring.fidelity import HeldOut, choose_blend
 from spcl.scoring.frozen_model import load_network, scoring_device

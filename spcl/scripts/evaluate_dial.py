@@ -18,9 +18,8 @@ from spcl.datasets.stimuli import CUE_CONFLICT, Stimulus, parse_stimulus
 from spcl.evaluations.dial import LOSS, at_one_setting
 from spcl.evaluations.ood import BENCHMARK
 from spcl.files import write_csv
-from spcl.models.blending import blend
 from spcl.models.history import read_history
-from spcl.models.pretrained import Outputs, OwnHead, Pretrained
+from spcl.models.pretrained import Outputs, OwnHead, Pretrained, blend
 from spcl.scoring.fidelity import BATCH_SIZE, HeldOut
 from spcl.scoring.frozen_model import FrozenModel, load_network, scoring_device
 from spcl.scoring.leaks import RETEXTURED, Leaks, find_test_leaks

@@ -14,7 +14,7 @@ from spcl.data.packed import Pack, shrink_to_area
 from spcl.data.splits import read_set_aside
 from spcl.data.transform import Transform
 from spcl.devices import choose_dtype
-from spcl.models.blending import blend
+from spcl.models.pretrained import blend
 from spcl.objectives.kmeans import kmeans
 from spcl.scoring.fidelity import HeldOut
 from spcl.scoring.frozen_model import FrozenModel, load_network
