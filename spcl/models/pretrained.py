@@ -13,6 +13,7 @@ from spcl.augment.views import MEAN, STD
 from spcl.config.init import source_of
 from spcl.errors import UserError
 
+POOLER = {"pooler.dense.weight", "pooler.dense.bias"}  # of a ViT in transformers, where it is untrained
 RUN_ERRORS = (AssertionError, AttributeError, RuntimeError, TypeError, ValueError)  # libraries refuse in all these ways
 
 

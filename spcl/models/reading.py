@@ -9,11 +9,14 @@ from spcl.digests import code_version, digest
 from spcl.errors import UserError, some
 from spcl.models.class_names import count_classes
 from spcl.models.model import Model
+from spcl.models.pretrained import POOLER
 
 
 def read_model(argument: str, options: LoadOptions) -> tuple[Model, ModelDescription]:
     source, name = source_of(argument)
     model = import_module(source.code).read(name, options)
+    if model.weights.keys() >= POOLER and not model.classifier:  # as stored before 0.7.0, unless a head needs it
+        model = replace(model, config={**model.config, "class_token": True, "has_pooler": True})
     logits = model.count_logits(options.image_size)
     outputs = count_classes(logits)
     candidates = (None if model.has_probe else options.classes, model.history.classes)

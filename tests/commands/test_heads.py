@@ -4,6 +4,7 @@ import argparse
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,7 @@ from spcl.datasets.categories import wnids
 from spcl.errors import UserError
 from spcl.models.checkpoints import save_checkpoint
 from spcl.models.reading import read_model
+from spcl.models.sources.exports import write_export
 from spcl.models.stored import load_pretrained, read_backbone, read_classifier
 from spcl.plan.init import describe_model, describe_models
 
@@ -266,6 +268,18 @@ def test_a_vit_of_transformers_without_a_head_gives_its_class_token(has_pooler):
     network = transformers.ViTModel(transformers.ViTConfig(**VIT), add_pooling_layer=has_pooler)
     images = torch.rand(2, 3, 32, 32)
     found = outputs_of(save_for_transformers(network, "vit"), images)
+    torch.testing.assert_close(found.features, network(2 * images - 1).last_hidden_state[:, 0], atol=1e-4, rtol=0)
+
+
+def test_a_vit_that_was_exported_with_its_pooler_for_features_gives_its_class_token_too():
+    import transformers
+
+    network = transformers.ViTModel(transformers.ViTConfig(**VIT))
+    model, _ = read_model(save_for_transformers(network, "vit"), LoadOptions())
+    earlier = {key: value for key, value in model.config.items() if key not in ("class_token", "has_pooler")}
+    write_export(Path("earlier.safetensors"), replace(model, config=earlier))
+    images = torch.rand(2, 3, 32, 32)
+    found = outputs_of("earlier.safetensors", images)
     torch.testing.assert_close(found.features, network(2 * images - 1).last_hidden_state[:, 0], atol=1e-4, rtol=0)
 
 

@@ -22,7 +22,7 @@ from spcl.errors import UserError, some
 from spcl.models.class_names import assume_names, find_names
 from spcl.models.history import History
 from spcl.models.model import Model
-from spcl.models.pretrained import NetworkConfig, Outputs, Pretrained, last_linear, recording
+from spcl.models.pretrained import POOLER, NetworkConfig, Outputs, Pretrained, last_linear, recording
 
 try:
     import transformers
@@ -32,7 +32,6 @@ except ImportError as error:
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 MOST_LEVELS_APART = 1.0  # on average, between our view of a test picture and the image processor's
-POOLER = {"pooler.dense.weight", "pooler.dense.bias"}  # a ViT's, which no pretraining of its body has trained
 
 
 class TransformersModel(Pretrained):
