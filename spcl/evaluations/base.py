@@ -104,7 +104,7 @@ class Evaluation:
 
     def measure_with_and_without_leaks(self, rows: Sequence[Prediction], details: Details) -> Measured:
         unleaked = [row for row in rows if not is_true(row.get("leaked"))]
-        twins = self.measure(unleaked, details) if len(unleaked) < len(rows) else {}
+        twins = self.measure(unleaked, details) if 0 < len(unleaked) < len(rows) else {}
         return self.measure(rows, details) | {UNLEAKED + metric: each for metric, each in twins.items()}
 
     def counts(self, details: Details) -> dict[str, int]:

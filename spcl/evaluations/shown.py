@@ -9,6 +9,7 @@ from spcl.evaluations.measures import BIAS, BY_SHAPE, BY_TEXTURE, CHANCE
 Details = Mapping[str, Any]  # what a script returned beside its metrics
 ACCURACY, SHAPE = "accuracy", "shape"  # the questions that several headlines answer
 PROBES = {"logistic": "logistic probe", "sgd": "SGD probe", "head": "trained head"}  # by the setting `probe`
+MINUS = " minus "  # between the classifiers of a difference's two sides
 # The shape bias, and the three columns that are needed to interpret it.
 CONFLICT_COLUMNS = {"By shape": BY_SHAPE, "By texture": BY_TEXTURE, "By chance": CHANCE, "Shape bias": BIAS}
 
@@ -54,4 +55,6 @@ def is_probe(classifier: str) -> bool:
 
 
 def in_words(classifier: str) -> str:
-    return f"its {classifier}" if classifier.endswith("head") else f"the {classifier}"
+    """A difference may have two, as in "own head minus logistic probe"."""
+    sides = classifier.split(MINUS)
+    return MINUS.join(f"its {side}" if side.endswith("head") else f"the {side}" for side in sides)

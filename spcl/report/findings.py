@@ -82,7 +82,7 @@ def _findings(scores: ScoreTable, rows: Sequence[Row]) -> Iterator[str]:
     if tuned and (chosen := tuned.details(TRAINING)) and len(tuned.finished(TRAINING)) == 1:
         loss = chosen.get("expected_loss")
         cost = "" if loss is None else f", which gives up an estimated {loss:z.1f} points of accuracy"
-        yield f"The model has blend={chosen.get('blend', 1):g}{cost}."
+        yield _capital(f"{where}the model has blend={chosen.get('blend', 1):g}{cost}.")
 
 
 def _best(scores: ScoreTable, ranking: Sequence[Score], headline: Headline) -> str:
@@ -106,15 +106,22 @@ def _best(scores: ScoreTable, ranking: Sequence[Score], headline: Headline) -> s
 
 
 def _before_and_after(scores: ScoreTable, tuned: Row, headline: Headline) -> Iterator[str]:
+    """Nothing, unless one kind of classifier gave both scores, and both are finished means over the same seeds."""
     assert tuned.initial
     for each in filter(None, (headline, headline.bias)):
-        before, after = (scores.get(row, *each.column) for row in (tuned.initial, tuned))
-        if (found := (change := after.minus(before)).estimate) and not change.collapsed:
-            unit = "%" if each is headline else ""
-            verb = "raises" if found.mean > 0 else "lowers" if found.mean < 0 else "leaves"
-            ends = f"from {_percent(before, unit)} to" if found.mean else "at"
-            ends += f" {_percent(after, unit)}"
-            yield f"Fine-tuning {verb} the {each.phrase} {ends}: {abs(found.mean):.1f} points, {_noise(change)}."
+        before, after = scores.get(tuned.initial, *each.column), scores.get(tuned, *each.column)
+        change = after.minus(before)
+        is_alike = before.answered_by == after.answered_by and before.seeds.keys() == after.seeds.keys()
+        if change.estimate and is_alike and change.complete and not change.collapsed:
+            points, unit = change.estimate.mean, "%" if each is headline else ""
+            if points:
+                verb, ends = "raises" if points > 0 else "lowers", f"from {_percent(before, unit)} to"
+            else:
+                verb, ends = "leaves", "at"
+            yield (
+                f"Fine-tuning {verb} the {each.phrase} {ends} {_percent(after, unit)}: "
+                f"{abs(points):.1f} points, {_noise(change)}."
+            )
 
 
 def _against_the_floors(scores: ScoreTable, last: Sequence[Score]) -> Iterator[str]:
@@ -175,7 +182,7 @@ def _noise(difference: Score) -> str:
     if unleaked := difference.unleaked and difference.unleaked.estimate:
         is_clear = "clear" if unleaked.sign else "within noise"
         return f"{sentence}. Without leaked images it is {unleaked.whole_text(True)}, which is {is_clear}"
-    return sentence + (", though a leak may have inflated a score" if difference.inflated else "")
+    return sentence + (", though a score may be inflated" if difference.inflated else "")
 
 
 def _percent(score: Score, unit: str = "%") -> str:

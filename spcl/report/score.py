@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from spcl.evaluations.base import Evaluation
 from spcl.evaluations.measures import UNLEAKED, Measurement
+from spcl.evaluations.shown import MINUS
 from spcl.files import read_csv
 from spcl.outputs.results import Result, outdated_by
 from spcl.report.estimates import Estimate, estimate
@@ -128,7 +129,7 @@ class Score:
             {seed: own[seed] - theirs[seed] for seed in own if seed in theirs},
             complete=self.complete and other.complete,
             flags=self.flags + other.flags,
-            answered_by=" minus ".join(dict.fromkeys([self.answered_by, other.answered_by])),
+            answered_by=MINUS.join(dict.fromkeys([self.answered_by, other.answered_by])),
             others=self.others + other.sources,
             unleaked=self.unleaked and other.unleaked and self.unleaked.minus(other.unleaked),
             signed=True,
