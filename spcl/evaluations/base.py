@@ -27,8 +27,8 @@ class Evaluation:
     """By default it scores a frozen network on a labelled data set. Override what differs."""
 
     settings: ClassVar[tuple[str, ...]] = ()  # all that its script may read, besides those of the scoring view
-    by_default: ClassVar[bool] = False  # whether `spcl evaluate` runs it when `evaluations=` is not given
-    turn: ClassVar[int] = 7  # on the page, and in `spcl evaluate`, which prints the quickest scores first
+    by_default: ClassVar[bool] = False  # whether `spcl evaluate images=FOLDER` runs it when `evaluations=` is not given
+    order: ClassVar[int] = 7  # on the page, and in `spcl evaluate`, which prints the quickest scores first
     needs_masks: ClassVar[bool] = False  # of both splits, whole
     is_optional: ClassVar[bool] = True  # whether a study leaves it out in silence where it does not apply
 
@@ -37,7 +37,7 @@ class Evaluation:
     derived: ClassVar[tuple[str, ...]] = ()  # module:function, from the table of scores and a row to more scores
     classifier: ClassVar[str] = ""  # what answers, where that is neither the linear probe nor the model's own head
     signed: ClassVar[tuple[str, ...]] = ()  # metrics that are differences
-    fractions: ClassVar[tuple[str, ...]] = ()  # how those metrics begin that are not in percent
+    fractions: ClassVar[tuple[str, ...]] = ()  # prefixes of the metrics that are not in percent
     opens_the_page: ClassVar[bool] = False  # whether its figure takes the place of the main scores'
 
     @cached_property
@@ -59,7 +59,7 @@ class Evaluation:
         return False
 
     def is_usual(self, network: Network) -> bool:
-        """Whether it joins the default evaluations, where it applies."""
+        """Whether any command adds it when `evaluations=` is not given, for a network that it applies to."""
         return False
 
     def fingerprint(self, settings: Settings, remember: bool) -> dict[str, Any]:
@@ -99,7 +99,7 @@ class Evaluation:
         )
 
     def measure(self, rows: Sequence[Prediction], details: Details) -> Measured:
-        """How its rows count towards its metrics."""
+        """Its metrics, from a row for each image. Its script stores their values, and a report adds intervals."""
         return accuracies(rows)
 
     def measure_with_and_without_leaks(self, rows: Sequence[Prediction], details: Details) -> Measured:
@@ -120,7 +120,7 @@ class Evaluation:
         """What the model chose its answers among, where that is not the data set's classes."""
         return ""
 
-    def task(self, details: Details, metric: str) -> Any:
+    def basis(self, details: Details, metric: str) -> Any:
         """Two scores compare only if this is equal: they had the same images, and the same choice of answers."""
         return self.choices(details, metric)
 
@@ -138,6 +138,7 @@ class Evaluation:
 
     @property
     def items(self) -> tuple[Shown, ...]:
+        """`shown`, or else the default table and pictures."""
         title = (sys.modules[type(self).__module__].__doc__ or self.name).splitlines()[0].rstrip(".")
         form = "spcl.report.pictures:samples"
         pictures = Shown(f"figures/{self.name}", "Some of its images", form=form, pictures=self.name)

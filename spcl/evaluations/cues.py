@@ -30,7 +30,7 @@ COLUMNS |= {"Images": "count_images", "For other cues": "count_profiled"}
 
 class Cues(Stimuli):
     by_default = True
-    turn = 5
+    order = 5
     headlines = (
         Headline(
             "By shape",

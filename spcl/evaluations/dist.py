@@ -18,7 +18,7 @@ FOLDERS = ("original", "set1", "set2")  # of the photographs, and of the two syn
 
 class Dist(Evaluation):
     is_optional = False
-    turn = 4
+    order = 4
     classifier = "feature distances"
     headlines = (Headline("DiST", "score on DiST", is_outside=True),)
     shown = (Shown("tables/dist", "DiST, in percent", {"Right": "top1", "Triplets": "count_triplets"}),)

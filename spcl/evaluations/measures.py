@@ -1,6 +1,6 @@
 """From a result's rows to its metrics. A script stores their values, and a report adds their intervals."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import isclose, sqrt
@@ -17,7 +17,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 Z = NormalDist().inv_cdf(0.975)
 Interval = tuple[float, float]
-Prediction = Mapping[str, Any]  # a row of a result. Its values are all text once it has been read from a CSV file
+Prediction = dict[str, Any]  # a row of a result. Its values are all text once it has been read from a CSV file
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ CLEAN = ("linear", "test")  # the evaluations that give the accuracy beside a sh
 
 class Ood(Stimuli):
     is_optional = False
-    turn = 4
+    order = 4
     headlines = tuple(replace(each, is_outside=True) for each in HEADLINES)
     shown = (
         Shown("tables/ood", "The model-vs-human benchmark", form=f"{REPORT}:main_table", beside=CLEAN),
@@ -144,7 +144,7 @@ class Ood(Stimuli):
     def choices(self, details: Details, metric: str) -> str:
         return f"{len(details['categories'])} categories"
 
-    def task(self, details: Details, metric: str) -> Any:
+    def basis(self, details: Details, metric: str) -> Any:
         return *details["categories"], *details["scored"].items()
 
     def footnotes(self, result: Result) -> Iterator[str]:
@@ -201,7 +201,7 @@ def _class_top1(rows: Sequence[Prediction], saw_imagenet: bool | None) -> Measur
     def is_right(row: Prediction) -> bool:
         return row["best_class"] == row["true_class"]
 
-    classed = [row for row in rows if row["true_class"] and Stimulus(*map(row.__getitem__, Stimulus._fields)).counts]
+    classed = [row for row in rows if row["true_class"] and Stimulus(*(row[name] for name in Stimulus._fields)).counts]
     found = share("class_top1", classed, is_right)
     if leaked := list(filter(has_leaked, classed)):
         found |= share("class_top1_seen", leaked, is_right)

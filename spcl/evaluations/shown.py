@@ -39,7 +39,7 @@ class Shown(NamedTuple):
     name: str  # its path in the study's folder, without the suffix
     title: str
     columns: Mapping[str, str] | Callable[[Details], Mapping[str, str]] | None = None  # metrics by title. Default: all
-    form: str = "spcl.report.table:declared_table"  # it takes the table of scores, the item and its rows
+    form: str = "spcl.report.table:declared_table"  # what makes it, from (scores, item, rows)
     longest_only: bool = False  # whether it shows only each method's longest budget
     first_seed_only: bool = False
     beside: tuple[str, ...] = ()  # other results that it reads, where a cell has them

@@ -23,7 +23,7 @@ COLUMNS = {"Style top-1": "top1", "Style top-5": "top5", "Style ÷ linear": "sha
 
 class Style(Stimuli):
     by_default = True
-    turn = 6
+    order = 6
     headlines = (Headline("Style top-1", "top-1 on repainted images", question=SHAPE, rank=2),)
     shown = (
         accuracy_table(COLUMNS),

@@ -22,7 +22,7 @@ BY_PROBE, BY_HEAD = "the linear probe", "its own head"  # as a result records wh
 
 class LabelledSets(Stimuli):
     is_optional = False
-    turn = 1
+    order = 1
     headlines = (Headline("Top-1", "top-1", question=ACCURACY),)
     shown = (
         Shown(
@@ -98,8 +98,9 @@ class LabelledSets(Stimuli):
             yield f"{name} has {about['images']:,} images, answered by {classifier}, among {about['among']}."
 
     def headlines_of(self, details: Details) -> list[Headline]:
-        """One for each set."""
-        (plain,), found = super().headlines_of(details), []
+        """One for each set, such as "Top-1 on cartoon" for test=FOLDER/cartoon. Its metric is `top1_cartoon`."""
+        (plain,) = super().headlines_of(details)
+        found = []
         for name in details.get("sets", ()):
             where, rank = ("on held-out images", 2) if name == HELD_OUT else (f"on {name}", 0)
             title, phrase, metric = f"{plain.title} {where}", f"{plain.phrase} {where}", f"top1_{name}"

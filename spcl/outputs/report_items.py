@@ -8,7 +8,7 @@ from spcl.config.methods import canonical, is_trained
 from spcl.config.sweeps import values_of
 from spcl.outputs.cells import Cell
 
-VERSION = 7  # raise it when a code change alters what a table or figure shows
+VERSION = 8  # raise it when a code change alters what a table or figure shows
 SUFFIXES = {"tables": ("csv", "md", "tex"), "figures": ("png", "pdf")}
 RowKey = tuple[str, str, int]  # data set, method, epochs
 Planned = dict[str, dict[int, str]]  # the paths of a row's results, by name and seed
@@ -16,7 +16,10 @@ Planned = dict[str, dict[int, str]]  # the paths of a row's results, by name and
 
 @dataclass(frozen=True)
 class ReportItem:
-    """`name` is its path in the study's folder, less the suffix; `form` names the function that makes it."""
+    """`name` is its path in the study's folder, less the suffix.
+
+    The evaluation that declares that name says what makes it. For any other, `form` is a key of `report.write.FORMS`.
+    """
 
     name: str
     form: str

@@ -173,7 +173,7 @@ def _find(scores: ScoreTable, dataset: str, contrast: Contrast | AtEqualAccuracy
         f"{'plus' if sign > 0 else 'minus'}_{row.tag}_" for sign, row in zip(signs[1:], rows[1:], strict=True)
     )
     others = tuple((row, evaluation) for row in rows)
-    score = terms[0].derive(f"claim_{name}top1", sums, flags=(), signed=True, others=others, level=level)
+    score = terms[0].derive(f"claim_{name}top1", sums, flags=(), signed=True, other_sources=others, level=level)
     return _finding(description, contrast.threshold, score, caveats)
 
 
@@ -200,7 +200,7 @@ def _at_equal_accuracy(scores: ScoreTable, dataset: str, baseline: str) -> Findi
         return _finding(description, 0, gap, caveats or [advice])
     gains = {seed: Measurement(_style_at(at, own[seed]) - _style_at(at, other[seed])) for seed, at in levels.items()}
     metric, others = f"claim_minus_{baseline}_at_equal_accuracy_top1", tuple(product(both, scored))
-    score = scores.get(rows["spcl"][-1], "style").derive(metric, gains, flags=(), signed=True, others=others)
+    score = scores.get(rows["spcl"][-1], "style").derive(metric, gains, flags=(), signed=True, other_sources=others)
     return _finding(description + (f" at {fmean(levels.values()):.1f}%" if levels else ""), 0, score, caveats)
 
 

@@ -9,7 +9,7 @@ from spcl.outputs.cells import TRAINING, data_result
 from spcl.plan.sample import WAY_OUT
 from spcl.report.folder import Folder, Row, by_dataset, results_of, without_repeats
 from spcl.report.formats import as_text
-from spcl.report.headlines import deciding, headlines_of, longest, rankings
+from spcl.report.headlines import headlines_of, longest_budgets, main_headlines, rankings
 from spcl.report.score import Score
 from spcl.report.score_table import ScoreTable
 from spcl.report.sweeps import Advice, advice
@@ -65,13 +65,13 @@ def _findings(scores: ScoreTable, rows: Sequence[Row]) -> Iterator[str]:
     where = f"On {rows[0].dataset}, " if len(scores.folder.datasets) > 1 else ""
     # Of one model and the model that it was fine-tuned from, a reader asks what changed.
     tuned = next((row for row in rows if row.initial), None) if len(rows) == 2 else None
-    for place, headline in enumerate(deciding(scores, rows)):
-        last = [scores.get(row, *headline.column) for row in longest(scores, rows, headline)]
+    for place, headline in enumerate(main_headlines(scores, rows)):
+        last = [scores.get(row, *headline.column) for row in longest_budgets(scores, rows, headline)]
         sentences = list(_before_and_after(scores, tuned, headline)) if tuned else []
         if not sentences:
-            tasks = rankings(scores, [score.row for score in last], headline)
-            for ranking in tasks:
-                among = f"Choosing among {ranking[0].choices}, " if tasks[1:] else ""
+            ranked = rankings(scores, [score.row for score in last], headline)
+            for ranking in ranked:
+                among = f"Choosing among {ranking[0].choices}, " if len(ranked) > 1 else ""
                 sentences.append(among + _best(scores, ranking, headline))
             sentences += _against_the_floors(scores, last)
             sentences += _against_rivals(scores, last) if place == 0 else []

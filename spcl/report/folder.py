@@ -22,10 +22,10 @@ from spcl.outputs.results import Result, read_result
 
 @dataclass(eq=False)
 class Row:
-    """A method at one budget, with all its seeds, or a model that a user brought."""
+    """A row of a report's tables: a method at one budget, with all its seeds, or a model that a user brought."""
 
     dataset: str
-    method: str
+    method: str  # for a user's model, its folder of results
     epochs: int
     planned: Planned
     heading: dict[str, str | int]  # its entries in the first columns of a table
@@ -89,8 +89,8 @@ class Folder:
     datasets: dict[str, Any]  # each one's source and recipe
     networks: dict[str, str]  # for each data set, a footnote on the networks
     command: Callable[[Iterable[Source]], str]  # what a user types to make these results again, if anything can
-    template: str  # of the page
-    saved: dict[str, Any]  # the folder's own file
+    template: str  # the page's, in templates/
+    saved: dict[str, Any]  # the content of its study.json or evaluation.json
     seeds: Sequence[int] = ()  # of training, where rows are means over them
     shape_first: bool = True  # whether a reader asks about shape before accuracy
     pairs: Sequence[tuple[Row, Row]] = ()  # to compare, besides each row with its floor and its rivals

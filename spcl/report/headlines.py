@@ -26,8 +26,8 @@ def headlines_of(scores: ScoreTable, rows: Sequence[Row]) -> list[Headline]:
     return sorted(found, key=lambda each: each.rank if each.question == ACCURACY else inf)
 
 
-def deciding(scores: ScoreTable, rows: Sequence[Row]) -> list[Headline]:
-    """The best judge of each question."""
+def main_headlines(scores: ScoreTable, rows: Sequence[Row]) -> list[Headline]:
+    """For each question, such as accuracy or shape, the headline that the findings use."""
     best: dict[str, Headline] = {}
     for headline in (each for each in headlines_of(scores, rows) if each.metric != BIAS):
         question = headline.question or headline.phrase
@@ -35,7 +35,7 @@ def deciding(scores: ScoreTable, rows: Sequence[Row]) -> list[Headline]:
     return sorted(best.values(), key=lambda each: not (each.bias and scores.folder.shape_first))
 
 
-def longest(scores: ScoreTable, rows: Sequence[Row], *headlines: Headline) -> list[Row]:
+def longest_budgets(scores: ScoreTable, rows: Sequence[Row], *headlines: Headline) -> list[Row]:
     """Each method's longest budget that has any of these scores, or else its longest."""
 
     def rank(row: Row) -> tuple[bool, int]:
@@ -46,14 +46,14 @@ def longest(scores: ScoreTable, rows: Sequence[Row], *headlines: Headline) -> li
 
 
 def rankings(scores: ScoreTable, rows: Sequence[Row], headline: Headline) -> list[list[Score]]:
-    """Best first, for each task that the rows were set. A collapsed run is not ranked, and a shared one only once."""
-    tasks: dict[Any, list[tuple[float, Score]]] = {}
+    """Best first, for each group of scores that compare. A collapsed run is not ranked, and a shared one only once."""
+    by_basis: dict[Any, list[tuple[float, Score]]] = {}
     for score in (scores.get(row, *headline.column) for row in rows):
         if score.estimate and not score.collapsed:
-            ranked = tasks.setdefault(score.task, [])
+            ranked = by_basis.setdefault(score.basis, [])
             if not any(score.row.is_same_run(other.row, score.evaluation) for _, other in ranked):
                 ranked.append((score.estimate.mean, score))
-    return [[score for _, score in sorted(ranked, key=lambda each: -each[0])] for ranked in tasks.values()]
+    return [[score for _, score in sorted(ranked, key=lambda each: -each[0])] for ranked in by_basis.values()]
 
 
 def profile(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Table:
@@ -80,8 +80,8 @@ def table_of_differences(scores: ScoreTable, item: ReportItem, rows: Sequence[Ro
 def _pairs(scores: ScoreTable, rows: Sequence[Row]) -> list[tuple[Row, Row]]:
     pairs = []
     for own in by_dataset(rows).values():
-        for headline in deciding(scores, own):
-            last = longest(scores, own, headline)
+        for headline in main_headlines(scores, own):
+            last = longest_budgets(scores, own, headline)
             leaders = [(each[0].row, each[1].row) for each in rankings(scores, last, headline) if each[1:]]
             pairs += [(first, second) for first, second in leaders if second.initial is not first]
             pairs += [(row, other) for row in last for other in (row.floor, *row.rivals) if other and other in own]

@@ -46,7 +46,7 @@ def render_page(scores: ScoreTable, parts: Parts, answer: Answer, metrics: bytes
         seeds=folder.seeds,
         answer=answer,
         report_items={name: _show(folder, name, table) for name, table in parts.items()},
-        evaluations=sorted(scores.folder.evaluations, key=lambda each: (not each.opens_the_page, each.turn)),
+        evaluations=sorted(scores.folder.evaluations, key=lambda each: (not each.opens_the_page, each.order)),
         planned={name for row in folder.planned_rows for name in row.planned},
         summary_axes=axes_of_shape_and_accuracy(scores, folder.rows_of("figures/summary")),
         datasets=list(_datasets(folder)),

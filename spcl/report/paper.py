@@ -32,9 +32,8 @@ EFFECTS = {1: "better", -1: "worse", 0: "not clearly different", None: "undecide
 @cache
 def _published() -> dict[tuple[str, ...], float]:
     columns = ("table", "dataset", "method", "epochs", "evaluation", "metric")
-    return {
-        tuple(map(line.__getitem__, columns)): float(line["value"]) for line in read_csv(RESOURCES / "published.csv")
-    }
+    lines = read_csv(RESOURCES / "published.csv")
+    return {tuple(line[column] for column in columns): float(line["value"]) for line in lines}
 
 
 def _look_up(tables: Sequence[str], key: RowKey, score: Score) -> float | None:
@@ -57,7 +56,7 @@ def _beside_augmentation_paper(folder: Folder, score: Score) -> Score:
     method = score.row.method
     published = _look_up(["Shape augmentation"], ("imagenet100", method, AUGMENTATION_ROWS[method]), score)
     comparable = score.evaluation == "linear" and not _departures(folder, score.row)
-    return replace(score, published=published, comparable=comparable)
+    return replace(score, published=published, has_papers_recipe=comparable)
 
 
 def _departures(folder: Folder, row: Row) -> list[str]:
@@ -75,7 +74,7 @@ def published_scores(scores: ScoreTable) -> Iterator[Score]:
         if ours.published:
             theirs = dict.fromkeys(ours.measured, Measurement(ours.published))
             yield ours.derive(f"published_{ours.metric}", theirs, flags=(), is_fixed=True)
-        if ours.published and ours.comparable:
+        if ours.published and ours.has_papers_recipe:
             above = {seed: Measurement(each.value - ours.published) for seed, each in ours.measured.items()}
             yield ours.derive(f"minus_published_{ours.metric}", above)
 
@@ -88,7 +87,7 @@ def shares_of_linear(scores: ScoreTable, row: Row) -> Iterator[Score]:
         seeds = {seed: each.as_percentage_of(whole[seed]) for seed, each in styled.measured.items() if seed in whole}
         unleaked = styled.unleaked and clean.unleaked and share(styled.unleaked, clean.unleaked)
         return styled.derive(
-            styled.metric.replace("top1", "share_of_linear_top1"), seeds, others=clean.sources, unleaked=unleaked
+            styled.metric.replace("top1", "share_of_linear_top1"), seeds, other_sources=clean.sources, unleaked=unleaked
         )
 
     yield share(scores.get(row, "style"), scores.get(row, "linear"))

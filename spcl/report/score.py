@@ -35,7 +35,7 @@ class Flag(NamedTuple):
 
 @dataclass(frozen=True)
 class Score:
-    """With no seeds it is a gap."""
+    """A number in a report. With no seeds it is a gap."""
 
     row: Row
     evaluation: str
@@ -46,12 +46,12 @@ class Score:
     flags: tuple[Flag, ...] = ()
     answered_by: str = ""
     choices: str = ""  # what the model chose its answers among, where that is not the data set's classes
-    task: Any = None  # two scores compare only if this is equal
-    others: tuple[Source, ...] = ()  # what it rests on, besides its own row's results
-    unleaked: "Score | None" = None
+    basis: Any = None  # its images and choice of answers. Two scores compare only if this is equal
+    other_sources: tuple[Source, ...] = ()  # what it rests on, besides its own row's results
+    unleaked: "Score | None" = None  # the same metric on the images with no known leak
     change: "Score | None" = None  # from the initial model
     published: float | None = None
-    comparable: bool = True  # whether its difference from the published value means anything
+    has_papers_recipe: bool = True  # if not, its difference from the published value is not shown
     is_fixed: bool = False  # like a count of images, which has no noise
     level: float = 0.95  # of its interval over seeds
     signed: bool = False
@@ -72,7 +72,7 @@ class Score:
 
     @property
     def sources(self) -> tuple[Source, ...]:
-        return ((self.row, self.evaluation), *self.others)
+        return ((self.row, self.evaluation), *self.other_sources)
 
     @property
     def collapsed(self) -> bool:
@@ -89,7 +89,7 @@ class Score:
 
     @property
     def above_published(self) -> float | None:
-        if self.estimate is None or self.published is None or not self.comparable:
+        if self.estimate is None or self.published is None or not self.has_papers_recipe:
             return None
         return self.estimate.mean - self.published
 
@@ -121,8 +121,8 @@ class Score:
         return replace(self, metric=metric, seeds=seeds, **reset | changes)
 
     def minus(self, other: "Score") -> "Score":
-        """Paired seed by seed and image by image."""
-        own, theirs = self.measured, other.measured if self.task == other.task else {}
+        """Paired seed by seed and image by image. It is a gap if the two do not compare."""
+        own, theirs = self.measured, other.measured if self.basis == other.basis else {}
         name = f"minus_{other.row.tag}_{self.metric.removeprefix(UNLEAKED)}"
         return self.derive(
             UNLEAKED + name if self.metric.startswith(UNLEAKED) else name,
@@ -130,7 +130,7 @@ class Score:
             complete=self.complete and other.complete,
             flags=self.flags + other.flags,
             answered_by=MINUS.join(dict.fromkeys([self.answered_by, other.answered_by])),
-            others=self.others + other.sources,
+            other_sources=self.other_sources + other.sources,
             unleaked=self.unleaked and other.unleaked and self.unleaked.minus(other.unleaked),
             signed=True,
         )
@@ -153,19 +153,20 @@ def stored_scores(row: Row, evaluation: Evaluation) -> Iterator[Score]:
             name,
             metric,
             seeds,
-            withheld=not all(map(seeds.get, results)),
+            withheld=any(seeds.get(seed) is None for seed in results),
             complete=row.is_complete(name),
             flags=tuple(flag for seed in seeds for flag in _flags(results[seed], metric, row.title, seed)),
             answered_by=evaluation.answered_by(first, plain),
             choices=evaluation.choices(first["details"], plain),
-            task=(row.dataset, evaluation.task(first["details"], plain)),
+            basis=(row.dataset, evaluation.basis(first["details"], plain)),
             signed=plain in evaluation.signed,
             digits=2 if plain.startswith(evaluation.fractions) else 1,
         )
     yield from (replace(score, unleaked=scores.get(UNLEAKED + metric)) for metric, score in scores.items())
-    for metric, count in evaluation.counts(row.details(name)).items() if scores else ():
-        counts, like = dict.fromkeys(results, Measurement(count)), next(iter(scores.values()))
-        yield like.derive(f"count_{metric}", counts, flags=(), complete=True, is_fixed=True, digits=0)
+    if any_score := next(iter(scores.values()), None):
+        for metric, count in evaluation.counts(row.details(name)).items():
+            counts = dict.fromkeys(results, Measurement(count))
+            yield any_score.derive(f"count_{metric}", counts, flags=(), complete=True, is_fixed=True, digits=0)
 
 
 def _measure(evaluation: Evaluation, result: Result) -> dict[str, Measurement | None]:

@@ -1,7 +1,6 @@
 """The table of scores. Every number that a report shows is in it, and metrics.csv is a copy."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -34,17 +33,17 @@ class ScoreTable:
         for score in list(scores):
             for each in filter(None, (score, score.unleaked, score.change)):
                 self._scores[each.row, each.evaluation, each.metric] = each
-        self.__dict__.pop("frame", None)
 
     def get(self, row: Row, evaluation: str, metric: str = "top1") -> Score:
         found = self._scores.get((row, evaluation, metric))
         return found or Score(row, evaluation, metric, complete=row.is_complete(evaluation))
 
     def subtract(self, pairs: Iterable[tuple[Row, Row]], columns: Collection[tuple[str, str]]) -> list[Score]:
+        """For each pair and each (evaluation, metric), the first row's score minus the second's."""
         return [self.get(row, *column).minus(self.get(other, *column)) for row, other in pairs for column in columns]
 
     def against(self, row: Row, other: Row, columns: Mapping[str, tuple[str, str]]) -> dict[str, Score]:
-        """The differences that `subtract` gave, by their columns' titles."""
+        """The differences from `subtract` that have been added, by their columns' titles."""
         return {title: self._scores[row, of, f"minus_{other.tag}_{metric}"] for title, (of, metric) in columns.items()}
 
     def changes(self) -> Iterator[Score]:
@@ -55,12 +54,11 @@ class ScoreTable:
                 if before.answered_by == score.answered_by:
                     yield score.with_change(before)
 
-    @cached_property
+    @property
     def frame(self) -> pd.DataFrame:
-        """A line for each seed of each score. Besides COLUMNS it has the line's `row`, and its `flags` as objects."""
-        lines = [_line(score, seed) for score in self for seed in score.seeds]
-        lines.sort(key=lambda line: line["order"])
-        frame = pd.DataFrame(lines, columns=[*COLUMNS, "row", "flags"])
+        """A line for each seed of each score. Besides COLUMNS it has the line's `flags` as objects."""
+        pairs = sorted(((score, seed) for score in self for seed in score.seeds), key=lambda pair: _place(*pair))
+        frame = pd.DataFrame([_line(*pair) for pair in pairs], columns=[*COLUMNS, "flags"])
         return frame.astype(dict.fromkeys(NUMBERS + OVER_SEEDS, float))
 
     def records(self) -> list[dict[str, Any]]:
@@ -71,13 +69,19 @@ class ScoreTable:
         return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
+def _place(score: Score, seed: int) -> tuple[str, str, int, int, str]:
+    return score.row.dataset, score.row.method, score.row.epochs, seed, score.evaluation
+
+
 def _line(score: Score, seed: int) -> dict[str, Any]:
-    row, flags = score.row, [flag for flag in score.flags if flag.seed == seed]
-    names = row.dataset, row.method, row.epochs, seed, score.evaluation, score.metric
-    line: dict[str, Any] = {**dict(zip(NAMES, names, strict=True)), **row.identity, "order": names[:-1], "row": row}
-    line |= {"flags": flags, "flag": ". ".join(dict.fromkeys(flag.text for flag in flags))}
+    line: dict[str, Any] = dict(zip(NAMES, (*_place(score, seed), score.metric), strict=True))
+    line |= score.row.identity
+    line["flags"] = [flag for flag in score.flags if flag.seed == seed]
+    line["flag"] = ". ".join(dict.fromkeys(flag.text for flag in line["flags"]))
     if own := score.seeds[seed]:
-        line |= zip(NUMBERS, (own.value, *(own.interval or ())), strict=False)
+        line["value"] = own.value
+        line["low"], line["high"] = own.interval or (None, None)
     if (mean := score.estimate) and len(score.seeds) > 1:
-        line |= zip(OVER_SEEDS, (mean.mean, *(mean.interval or (None, None)), mean.margin), strict=True)
+        line["mean"], line["seed_margin"] = mean.mean, mean.margin
+        line["mean_low"], line["mean_high"] = mean.interval or (None, None)
     return line | {"answered_by": score.answered_by}

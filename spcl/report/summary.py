@@ -10,7 +10,7 @@ from spcl.evaluations.measures import CHANCE
 from spcl.evaluations.shown import ACCURACY, Headline
 from spcl.outputs.report_items import ReportItem
 from spcl.report.folder import Row, by_dataset
-from spcl.report.headlines import deciding, longest
+from spcl.report.headlines import longest_budgets, main_headlines
 from spcl.report.plotting import GREY, add_legend, draw_reference, error_bars, line_of, look_of, panels, shorten
 from spcl.report.score import Score
 from spcl.report.score_table import ScoreTable
@@ -18,8 +18,8 @@ from spcl.report.score_table import ScoreTable
 
 def main_scores(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Figure:
     """A row of panels for each data set, with a line for each method."""
-    headlines = deciding(scores, rows)
-    groups = by_dataset(longest(scores, rows, *headlines)).values()
+    headlines = main_headlines(scores, rows)
+    groups = by_dataset(longest_budgets(scores, rows, *headlines)).values()
     figure, grid = panels(len(groups), max(1, len(headlines)), width=4, height=0.5 + 0.3 * max(map(len, groups)))
     for own, row_of_axes in zip(groups, grid, strict=True):
         floors = [row.floor for row in own if row.floor]
@@ -49,7 +49,7 @@ def _draw_score(axes: Axes, score: Score, height: int) -> None:
 
 
 def axes_of_shape_and_accuracy(scores: ScoreTable, rows: Sequence[Row]) -> tuple[Headline, Headline] | None:
-    headlines = deciding(scores, rows)
+    headlines = main_headlines(scores, rows)
     shape = next((each for each in headlines if each.bias), None)
     accuracy = next((each for each in headlines if each.question == ACCURACY), None)
     return (shape, accuracy) if shape and accuracy else None

@@ -17,7 +17,7 @@ from spcl.evaluations.measures import group
 from spcl.evaluations.shown import Headline
 from spcl.outputs.report_items import ReportItem, RowKey
 from spcl.report.folder import Folder, Row, by_dataset
-from spcl.report.headlines import deciding, headlines_of, rankings
+from spcl.report.headlines import headlines_of, main_headlines, rankings
 from spcl.report.plotting import add_legend, error_bars, look_of, panels
 from spcl.report.score import Score
 from spcl.report.score_table import ScoreTable
@@ -41,7 +41,7 @@ class Sweep(NamedTuple):
 
 def _arrange(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Sweep:
     key = item.name.partition(f"/{PREFIX}")[2]
-    headline = _tuned_by(scores, rows) or next(iter(deciding(scores, rows)), UNSCORED)
+    headline = _tuned_by(scores, rows) or next(iter(main_headlines(scores, rows)), UNSCORED)
     found: dict[RowKey, dict[str, Score]] = defaultdict(dict)
     for row in rows:
         others = values_of(row.method)

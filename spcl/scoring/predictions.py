@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,10 +11,9 @@ from torch import Tensor
 from spcl.data.packed import Manifest, read_manifest
 from spcl.datasets.categories import known_categories, match_classes
 from spcl.datasets.test_sets import TEST_ROLE, is_mapped
+from spcl.evaluations.measures import Prediction
 from spcl.scoring.ood import category_shares
 from spcl.store.entries import read_record
-
-Prediction = dict[str, Any]
 
 
 def predict(scores: Tensor, manifest: Manifest) -> list[Prediction]:
@@ -33,7 +31,7 @@ def packs_of(inputs: Mapping[str, Path]) -> dict[str, Path]:
     return {role.removeprefix(TEST_ROLE): path for role, path in inputs.items() if role.startswith(TEST_ROLE)}
 
 
-def answer(logits: Tensor, classes: Sequence[str], pack: Path) -> tuple[list[Prediction], str]:
+def predict_test_set(logits: Tensor, classes: Sequence[str], pack: Path) -> tuple[list[Prediction], str]:
     """A row for each image of a pack, and what the head chose among.
 
     That is all its classes, not just those that the set has, unless the set maps them to its folders.

@@ -5,11 +5,12 @@ from typing import Any
 
 from spcl.data.packed import read_pack
 from spcl.evaluations.base import Evaluation
+from spcl.evaluations.measures import Prediction
 from spcl.files import write_csv
 from spcl.scoring.frozen_model import load_model
 from spcl.scoring.leaks import find_leaks
 from spcl.scoring.linear import load_classifier
-from spcl.scoring.predictions import Prediction, predict
+from spcl.scoring.predictions import predict
 from spcl.scoring.scores import Scores
 from spcl.store.entries import read_record
 from spcl.store.tasks import Task

@@ -16,6 +16,7 @@ from spcl.data.transform import Transform
 from spcl.datasets.categories import known_categories
 from spcl.datasets.stimuli import CUE_CONFLICT, Stimulus, parse_stimulus
 from spcl.evaluations.dial import LOSS, at_one_setting
+from spcl.evaluations.measures import Prediction
 from spcl.evaluations.ood import BENCHMARK
 from spcl.files import write_csv
 from spcl.models.history import read_history
@@ -24,7 +25,7 @@ from spcl.scoring.fidelity import BATCH_SIZE, HeldOut
 from spcl.scoring.frozen_model import FrozenModel, load_network, scoring_device
 from spcl.scoring.leaks import RETEXTURED, Leaks, find_test_leaks
 from spcl.scoring.ood import decide
-from spcl.scoring.predictions import Prediction, answer, packs_of
+from spcl.scoring.predictions import packs_of, predict_test_set
 from spcl.scoring.scores import Scores
 from spcl.scoring.shape_bias import withhold_guesses
 from spcl.scoring.summary import summarise
@@ -107,7 +108,7 @@ class Gauges:
             pairs = zip(self._held_out.paths, losses.tolist(), strict=True)
             rows = [{"set": "held-out", "path": path, "expected_loss": loss} for path, loss in pairs]
             return Scores({LOSS: float(losses.mean())}), rows
-        answers, _ = answer(self._logits(network, read_pack(self.test)), self.classes, self.test)
+        answers, _ = predict_test_set(self._logits(network, read_pack(self.test)), self.classes, self.test)
         rows = [{"set": self.test_name, **row} for row in answers]
         return self.leaks.score(rows, lambda some: Scores.of(at_one_setting(some))), rows
 

@@ -7,12 +7,13 @@ from torch import nn
 
 from spcl.data.packed import Pack, styled_packs
 from spcl.datasets.paintings import STYLE_ROLE
+from spcl.evaluations.measures import Prediction
 from spcl.evaluations.style import Style
 from spcl.models.history import read_history
 from spcl.scoring.frozen_model import FrozenModel, load_model
 from spcl.scoring.leaks import RETEXTURED
 from spcl.scoring.linear import load_classifier
-from spcl.scoring.predictions import Prediction, predict
+from spcl.scoring.predictions import predict
 from spcl.scoring.scores import Scores
 from spcl.scoring.summary import score_rows, summarise
 from spcl.store.entries import read_record

@@ -14,14 +14,15 @@ from spcl.models.history import read_history
 from spcl.scoring.frozen_model import LOGITS, load_model
 from spcl.scoring.leaks import find_leaks, find_test_leaks
 from spcl.scoring.linear import load_classifier
-from spcl.scoring.predictions import answer, packs_of
+from spcl.scoring.predictions import packs_of, predict_test_set
 from spcl.scoring.scores import Scores
 from spcl.scoring.summary import summarise
 from spcl.store.tasks import Task
 
 
 def run(task: Task) -> dict[str, Any]:
-    inputs, scores, all_rows, sets = task.inputs, Scores({}), [], {}
+    inputs, scores = task.inputs, Scores({})
+    all_rows, sets = [], {}
     own_classes = read_history(inputs["encoder"]).classes
     for name, folder in packs_of(inputs).items():
         pack = read_pack(folder)
@@ -33,7 +34,7 @@ def run(task: Task) -> dict[str, Any]:
         if not is_own:
             logits = load_classifier(inputs["linear"], model.device)(logits)
             classes = read_index(inputs["index"]).classes
-        rows, among = answer(logits, classes, folder)
+        rows, among = predict_test_set(logits, classes, folder)
         leaks = find_leaks(inputs["index"], inputs["encoder"]) if name == HELD_OUT else find_test_leaks(folder, inputs)
         rows = [{"set": name, **row} for row in rows]
         scores.add(leaks.score(rows, lambda some: Scores.of(LabelledSets().measure(some, {}))))

@@ -9,7 +9,7 @@ from typing import Any
 
 from spcl.commands.evaluate.description import FORMAT, read_comparison
 from spcl.commands.evaluate.output import replacing_report, require_free, require_inputs_kept, require_no_class_hidden
-from spcl.commands.evaluate.scoring import score
+from spcl.commands.evaluate.scoring import run_comparison
 from spcl.config.groups import CHECKPOINT_KEYS, VIEW_KEYS
 from spcl.config.init import is_checkpoint
 from spcl.config.keys import Keys, lay_over_config, to_settings
@@ -63,7 +63,7 @@ def scoring_into_draft(comparison: Comparison, keys: Keys) -> Iterator[tuple[Pat
     entries = sorted({*entry_names(comparison.jobs.values()), *(name for cell in cells for name in cell.entries())})
     out.mkdir(parents=True, exist_ok=True)
     with using(store, out, entries):
-        score(comparison)
+        run_comparison(comparison)
         with replacing_report(out) as draft:
             names = {row.folder: model.name for row, model in zip(comparison.rows, comparison.models, strict=True)}
             for path, job in comparison.results.items():

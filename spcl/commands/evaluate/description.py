@@ -27,6 +27,7 @@ UNJUDGED = (
 
 def read_comparison(path: Path) -> Folder:
     saved = printable(read_versioned(path / COMPARISON_FILE, FORMAT))
+    # Without images= there is no data set, and metrics.csv has the benchmark's name there, for test sets too.
     dataset = saved["source"]["name"] if saved["source"] else BENCHMARK
     rows = {(dataset, model["folder"], 0): _describe_model(dataset, model) for model in saved["models"]}
     samples = {data_result(dataset, name) for name in saved["samples"]}
@@ -60,7 +61,8 @@ def _describe_model(dataset: str, model: dict[str, Any]) -> Row:
     name, folder, cell = model["name"], model["folder"], model["cell"] or {"epochs": "", "seed": ""}
     planned = {each: {0: f"{folder}/{each}.json"} for each in model["results"]}
     identity = {"method": name, "epochs": cell["epochs"], "seed": cell["seed"]}
-    return Row(dataset, folder, 0, planned, {"Model": name}, name, name, folder.removeprefix("models/"), identity)
+    tag = folder.removeprefix("models/")
+    return Row(dataset, folder, 0, planned, heading={"Model": name}, label=name, name=name, tag=tag, identity=identity)
 
 
 def _evaluate_part(saved: dict[str, Any], sources: Iterable[Source]) -> str:

@@ -16,7 +16,7 @@ from spcl.store.jobs import Job, upstream
 CHECKS = ("download", "index_images", "pack_ood", "pack_test", "import_model")  # they find faults in a user's files
 
 
-def score(comparison: Comparison) -> None:
+def run_comparison(comparison: Comparison) -> None:
     settings, source = comparison.settings, comparison.source
     if source and (sample := Sample.of(source, settings).description):
         print(f"{source.name} is {sample}. {WAY_OUT}", flush=True)
@@ -35,20 +35,22 @@ def score(comparison: Comparison) -> None:
         done.update(upstream(wanted))
 
     run(*checks)
-    for model, name, job in sorted(results, key=lambda each: _turn(each[1])):
+    for model, name, job in sorted(results, key=lambda each: _order(each[1])):
         run(job)
         for line in _describe(model, name, Entry(settings.store, job.stage, job.key)) if name != TRAINING else ():
             print(line, flush=True)
     run(*comparison.pictures.values())
 
 
-def _turn(name: str) -> int:
-    return 0 if name == TRAINING else find_evaluation(name).turn
+def _order(name: str) -> int:
+    return 0 if name == TRAINING else find_evaluation(name).order
 
 
 def _describe(model: str, name: str, entry: Entry) -> Iterator[str]:
+    """A line for each headline, from the store's entry, since the report's folder is not written yet."""
     record, evaluation = entry.require(), find_evaluation(name)
-    summary, row = record["summary"], Row("", model, 0, {name: {0: ""}}, {}, model, model, "")
+    summary = record["summary"]
+    row = Row("", model, 0, planned={name: {0: ""}}, heading={}, label=model, name=model, tag="")
     result = {"metrics": summary["metrics"], "details": summary, "provenance": record}
     row.results[name] = {0: result | {"file": entry.folder / "result.json"}}
     scores = {score.metric: score for score in stored_scores(row, evaluation)}
