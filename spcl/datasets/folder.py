@@ -100,7 +100,7 @@ def _read_names(listing: Listing) -> dict[str, dict[str, Any]]:
 def _require_apart(images: Path, files: Sequence[str], settings: Settings) -> None:
     """Refuse another setting's folder of pictures, if they are among the `files` that are read as photographs."""
     read = [(images / name).resolve() for name in {file.rpartition("/")[0] for file in files}]
-    others = [(key, getattr(settings, key)) for key in ("masks", "styles", "ood", "counterfactuals")]
+    others = [(key, getattr(settings, key)) for key in ("masks", "styles", "ood", "dist", "counterfactuals")]
     for key, given in (*others, *(("test", folder) for folder in settings.test)):
         folder = given and given.resolve()
         if folder and images.resolve() in folder.parents and any(each.is_relative_to(folder) for each in read):

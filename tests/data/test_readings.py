@@ -6,7 +6,7 @@ import cv2
 import matplotlib.image
 import numpy as np
 import pytest
-from miniatures import assert_same, held_out, pack, picture, plan, rewrite, save, touch, write_clips, write_photos
+from miniatures import assert_same, pack, picture, plan, rewrite, save, touch, write_clips, write_photos
 from PIL import Image
 from scipy import ndimage
 
@@ -428,7 +428,7 @@ def test_the_held_out_masks_are_judged_apart_and_only_when_needed(images, masks)
     rewrite(masks / "val", lambda mask: 255 - np.asarray(mask))
     jobs = plan(images=images, masks=masks)
     with pytest.raises(UserError, match=r"cues and fusion need.*mask_object=dark"):
-        jobs.held_out_masks(held_out(jobs))
+        _ = jobs.val_masks
 
 
 @pytest.mark.parametrize("tuning", [False, True])

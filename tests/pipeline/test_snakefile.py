@@ -60,6 +60,7 @@ def test_a_study_of_your_own_images_from_start_to_reruns(tmp_path):
         "low",
         "high",
         "flag",
+        "answered_by",
     ]
     values = {(row["evaluation"], row["metric"]): float(row["value"]) for row in metrics}
     predictions = read_rows(cell / "linear.csv")
@@ -138,6 +139,7 @@ def test_every_rule_takes_its_inputs_from_the_stages_that_its_jobs_read(tmp_path
         *(f"init={tmp_path / 'model.pt'}", f"test={write_photos(tmp_path / 'test', None, ('cat', 'dog'), 1, 0)}"),
         *("preset=quick", "datasets=stl10", "methods=spcl-sure,supcon-shapeaug,supervised-counterfactual,distil"),
         *(f"evaluations={','.join(EVALUATIONS)}", "probe=sgd", f"store={tmp_path / 'store'}"),
+        f"dist={write_photos(tmp_path / 'dist', None, ('original', 'set1', 'set2'), 1, 0)}",
     ]
     plan = Study.of_grids(Request(parse_pairs(settings)), remember=True)
     jobs = upstream(plan.results.values()).values()

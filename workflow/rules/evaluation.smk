@@ -159,6 +159,23 @@ rule evaluate_test:
     shell: RUN_JOB
 
 
+rule evaluate_dist:
+    """Tell each photograph from two syntheses of its texture, by the network's features."""
+    input:
+        encoder=made_by(*NETWORKS),
+        triplets=made_by("pack_test"),
+        trained_on=made_by("pack_images"),
+        index=made_by("index_images"),
+    output: marker("evaluate_dist")
+    log: LOG
+    benchmark: BENCHMARK
+    threads: pipeline.cost("threads")
+    resources: **GROUP_RESOURCES
+    conda: pipeline.environment
+    group: "evaluation"
+    shell: RUN_JOB
+
+
 rule evaluate_dial:
     """Measure shape against accuracy at several blends or, for the initial model, under several blurs."""
     input:
