@@ -11,7 +11,7 @@ from studies import notes_of, read_rows, spcl, start_run
 from spcl.errors import UserError
 from spcl.files import read_json
 
-QUICK = ("image_size=32", "device=cpu", "threads=1")
+QUICK = ("image_size=32", "paintings=generated", "gram_features=untrained", "device=cpu", "threads=1")
 pytestmark = pytest.mark.usefixtures("working_folder")
 
 
@@ -59,7 +59,7 @@ def test_a_head_without_names_that_fits_the_test_set_asks_for_them(command, outp
     torch.save(tiny.classifier(outputs).state_dict(), "model.pt")
     write_photos(Path("photos"), None, classes)
     with pytest.raises(UserError, match="classes=x,y"):
-        spcl(command, "model.pt", "images=photos/train", "test=photos/val", *QUICK, "--out", "out")
+        spcl(command, "model.pt", "images=photos/train", "test=photos/val", "evaluations=test", *QUICK, "--out", "out")
     assert not Path("out").exists()
     assert probed_sets(f"classes={','.join(reversed(classes))}") == []
 
@@ -73,5 +73,5 @@ def test_a_head_of_another_size_leaves_the_test_set_to_the_probe():
 def test_a_fine_tuning_counts_the_images_that_it_trained_on():
     torch.save(tiny.classifier().state_dict(), "model.pt")
     write_photos(Path("loose"), None, ["any"], train=20, val=0)
-    spcl("finetune", "model.pt", "images=loose", "epochs=1", "gram_features=untrained", *QUICK, "--out", "out")
+    spcl("finetune", "model.pt", "images=loose", "epochs=1", *QUICK, "--out", "out")
     assert "on 18 images" in Path("out/report.html").read_text()
