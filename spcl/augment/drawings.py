@@ -1,0 +1,199 @@
+"""Drawn views of photographs: line drawings, filled silhouettes and flat-coloured cartoons.
+
+Every image takes the same steps, and its seed decides what each contributes. So a view does not depend on its
+batch, and the device never waits for the host. Images are (B, 3, S, S) and masks (B, 1, S, S), both in [0, 1].
+"""
+
+from math import pi, sqrt
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from spcl.augment.appearance import blur, smooth
+
+SILHOUETTES, CARTOONS = 0.2, 0.3  # shares of the views. The rest are line drawings
+USABLE_COVER = (0.03, 0.8)  # of the frame. Any other mask is unlikely to be an object's
+CUT_OUT, INVERTED, HATCHED, RETRACED = 0.9, 0.05, 0.15, 0.3  # chances
+# The ranges are drawn from evenly. These are shares of the side, but for the turn, which is in radians.
+FILL, MOST_ZOOM, TURN = (0.7, 1.05), 2.5, 0.2
+STRETCH, BEND, WOBBLE = 0.15, 0.035, 0.004
+# These are in pixels, at a side of 224.
+SIDE, DETAIL, PEN, HATCH_SPACING = 224, (1.2, 2.6), (0.5, 1.35), (5, 10)
+STROKE_STARTS = (0.004, 0.035)  # the share of the object's pixels that a line starts from
+STROKE_STEPS, PAINTS = 12, 6
+
+
+class Dice:
+    """Random numbers that depend only on each image's seed and on how many were taken before. They are hashes."""
+
+    def __init__(self, seeds: Tensor, taken: int = 0) -> None:
+        self.seeds, self.taken = seeds.long(), taken
+
+    def between(self, low: float, high: float, shape: tuple[int, int, int] = (1, 1, 1)) -> Tensor:
+        """(B, *shape)."""
+        first, self.taken = self.taken, self.taken + shape[0] * shape[1] * shape[2]
+        bits = _hash(_hash(self.seeds)[:, None] + torch.arange(first, self.taken, device=self.seeds.device))
+        return (low + (high - low) * (bits >> 8) / 2**24).view(-1, *shape)
+
+    def chance(self, probability: float) -> Tensor:
+        return self.between(0, 1) < probability
+
+    def field(self, channels: int, knots: int, side: int) -> Tensor:
+        """(B, channels, side, side) that varies smoothly, from about −1 to 1."""
+        line = torch.eye(knots, device=self.seeds.device)[None, None]
+        spline = F.interpolate(line, (side, knots), mode="bicubic", align_corners=True)[0, 0]
+        return spline @ self.between(-1, 1, (channels, knots, knots)) @ spline.T
+
+
+@torch.no_grad()
+def frame_objects(images: Tensor, masks: Tensor, seeds: Tensor) -> tuple[Tensor, Tensor]:
+    """Turn and zoom each image and its mask until the object nearly fills the frame, as it would in a drawing."""
+    dice, places = Dice(seeds, taken=2**20), _places(images)
+    is_object = (masks > 0.5) | ~_is_usable(masks)
+    low = places.where(is_object, 1).amin((2, 3), keepdim=True)
+    high = places.where(is_object, -1).amax((2, 3), keepdim=True)
+    reach = ((high - low).amax(1, keepdim=True) / 2 / dice.between(*FILL)).clamp(min=1 / MOST_ZOOM)
+    reach = reach.where(_is_usable(masks), reach.clamp(max=0.9))
+    turn = dice.between(-TURN, TURN)
+    turned = places * turn.cos() + torch.cat([-places[:, 1:], places[:, :1]], dim=1) * turn.sin()
+    places = (low + high) / 2 + reach * turned
+    return _sample(images, places, "border"), _sample(masks, places, "zeros")
+
+
+@torch.no_grad()
+def draw(images: Tensor, masks: Tensor | None, seeds: Tensor) -> Tensor:
+    """A drawing of each image. Without a usable mask it shows the whole scene, and is never a silhouette."""
+    dice, side = Dice(seeds), images.shape[-1]
+    masks = torch.zeros_like(images[:, :1]) if masks is None else masks
+    kind, is_usable = dice.between(0, 1), _is_usable(masks)
+    is_silhouette, is_cartoon = (kind < SILHOUETTES) & is_usable, kind > 1 - CARTOONS
+    is_cut_out = (dice.chance(CUT_OUT) & is_usable) | is_silhouette
+
+    # People get proportions wrong, and cartoonists change them.
+    places = _places(images) * dice.between(1 - STRETCH, 1 + STRETCH, (2, 1, 1))
+    places = places + 2 * BEND * dice.field(2, 4, side) + 2 * WOBBLE * dice.field(2, 16, side)
+    images, masks = _sample(images, places, "border"), smooth(_sample(masks, places, "zeros"), 1)
+    figure = ((masks - 0.5) * 4 + 0.5).clamp(0, 1).where(is_cut_out, 1)
+
+    softened = _blur(images, dice.between(*DETAIL))
+    outline = ((masks > 0.5) & (_neighbours((masks > 0.5).float()) < 8) & is_usable).float()
+    inside = (smooth(figure, 2) > 0.9).float()
+    lines = torch.maximum(_strokes(softened, inside, dice), outline)
+    ink = torch.maximum(_pen(lines, dice), _dark_spots(softened, dice) * inside)
+    ink = torch.maximum(ink, _hatching(softened, figure, dice) * ~is_cartoon)
+    ink = figure.where(is_silhouette, ink * ~(is_cartoon & dice.chance(0.25)))
+
+    is_tinted = dice.between(0, 1) < 0.1 + 0.25 * is_cartoon
+    paper = 1 - is_tinted * dice.between(0, 1, (3, 1, 1)) * (0.25 + 0.35 * is_cartoon)
+    views = paper.lerp(_flat_colours(images, figure, dice), figure * is_cartoon)
+    views = views.lerp(dice.chance(0.25) * dice.between(0, 0.4, (3, 1, 1)), ink)
+    return (1 - views).where(dice.chance(INVERTED) & ~is_cartoon, views)
+
+
+def _strokes(images: Tensor, inside: Tensor, dice: Dice) -> Tensor:
+    """The longest and clearest edges within `inside`, one pixel wide."""
+    down, across = torch.gradient(images.clamp(min=0.01).sqrt(), dim=(2, 3))  # the root brings out edges in shadow
+    # The structure tensor (Di Zenzo 1986), as its trace and as a vector at twice the gradient's angle.
+    energy = (across.square() + down.square()).sum(1, keepdim=True)
+    doubled = torch.stack([(across.square() - down.square()).sum(1), 2 * (across * down).sum(1)], dim=1)
+    angle = torch.atan2(doubled[:, 1:], doubled[:, :1]) / 2
+    step = torch.cat([angle.cos(), angle.sin()], dim=1) * 2 / images.shape[-1]
+    ahead, behind = (_sample(energy, _places(images) + each, "border") for each in (step, -step))
+    ridges = ((energy > ahead) & (energy >= behind) & (energy > 1e-5)) * inside
+    # Fur and foliage have edges in all directions, and a contour has one.
+    coherence = smooth(doubled, 4).square().sum(1, keepdim=True).sqrt() / (smooth(energy, 4) + 1e-8)
+    clarity = ridges * energy**0.25 * (0.3 + coherence)
+    # Clarity spreads along each ridge and leaks from its ends, so short ones fade.
+    share, lasting = ridges / _neighbours(ridges).clamp(min=3), clarity
+    for _ in range(STROKE_STEPS):
+        lasting = _neighbours(lasting) * share
+    wanted = (dice.between(*STROKE_STARTS) * inside.sum((1, 2, 3), keepdim=True)).long()
+    best = lasting.flatten(1).topk(int(STROKE_STARTS[1] * inside[0].numel()) + 1).values
+    least = best.gather(1, wanted[:, 0, 0])[..., None, None]
+    # As in Canny's hysteresis, a stroke starts where the edge is clearest, and follows it while it is fairly clear.
+    strokes, paths = (lasting > least).float(), (clarity > 0.45 * least).float()
+    for _ in range(2 * STROKE_STEPS):
+        strokes = _neighbours(strokes).clamp_(max=1).mul_(paths)
+    return strokes
+
+
+def _pen(lines: Tensor, dice: Dice) -> Tensor:
+    """Ink along thin `lines`. The pressure varies, the pen lifts, and some strokes are drawn twice."""
+    side = lines.shape[-1]
+    again = _sample(lines, _places(lines) + 0.025 * dice.field(2, 8, side), "zeros")
+    lines = torch.maximum(lines, again * (dice.field(1, 5, side) > 0) * dice.chance(RETRACED))
+    width = dice.between(*PEN)
+    pressure = 1 + dice.between(0, 0.6) * dice.field(1, 10, side)
+    nearness = _blur(lines, width) * (sqrt(2 * pi) * width * side / SIDE).clamp(min=1)  # 1 on a straight line
+    return ((nearness * pressure - 0.55) * 3 * width + 0.5).clamp(0, 1)
+
+
+def _dark_spots(images: Tensor, dice: Dice) -> Tensor:
+    """Small patches that are far darker than their surroundings, such as eyes, which people fill in."""
+    grey = images.mean(1, keepdim=True)
+    darkness = 1 - (grey + 0.05) / (smooth(grey, 5 * grey.shape[-1] / SIDE) + 0.05)
+    return ((darkness - dice.between(0.3, 0.6)) * 20).clamp(0, 1)
+
+
+def _hatching(images: Tensor, figure: Tensor, dice: Dice) -> Tensor:
+    """Parallel strokes over the darker parts of the figure."""
+    grey, places, angle = images.mean(1, keepdim=True), _places(images), dice.between(0, pi)
+    mean = (grey * figure).sum((2, 3), keepdim=True) / figure.sum((2, 3), keepdim=True).clamp(min=1)
+    along = places[:, :1] * angle.cos() + places[:, 1:] * angle.sin() + 0.03 * dice.field(1, 8, grey.shape[-1])
+    stripes = (3 * (pi * SIDE * along / dice.between(*HATCH_SPACING)).sin() - 1.5).clamp(0, 1)
+    return stripes * figure * (grey < dice.between(0.5, 0.9) * mean) * dice.chance(HATCHED)
+
+
+def _flat_colours(images: Tensor, figure: Tensor, dice: Dice) -> Tensor:
+    """The figure in a few paints, found by k-means, and then made brighter and bolder."""
+    images = smooth(images, 1.5 * images.shape[-1] / SIDE)
+    pixels, weights = images[..., ::4, ::4].flatten(2), figure[..., ::4, ::4].flatten(2) + 1e-6  # (B, 3 or 1, N)
+    mean = (pixels * weights).sum(2, keepdim=True) / weights.sum(2, keepdim=True)
+    paints = mean.mT + dice.between(-0.2, 0.2, (1, PAINTS, 1))[:, 0] + dice.between(-0.05, 0.05, (1, PAINTS, 3))[:, 0]
+    unused = 10 * (torch.arange(PAINTS, device=images.device)[:, None] > dice.between(2, PAINTS)[:, 0])
+
+    def shares(colours: Tensor) -> Tensor:
+        return (1000 * (2 * paints @ colours - paints.square().sum(2, keepdim=True) - unused)).softmax(dim=1)
+
+    for _ in range(4):
+        members = shares(pixels) * weights
+        paints = (members @ pixels.mT + 1e-3 * paints) / (members.sum(2, keepdim=True) + 1e-3)
+    flat = (paints.mT @ shares(images.flatten(2))).view(images.shape)
+    flat = flat.lerp(images, dice.between(-0.5, 0.5).clamp(min=0)).clamp(min=1e-3) ** dice.between(0.45, 1)
+    grey = flat.mean(1, keepdim=True)
+    tint = dice.between(-0.25, 0.25, (3, 1, 1)) * dice.chance(0.6) * 4 * grey * (1 - grey)
+    return (grey + (flat - grey) * dice.between(1, 3) + tint).clamp(0, 1)
+
+
+def _is_usable(masks: Tensor) -> Tensor:
+    cover = masks.mean((1, 2, 3), keepdim=True)
+    return (cover > USABLE_COVER[0]) & (cover < USABLE_COVER[1])
+
+
+def _blur(images: Tensor, sigmas: Tensor) -> Tensor:
+    return blur(images.contiguous(), sigmas[:, 0, 0] * images.shape[-1] / SIDE)
+
+
+def _neighbours(maps: Tensor) -> Tensor:
+    """The sum over each pixel and the eight around it."""
+    padded = F.pad(maps, (1, 1, 1, 1), mode="replicate")
+    rows = padded[..., :-2, :] + padded[..., 1:-1, :] + padded[..., 2:, :]
+    return rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]
+
+
+def _places(images: Tensor) -> Tensor:
+    """(1, 2, S, S): how far across and down each pixel is, from −1 to 1."""
+    axis = (2 * torch.arange(images.shape[-1], device=images.device) + 1) / images.shape[-1] - 1
+    return torch.stack(torch.meshgrid(axis, axis, indexing="xy"))[None]
+
+
+def _sample(images: Tensor, places: Tensor, padding: str) -> Tensor:
+    return F.grid_sample(images, places.permute(0, 2, 3, 1), padding_mode=padding, align_corners=False)
+
+
+def _hash(numbers: Tensor) -> Tensor:
+    """32 well-mixed bits of each number."""
+    for _ in range(2):
+        numbers = ((numbers >> 16) ^ numbers) * 0x45D9F3B & 0xFFFFFFFF
+    return (numbers >> 16) ^ numbers
