@@ -12,15 +12,15 @@ from torch.nn import functional as F
 
 from spcl.augment.appearance import blur, smooth
 
-SILHOUETTES, CARTOONS = 0.2, 0.3  # shares of the views. The rest are line drawings
+SILHOUETTES, CARTOONS = 0.15, 0.35  # shares of the views. The rest are line drawings
 USABLE_COVER = (0.03, 0.8)  # of the frame. Any other mask is unlikely to be an object's
-CUT_OUT, INVERTED, HATCHED, RETRACED = 0.9, 0.05, 0.15, 0.3  # chances
+CUT_OUT, INVERTED, HATCHED, RETRACED = 0.8, 0.05, 0.15, 0.3  # chances
 # The ranges are drawn from evenly. These are shares of the side, but for the turn, which is in radians.
 FILL, MOST_ZOOM, TURN = (0.7, 1.05), 2.5, 0.2
-STRETCH, BEND, WOBBLE = 0.15, 0.035, 0.004
+STRETCH, BEND, WOBBLE = 0.12, 0.025, 0.004
 # These are in pixels, at a side of 224.
-SIDE, DETAIL, PEN, HATCH_SPACING = 224, (1.2, 2.6), (0.5, 1.35), (5, 10)
-STROKE_STARTS = (0.004, 0.035)  # the share of the object's pixels that a line starts from
+SIDE, DETAIL, PEN, HATCH_SPACING = 224, (0.9, 2.3), (0.5, 1.35), (5, 10)
+STROKE_STARTS = (0.006, 0.06)  # the share of the object's pixels that a line starts from
 STROKE_STEPS, PAINTS = 12, 6
 
 
@@ -154,16 +154,20 @@ def _flat_colours(images: Tensor, figure: Tensor, dice: Dice) -> Tensor:
     unused = 10 * (torch.arange(PAINTS, device=images.device)[:, None] > dice.between(2, PAINTS)[:, 0])
 
     def shares(colours: Tensor) -> Tensor:
-        return (1000 * (2 * paints @ colours - paints.square().sum(2, keepdim=True) - unused)).softmax(dim=1)
+        nearness = 2 * paints @ colours - paints.square().sum(2, keepdim=True) - unused
+        return (nearness == nearness.amax(1, keepdim=True)).float()
 
     for _ in range(4):
         members = shares(pixels) * weights
         paints = (members @ pixels.mT + 1e-3 * paints) / (members.sum(2, keepdim=True) + 1e-3)
-    flat = (paints.mT @ shares(images.flatten(2))).view(images.shape)
-    flat = flat.lerp(images, dice.between(-0.5, 0.5).clamp(min=0)).clamp(min=1e-3) ** dice.between(0.45, 1)
-    grey = flat.mean(1, keepdim=True)
-    tint = dice.between(-0.25, 0.25, (3, 1, 1)) * dice.chance(0.6) * 4 * grey * (1 - grey)
-    return (grey + (flat - grey) * dice.between(1, 3) + tint).clamp(0, 1)
+    grey = paints.mean(2, keepdim=True)
+    light = (grey - mean.mean(1, keepdim=True)) * dice.between(0.8, 1.8)[:, 0] + dice.between(0.45, 0.8)[:, 0]
+    hues = (paints - grey) * dice.between(1, 3)[:, 0] + dice.between(-0.3, 0.3, (1, 1, 3))[:, 0] * dice.chance(0.5)[:, 0]
+    hues = hues + dice.between(-0.5, 0.5, (1, PAINTS, 3))[:, 0] * (dice.between(0, 1, (1, PAINTS, 1))[:, 0] < 0.3)
+    regions = smooth(shares(images.flatten(2)).unflatten(2, images.shape[2:]), 2 * images.shape[-1] / SIDE)
+    flat = ((light + hues).clamp(0, 1).mT @ (30 * regions.flatten(2)).softmax(dim=1)).view(images.shape)
+    shading = dice.chance(0.4) * 0.15 * dice.field(1, 6, images.shape[-1])
+    return (flat + shading).clamp(0, 1)
 
 
 def _is_usable(masks: Tensor) -> Tensor:
