@@ -256,8 +256,14 @@
 ## Side of the views in fine-tuning. Default: image_size. Smaller ones are quicker, and teach less.
 # training_size: 160
 
+## What `distil` learns to see through. Drawn views need silhouettes.
+# views: [drawn, retextured]
+
 ## How far to go from `init`, at 0, to the trained weights, at 1: up to 2, or `auto`. A change trains nothing.
 # blend: 1.0
+
+## Points of accuracy that blend=auto gives up, by its estimate. A change trains nothing.
+# max_loss: 2.0
 
 ### Evaluation
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from spcl.augment.crops import whole_view
+from spcl.augment.drawings import draw_images
 from spcl.augment.views import normalise
 from spcl.config.keys import Keys
 from spcl.errors import UserError
@@ -31,6 +32,7 @@ __all__ = [
     "Retexture",
     "ShapeProtoNCE",
     "build_prototypes",
+    "draw_images",
     "evaluate",
     "load_encoder",
     "load_retexture",

@@ -115,3 +115,8 @@ def smooth(images: Tensor, sigma: float) -> Tensor:
         return (-0.5 * distances.square()).masked_fill(distances > 3, -torch.inf).softmax(dim=1)
 
     return weights(images.shape[-2]) @ (images.contiguous() @ weights(images.shape[-1]).T)
+
+
+def sharpen(images: Tensor, amounts: Tensor, sigma: float = 1.2) -> Tensor:
+    """An unsharp mask on `images` (B, C, H, W) in [0, 1], by `amounts` (B, 1, 1, 1)."""
+    return (images + amounts * (images - smooth(images, sigma))).clamp_(0, 1)

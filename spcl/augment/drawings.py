@@ -11,14 +11,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from spcl.augment.appearance import blur, smooth
+from spcl.errors import UserError
 
 SILHOUETTES, CARTOONS = 0.15, 0.35  # shares of the views. The rest are line drawings
 USABLE_COVER = (0.03, 0.8)  # of the frame. Any other mask is unlikely to be an object's
 CUT_OUT, INVERTED, HATCHED, RETRACED = 0.8, 0.05, 0.15, 0.3  # chances
-# The ranges are drawn from evenly. These are shares of the side, but for the turn, which is in radians.
-FILL, MOST_ZOOM, TURN = (0.7, 1.05), 2.5, 0.2
-STRETCH, BEND, WOBBLE = 0.12, 0.025, 0.004
-# These are in pixels, at a side of 224.
+STRETCH, BEND, WOBBLE = 0.12, 0.025, 0.004  # shares of the side
+# The ranges are drawn from evenly. These are in pixels, at a side of 224.
 SIDE, DETAIL, PEN, HATCH_SPACING = 224, (0.9, 2.3), (0.5, 1.35), (5, 10)
 STROKE_STARTS = (0.006, 0.06)  # the share of the object's pixels that a line starts from
 STROKE_STEPS, PAINTS = 12, 6
@@ -27,8 +26,8 @@ STROKE_STEPS, PAINTS = 12, 6
 class Dice:
     """Random numbers that depend only on each image's seed and on how many were taken before. They are hashes."""
 
-    def __init__(self, seeds: Tensor, taken: int = 0) -> None:
-        self.seeds, self.taken = seeds.long(), taken
+    def __init__(self, seeds: Tensor) -> None:
+        self.seeds, self.taken = seeds.long(), 0
 
     def between(self, low: float, high: float, shape: tuple[int, int, int] = (1, 1, 1)) -> Tensor:
         """(B, *shape)."""
@@ -47,25 +46,18 @@ class Dice:
 
 
 @torch.no_grad()
-def frame_objects(images: Tensor, masks: Tensor, seeds: Tensor) -> tuple[Tensor, Tensor]:
-    """Turn and zoom each image and its mask until the object nearly fills the frame, as it would in a drawing."""
-    dice, places = Dice(seeds, taken=2**20), _places(images)
-    is_object = (masks > 0.5) | ~_is_usable(masks)
-    low = places.where(is_object, 1).amin((2, 3), keepdim=True)
-    high = places.where(is_object, -1).amax((2, 3), keepdim=True)
-    reach = ((high - low).amax(1, keepdim=True) / 2 / dice.between(*FILL)).clamp(min=1 / MOST_ZOOM)
-    reach = reach.where(_is_usable(masks), reach.clamp(max=0.9))
-    turn = dice.between(-TURN, TURN)
-    turned = places * turn.cos() + torch.cat([-places[:, 1:], places[:, :1]], dim=1) * turn.sin()
-    places = (low + high) / 2 + reach * turned
-    return _sample(images, places, "border"), _sample(masks, places, "zeros")
+def draw_images(images: Tensor, masks: Tensor | None = None, seeds: Tensor | None = None) -> Tensor:
+    """A drawing of each image. Without a usable mask it shows the whole scene, and is never a silhouette.
 
-
-@torch.no_grad()
-def draw(images: Tensor, masks: Tensor | None, seeds: Tensor) -> Tensor:
-    """A drawing of each image. Without a usable mask it shows the whole scene, and is never a silhouette."""
-    dice, side = Dice(seeds), images.shape[-1]
-    masks = torch.zeros_like(images[:, :1]) if masks is None else masks
+    `seeds` (B,) are whole numbers that decide each drawing. By default they come from torch's generator.
+    """
+    side = images.shape[-1]
+    if images.shape[1:] != (3, side, side) or (masks is not None and masks.shape != (len(images), 1, side, side)):
+        raise UserError("To be drawn, images must be (B, 3, S, S), and any masks (B, 1, S, S).")
+    dice = Dice(
+        torch.randint(2**31, (len(images),), device=images.device) if seeds is None else seeds.to(images.device)
+    )
+    masks = torch.zeros_like(images[:, :1]) if masks is None else masks.float()
     kind, is_usable = dice.between(0, 1), _is_usable(masks)
     is_silhouette, is_cartoon = (kind < SILHOUETTES) & is_usable, kind > 1 - CARTOONS
     is_cut_out = (dice.chance(CUT_OUT) & is_usable) | is_silhouette
@@ -162,7 +154,9 @@ def _flat_colours(images: Tensor, figure: Tensor, dice: Dice) -> Tensor:
         paints = (members @ pixels.mT + 1e-3 * paints) / (members.sum(2, keepdim=True) + 1e-3)
     grey = paints.mean(2, keepdim=True)
     light = (grey - mean.mean(1, keepdim=True)) * dice.between(0.8, 1.8)[:, 0] + dice.between(0.45, 0.8)[:, 0]
-    hues = (paints - grey) * dice.between(1, 3)[:, 0] + dice.between(-0.3, 0.3, (1, 1, 3))[:, 0] * dice.chance(0.5)[:, 0]
+    hues = (paints - grey) * dice.between(1, 3)[:, 0] + dice.between(-0.3, 0.3, (1, 1, 3))[:, 0] * dice.chance(0.5)[
+        :, 0
+    ]
     hues = hues + dice.between(-0.5, 0.5, (1, PAINTS, 3))[:, 0] * (dice.between(0, 1, (1, PAINTS, 1))[:, 0] < 0.3)
     regions = smooth(shares(images.flatten(2)).unflatten(2, images.shape[2:]), 2 * images.shape[-1] / SIDE)
     flat = ((light + hues).clamp(0, 1).mT @ (30 * regions.flatten(2)).softmax(dim=1)).view(images.shape)

@@ -1,4 +1,4 @@
-"""What the network sees: random views, plain or shape-focused, normalised."""
+"""What the network sees: random views, plain, shape-focused or drawn, normalised."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,9 +10,11 @@ from torch import Tensor
 
 from spcl.augment.appearance import COLUMNS, Strengths, blur, draw_appearance, recolour
 from spcl.augment.crops import crop, draw_boxes
+from spcl.augment.drawings import draw_images
 
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
+DRAWN_ONE_IN = 2  # of the first views of a -drawn method
 
 
 def normalise(images: Tensor) -> Tensor:
@@ -42,12 +44,26 @@ class Views:
         return np.column_stack([boxes, shapes.astype(np.float32), appearance.table()])
 
     def add_background(self, parameters: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Make drawn views shape-focused: the background gets an appearance of its own."""
+        """Make these views shape-focused: the background gets an appearance of its own."""
         return np.column_stack([parameters, draw_appearance(len(parameters), self.strengths, rng).table()])
 
-    def make(self, pixels: Tensor, parameters: Tensor, masks: Tensor | None = None) -> Tensor:
-        """Normalised views of rows of a pack. Shape-focused ones need `masks` (B, 1, S, S) uint8."""
-        return normalise(self.pictures(pixels, parameters, masks))
+    def make(
+        self, pixels: Tensor, parameters: Tensor, masks: Tensor | None = None, drawings: Tensor | None = None
+    ) -> Tensor:
+        """Normalised views of rows of a pack. With seeds (B,) in `drawings`, some are drawn.
+
+        Those and shape-focused ones need `masks` (B, 1, S, S) uint8.
+        """
+        pictures = self.pictures(pixels, parameters, masks)
+        if drawings is not None:
+            is_drawn = (drawings % DRAWN_ONE_IN == 0)[:, None, None, None]
+            pictures = draw_images(pictures, self.masks(masks, parameters), drawings).where(is_drawn, pictures)
+        return normalise(pictures)
+
+    def masks(self, masks: Tensor | None, parameters: Tensor) -> Tensor:
+        """Each view's part of its mask, in [0, 1]."""
+        assert masks is not None
+        return crop(masks, parameters[:, :4], self.size).div_(255)
 
     def pictures(self, pixels: Tensor, parameters: Tensor, masks: Tensor | None = None) -> Tensor:
         """The views in [0, 1]. A shape-focused one is m·A₁(x) + (1 − m)·A₂(x), with x and m cut by the same box."""
@@ -56,9 +72,8 @@ class Views:
         images = crop(pixels, boxes, self.size, shapes).div_(255)
         if not background:
             return self._change(images, appearance)
-        assert masks is not None
         ground = self._change(images.clone(), background[0])
-        return ground.lerp_(self._change(images, appearance), crop(masks, boxes, self.size).div_(255))
+        return ground.lerp_(self._change(images, appearance), self.masks(masks, parameters))
 
     def _change(self, images: Tensor, appearance: Tensor) -> Tensor:
         images = recolour(images, appearance)

@@ -28,6 +28,6 @@ METHOD_DATA_KEYS = ("stored_size", "silhouettes")
 SWEEPABLE_KEYS = (
     *METHOD_DATA_KEYS,
     *(key for key in PRETRAINING_KEYS if key != "counterfactuals"),
-    *("training_size", "blend"),
+    *("training_size", "views", "blend", "max_loss"),
     *("probe", *SGD_PROBE_KEYS, "knn_neighbours"),
 )

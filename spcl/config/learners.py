@@ -22,7 +22,7 @@ class Traits:
     needs_init: bool = False
     has_batch_norm: bool = False  # in a head of its own, which unlike a given model's is not frozen
     has_prototypes: bool = False  # whether its own loss takes them, in its own embedding, as in the S-PCL paper
-    retextures: bool = False  # whether it makes its own views, by laying other images' textures on them
+    own_views: bool = False  # whether it makes its own, of the kinds that the setting `views` names
 
 
 LEARNERS = {
@@ -34,5 +34,5 @@ LEARNERS = {
     BYOL: Traits(("embedding_size", "key_momentum"), passes=8, has_batch_norm=True),
     DINO: Traits(("embedding_size", "key_momentum"), passes=8),
     SUPERVISED: Traits((), passes=3, trained_views=1, trains_head=True),
-    DISTIL: Traits((), passes=13, needs_init=True, retextures=True),
+    DISTIL: Traits((), passes=13, needs_init=True, own_views=True),
 }

@@ -5,11 +5,16 @@ joined by + or a variant, and then any settings of its own, as in spcl+moco@lr=0
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spcl.config.learners import BYOL, DINO, DISTIL, LEARNERS, MOCO, SIMCLR, SUPCON, SUPERVISED, Traits
 from spcl.config.sweeps import base_of
 from spcl.errors import nearest
+
+if TYPE_CHECKING:
+    from spcl.config.settings import Settings
+
+RETEXTURED, DRAWN = VIEWS = "retextured", "drawn"
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Phase:
     prototypes: str | None = None  # what is clustered: a name in `spcl.training.prototype_sources.SOURCES`
     labels: bool = False  # whether the loss reads them
     shape_focused: bool = False  # object and background are recoloured apart
+    drawn: bool = False  # some views are drawings
     counterfactuals: str | None = None  # "counterfactual" or "background": what half of each batch is
 
     @property
@@ -31,9 +37,14 @@ class Phase:
     def shape_prototypes(self) -> bool:
         return self.prototypes not in (None, "photographs")
 
-    @property
-    def needs_silhouettes(self) -> bool:
-        return self.shape_prototypes or self.shape_focused
+    def views(self, settings: "Settings") -> tuple[str, ...]:
+        """Those of VIEWS that it trains on."""
+        if self.traits.own_views:
+            return tuple(settings.views)
+        return (DRAWN,) if self.drawn else ()
+
+    def needs_silhouettes(self, settings: "Settings") -> bool:
+        return self.shape_prototypes or self.shape_focused or DRAWN in self.views(settings)
 
     @property
     def needs_labels(self) -> bool:
@@ -64,7 +75,7 @@ PHASES = {
     "supcon": Phase("SupCon", "learns to match all views of one class, against the rest.", SUPCON, labels=True),
     "byol": Phase("BYOL", "learns to predict, from one view, what a slow copy of itself makes of another.", BYOL),
     "dino": Phase("DINO", "learns to sort one view as a slow copy of itself sorts another.", DINO),
-    "distil": Phase("Distilled", "learns to give its first answers when the texture is another image's.", DISTIL),
+    "distil": Phase("Distilled", "learns to give its first answers to an image that is retextured or drawn.", DISTIL),
 }
 
 
@@ -98,6 +109,7 @@ SUFFIXES = {
         "shape_focused",
         True,
     ),
+    DRAWN: Suffix("shows {} some of its views as line drawings, silhouettes or cartoons.", "drawn", True),
     "counterfactual": Suffix(
         "trains half on images whose object texture and background both come from other classes.",
         "counterfactuals",
@@ -154,9 +166,9 @@ def _split(name: str) -> tuple[str, list[str]]:
     is_twice = len(set(fields)) < len(fields) or any(getattr(PHASES[line], field) for field in fields)
     if is_twice or len(suffixes) - len(fields) > 1:
         raise ValueError(f"{name} has two kinds of prototype, of control or of composite. Keep one")
-    if set(fields) >= {"shape_focused", "counterfactuals"}:
-        raise ValueError(f"{name} cannot be made, since composites have no masks for -shapeaug")
-    if PHASES[line].traits.retextures and set(fields) - {"prototypes"}:
+    if "counterfactuals" in fields and set(fields) & {"shape_focused", "drawn"}:
+        raise ValueError(f"{name} cannot be made, since composites have no masks for -shapeaug or -{DRAWN}")
+    if PHASES[line].traits.own_views and set(fields) - {"prototypes"}:
         raise ValueError(f"{line} makes its own views, so the only suffix that it takes is -{SHAPE}")
     return line, sorted(suffixes, key=list(SUFFIXES).index)
 

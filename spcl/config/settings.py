@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
 from spcl.config.backbones import check_backbone
 from spcl.config.backends import EXACT, SILHOUETTE_BACKENDS, STYLE_BACKENDS
 from spcl.config.datasets import DATASETS
-from spcl.config.methods import check_method
+from spcl.config.methods import VIEWS, check_method
 from spcl.config.stages import EVALUATIONS
 from spcl.config.validators import After, Before, Limits, OneOf
 
@@ -119,6 +119,7 @@ Channels = Annotated[tuple[float, ...], Before(_read_channels)]
 Dataset = Annotated[str, OneOf(DATASETS)]
 Evaluations = Annotated[tuple[Annotated[str, OneOf(EVALUATIONS)], ...], Some, Several, Distinct]
 Methods = Annotated[tuple[Annotated[str, After(check_method)], ...], Some, Several, Distinct]
+ViewKinds = Annotated[tuple[Annotated[str, OneOf(VIEWS)], ...], Some, Several, Ascending]
 SplitFolders = Annotated[tuple[str, ...], Limits(max_length=2), Before(_split_paths), After(_tidy_folders)]
 
 # Every setting states its group, which decides the commands that take it and the jobs whose keys hold it.
@@ -304,8 +305,12 @@ class Settings:
     """The names of a head's outputs, in order, or a text file with one name a line. Default: the model's own."""
     training_size: Finetuning[Pixels | None] = None
     """Side of the views in fine-tuning. Default: image_size. Smaller ones are quicker, and teach less."""
+    views: Finetuning[ViewKinds] = ("drawn", "retextured")
+    """What `distil` learns to see through. Drawn views need silhouettes."""
     blend: Finetuning[Annotated[Any, After(_read_blend)]] = 1.0
     """How far to go from `init`, at 0, to the trained weights, at 1: up to 2, or `auto`. A change trains nothing."""
+    max_loss: Finetuning[Annotated[float, Limits(gt=0, le=100)]] = 2.0
+    """Points of accuracy that blend=auto gives up, by its estimate. A change trains nothing."""
 
     # Evaluation
     probe: Scoring[Literal["sgd", "logistic", "head"]] = "sgd"

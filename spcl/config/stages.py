@@ -34,7 +34,7 @@ SETTLED_STAGES = {
     "evaluate_fusion": 2,
     "evaluate_test": 2,
     "evaluate_dist": 1,
-    "evaluate_dial": 2,
+    "evaluate_dial": 3,
 }
 FOLDER_SCRIPTS = ("update_study", "write_report")  # these work on a study's folder, and store nothing
 

@@ -66,7 +66,7 @@ class Model:
         history = vars(self.history).copy()
         if self.history.thumbnails is not None:
             history["thumbnails"] = hashlib.sha256(self.history.thumbnails.tobytes()).hexdigest()
-        for name in ("saw_retextured", "signatures"):
+        for name in ("saw_retextured", "saw_drawn", "signatures"):
             if not history[name]:  # like an option, it joins a key only when it is on
                 del history[name]
         return [tensors.hexdigest(), self.config, history, self.training_pack is None]

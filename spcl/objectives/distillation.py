@@ -25,6 +25,17 @@ def texture_pull(found: Tensor, wanted: Tensor, of_textures: Tensor) -> Tensor:
     return (after / before).log().clamp(min=0).mean()
 
 
+def extrapolate(wanted: Outputs, start: Outputs, share: float) -> Outputs:
+    """Go on past `wanted`, by this share of the way there from `start`."""
+    logits = None if start.logits is None or wanted.logits is None else start.logits.lerp(wanted.logits, 1 + share)
+    return Outputs(start.maps.lerp(wanted.maps, 1 + share), start.features.lerp(wanted.features, 1 + share), logits)
+
+
+def select(outputs: Outputs, which: slice) -> Outputs:
+    maps, features, logits = outputs
+    return Outputs(maps[which], features[which], None if logits is None else logits[which])
+
+
 def _relative_error(found: Tensor, wanted: Tensor) -> Tensor:
     """Each image's squared error over its own mean square, so that one weight suits any network."""
     return (

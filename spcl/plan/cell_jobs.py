@@ -17,7 +17,18 @@ from spcl.config.groups import (
 )
 from spcl.config.keys import Keys
 from spcl.config.learners import LEARNERS
-from spcl.config.methods import INITIAL, UNTRAINED, Phase, family, is_trained, parts_of, phases_of, traits_of
+from spcl.config.methods import (
+    DRAWN,
+    INITIAL,
+    RETEXTURED,
+    UNTRAINED,
+    Phase,
+    family,
+    is_trained,
+    parts_of,
+    phases_of,
+    traits_of,
+)
 from spcl.config.presets import Request
 from spcl.config.settings import AUTO, KEYS, Settings
 from spcl.config.sweeps import base_of, values_of, with_values
@@ -71,7 +82,7 @@ class StudyDataset(DataJobs):
         recipe, checks_masks, least_images = recipe or self.recipe_for(method), self.checks_masks, {**self.least_images}
         for phase in phases_of(method):
             composes = phase.counterfactuals is not None and not self.settings.counterfactuals
-            checks_masks = checks_masks or phase.needs_silhouettes or composes
+            checks_masks = checks_masks or phase.needs_silhouettes(recipe) or composes
             least_images[f"batch_size={recipe.batch_size}"] = recipe.batch_size
             most = max(recipe.clusters)
             if phase.shape_prototypes and (share := recipe.doubtful_share):
@@ -96,7 +107,8 @@ class StudyDataset(DataJobs):
         weights = training[-1].job
         if init and is_trained(cell.method) and recipe.blend != 1:
             needs = {"trained": weights, "init": init, "images": data.train}
-            chosen, cost = recipe.pick("blend", "image_size"), costs.passes_cost(recipe, 5, 500, weights.cost.disk_mb)
+            chosen = recipe.pick("blend", "image_size", *(["max_loss"] if recipe.blend == AUTO else []))
+            cost = costs.passes_cost(recipe, 5, 500, weights.cost.disk_mb)
             weights = Job(
                 "blend_weights", cell.label, chosen, needs, {"index": self.index}, recipe.pick("device"), cost
             )
@@ -131,6 +143,8 @@ class StudyDataset(DataJobs):
             settings = plain = replace(settings, image_size=settings.training_size or settings.image_size)
             schedule["set_aside"] = "whole groups"  # unlike what earlier versions stored
         keys, options = _keys_read_by(segment)
+        if phases[0].traits.own_views and DRAWN in settings.views:  # without them, the key of earlier versions
+            keys.append("views")
         if parent and (changed := [key for key in (*keys, *options) if getattr(plain, key) != getattr(settings, key)]):
             schedule["plain_values"] = plain.pick(*changed)  # a parent's key is not part of its child's
         if (learner := phases[0].learner) not in LEARNERS:  # so that an edit to it never meets an old result
@@ -148,16 +162,16 @@ class StudyDataset(DataJobs):
             settings.pick(*keys) | settings.pick_changed(*options) | schedule,
             needs=start | inputs,
             after={"index": self.index, **({"parent": parent} if parent else {})},
-            options=settings.pick("device", "gpus", "compile", "checkpoint_seconds") | blending,
+            options=settings.pick("device", "gpus", "compile", "checkpoint_seconds", "views") | blending,
             cost=costs.with_packs(cost, inputs.values()),
             off=TRAINING_OPTIONS,
         )
 
     def _training_inputs(self, data: DataJobs, phases: Sequence[Phase], settings: Settings) -> dict[str, Job]:
         needs = {"images": data.train}
-        if any(phase.needs_silhouettes for phase in phases):
+        if any(phase.needs_silhouettes(settings) for phase in phases):
             needs["masks"] = data.masks
-        if phases[-1].traits.retextures:
+        if RETEXTURED in phases[-1].views(settings):
             needs |= plan_texture_features(settings)
         if settings.doubtful_share and any(phase.shape_prototypes for phase in phases):
             needs["doubts"] = data.mask_ranking

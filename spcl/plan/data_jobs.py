@@ -252,7 +252,7 @@ class DataJobs:
     def training_pictures(self, phases: Sequence[Phase], shows_masks: bool = False) -> dict[str, Job]:
         """The jobs whose results show what these phases train on, by name."""
         pictures: dict[str, Job] = {}
-        if shows_masks or any(phase.needs_silhouettes for phase in phases):
+        if shows_masks or any(phase.needs_silhouettes(self.settings) for phase in phases):
             packs = {"train": self.train, "masks": self.masks}
             pictures |= {"silhouettes": self.collect("silhouettes", packs), "doubts": self.mask_ranking}
             if any(phase.shape_focused for phase in phases):

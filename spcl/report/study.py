@@ -134,7 +134,7 @@ def _for_the_page(study: str, saved: Saved, methods: Sequence[str]) -> dict[str,
         "methods": dict(describe(part) for method in methods for part in base_of(method).split("+")),
         "has_hybrid": any("+" in base_of(method) for method in methods),
         "has_prototypes": any(phase.prototypes for phase in phases),
-        "uses_silhouettes": any(phase.needs_silhouettes for phase in phases),
+        "uses_silhouettes": any(phase.needs_silhouettes(Settings()) for phase in phases),
         "own_values": sorted(own_values),
         "command": shlex.join(["spcl", "run", *as_arguments(saved["keys"] | {"study": study})]),
     }

@@ -1,6 +1,7 @@
 """What fine-tuning costs in accuracy, estimated without labels, on training images that were held out."""
 
-from collections.abc import Callable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ from spcl.randomness import generator
 VIEWS, VIEWS_OF_EACH, LEAST_AREA, BATCH_SIZE = 500, 8, 0.25, 16
 SHARPNESS = 3  # an answer is taken from a sharpened softmax, which varies less than the top class alone
 NEIGHBOURS, NEIGHBOUR_TEMPERATURE = 200, 0.05
-MOST_LOSS = 2.5  # points of accuracy that `blend=auto` gives up
+LEAST_CONFIDENCE = 0.85  # about what a good classifier gets right of a cleanly labelled test set
 BLENDS = (0.25, 0.5, 0.75, 1)
 
 
@@ -27,12 +28,25 @@ def expected_loss(initial: Tensor, logits: Tensor) -> Tensor:
     return 100 * (initial.softmax(dim=1) * change).sum(dim=1)
 
 
-def choose_blend(loss_at: Callable[[float], float], blends: Sequence[float] = BLENDS) -> tuple[float, float]:
-    """The blend at which the loss reaches MOST_LOSS, or else the last of `blends`, and the loss there."""
+def sharpening(logits: Tensor) -> float:
+    """The least factor on `logits`, from 1 to 100, that gives the top class a mean chance of LEAST_CONFIDENCE.
+
+    Most classifiers are right more often than their softmax says. Taken at its word, it makes a changed answer cheap.
+    """
+    factors = torch.logspace(0, 2, 200).tolist()
+
+    def confidence(factor: float) -> float:
+        return float((factor * logits).softmax(dim=1).amax(dim=1).mean())
+
+    return factors[bisect_left(factors, LEAST_CONFIDENCE, hi=len(factors) - 1, key=confidence)]
+
+
+def choose_blend(loss_at: Callable[[float], float], max_loss: float) -> tuple[float, float]:
+    """The blend at which the loss reaches `max_loss`, or else the last of BLENDS, and the loss there."""
     before, lost_before = 0.0, 0.0
-    for amount in blends:
-        if (lost := loss_at(amount)) > MOST_LOSS:
-            return round(float(np.interp(MOST_LOSS, [lost_before, lost], [before, amount])), 2), MOST_LOSS
+    for amount in BLENDS:
+        if (lost := loss_at(amount)) > max_loss:
+            return round(float(np.interp(max_loss, [lost_before, lost], [before, amount])), 2), max_loss
         before, lost_before = amount, lost
     return before, lost_before
 
@@ -56,6 +70,7 @@ class HeldOut:
         if not self.has_head:
             self._neighbours = self._pass(initial, _views(pack, trained_on[:NEIGHBOURS], side))
         self.initial = self.logits(initial, self.views)
+        self._factor = sharpening(self.initial) if self.has_head else 1  # the nearest image is no sure answer
 
     def logits(self, network: Pretrained, views: Tensor) -> Tensor:
         if self._neighbours is None:
@@ -65,7 +80,7 @@ class HeldOut:
         return cosines / NEIGHBOUR_TEMPERATURE
 
     def loss_of(self, network: Pretrained) -> Tensor:
-        return expected_loss(self.initial, self.logits(network, self.views))
+        return expected_loss(self._factor * self.initial, self._factor * self.logits(network, self.views))
 
     @torch.no_grad()
     def _pass(self, network: nn.Module | Callable, views: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from spcl.scoring.predictions import Prediction
 from spcl.scoring.scores import Scores
 
 RETEXTURED = "it was trained to ignore textures that are laid on an image in much this way"
+DRAWN = "it was trained on edges and silhouettes of photographs, which are much like these"
 
 
 @dataclass(frozen=True)

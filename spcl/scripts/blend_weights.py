@@ -25,7 +25,9 @@ def run(task: Task) -> dict[str, Any]:
     if chosen["blend"] == AUTO:
         pack, aside = read_pack(task.inputs["images"]), read_set_aside(task.inputs["index"])
         held_out = HeldOut(pack, aside, initial, task.settings["image_size"], device)
-        amount, loss = choose_blend(lambda amount: float(held_out.loss_of(blend(initial, trained, amount)).mean()))
+        amount, loss = choose_blend(
+            lambda amount: float(held_out.loss_of(blend(initial, trained, amount)).mean()), task.settings["max_loss"]
+        )
         chosen = {"blend": amount, "expected_loss": loss, "has_head": held_out.has_head}
         chosen |= {"held_out": held_out.images, "held_out_groups": aside.groups}
         log.info(f"blend={amount:g} loses an estimated {loss:z.1f} points, on {held_out.images} held-out images")

@@ -12,7 +12,7 @@ from spcl.evaluations.cues import CONFLICT, CUES, Cues
 from spcl.evaluations.measures import CHANCE, UNLEAKED
 from spcl.models.history import read_history
 from spcl.scoring.frozen_model import FrozenModel, load_model
-from spcl.scoring.leaks import RETEXTURED
+from spcl.scoring.leaks import DRAWN, RETEXTURED
 from spcl.scoring.linear import load_classifier
 from spcl.scoring.predictions import Prediction, predict
 from spcl.scoring.scores import Scores
@@ -34,6 +34,8 @@ def run(task: Task) -> dict[str, Any]:
     if history.saw_retextured:
         names = ("conflict_by_shape", "shape_bias")
         scores.flag(RETEXTURED, [name for name, value in scores.metrics.items() if value and name.endswith(names)])
+    if history.saw_drawn:
+        scores.flag(DRAWN, [name for name in scores.metrics if name.endswith(("top1_edges", "top1_silhouette"))])
     if history.saw_composites:
         reason = "it was trained on composites made as the swapped-background images are"
         scores.flag(reason, ["top1_swapped", f"{UNLEAKED}top1_swapped"])

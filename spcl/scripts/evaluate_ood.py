@@ -14,6 +14,7 @@ from spcl.evaluations.ood import BENCHMARK
 from spcl.files import read_json, write_csv
 from spcl.models.history import read_history
 from spcl.scoring.frozen_model import load_model
+from spcl.scoring.leaks import DRAWN
 from spcl.scoring.linear import load_classifier
 from spcl.scoring.ood import make_trials, score_ood
 from spcl.scoring.scores import Scores
@@ -43,6 +44,8 @@ def run(task: Task) -> dict[str, Any]:
     trials = make_trials(stimuli, classifier(model.features(images)), classes, stems)
     answers = read_json(task.inputs[BENCHMARK] / "answers.json")
     scores, counts = score_ood(trials, known, answers, history.saw_imagenet, "" if trained_on else CLASS_ORDER)
+    if history.saw_drawn:
+        scores.flag(DRAWN, ["top1_edge", "top1_silhouette"])
     if "linear" in task.inputs:
         linear = read_record(fitted)["summary"]
         scores.add(_clean_accuracy(linear))

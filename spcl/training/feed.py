@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spcl.config.methods import Phase
+from spcl.config.methods import DRAWN, Phase
 from spcl.data.batches import Batches
 from spcl.errors import UserError
 from spcl.objectives.prototypes import Prototypes
@@ -55,13 +55,19 @@ class Feed:
         pixels = _fetch(images, indices[first:, is_real])
         if phase.counterfactuals:
             pixels = map(_interleave, pixels, _fetch(self.packs["counterfactuals"], indices[first:, ~is_real]))
-        masks = _fetch(self.packs["masks"], indices[first:]) if phase.shape_focused else repeat(None)
+        draws = DRAWN in phase.views(self.learner.settings)
+        masks = _fetch(self.packs["masks"], indices[first:]) if phase.shape_focused or draws else repeat(None)
+        # A separate generator leaves all other draws as they are without drawn views.
+        seeds = generator(self.seed, "drawings", epoch).integers(2**31, size=indices.shape)
+        drawings = torch.from_numpy(seeds[first:]).to(images.device) if draws else repeat(None)
         real = torch.from_numpy(is_real).to(images.device)
         count = self.learner.view_count
         silhouettes = predicted.silhouettes(indices[first:] * is_real) if predicted else repeat(None)
-        for batch, mask, wanted, (rows, classes, *drawn) in zip(pixels, masks, silhouettes, choices, strict=False):
+        for batch, mask, wanted, drawing, (rows, classes, *drawn) in zip(
+            pixels, masks, silhouettes, drawings, choices, strict=False
+        ):
             views, shuffle, ranks = tuple(drawn[:count]), drawn[count], tuple(drawn[count + 1 :])
-            yield Step(rows, batch, mask, classes, real, views, shuffle, ranks, wanted)
+            yield Step(rows, batch, mask, classes, real, views, shuffle, ranks, wanted, drawing)
 
     def _draw_indices(self, phase: Phase, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Each step's rows. Real images alternate with counterfactuals, so every GPU and batch-norm group has both."""

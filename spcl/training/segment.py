@@ -16,7 +16,7 @@ from torch import nn
 from tqdm import tqdm
 
 from spcl.config.backbones import Architecture
-from spcl.config.methods import Phase, phase_of
+from spcl.config.methods import DRAWN, RETEXTURED, phase_of
 from spcl.config.settings import Settings
 from spcl.data.batches import Batches
 from spcl.data.packed import read_manifest, read_pack
@@ -105,15 +105,17 @@ def train_segment(
     if classifier := trainer.learner.classifier():
         save_checkpoint(task.out / CLASSIFIER, classifier, {})
     if "init" in task.inputs:
-        _pass_on_history(task, phase_of(phase))
+        _pass_on_history(task, settings)
     summary = _save_backbone(task, trainer.objective.backbone, trainer.log)
     summary["trained_images"] = len(trainer.feed.rows)
     return summary | {"precision": str(trainer.dtype).removeprefix("torch."), "processes": processes.count}
 
 
-def _pass_on_history(task: Task, phase: Phase) -> None:
+def _pass_on_history(task: Task, settings: Settings) -> None:
     """A fine-tuned network has seen all that its `init` had."""
-    init, keeps_head = task.inputs["init"], not phase.traits.trains_head
+    phases = [phase_of(name) for name, _ in task.settings["history"]]
+    views = {view for phase in phases for view in phase.views(settings)}
+    init, keeps_head = task.inputs["init"], not phases[-1].traits.trains_head
     history, jobs = read_history(init), (job for each in task.inputs.values() for job in read_record(each)["jobs"])
     if keeps_head and (init / CLASSIFIER).exists():
         shutil.copyfile(init / CLASSIFIER, task.out / CLASSIFIER)
@@ -123,7 +125,8 @@ def _pass_on_history(task: Task, phase: Phase) -> None:
         classes=history.classes if keeps_head else manifest.classes,
         trained_on=history.trained_on + manifest.paths,
         saw_composites=history.saw_composites or trained_on_composites(jobs),
-        saw_retextured=history.saw_retextured or phase.traits.retextures,
+        saw_retextured=history.saw_retextured or RETEXTURED in views,
+        saw_drawn=history.saw_drawn or DRAWN in views,
     )
     write_history(task.out, history)
 

@@ -12,7 +12,7 @@ from spcl.errors import UserError
 from spcl.models.backbones import build_backbone
 from spcl.models.pretrained import Outputs
 from spcl.objectives.distillation import distillation_loss, texture_pull
-from spcl.scoring.fidelity import choose_blend, expected_loss
+from spcl.scoring.fidelity import choose_blend, expected_loss, sharpening
 from spcl.styles.features import untrained_features
 from spcl.styles.gram import texture
 from spcl.styles.retexture import Retexture, match_colours
@@ -48,7 +48,12 @@ def test_the_expected_loss_is_what_a_changed_answer_costs_a_calibrated_model():
 
 @pytest.mark.parametrize(("slope", "chosen"), [(4, (0.62, 2.5)), (50, (0.05, 2.5)), (2, (1, 2))])
 def test_the_blend_is_where_the_loss_reaches_its_limit(slope, chosen):
-    assert choose_blend(lambda amount: slope * amount) == pytest.approx(chosen, abs=0.011)
+    assert choose_blend(lambda amount: slope * amount, 2.5) == pytest.approx(chosen, abs=0.011)
+
+
+def test_an_unsure_models_logits_are_sharpened_and_a_sure_ones_are_not():
+    assert sharpening(logits(2 / 3, 1 / 3)) == pytest.approx(math.log2(0.85 / 0.15), rel=0.025)
+    assert sharpening(logits(0.9, 0.1)) == 1 and sharpening(logits(0.5, 0.5)) == 100
 
 
 def test_the_rate_rises_holds_and_falls():

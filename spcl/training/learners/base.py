@@ -31,13 +31,14 @@ class Step(NamedTuple):
 
     rows: Tensor  # (B,) the images' rows in their pack
     pixels: Tensor  # uint8 rows of a pack, from which `Learner.see` makes views
-    masks: Tensor | None  # (B, 1, S, S) uint8, in a shape-focused phase
+    masks: Tensor | None  # (B, 1, S, S) uint8, for shape-focused or drawn views
     labels: Tensor  # (B, 3) the classes of shape, texture and background, which agree in a real image
     is_real: Tensor  # (B,) false for a counterfactual
     views: tuple[Tensor, ...]  # parameters (B, P) of each view
     shuffle: Tensor  # (B,) the order in which second views pass through the network
     ranks: tuple[Tensor, ...]  # for each clustering (K,), the order in which its prototypes become negatives
     silhouettes: Tensor | None = None  # (B, 1, S, S) in [0, 1], as they are clustered, if the loss predicts them
+    drawings: Tensor | None = None  # (B,) the seeds of drawn views, if there are any
 
 
 class Targets(NamedTuple):
@@ -133,7 +134,8 @@ class Learner(nn.Module):
 
     def pictures(self, step: Step, view: int, which: Tensor | slice) -> Tensor:
         masks = None if step.masks is None else step.masks[which]
-        return self.views.make(step.pixels[which], step.views[view][which], masks)
+        drawings = step.drawings[which] if step.drawings is not None and view == 0 else None
+        return self.views.make(step.pixels[which], step.views[view][which], masks, drawings)
 
     def show(self, network: nn.Module, pictures: Tensor, view: int, which: Tensor | slice) -> Tensor:
         with autocast(pictures.device, self.dtype):

@@ -1,43 +1,48 @@
-"""A model learns from a frozen copy of itself. The copy sees a plain image, and it sees another's texture on that."""
+"""A model learns from a frozen copy of itself. The copy sees a plain image, and it sees that retextured or drawn."""
 
 import copy
 from collections import OrderedDict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from spcl.augment.appearance import Strengths
+from spcl.augment.appearance import Strengths, sharpen
 from spcl.augment.crops import crop, draw_boxes
+from spcl.augment.drawings import Dice, draw_images
 from spcl.augment.views import Views, normalise
+from spcl.config.methods import DRAWN, RETEXTURED
 from spcl.devices import autocast
 from spcl.models.pretrained import Outputs
 from spcl.models.stored import start_backbone
-from spcl.objectives.distillation import distillation_loss, texture_pull
+from spcl.objectives.distillation import distillation_loss, extrapolate, select, texture_pull
 from spcl.styles.features import load_features
 from spcl.styles.retexture import TURNS, Retexture, tile
 from spcl.training.learners.base import Learner, Outcome, Row, Seen, Step, Targets
 
-PLAIN_WEIGHT, PULL_WEIGHT = 2.5, 6.0  # against the retextured views' loss, which weighs 1
-PIECE_SCALE, PIECE_COLOURS = (
-    0.3,
-    Strengths(0.2, 0.05, jitter_probability=0.8, grey_probability=0.05, blur_probability=0),
-)
+PLAIN = "plain"
+WEIGHTS, WEIGHTS_WITHOUT_DRAWINGS = {RETEXTURED: 1, DRAWN: 1, PLAIN: 4}, {RETEXTURED: 1, PLAIN: 2.5}
+PULL_WEIGHT, OVERSHOOT = 6.0, 0.3
+SHARPENING = (-0.5, 1.2)  # of mosaics, where it is above 0. Most of the accuracy that is lost rests on fine detail
+PIECE_COLOURS = Strengths(0.2, 0.05, jitter_probability=0.8, grey_probability=0.05, blur_probability=0)
 BORDER_GRID, BORDER_SHARPNESS = 3, 20
 
 
 class Crops(Views):
     """Each row of parameters has a plain crop and the seed of its retexturing, and then a mosaic."""
 
+    piece_scale: ClassVar[float] = 0.3
+    retextured_one_in: ClassVar[int] = 1
+
     @property
     def pieces(self) -> Views:
-        return Views(self.size, PIECE_SCALE, PIECE_COLOURS)
+        return Views(self.size, self.piece_scale, PIECE_COLOURS)
 
     def draw(self, sizes: np.ndarray, shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        turns = np.arange(len(sizes)) % TURNS  # so that every batch has both kinds of view
+        turns = np.arange(len(sizes)) // self.retextured_one_in % TURNS  # so that every batch has both kinds of view
         seeds = TURNS * rng.integers(2**21, size=len(sizes)) + turns
         border = rng.standard_normal((len(sizes), BORDER_GRID**2))
         pieces = [self.pieces.draw(sizes, shapes, rng) for _ in range(2)]
@@ -58,6 +63,12 @@ class Crops(Views):
         return first.lerp_(second.roll(2, 0), (BORDER_SHARPNESS * field).sigmoid())
 
 
+class CropsBesideDrawings(Crops):
+    """Retexturing takes most of a step's time, so half of it makes way. Larger pieces keep more fine detail."""
+
+    piece_scale, retextured_one_in = 0.6, 2
+
+
 class Distil(Learner):
     view_count = 1
     views: Crops
@@ -65,8 +76,10 @@ class Distil(Learner):
     def build(self) -> None:
         self.student = nn.Sequential(OrderedDict(backbone=start_backbone(self.start)[0]))
         self.teacher = copy.deepcopy(self.student.backbone).requires_grad_(False)
-        self.retexture = Retexture(load_features(self.inputs.get("texture_features")), self.dtype == torch.bfloat16)
-        self.views = Crops.of(vars(self.settings))
+        self.kinds = self.phase.views(self.settings)
+        if RETEXTURED in self.kinds:
+            self.retexture = Retexture(load_features(self.inputs.get("texture_features")), self.dtype == torch.bfloat16)
+        self.views = (CropsBesideDrawings if DRAWN in self.kinds else Crops).of(vars(self.settings))
 
     @property
     def trained(self) -> nn.Module:
@@ -76,20 +89,46 @@ class Distil(Learner):
         """The student also sees mosaics, just as the teacher does, so that it keeps what it knew."""
         images, seeds = self.views.plain(step.pixels, step.views[0])
         mine = self.processes.share(len(images))
-        plain, seeds, mosaics = images[mine], seeds[mine], self.views.mosaics(step.pixels, step.views[0])[mine]
-        textures = tile(images.roll(1, 0)[mine], seeds)
-        wanted = self._outputs(self.teacher, plain)
-        painted = self.retexture.paint(plain, textures, seeds)
-        found = self._outputs(self.student.backbone, painted)
-        self.seen.append(Seen(0, mine, normalise(painted), found.features, found.maps))
-        kept = distillation_loss(self._outputs(self.student.backbone, mosaics), self._outputs(self.teacher, mosaics))
-        terms = [distillation_loss(found, wanted), kept]
-        loss = terms[0] + PLAIN_WEIGHT * terms[1]
-        if found.logits is not None and wanted.logits is not None:
-            of_textures = self._outputs(self.teacher, textures).logits
-            assert of_textures is not None
-            loss = loss + PULL_WEIGHT * texture_pull(found.logits, wanted.logits, of_textures)
-        return Outcome(loss, torch.stack(terms).detach())
+        wanted = self._outputs(self.teacher, images[mine])
+        mosaics = self.views.mosaics(step.pixels, step.views[0])[mine]
+        losses = {}
+        if RETEXTURED in self.kinds:
+            losses[RETEXTURED], pull = self._retextured_losses(images, seeds, mine, wanted)
+        if step.drawings is not None:
+            masks = self.views.masks(step.masks, step.views[0])[mine]
+            losses[DRAWN] = self._drawn_loss(draw_images(images[mine], masks, step.drawings[mine]), mine, wanted)
+            mosaics = sharpen(mosaics, Dice(step.drawings[mine] + 1).between(*SHARPENING).clamp(min=0))
+        losses[PLAIN] = distillation_loss(
+            self._outputs(self.student.backbone, mosaics), self._outputs(self.teacher, mosaics)
+        )
+        weights = WEIGHTS if DRAWN in self.kinds else WEIGHTS_WITHOUT_DRAWINGS
+        loss = torch.stack([weights[name] * each for name, each in losses.items()]).sum()
+        if RETEXTURED in self.kinds:
+            loss = loss + PULL_WEIGHT * pull
+        return Outcome(loss, torch.stack(list(losses.values())).detach())
+
+    def _retextured_losses(self, images: Tensor, seeds: Tensor, mine: slice, wanted: Outputs) -> tuple[Tensor, Tensor]:
+        """The distillation loss and, with a head, the pull of the textures."""
+        every = self.views.retextured_one_in
+        which, wanted = slice(mine.start, mine.stop, every), select(wanted, slice(None, None, every))
+        textures = tile(images.roll(1, 0)[which], seeds[which])
+        found = self._learn_from(self.retexture.paint(images[which], textures, seeds[which]), which)
+        loss = distillation_loss(found, wanted)
+        if found.logits is None or wanted.logits is None:
+            return loss, loss.new_zeros(())
+        of_textures = self._outputs(self.teacher, textures).logits
+        assert of_textures is not None
+        return loss, texture_pull(found.logits, wanted.logits, of_textures)
+
+    def _drawn_loss(self, drawings: Tensor, mine: slice, wanted: Outputs) -> Tensor:
+        """The target lies beyond the photograph's, since people's drawings are further from photographs than these."""
+        beyond = extrapolate(wanted, self._outputs(self.teacher, drawings), OVERSHOOT)
+        return distillation_loss(self._learn_from(drawings, mine), beyond)
+
+    def _learn_from(self, pictures: Tensor, which: slice) -> Outputs:
+        found = self._outputs(self.student.backbone, pictures)
+        self.seen.append(Seen(0, which, normalise(pictures), found.features, found.maps))
+        return found
 
     def _outputs(self, network: Any, images: Tensor) -> Outputs:
         with autocast(images.device, self.dtype):
@@ -97,4 +136,5 @@ class Distil(Learner):
         return Outputs(maps.float(), features.float(), None if logits is None else logits.float())
 
     def describe(self, terms: Sequence[float], row: Row, earlier: Sequence[Row], budget: int) -> Row:
-        return {"retextured_loss": terms[0], "plain_loss": terms[1], "collapsed": False}
+        names = [name for name in (RETEXTURED, DRAWN) if name in self.kinds] + [PLAIN]
+        return {f"{name}_loss": term for name, term in zip(names, terms, strict=True)} | {"collapsed": False}
