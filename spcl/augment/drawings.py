@@ -15,11 +15,11 @@ from spcl.errors import UserError
 
 SILHOUETTES, CARTOONS = 0.15, 0.35  # shares of the views. The rest are line drawings
 USABLE_COVER = (0.03, 0.8)  # of the frame. Any other mask is unlikely to be an object's
-CUT_OUT, INVERTED, HATCHED, RETRACED = 0.8, 0.05, 0.15, 0.3  # chances
-STRETCH, BEND, WOBBLE = 0.12, 0.025, 0.004  # shares of the side
+CUT_OUT, INVERTED, HATCHED, RETRACED = 0.65, 0.05, 0.15, 0.3  # chances
+STRETCH, BEND, WOBBLE = 0.08, 0.015, 0.004  # shares of the side
 # The ranges are drawn from evenly. These are in pixels, at a side of 224.
 SIDE, DETAIL, PEN, HATCH_SPACING = 224, (0.9, 2.3), (0.5, 1.35), (5, 10)
-STROKE_STARTS = (0.006, 0.06)  # the share of the object's pixels that a line starts from
+STROKE_STARTS = (0.01, 0.07)  # the share of the object's pixels that a line starts from
 STROKE_STEPS, PAINTS = 12, 6
 
 

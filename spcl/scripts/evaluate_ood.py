@@ -45,7 +45,9 @@ def run(task: Task) -> dict[str, Any]:
     answers = read_json(task.inputs[BENCHMARK] / "answers.json")
     scores, counts = score_ood(trials, known, answers, history.saw_imagenet, "" if trained_on else CLASS_ORDER)
     if history.saw_drawn:
-        scores.flag(DRAWN, ["top1_edge", "top1_silhouette"])
+        alike = [name for name in ("top1_edge", "top1_silhouette") if name in scores.metrics]
+        means = [name + part for name in ("top1", "top1_style") for part in ("", "_partial")]
+        scores.flag(DRAWN, alike + means if alike else [])
     if "linear" in task.inputs:
         linear = read_record(fitted)["summary"]
         scores.add(_clean_accuracy(linear))

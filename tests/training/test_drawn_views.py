@@ -36,7 +36,7 @@ def test_most_drawings_show_the_object_alone_as_lines_a_silhouette_or_flat_colou
     views = draw_images(images, masks, torch.arange(COUNT))
     assert views.shape == images.shape and views.min() >= 0 and views.max() <= 1
     cut_out = views[spread(views, radius > 44) < 1e-4]
-    assert 0.65 * COUNT < len(cut_out) < COUNT
+    assert 0.5 * COUNT < len(cut_out) < 0.9 * COUNT
     contrast = (cut_out - cut_out[..., :1, :1]).abs().amax(dim=1)  # with the paper
     covered, is_even = (contrast[:, radius < 22] > 0.05).float().mean(dim=1), spread(cut_out, radius < 22) < 1e-4
     lines, silhouettes, cartoons = covered < 0.5, (covered == 1) & is_even, (covered > 0.9) & ~is_even

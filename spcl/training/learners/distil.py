@@ -24,7 +24,7 @@ from spcl.styles.retexture import TURNS, Retexture, tile
 from spcl.training.learners.base import Learner, Outcome, Row, Seen, Step, Targets
 
 PLAIN = "plain"
-WEIGHTS, WEIGHTS_WITHOUT_DRAWINGS = {RETEXTURED: 1, DRAWN: 1, PLAIN: 4}, {RETEXTURED: 1, PLAIN: 2.5}
+WEIGHTS, WEIGHTS_WITHOUT_DRAWINGS = {RETEXTURED: 0.4, DRAWN: 1, PLAIN: 4}, {RETEXTURED: 1, PLAIN: 2.5}
 PULL_WEIGHT, OVERSHOOT = 6.0, 0.3
 SHARPENING = (-0.5, 1.2)  # of mosaics, where it is above 0. Most of the accuracy that is lost rests on fine detail
 PIECE_COLOURS = Strengths(0.2, 0.05, jitter_probability=0.8, grey_probability=0.05, blur_probability=0)
