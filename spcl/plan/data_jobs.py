@@ -60,7 +60,7 @@ class DataJobs:
             "skip_unreadable": self.settings.skip_unreadable,
             "least_images": dict(self.least_images),
         }
-        if self.settings.test:  # to find copies of the training images there
+        if self.settings.test or self.settings.dist:  # to find copies of the training images there
             settings["train_thumbnails"] = True
         if self.settings.init:
             settings["sets_aside"] = True

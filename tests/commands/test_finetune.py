@@ -26,7 +26,7 @@ from spcl.files import read_json
 from spcl.models.reading import read_model
 from spcl.runner.study_state import saved_plan
 
-QUICK = ("image_size=32", "epochs=2", "gram_features=untrained", "device=cpu", "threads=1")
+QUICK = ("image_size=32", "epochs=2", "gram_features=untrained", "silhouettes=grabcut", "device=cpu", "threads=1")
 OOD = ("edge/cat/cat1.png", "cue-conflict/cat/cat1-dog2.png", "cue-conflict/dog/dog1-oven2.png")
 FINETUNE = ("finetune", "model.pt", "images=loose", "test=birds", "--ood", "ood", *QUICK)
 
@@ -90,6 +90,22 @@ def test_the_default_blend_is_the_same_with_and_without_test_sets_and_its_own_te
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     flagged = {row["method"] for row in read_rows(tmp_path / "plain/metrics.csv") if "ignore textures" in row["flag"]}
     assert flagged == {"Fine-tuned"} and "Nothing independent" in (tmp_path / "plain/report.html").read_text()
+
+
+def test_scores_on_edges_are_marked_after_drawn_views_and_retextured_ones_need_no_silhouettes(tmp_path):
+    def marked(out):
+        rows = read_rows(Path(out, "metrics.csv"))
+        return {(row["method"], row["metric"]) for row in rows if "edges and silhouettes" in row["flag"]}
+
+    assert marked("whole") == {("Fine-tuned", name) for name in ("top1_edge", "top1_partial", "top1_style_partial")}
+    spcl(*FINETUNE, "epochs=1", "blend=1", "views=retextured", f"store={tmp_path}/store", "--out", tmp_path / "out")
+    assert not marked(tmp_path / "out") and not (tmp_path / "store/extract_silhouettes").exists()
+
+
+def test_max_loss_sets_the_blend(tmp_path):
+    spcl(*FINETUNE, "max_loss=0.001", "--out", tmp_path / "out")
+    chosen = read_json(tmp_path / "out/models/2-fine-tuned/training.json")["details"]
+    assert chosen["expected_loss"] == 0.001 and chosen["blend"] < 0.5
 
 
 def test_a_transformer_with_a_head_of_its_own_comes_back_whole(tmp_path):

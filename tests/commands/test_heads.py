@@ -34,7 +34,7 @@ from spcl.plan.init import describe_model, describe_models
 
 pytestmark = pytest.mark.usefixtures("working_folder")
 MACHINE = ("device=cpu", "threads=1")
-QUICK = ("image_size=32", "epochs=1", "gram_features=untrained", *MACHINE)
+QUICK = ("image_size=32", "epochs=1", "gram_features=untrained", "silhouettes=grabcut", *MACHINE)
 NAMES = ["wolf", "ant", "moth"]
 VIEW = transforms.Compose(
     [transforms.Resize(36), transforms.CenterCrop(32), transforms.ToTensor(), transforms.Normalize(MEAN, STD)]

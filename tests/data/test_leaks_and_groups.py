@@ -16,7 +16,16 @@ from spcl.errors import UserError
 from spcl.files import read_json, write_csv
 
 QUICK = ("image_size=32", "device=cpu", "threads=1")
-FINETUNE = ("finetune", "model.pt", *QUICK, "epochs=1", "gram_features=untrained", "--out", "out")
+FINETUNE = (
+    "finetune",
+    "model.pt",
+    *QUICK,
+    "epochs=1",
+    "gram_features=untrained",
+    "silhouettes=grabcut",
+    "--out",
+    "out",
+)
 
 
 @pytest.fixture(autouse=True)

@@ -70,7 +70,16 @@ def test_a_source_of_models_is_one_file_and_one_line(working_folder):
     network[-1].bias.data -= network(images).mean(dim=0).detach()  # so that its answers vary
     torch.save(network.state_dict(), "mine.pt")
     keys = (f"classes={','.join(names)}", "images=mine", "test=mine", "evaluations=test", "epochs=1", "blend=1")
-    done = spcl("finetune", "lenet:mine.pt", *keys, "gram_features=untrained", "threads=1", "--out", "out")
+    done = spcl(
+        "finetune",
+        "lenet:mine.pt",
+        *keys,
+        "gram_features=untrained",
+        "silhouettes=grabcut",
+        "threads=1",
+        "--out",
+        "out",
+    )
     assert done.returncode == 0, done.stdout
     for folder, weights in (("1-*", torch.load("mine.pt")), ("2-*", load_file("out/model.safetensors"))):
         network.load_state_dict(weights)

@@ -15,7 +15,16 @@ from spcl.commands.evaluate.output import replacing_report
 from spcl.errors import UserError
 from spcl.files import read_json
 
-QUICK = ("images=photos", "image_size=32", "epochs=1", "blend=1", "gram_features=untrained", "device=cpu", "threads=1")
+QUICK = (
+    "images=photos",
+    "image_size=32",
+    "epochs=1",
+    "blend=1",
+    "gram_features=untrained",
+    "silhouettes=grabcut",
+    "device=cpu",
+    "threads=1",
+)
 STUDY = Path("results/quick")
 CELL = STUDY / "cells/photos/random/e1/seed0"
 RECIPE = (*SMALL, "images=photos", "methods=random", "epochs=1", "evaluations=linear,knn")

@@ -38,7 +38,7 @@ stretch._log_epoch = stop
 run_here(*{STOPPED!r}, "checkpoint_seconds=0")
 """
 EVALUATE = ("evaluate", "model.pt", "images=photos", "evaluations=knn", "image_size=32", "device=cpu", "threads=1")
-FINETUNE = ("finetune", *EVALUATE[1:], "epochs=1", "blend=1", "gram_features=untrained")
+FINETUNE = ("finetune", *EVALUATE[1:], "epochs=1", "blend=1", "gram_features=untrained", "views=retextured")
 # It stored packs 3, checkpoints 2, studies/*.json 2, exports 2 and speeds.json 1.
 WITH_88C9206 = f"""
 import tiny, torch

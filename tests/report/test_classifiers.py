@@ -72,7 +72,7 @@ def test_nothing_names_a_probe_that_never_ran():
 
 def test_a_blend_that_was_chosen_on_too_few_images_is_told():
     write_photos(Path("loose"), classes=["any"], train=20, val=0)
-    keys = ("images=loose", "epochs=1", "gram_features=untrained", *QUICK)
+    keys = ("images=loose", "epochs=1", "gram_features=untrained", "silhouettes=grabcut", *QUICK)
     printed = spcl("finetune", "model.pt", *keys, "--out", "tuned")
     assert re.search("Warning: The blend of the fine-tuned model was chosen on too few images", printed)
     assert "chosen on too few images" in Path("tuned/report.html").read_text()
