@@ -13,11 +13,11 @@ import torch
 
 from spcl.commands.bench.peers import TorchvisionMoco
 from spcl.config.groups import VIEW_KEYS
-from spcl.data.packed import read_pack
-from spcl.data.transform import Transform
 from spcl.devices import claim_device
 from spcl.evaluations.measures import Measurement, accuracies
 from spcl.files import read_json
+from spcl.packs.packed import read_pack
+from spcl.packs.transform import Transform
 from spcl.report.estimates import estimate
 from spcl.runner.study_state import saved_plan
 from spcl.scoring.frozen_model import FrozenModel

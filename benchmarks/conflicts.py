@@ -18,14 +18,14 @@ from torch import nn
 from torchvision.transforms import GaussianBlur
 
 from spcl.config.init import LoadOptions, ModelDescription
-from spcl.data.packed import read_pack
-from spcl.data.transform import Transform
 from spcl.datasets.categories import categories
 from spcl.datasets.stimuli import parse_stimulus
 from spcl.evaluations.cues import CONFLICT, CUES
 from spcl.models.model import Model
 from spcl.models.pretrained import OwnHead
 from spcl.models.reading import read_model
+from spcl.packs.packed import read_pack
+from spcl.packs.transform import Transform
 from spcl.plan.comparison import plan_comparison
 from spcl.scoring.frozen_model import FrozenModel
 from spcl.scoring.linear import fit_logistic

@@ -16,15 +16,15 @@ from scipy.io import savemat
 from spcl.config.datasets import OWN_IMAGES
 from spcl.config.keys import to_settings
 from spcl.config.settings import Settings
-from spcl.data.drawing import draw_shape
-from spcl.data.packed import read_pack
-from spcl.data.transform import Transform
 from spcl.datasets.base import describe_source
 from spcl.datasets.imagenette import IMAGENETTE_CLASSES
 from spcl.datasets.shapes import SHAPE_CLASSES
 from spcl.files import read_json, write_json
 from spcl.images.decode import resize
-from spcl.plan.data_jobs import DataJobs
+from spcl.jobs.data_jobs import DataJobs
+from spcl.packs.drawing import draw_shape
+from spcl.packs.packed import read_pack
+from spcl.packs.transform import Transform
 from spcl.store.entries import RECORD
 from spcl.store.tasks import Task
 

@@ -17,10 +17,10 @@ from studies import BIN, SMALL, run_here, snakemake, start_run
 
 from spcl import devices, hardware
 from spcl.config.settings import Settings
-from spcl.data.batches import Batches
 from spcl.errors import UserError
 from spcl.models.inference import embed
 from spcl.objectives import kmeans
+from spcl.packs.batches import Batches
 from spcl.paths import ROOT
 from spcl.training import trainer as training
 

@@ -14,11 +14,11 @@ from spcl.paths import PACKAGE
 from spcl.plan.init import describe_model
 
 BASE = ("__init__", "errors", "files", "paths", "digests", "progress", "parallel", "randomness", "hardware")
-PLANNING = ("config", "outputs", "store", "images", "datasets", "evaluations", "plan", "runner")
+PLANNING = ("config", "outputs", "store", "images", "datasets", "jobs", "evaluations", "plan", "runner")
 LAYERS = (
     *BASE,
     *PLANNING,
-    *("devices", "data", "augment", "silhouettes", "styles", "models", "objectives", "training", "scoring"),
+    *("devices", "packs", "augment", "silhouettes", "styles", "models", "objectives", "training", "scoring"),
     *("report", "scripts", "commands", "api", "cli"),
 )
 
@@ -39,7 +39,6 @@ def test_imports_point_only_up_the_layers():
         f"{file.relative_to(PACKAGE)} imports {imported}"
         for file in PACKAGE.rglob("*.py")
         for imported in layers_imported_by(file)
-        if (file.parent.name, imported) != ("evaluations", "plan")
         if LAYERS.index(imported) > LAYERS.index(file.relative_to(PACKAGE).parts[0].removesuffix(".py"))
     ]
     assert downward == []

@@ -4,14 +4,14 @@ import numpy as np
 import torch
 
 from spcl.config.settings import Settings
-from spcl.data.batches import Batches
-from spcl.data.drawing import draw_shape
-from spcl.data.packed import Manifest, Pack
-from spcl.data.splits import SET_ASIDE
 from spcl.datasets.shapes import SHAPE_CLASSES
 from spcl.files import write_json
 from spcl.models.backbones import build_backbone
 from spcl.models.checkpoints import save_checkpoint
+from spcl.packs.batches import Batches
+from spcl.packs.drawing import draw_shape
+from spcl.packs.packed import Manifest, Pack
+from spcl.packs.splits import SET_ASIDE
 from spcl.store.entries import BACKBONE, CLASSIFIER
 from spcl.training.processes import Processes
 from spcl.training.trainer import Trainer

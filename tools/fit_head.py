@@ -18,10 +18,10 @@ from safetensors.torch import save
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from spcl.data.fetch import obtain
 from spcl.errors import UserError
 from spcl.files import replacing
 from spcl.images.decode import read_image
+from spcl.packs.fetch import obtain
 from spcl.progress import progress
 from spcl.silhouettes.backends import Backend, load_backend, predict
 from spcl.silhouettes.dinov2 import HEAD_FILE, SIDE, Dinov2, Dinov2Encoder, build_head

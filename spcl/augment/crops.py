@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from spcl.data.packed import Pack
+from spcl.packs.packed import Pack
 
 ASPECT_RANGE = (3 / 4, 4 / 3)
 ATTEMPTS = 10

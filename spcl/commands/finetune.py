@@ -12,11 +12,11 @@ from spcl.config.presets import Request, check_paths
 from spcl.config.settings import KEYS
 from spcl.errors import UserError
 from spcl.files import read_json
+from spcl.jobs.network import Network
 from spcl.models.sources.exports import write_finetuned
 from spcl.outputs.cells import TRAINING
 from spcl.plan.comparison import READ_KEYS, Comparison, model_folder
 from spcl.plan.init import describe_model
-from spcl.plan.network import Network
 from spcl.plan.rows import PlanRow, choose_evaluations, require_all, why_not
 from spcl.plan.study import Study
 from spcl.report.write import Report

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from spcl.config.keys import Keys
 from spcl.errors import UserError
+from spcl.jobs.tree import Segment
 from spcl.outputs.cells import Cell
 from spcl.plan.study import Study
-from spcl.plan.tree import Segment
 from spcl.runner.targets import choose_request
 from spcl.runner.timing import GPUS, Machine, in_words, kind_of, this_machine
 from spcl.runner.work_left import State

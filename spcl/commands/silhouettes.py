@@ -20,7 +20,7 @@ from spcl.images.decode import read_image
 from spcl.images.listing import list_images
 from spcl.images.masks import count_degenerate
 from spcl.images.ranges import range_of_files
-from spcl.plan.data_jobs import plan_silhouette_weights
+from spcl.jobs.data_jobs import plan_silhouette_weights
 from spcl.progress import progress
 from spcl.silhouettes.backends import Backend, load_backend, stream_masks
 from spcl.store.entries import Entry

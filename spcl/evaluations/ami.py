@@ -5,8 +5,8 @@ from typing import Any
 
 from spcl.evaluations.base import Evaluation, Inputs
 from spcl.evaluations.shown import Shown
-from spcl.plan import costs
-from spcl.plan.network import Network
+from spcl.jobs import costs
+from spcl.jobs.network import Network
 from spcl.store.jobs import Cost
 
 

@@ -12,10 +12,10 @@ from spcl.config.settings import Settings
 from spcl.config.stages import EVALUATIONS
 from spcl.evaluations.measures import UNLEAKED, Measured, Prediction, accuracies, is_true
 from spcl.evaluations.shown import PROBES, Details, Headline, Shown
+from spcl.jobs import costs
+from spcl.jobs.data_jobs import DataJobs
+from spcl.jobs.network import Network
 from spcl.outputs.results import Result, settings_of
-from spcl.plan import costs
-from spcl.plan.data_jobs import DataJobs
-from spcl.plan.network import Network
 from spcl.store.jobs import Cost, Job
 
 Inputs = dict[str, Job]  # by the role under which a script finds each in `task.inputs`

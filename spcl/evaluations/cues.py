@@ -7,8 +7,8 @@ from spcl.evaluations.base import Inputs
 from spcl.evaluations.measures import BIAS, BY_SHAPE, Measured, Prediction, accuracies, conflicts, for_each
 from spcl.evaluations.shown import CONFLICT_COLUMNS, SHAPE, Details, Headline, Shown
 from spcl.evaluations.stimuli import Stimuli
-from spcl.plan.data_jobs import DataJobs
-from spcl.plan.network import Network
+from spcl.jobs.data_jobs import DataJobs
+from spcl.jobs.network import Network
 from spcl.store.jobs import Job
 
 CONFLICT = "conflict"

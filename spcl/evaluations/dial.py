@@ -11,10 +11,10 @@ from spcl.evaluations.ood import Ood
 from spcl.evaluations.shown import Details, Shown
 from spcl.evaluations.stimuli import own_head
 from spcl.evaluations.test import head_answers, plan_pack, sets_of
+from spcl.jobs.data_jobs import plan_texture_features
+from spcl.jobs.network import Network
 from spcl.outputs.cells import TRAINING
 from spcl.outputs.results import Result
-from spcl.plan.data_jobs import plan_texture_features
-from spcl.plan.network import Network
 
 LOSS = "expected_loss"  # of accuracy, where no test set measures it
 MOST_SETTINGS, MOST_IMAGES = 10, 2500

@@ -10,8 +10,8 @@ from spcl.evaluations.base import Evaluation, Inputs
 from spcl.evaluations.measures import Measured, Prediction, accuracies
 from spcl.evaluations.shown import Details, Headline, Shown
 from spcl.evaluations.test import plan_pack
+from spcl.jobs.network import Network
 from spcl.outputs.results import Result
-from spcl.plan.network import Network
 
 FOLDERS = ("original", "set1", "set2")  # of the photographs, and of the two syntheses
 

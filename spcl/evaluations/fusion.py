@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from spcl.evaluations.base import Evaluation, Inputs
 from spcl.evaluations.measures import Measured, Prediction, accuracies, for_each
 from spcl.evaluations.shown import PROBES, Details, Shown
-from spcl.plan.network import Network
+from spcl.jobs.network import Network
 
 COLUMNS = {"Photograph": "top1_photograph", "Silhouette": "top1_silhouette", "Both": "top1", "Gain": "gain"}
 

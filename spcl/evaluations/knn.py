@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from spcl.evaluations.base import Evaluation, Inputs
 from spcl.evaluations.measures import Measured, Prediction, accuracies
 from spcl.evaluations.shown import ACCURACY, Details, Headline, accuracy_table
-from spcl.plan.network import Network
+from spcl.jobs.network import Network
 from spcl.store.jobs import Cost
 
 

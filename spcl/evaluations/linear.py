@@ -5,8 +5,8 @@ from typing import Any
 from spcl.config.groups import SGD_PROBE_KEYS
 from spcl.evaluations.base import Evaluation, Inputs
 from spcl.evaluations.shown import ACCURACY, Headline, accuracy_table
-from spcl.plan import costs
-from spcl.plan.network import Network
+from spcl.jobs import costs
+from spcl.jobs.network import Network
 from spcl.store.jobs import Cost
 
 COLUMNS = {"Linear top-1": "top1", "Linear top-5": "top5"}

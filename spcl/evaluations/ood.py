@@ -24,8 +24,8 @@ from spcl.evaluations.measures import (
 )
 from spcl.evaluations.shown import ACCURACY, SHAPE, Details, Headline, Shown
 from spcl.evaluations.stimuli import Stimuli
+from spcl.jobs.network import Network
 from spcl.outputs.results import Result
-from spcl.plan.network import Network
 from spcl.store.downloads import plan_download
 from spcl.store.jobs import Cost, Job
 

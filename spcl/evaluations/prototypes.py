@@ -4,7 +4,7 @@ from typing import Any
 
 from spcl.evaluations.base import Evaluation, Inputs
 from spcl.evaluations.shown import Details, Shown
-from spcl.plan.network import Network
+from spcl.jobs.network import Network
 
 COLUMNS = {"Purity": "purity", "Purity by chance": "purity_by_chance", "Stability": "stability", "K": "count_clusters"}
 

@@ -4,8 +4,8 @@ from spcl.config.groups import SHOWN_IMAGE_KEYS
 from spcl.evaluations.base import Evaluation, Inputs
 from spcl.evaluations.shown import Shown
 from spcl.evaluations.style import Style
-from spcl.plan.data_jobs import DataJobs
-from spcl.plan.network import Network
+from spcl.jobs.data_jobs import DataJobs
+from spcl.jobs.network import Network
 from spcl.store.jobs import Job
 
 

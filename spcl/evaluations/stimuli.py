@@ -2,8 +2,8 @@
 
 from spcl.evaluations.base import Evaluation, Inputs
 from spcl.evaluations.linear import probe_of
+from spcl.jobs.network import Network
 from spcl.outputs.results import Result, settings_of
-from spcl.plan.network import Network
 
 
 class Stimuli(Evaluation):

@@ -11,9 +11,9 @@ from spcl.evaluations.base import Inputs
 from spcl.evaluations.measures import Measured, Prediction, accuracies, for_each
 from spcl.evaluations.shown import SHAPE, Details, Headline, Shown, accuracy_table
 from spcl.evaluations.stimuli import Stimuli
-from spcl.plan import costs
-from spcl.plan.data_jobs import DataJobs, plan_weights
-from spcl.plan.network import Network
+from spcl.jobs import costs
+from spcl.jobs.data_jobs import DataJobs, plan_weights
+from spcl.jobs.network import Network
 from spcl.store.downloads import plan_download
 from spcl.store.jobs import Job
 

@@ -13,8 +13,8 @@ from spcl.evaluations.base import Inputs
 from spcl.evaluations.measures import Measured, Prediction, accuracies, for_each
 from spcl.evaluations.shown import ACCURACY, Details, Headline, Shown, in_words
 from spcl.evaluations.stimuli import Stimuli, own_head
+from spcl.jobs.network import Network
 from spcl.outputs.results import Result
-from spcl.plan.network import Network
 from spcl.store.jobs import Cost, Job
 
 BY_PROBE, BY_HEAD = "the linear probe", "its own head"  # as a result records who answered each set

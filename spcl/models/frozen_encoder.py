@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from torchvision import transforms
 
 from spcl.augment.views import MEAN, STD
-from spcl.data.transform import Transform
 from spcl.images.decode import read_image
 from spcl.images.ranges import range_of_files
 from spcl.models.stored import feature_extractor, load_pretrained
+from spcl.packs.transform import Transform
 from spcl.parallel import map_in_order
 from spcl.store.trained import find_cell
 

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from spcl.augment.views import normalise
-from spcl.data.batches import Batches
 from spcl.devices import autocast
 from spcl.errors import UserError
 from spcl.models.encoder import GroupedBatchNorm
+from spcl.packs.batches import Batches
 from spcl.progress import progress
 
 View = Callable[[Tensor, Tensor], Tensor]  # from stored pixels and the originals' sizes, to views of 0 to 255

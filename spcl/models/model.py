@@ -11,11 +11,11 @@ from torch import Tensor
 
 from spcl.config.groups import VIEW_KEYS
 from spcl.config.settings import Settings
-from spcl.data.duplicates import thumbnail
-from spcl.data.packed import read_pack
 from spcl.errors import UserError
 from spcl.models.history import History
 from spcl.models.pretrained import RUN_ERRORS, NetworkConfig, Pretrained, build_network
+from spcl.packs.duplicates import thumbnail
+from spcl.packs.packed import read_pack
 from spcl.parallel import map_in_order
 from spcl.store.trained import TrainedCell
 

@@ -34,12 +34,12 @@ from spcl.config.settings import AUTO, KEYS, Settings
 from spcl.config.sweeps import base_of, values_of, with_values
 from spcl.datasets.cgn import list_cgn
 from spcl.digests import digest_module
+from spcl.jobs import costs
+from spcl.jobs.data_jobs import DataJobs, plan_texture_features
+from spcl.jobs.network import Network, TrainedSegment
+from spcl.jobs.tree import Segment, continues_plain_run, path_to
 from spcl.outputs.cells import Cell
-from spcl.plan import costs
-from spcl.plan.data_jobs import DataJobs, plan_texture_features
 from spcl.plan.init import plan_import
-from spcl.plan.network import Network, TrainedSegment
-from spcl.plan.tree import Segment, continues_plain_run, path_to
 from spcl.store.jobs import Job
 
 # Options that the training loop reads. Each is off, unless the job's key holds it.

@@ -16,13 +16,13 @@ from spcl.datasets.base import Source, describe_source, find_dataset
 from spcl.datasets.paintings import Painting, choose_paintings
 from spcl.errors import UserError
 from spcl.evaluations.base import all_evaluations, find_evaluation
+from spcl.jobs.data_jobs import DataJobs
+from spcl.jobs.network import Network
+from spcl.jobs.sample import SAMPLING_KEYS
 from spcl.paths import slug
-from spcl.plan.data_jobs import DataJobs
 from spcl.plan.init import plan_import
-from spcl.plan.network import Network
 from spcl.plan.resplit import mark_resplit
 from spcl.plan.rows import Plan, PlanRow, choose_evaluations, fingerprint_folders, require_all
-from spcl.plan.sample import SAMPLING_KEYS
 from spcl.store.jobs import Job
 from spcl.store.trained import find_cell
 

@@ -6,8 +6,8 @@ from spcl.config.presets import Request
 from spcl.config.settings import Settings
 from spcl.config.sweeps import base_of
 from spcl.datasets.base import Source
+from spcl.jobs.tree import continues_plain_run
 from spcl.plan.cell_jobs import StudyDataset
-from spcl.plan.tree import continues_plain_run
 
 PAPER_DATASETS = ("imagenette", "stl10", "imagenet100")
 COMMON_KEYS = {

@@ -11,8 +11,8 @@ from spcl.config.stages import EVALUATIONS
 from spcl.datasets.cgn import fingerprint_cgn
 from spcl.errors import UserError
 from spcl.evaluations.base import Evaluation, all_evaluations, find_evaluation
+from spcl.jobs.network import Network
 from spcl.outputs.cells import TRAINING
-from spcl.plan.network import Network
 from spcl.store.jobs import Job, upstream
 
 

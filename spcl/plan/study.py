@@ -19,12 +19,12 @@ from spcl.datasets.folder import OwnImages
 from spcl.datasets.paintings import Painting, choose_paintings
 from spcl.errors import UserError, suggest
 from spcl.evaluations.base import find_evaluation
+from spcl.jobs.network import Network
 from spcl.outputs.cells import TRAINING, Cell
 from spcl.paths import RESULTS, slug
 from spcl.plan.cell_jobs import StudyDataset
 from spcl.plan.dataset_names import choose_name, known_datasets
 from spcl.plan.init import with_init
-from spcl.plan.network import Network
 from spcl.plan.resplit import mark_resplit
 from spcl.plan.rows import Plan, PlanRow, choose_evaluations, fingerprint_folders, plan_result, require_all, why_not
 from spcl.store.jobs import Job

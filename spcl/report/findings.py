@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from spcl.config.methods import is_trained
 from spcl.evaluations.shown import Headline, is_probe
+from spcl.jobs.sample import WAY_OUT
 from spcl.outputs.cells import TRAINING, data_result
-from spcl.plan.sample import WAY_OUT
 from spcl.report.folder import Folder, Row, by_dataset, results_of, without_repeats
 from spcl.report.formats import as_text
 from spcl.report.headlines import headlines_of, longest_budgets, main_headlines, rankings

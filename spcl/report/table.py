@@ -10,9 +10,9 @@ from spcl.datasets.base import find_dataset
 from spcl.evaluations.base import Evaluation
 from spcl.evaluations.measures import BY_SHAPE, CHANCE, UNLEAKED, group
 from spcl.evaluations.shown import in_words, is_probe
+from spcl.jobs.sample import SAMPLING_KEYS, Sample
 from spcl.outputs.report_items import ReportItem
 from spcl.outputs.results import Result, settings_of
-from spcl.plan.sample import SAMPLING_KEYS, Sample
 from spcl.report.folder import Folder, Row
 from spcl.report.score import GAP, Flag, Score
 from spcl.report.score_table import ScoreTable

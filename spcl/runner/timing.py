@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from spcl import hardware
 from spcl.files import read_versioned, write_json
-from spcl.plan.costs import OPERATIONS_A_SECOND
+from spcl.jobs.costs import OPERATIONS_A_SECOND
 from spcl.store.jobs import Job
 
 FORMAT = 1

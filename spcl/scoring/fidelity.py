@@ -10,9 +10,9 @@ from torch.nn import functional as F
 
 from spcl.augment.crops import crop, draw_boxes
 from spcl.augment.views import normalise
-from spcl.data.packed import Pack
-from spcl.data.splits import SetAside
 from spcl.models.pretrained import Pretrained
+from spcl.packs.packed import Pack
+from spcl.packs.splits import SetAside
 from spcl.randomness import generator
 
 VIEWS, VIEWS_OF_EACH, LEAST_AREA, BATCH_SIZE = 500, 8, 0.25, 16

@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from spcl.config.settings import AUTO
-from spcl.data.batches import Batches
-from spcl.data.packed import Manifest, Pack, read_manifest
-from spcl.data.transform import Transform
 from spcl.devices import choose_dtype, claim_device, forbid_tf32
 from spcl.errors import UserError
 from spcl.models.inference import embed
 from spcl.models.pretrained import OwnHead, Pretrained
 from spcl.models.stored import feature_extractor, load_pretrained
+from spcl.packs.batches import Batches
+from spcl.packs.packed import Manifest, Pack, read_manifest
+from spcl.packs.transform import Transform
 from spcl.store.tasks import Task
 
 LOGITS = "val_logits.npy"

@@ -7,11 +7,11 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from spcl.data.duplicates import find_by_signature, find_near_copies
-from spcl.data.originals import THUMBNAILS, read_index
-from spcl.data.packed import read_manifest
 from spcl.datasets.stimuli import is_imagenet_training_image
 from spcl.models.history import History, read_history
+from spcl.packs.duplicates import find_by_signature, find_near_copies
+from spcl.packs.originals import THUMBNAILS, read_index
+from spcl.packs.packed import read_manifest
 from spcl.scoring.predictions import Prediction
 from spcl.scoring.scores import Scores
 

@@ -9,12 +9,12 @@ from torch.nn import functional as F
 
 from spcl.augment.crops import crop, draw_boxes
 from spcl.augment.views import normalise
-from spcl.data.batches import Batches
-from spcl.data.packed import Pack
 from spcl.devices import autocast, choose_dtype
 from spcl.errors import UserError
 from spcl.models.checkpoints import load_checkpoint, save_checkpoint
 from spcl.models.inference import in_parts
+from spcl.packs.batches import Batches
+from spcl.packs.packed import Pack
 from spcl.progress import progress
 from spcl.randomness import generator
 from spcl.scoring.frozen_model import FrozenModel

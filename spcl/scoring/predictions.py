@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spcl.data.packed import Manifest, read_manifest
 from spcl.datasets.categories import known_categories, match_classes
 from spcl.datasets.test_sets import TEST_ROLE, is_mapped
 from spcl.evaluations.measures import Prediction
+from spcl.packs.packed import Manifest, read_manifest
 from spcl.scoring.ood import category_shares
 from spcl.store.entries import read_record
 

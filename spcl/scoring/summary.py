@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from spcl.data.packed import read_pack
 from spcl.evaluations.base import Evaluation
 from spcl.evaluations.measures import Prediction
 from spcl.files import write_csv
+from spcl.packs.packed import read_pack
 from spcl.scoring.frozen_model import load_model
 from spcl.scoring.leaks import find_leaks
 from spcl.scoring.linear import load_classifier

@@ -5,11 +5,11 @@ import shutil
 from typing import Any
 
 from spcl.config.settings import AUTO
-from spcl.data.packed import read_pack
-from spcl.data.splits import read_set_aside
 from spcl.models.history import HISTORY, THUMBNAILS
 from spcl.models.pretrained import blend
 from spcl.models.stored import save_network
+from spcl.packs.packed import read_pack
+from spcl.packs.splits import read_set_aside
 from spcl.scoring.fidelity import HeldOut, choose_blend
 from spcl.scoring.frozen_model import load_network, scoring_device
 from spcl.store.entries import CLASSIFIER, read_record

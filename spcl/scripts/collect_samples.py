@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from spcl.data.packed import read_manifest, read_pack, styled_packs
-from spcl.data.thumbnails import pick_rows, thumbnails
 from spcl.datasets.paintings import STYLE_ROLE
 from spcl.images.decode import read_image, resize
+from spcl.packs.packed import read_manifest, read_pack, styled_packs
+from spcl.packs.thumbnails import pick_rows, thumbnails
 from spcl.randomness import generator
 from spcl.store.entries import read_record
 from spcl.store.tasks import Task

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from spcl.data.fetch import obtain
 from spcl.errors import UserError
+from spcl.packs.fetch import obtain
 from spcl.store.tasks import Task
 
 

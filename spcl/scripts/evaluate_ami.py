@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import adjusted_mutual_info_score
 
-from spcl.data.packed import UNLABELLED, read_manifest
 from spcl.files import read_csv, write_csv
 from spcl.objectives.prototypes import LEFT_OUT
+from spcl.packs.packed import UNLABELLED, read_manifest
 from spcl.progress import progress
 from spcl.store.entries import read_record
 from spcl.store.tasks import Task

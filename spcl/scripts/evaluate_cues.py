@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from spcl.data.packed import Pack, read_pack
 from spcl.evaluations.cues import CONFLICT, CUES, Cues
 from spcl.evaluations.measures import CHANCE, UNLEAKED
 from spcl.models.history import read_history
+from spcl.packs.packed import Pack, read_pack
 from spcl.scoring.frozen_model import FrozenModel, load_model
 from spcl.scoring.leaks import DRAWN, RETEXTURED
 from spcl.scoring.linear import load_classifier

@@ -10,9 +10,6 @@ import torch
 from torch import Tensor
 
 from spcl.augment.appearance import smooth
-from spcl.data.packed import Pack, read_pack
-from spcl.data.splits import read_set_aside
-from spcl.data.transform import Transform
 from spcl.datasets.categories import known_categories
 from spcl.datasets.stimuli import CUE_CONFLICT, Stimulus, parse_stimulus
 from spcl.evaluations.dial import LOSS, at_one_setting
@@ -21,6 +18,9 @@ from spcl.evaluations.ood import BENCHMARK
 from spcl.files import write_csv
 from spcl.models.history import read_history
 from spcl.models.pretrained import Outputs, OwnHead, Pretrained, blend
+from spcl.packs.packed import Pack, read_pack
+from spcl.packs.splits import read_set_aside
+from spcl.packs.transform import Transform
 from spcl.scoring.fidelity import BATCH_SIZE, HeldOut
 from spcl.scoring.frozen_model import FrozenModel, load_network, scoring_device
 from spcl.scoring.leaks import RETEXTURED, Leaks, find_test_leaks

@@ -6,10 +6,10 @@ from typing import Any
 from torch import Tensor
 from torch.nn import functional as F
 
-from spcl.data.packed import Manifest, read_pack
 from spcl.errors import UserError
 from spcl.evaluations.dist import FOLDERS, Dist
 from spcl.files import write_csv
+from spcl.packs.packed import Manifest, read_pack
 from spcl.scoring.frozen_model import load_model
 from spcl.scoring.leaks import find_test_leaks
 from spcl.scoring.scores import Scores

@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from spcl.data.packed import read_pack
 from spcl.evaluations.fusion import Fusion
+from spcl.packs.packed import read_pack
 from spcl.scoring.frozen_model import load_features, load_model
 from spcl.scoring.linear import fit_logistic
 from spcl.scoring.predictions import predict

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from spcl.data.packed import read_pack
 from spcl.evaluations.linear import Linear
+from spcl.packs.packed import read_pack
 from spcl.scoring.frozen_model import load_features, load_model
 from spcl.scoring.linear import fit_logistic, fit_sgd, load_classifier, save_classifier
 from spcl.scoring.predictions import predict

@@ -5,14 +5,14 @@ from typing import Any
 
 from torch import nn
 
-from spcl.data.originals import read_index
-from spcl.data.packed import read_pack
 from spcl.datasets.categories import known_categories
 from spcl.datasets.stimuli import original_stem, parse_stimulus
 from spcl.evaluations.measures import UNLEAKED
 from spcl.evaluations.ood import BENCHMARK
 from spcl.files import read_json, write_csv
 from spcl.models.history import read_history
+from spcl.packs.originals import read_index
+from spcl.packs.packed import read_pack
 from spcl.scoring.frozen_model import load_model
 from spcl.scoring.leaks import DRAWN
 from spcl.scoring.linear import load_classifier

@@ -13,14 +13,14 @@ from torch import Tensor, nn
 from spcl.augment.crops import as_uint8
 from spcl.config.backbones import Architecture
 from spcl.config.settings import Settings
-from spcl.data.batches import Batches
-from spcl.data.packed import UNLABELLED, Pack, read_pack
-from spcl.data.thumbnails import LARGEST_SIDE, thumbnails
 from spcl.devices import choose_dtype, claim_device
 from spcl.files import read_csv, write_csv
 from spcl.models.checkpoints import load_checkpoint, under
 from spcl.models.encoder import Encoder
 from spcl.objectives.prototypes import LEFT_OUT, Prototypes, from_clustering
+from spcl.packs.batches import Batches
+from spcl.packs.packed import UNLABELLED, Pack, read_pack
+from spcl.packs.thumbnails import LARGEST_SIDE, thumbnails
 from spcl.randomness import generator
 from spcl.store.entries import STATE, read_record
 from spcl.store.tasks import Task, as_settings

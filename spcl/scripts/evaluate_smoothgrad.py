@@ -9,9 +9,9 @@ from torch import Tensor
 
 from spcl.augment.crops import as_uint8
 from spcl.augment.views import normalise
-from spcl.data.packed import read_pack, styled_packs
-from spcl.data.thumbnails import pick_rows
 from spcl.files import write_csv
+from spcl.packs.packed import read_pack, styled_packs
+from spcl.packs.thumbnails import pick_rows
 from spcl.randomness import generator
 from spcl.scoring.frozen_model import load_model
 from spcl.scoring.linear import load_classifier

@@ -5,11 +5,11 @@ from typing import Any
 
 from torch import nn
 
-from spcl.data.packed import Pack, styled_packs
 from spcl.datasets.paintings import STYLE_ROLE
 from spcl.evaluations.measures import Prediction
 from spcl.evaluations.style import Style
 from spcl.models.history import read_history
+from spcl.packs.packed import Pack, styled_packs
 from spcl.scoring.frozen_model import FrozenModel, load_model
 from spcl.scoring.leaks import RETEXTURED
 from spcl.scoring.linear import load_classifier

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from spcl.data.originals import read_index
-from spcl.data.packed import read_pack
 from spcl.datasets.test_sets import HELD_OUT
 from spcl.evaluations.test import BY_HEAD, BY_PROBE, LabelledSets
 from spcl.files import write_csv
 from spcl.models.history import read_history
+from spcl.packs.originals import read_index
+from spcl.packs.packed import read_pack
 from spcl.scoring.frozen_model import LOGITS, load_model
 from spcl.scoring.leaks import find_leaks, find_test_leaks
 from spcl.scoring.linear import load_classifier

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from spcl.data.originals import open_originals
-from spcl.data.packed import Pack, read_manifest, read_pack
-from spcl.data.transform import Transform
 from spcl.models.history import read_history
 from spcl.models.pretrained import OwnHead
+from spcl.packs.originals import open_originals
+from spcl.packs.packed import Pack, read_manifest, read_pack
+from spcl.packs.transform import Transform
 from spcl.scoring.frozen_model import LOGITS, load_model
 from spcl.store.tasks import Task
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from spcl.data.originals import open_originals
 from spcl.devices import claim_device
 from spcl.files import replacing
 from spcl.images.decode import resize
+from spcl.packs.originals import open_originals
 from spcl.progress import progress
 from spcl.silhouettes.backends import load_backend, stream_masks
 from spcl.store.tasks import Task

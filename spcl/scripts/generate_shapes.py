@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import Image
 
-from spcl.data.drawing import draw_shape
 from spcl.datasets.shapes import SHAPE_CLASSES
+from spcl.packs.drawing import draw_shape
 from spcl.parallel import map_in_order
 from spcl.store.tasks import Task
 

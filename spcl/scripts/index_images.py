@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from spcl.data.checks import Checks, Picture, Problems, thumbnails_of
-from spcl.data.duplicates import across_splits, find_duplicates, group_duplicates, link_duplicates
-from spcl.data.originals import FORMAT, THUMBNAILS, Index, Originals, Record
-from spcl.data.packed import UNLABELLED
-from spcl.data.splits import SET_ASIDE, SetAside, hold_out, set_aside
 from spcl.errors import some
 from spcl.files import write_json
 from spcl.images.decode import UPRIGHT
 from spcl.images.layouts import Listing
+from spcl.packs.checks import Checks, Picture, Problems, thumbnails_of
+from spcl.packs.duplicates import across_splits, find_duplicates, group_duplicates, link_duplicates
+from spcl.packs.originals import FORMAT, THUMBNAILS, Index, Originals, Record
+from spcl.packs.packed import UNLABELLED
+from spcl.packs.splits import SET_ASIDE, SetAside, hold_out, set_aside
 from spcl.store.tasks import Task
 
 MOST_COPIED = 0.9  # of the held-out images; beyond it the split is a mistake, and not a leak

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from spcl.augment.composites import Cutout, from_other_classes
-from spcl.data.packed import Manifest, Pack, as_row, read_pack, write_pack
-from spcl.data.thumbnails import pick_rows, thumbnails
 from spcl.datasets.cgn import drawn_per_epoch, fingerprint_cgn, list_cgn
 from spcl.digests import require_unchanged
 from spcl.errors import UserError, some
 from spcl.images.decode import read_image, resize
+from spcl.packs.packed import Manifest, Pack, as_row, read_pack, write_pack
+from spcl.packs.thumbnails import pick_rows, thumbnails
 from spcl.parallel import map_in_order
 from spcl.randomness import generator
 from spcl.store.tasks import Task

@@ -10,11 +10,11 @@ import numpy as np
 from spcl.augment.composites import Cutout, from_other_classes
 from spcl.augment.crops import as_uint8, central_views
 from spcl.augment.cues import make_cues
-from spcl.data.packed import Manifest, as_png, read_pack, write_compressed_pack
-from spcl.data.thumbnails import pick_rows, thumbnails
 from spcl.errors import UserError
 from spcl.evaluations.cues import CONFLICT, CUES
 from spcl.images.decode import resize
+from spcl.packs.packed import Manifest, as_png, read_pack, write_compressed_pack
+from spcl.packs.thumbnails import pick_rows, thumbnails
 from spcl.parallel import map_in_order
 from spcl.randomness import generator
 from spcl.store.tasks import Task

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from spcl.data.originals import open_originals
-from spcl.data.packed import as_row, shrink_to_area, write_pack
 from spcl.images.decode import resize
+from spcl.packs.originals import open_originals
+from spcl.packs.packed import as_row, shrink_to_area, write_pack
 from spcl.parallel import map_in_order
 from spcl.store.tasks import Task
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from spcl.data.checks import Checks
-from spcl.data.originals import Originals, open_originals
-from spcl.data.packed import read_pack, write_pack
 from spcl.images.decode import resize
 from spcl.images.masks import count_degenerate
+from spcl.packs.checks import Checks
+from spcl.packs.originals import Originals, open_originals
+from spcl.packs.packed import read_pack, write_pack
 from spcl.parallel import map_in_order
 from spcl.store.tasks import Task
 

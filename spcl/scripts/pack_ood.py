@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from spcl.data.packed import Manifest, write_pack
 from spcl.datasets import ood
 from spcl.datasets.categories import categories
 from spcl.datasets.ood import SIDE
@@ -15,6 +14,7 @@ from spcl.digests import require_unchanged
 from spcl.errors import UserError
 from spcl.files import write_json
 from spcl.images.decode import read_image
+from spcl.packs.packed import Manifest, write_pack
 from spcl.parallel import map_in_order
 from spcl.store.tasks import Task
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from spcl.data.checks import Checks, thumbnails_of
-from spcl.data.originals import THUMBNAILS, Originals
-from spcl.data.transform import Transform
 from spcl.datasets.base import Dataset, Location
 from spcl.images.ranges import range_of_files
+from spcl.packs.checks import Checks, thumbnails_of
+from spcl.packs.originals import THUMBNAILS, Originals
+from spcl.packs.transform import Transform
 from spcl.store.tasks import Task
 
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from spcl.data.originals import Record, open_originals
-from spcl.data.packed import UNLABELLED, as_png, write_compressed_pack, write_manifest
-from spcl.data.transform import Transform
+from spcl.packs.originals import Record, open_originals
+from spcl.packs.packed import UNLABELLED, as_png, write_compressed_pack, write_manifest
+from spcl.packs.transform import Transform
 from spcl.parallel import map_in_order
 from spcl.store.tasks import Task
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from spcl.config.settings import AUTO
-from spcl.data.splits import read_set_aside
 from spcl.devices import claim_device
+from spcl.packs.splits import read_set_aside
 from spcl.store.tasks import Task
 from spcl.training.launch import launch
 from spcl.training.processes import Processes

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from spcl.data.packed import read_pack
-from spcl.data.thumbnails import thumbnails
 from spcl.files import write_csv
 from spcl.images.decode import resize
 from spcl.images.masks import HALF
+from spcl.packs.packed import read_pack
+from spcl.packs.thumbnails import thumbnails
 from spcl.progress import progress
 from spcl.store.tasks import Task
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from spcl.config.backends import STYLE_BACKENDS
-from spcl.data.packed import read_pack
 from spcl.devices import claim_device, forbid_tf32
 from spcl.digests import digest_files
 from spcl.errors import UserError
 from spcl.files import replacing
 from spcl.images.decode import read_image
+from spcl.packs.packed import read_pack
 from spcl.store.tasks import Task
 from spcl.styles.paintings import generate_painting
 from spcl.styles.repaint import repaint_pack

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from spcl.config.backends import ADAIN_SIDE
-from spcl.data.packed import read_pack
 from spcl.errors import UserError
+from spcl.packs.packed import read_pack
 from spcl.store.tasks import Task
 from spcl.styles.repaint import Stylist
 from spcl.styles.views import painting_view, resize

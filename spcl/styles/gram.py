@@ -14,9 +14,9 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 from torch.nn import functional as F
 
-from spcl.data.packed import Pack, read_pack
 from spcl.errors import UserError
 from spcl.files import replacing
+from spcl.packs.packed import Pack, read_pack
 from spcl.progress import progress
 from spcl.store.tasks import Task
 from spcl.styles.features import Features, digest_of_stem, load_features

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spcl.data.packed import Pack, as_png, write_compressed_pack
 from spcl.errors import UserError
 from spcl.files import replacing
+from spcl.packs.packed import Pack, as_png, write_compressed_pack
 from spcl.progress import progress
 from spcl.styles.views import central_squares
 

@@ -6,7 +6,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 from torch.nn import functional as F
 
-from spcl.data.packed import Pack
+from spcl.packs.packed import Pack
 
 
 def central_squares(pack: Pack, rows: np.ndarray, device: torch.device) -> Tensor:

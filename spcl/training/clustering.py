@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from spcl.config.settings import Settings
-from spcl.data.batches import Batches
-from spcl.data.packed import Pack
 from spcl.models.inference import BATCH_SIZES, View, embed, with_folded_norms
 from spcl.objectives import edges
 from spcl.objectives.kmeans import kmeans_at
 from spcl.objectives.prototypes import LEFT_OUT, Prototypes, from_clustering
+from spcl.packs.batches import Batches
+from spcl.packs.packed import Pack
 from spcl.randomness import derived_seed
 from spcl.training.processes import Processes
 from spcl.training.prototype_sources import SOURCES

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from spcl.config.methods import DRAWN, Phase
-from spcl.data.batches import Batches
 from spcl.errors import UserError
 from spcl.objectives.prototypes import Prototypes
+from spcl.packs.batches import Batches
 from spcl.randomness import generator
 from spcl.training.clustering import Clusterer
 from spcl.training.learners.base import Learner, Step

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from spcl.config.settings import Settings
-from spcl.plan.tree import fading_epochs
+from spcl.jobs.tree import fading_epochs
 from spcl.training.soap import Soap
 
 FINETUNE_MILESTONES = (1 / 3, 2 / 3)  # epochs 15 and 30 of 45

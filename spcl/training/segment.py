@@ -18,8 +18,6 @@ from tqdm import tqdm
 from spcl.config.backbones import Architecture
 from spcl.config.methods import DRAWN, RETEXTURED, phase_of
 from spcl.config.settings import Settings
-from spcl.data.batches import Batches
-from spcl.data.packed import read_manifest, read_pack
 from spcl.errors import UserError
 from spcl.files import write_csv, write_json
 from spcl.models.backbones import build_backbone
@@ -29,6 +27,8 @@ from spcl.models.pretrained import Pretrained, build_network
 from spcl.models.stored import read_backbone, save_network
 from spcl.outputs.curves import Curves
 from spcl.outputs.results import trained_on_composites
+from spcl.packs.batches import Batches
+from spcl.packs.packed import read_manifest, read_pack
 from spcl.progress import progress
 from spcl.store.entries import BACKBONE, CLASSIFIER, PROGRESS, STATE, read_record
 from spcl.store.tasks import Task, as_settings

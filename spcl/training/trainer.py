@@ -15,11 +15,11 @@ from torch.nn.parallel import DistributedDataParallel
 
 from spcl.config.methods import phase_of
 from spcl.config.settings import Settings
-from spcl.data.batches import Batches
 from spcl.devices import choose_dtype, lacks_for_compiling
 from spcl.errors import UserError, some
 from spcl.models.checkpoints import damaged, load_checkpoint, save_checkpoint, under
 from spcl.objectives.prototypes import Prototypes
+from spcl.packs.batches import Batches
 from spcl.training import health
 from spcl.training.clustering import Clusterer
 from spcl.training.feed import Feed

@@ -10,7 +10,7 @@ from torchvision.transforms import functional as TF
 from spcl.augment.appearance import Strengths, blur, draw_appearance, recolour
 from spcl.augment.crops import centre_view, crop, draw_boxes
 from spcl.augment.views import MEAN, STD, Views
-from spcl.data.packed import as_row
+from spcl.packs.packed import as_row
 
 MOCO = Strengths(0.4, 0.1, 0.8, 0.2, 0.5)
 JITTERS = (TF.adjust_brightness, TF.adjust_contrast, TF.adjust_saturation, TF.adjust_hue)

@@ -19,11 +19,11 @@ from torchvision import transforms
 from spcl import api
 from spcl.augment.views import MEAN, STD, normalise
 from spcl.config.init import LoadOptions
-from spcl.data.transform import Transform
 from spcl.datasets.categories import unanswerable, wnids
 from spcl.errors import UserError
 from spcl.files import read_json
 from spcl.models.reading import read_model
+from spcl.packs.transform import Transform
 from spcl.runner.study_state import saved_plan
 
 QUICK = ("image_size=32", "epochs=2", "gram_features=untrained", "silhouettes=grabcut", "device=cpu", "threads=1")

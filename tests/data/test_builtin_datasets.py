@@ -17,12 +17,12 @@ from miniatures import (
 from PIL import Image
 
 from spcl.config.keys import to_settings
-from spcl.data.drawing import draw_shape
-from spcl.data.packed import UNLABELLED
 from spcl.datasets.base import describe_source
 from spcl.datasets.shapes import SHAPE_CLASSES
 from spcl.errors import UserError
 from spcl.images.decode import resize
+from spcl.packs.drawing import draw_shape
+from spcl.packs.packed import UNLABELLED
 from spcl.store import downloads
 
 

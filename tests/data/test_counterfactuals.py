@@ -5,10 +5,10 @@ import pytest
 from miniatures import run_job, save, write_cgn, write_photos
 
 from spcl.config.presets import Request
-from spcl.data.packed import read_pack
 from spcl.datasets.cgn import list_cgn
 from spcl.errors import UserError
 from spcl.files import read_json
+from spcl.packs.packed import read_pack
 from spcl.plan.study import Study
 
 CLASSES = ("n01440764", "n01443537", "n02102040")  # ImageNet's 0, 1 and 217

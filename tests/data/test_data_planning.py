@@ -14,11 +14,11 @@ from miniatures import held_out, pack, picture, plan, run_job, save, touch, writ
 from spcl import digests
 from spcl.config.datasets import OWN_IMAGES
 from spcl.config.keys import to_settings
-from spcl.data.originals import open_originals
-from spcl.data.packed import read_pack
 from spcl.datasets.base import Source, describe_source
 from spcl.errors import UserError
-from spcl.plan.data_jobs import DataJobs
+from spcl.jobs.data_jobs import DataJobs
+from spcl.packs.originals import open_originals
+from spcl.packs.packed import read_pack
 from spcl.scripts import pack_masks
 from spcl.store.tasks import Task
 
@@ -188,7 +188,7 @@ def test_shards_are_joined_in_numerical_order(tmp_path, monkeypatch):
         return DataJobs(jobs.source, replace(jobs.settings, silhouettes=backend), [], {}, {}).masks
 
     in_one_shard = joining("grabcut")
-    monkeypatch.setattr("spcl.plan.data_jobs.IMAGES_PER_SHARD", 1)
+    monkeypatch.setattr("spcl.jobs.data_jobs.IMAGES_PER_SHARD", 1)
     job = joining("grabcut")
     assert job.key == in_one_shard.key != joining("dinov2").key
 
@@ -204,7 +204,7 @@ def test_shards_are_joined_in_numerical_order(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("modules", "heavy"),
     [
-        ("spcl.plan.data_jobs", "{'numpy', 'PIL', 'torch', 'spcl.data'}"),
+        ("spcl.jobs.data_jobs", "{'numpy', 'PIL', 'torch', 'spcl.packs'}"),
         ("spcl.scripts.index_images, spcl.scripts.pack_masks, spcl.scripts.download", "{'torch'}"),
     ],
 )

@@ -9,8 +9,8 @@ import huggingface_hub
 import pytest
 from miniatures import run_job, tar
 
-from spcl.data import fetch
 from spcl.errors import UserError
+from spcl.packs import fetch
 from spcl.store.downloads import catalogue, plan_download
 
 PART = fetch.CHUNK_BYTES

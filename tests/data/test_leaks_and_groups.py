@@ -10,10 +10,10 @@ from miniatures import picture, plan, run_job, save, write_clips, write_ood, wri
 from PIL import Image
 from studies import SMALL, read_rows, run_here, spcl
 
-from spcl.data.packed import read_manifest
-from spcl.data.splits import read_set_aside, set_aside
 from spcl.errors import UserError
 from spcl.files import read_json, write_csv
+from spcl.packs.packed import read_manifest
+from spcl.packs.splits import read_set_aside, set_aside
 
 QUICK = ("image_size=32", "device=cpu", "threads=1")
 FINETUNE = (

@@ -5,11 +5,11 @@ from dataclasses import asdict
 import pytest
 from miniatures import plan, run_job, write_photos
 
-from spcl.data.originals import open_originals
-from spcl.data.packed import read_manifest
-from spcl.data.transform import Transform
 from spcl.errors import UserError
 from spcl.files import read_json, write_json
+from spcl.packs.originals import open_originals
+from spcl.packs.packed import read_manifest
+from spcl.packs.transform import Transform
 from spcl.store.tasks import Task
 
 

@@ -9,9 +9,9 @@ from miniatures import write_photos
 from studies import SMALL, read_rows, run_here
 
 from spcl.config.keys import to_settings
-from spcl.data.packed import Manifest, as_png, read_pack, write_compressed_pack
 from spcl.errors import UserError
-from spcl.plan.sample import Sample
+from spcl.jobs.sample import Sample
+from spcl.packs.packed import Manifest, as_png, read_pack, write_compressed_pack
 from spcl.scripts.pack_views import take_sample
 
 
@@ -57,7 +57,7 @@ def test_a_compressed_pack_reads_as_its_array_does(tmp_path):
 
 
 def test_a_sample_keeps_every_conflict_and_the_first_images_other_cues(working_folder, monkeypatch):
-    monkeypatch.setattr("spcl.plan.sample.LEAST_PROFILED", 5)
+    monkeypatch.setattr("spcl.jobs.sample.LEAST_PROFILED", 5)
     write_photos(Path("photos"), Path("masks"), val=4)
     keys = (*SMALL, "images=photos", "masks=masks", "methods=random", "evaluations=cues")
     run_here(*keys, "study=whole")

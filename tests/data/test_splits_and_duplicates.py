@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from miniatures import pack, picture, plan, run_job, save, write_photos
 
-from spcl.data.duplicates import find_duplicates, group_duplicates
-from spcl.data.packed import UNLABELLED
-from spcl.data.splits import hold_out
 from spcl.errors import UserError
 from spcl.images.decode import resize
+from spcl.packs.duplicates import find_duplicates, group_duplicates
+from spcl.packs.packed import UNLABELLED
+from spcl.packs.splits import hold_out
 
 
 def groups_of(thumbnails):

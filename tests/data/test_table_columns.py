@@ -14,8 +14,8 @@ from spcl.config.keys import to_settings
 from spcl.errors import UserError
 from spcl.files import write_csv
 from spcl.images.several_labels import find_several
-from spcl.plan.data_jobs import DataJobs
-from spcl.plan.network import Network
+from spcl.jobs.data_jobs import DataJobs
+from spcl.jobs.network import Network
 from spcl.plan.rows import plan_result
 from spcl.store.jobs import Job
 

@@ -10,10 +10,10 @@ import pytest
 from miniatures import write_photos
 from studies import SMALL, notes_of, run_here, start_run
 
-from spcl.data.packed import read_pack
 from spcl.errors import UserError
 from spcl.images.csv_files import read_csv_table
 from spcl.images.tables import list_table
+from spcl.packs.packed import read_pack
 from spcl.store.entries import Entry
 
 CLASSES = ("cat", "dog", "owl")

@@ -10,8 +10,8 @@ from PIL import Image
 from timm.data import create_transform
 from torch import nn
 
-from spcl.data.packed import read_pack, shrink_to_area
-from spcl.data.transform import Transform
+from spcl.packs.packed import read_pack, shrink_to_area
+from spcl.packs.transform import Transform
 from spcl.scoring.frozen_model import FrozenModel
 
 SIZES = [(40, 120), (121, 40), (75, 100), (33, 33), (17, 20)]

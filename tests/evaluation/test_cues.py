@@ -11,10 +11,10 @@ from torchvision.transforms.functional import gaussian_blur, rgb_to_grayscale
 
 from spcl.augment.views import MEAN, STD
 from spcl.config.presets import Request
-from spcl.data.packed import read_pack
-from spcl.data.transform import Transform
 from spcl.errors import UserError
 from spcl.evaluations.cues import plan_cues
+from spcl.packs.packed import read_pack
+from spcl.packs.transform import Transform
 from spcl.plan.study import Study
 from spcl.scoring.frozen_model import FrozenModel
 from spcl.scoring.linear import fit_logistic

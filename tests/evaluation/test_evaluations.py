@@ -11,14 +11,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import nn
 
-from spcl.data.batches import Batches
-from spcl.data.packed import UNLABELLED, Manifest, Pack
-from spcl.data.thumbnails import pick_rows
-from spcl.data.transform import Transform
 from spcl.errors import UserError
 from spcl.evaluations.measures import accuracies
 from spcl.evaluations.style import Style
 from spcl.models.backbones import build_backbone
+from spcl.packs.batches import Batches
+from spcl.packs.packed import UNLABELLED, Manifest, Pack
+from spcl.packs.thumbnails import pick_rows
+from spcl.packs.transform import Transform
 from spcl.scoring.frozen_model import FrozenModel
 from spcl.scoring.linear import fit_logistic, fit_sgd, learning_rate
 from spcl.scoring.predictions import predict

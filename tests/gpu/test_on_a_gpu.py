@@ -9,13 +9,13 @@ import torch
 from sklearn.cluster import KMeans
 from torch.nn import functional as F
 
-from spcl.data.batches import Batches
-from spcl.data.packed import Pack, shrink_to_area
-from spcl.data.splits import read_set_aside
-from spcl.data.transform import Transform
 from spcl.devices import choose_dtype
 from spcl.models.pretrained import blend
 from spcl.objectives.kmeans import kmeans
+from spcl.packs.batches import Batches
+from spcl.packs.packed import Pack, shrink_to_area
+from spcl.packs.splits import read_set_aside
+from spcl.packs.transform import Transform
 from spcl.scoring.fidelity import HeldOut
 from spcl.scoring.frozen_model import FrozenModel, load_network
 from spcl.scoring.linear import fit_sgd

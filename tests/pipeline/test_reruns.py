@@ -10,10 +10,10 @@ import torch
 from miniatures import picture, save, write_imagenet, write_photos
 from studies import SMALL, read_rows, run_here, spcl, start_run
 
-from spcl.data.packed import read_pack
 from spcl.errors import UserError
 from spcl.files import read_json
 from spcl.models.checkpoints import load_checkpoint, under
+from spcl.packs.packed import read_pack
 from spcl.runner.study_state import saved_plan
 from spcl.scripts.__main__ import run_spec
 from spcl.store.entries import STATE, Entry

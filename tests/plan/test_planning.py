@@ -11,9 +11,9 @@ from studies import spcl
 
 from spcl.config.keys import parse_pairs
 from spcl.config.settings import KEYS, Settings
+from spcl.jobs.tree import path_to
 from spcl.outputs.cells import Cell
 from spcl.plan.published import method_departures
-from spcl.plan.tree import path_to
 from spcl.runner.targets import choose_request, choose_work
 from spcl.store.jobs import upstream
 

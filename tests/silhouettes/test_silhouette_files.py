@@ -6,8 +6,8 @@ from miniatures import plan, run_job, save
 from PIL import Image
 
 from spcl.commands import silhouettes
-from spcl.data.packed import read_manifest
 from spcl.errors import UserError
+from spcl.packs.packed import read_manifest
 from spcl.store.jobs import Job
 
 

@@ -7,8 +7,8 @@ import torch
 from PIL import Image
 from torch.nn import functional as F
 
-from spcl.data.packed import Manifest, read_pack, write_pack
 from spcl.errors import UserError
+from spcl.packs.packed import Manifest, read_pack, write_pack
 from spcl.scripts.stylise_images import run
 from spcl.store.tasks import Task
 from spcl.styles import adain

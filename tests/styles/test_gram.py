@@ -6,8 +6,8 @@ from torch.nn import functional as F
 from torchvision.models import resnet18
 from torchvision.transforms.functional import normalize
 
-from spcl.data.packed import Manifest, Pack
 from spcl.errors import UserError
+from spcl.packs.packed import Manifest, Pack
 from spcl.styles.features import imagenet_features, untrained_features
 from spcl.styles.gram import colour_moments, fit_painter, layout_error, relative_error, texture
 from spcl.styles.painter import Painter

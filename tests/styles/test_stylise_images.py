@@ -6,9 +6,9 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
-from spcl.data.packed import Manifest, read_pack, write_pack
 from spcl.digests import digest_files
 from spcl.errors import UserError
+from spcl.packs.packed import Manifest, read_pack, write_pack
 from spcl.scripts import stylise_images
 from spcl.store.tasks import Task
 from spcl.styles import gram, repaint

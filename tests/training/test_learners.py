@@ -11,9 +11,9 @@ from torch import nn
 from torch._dynamo.testing import CompileCounterWithBackend
 
 from spcl.config.settings import Settings
-from spcl.data.packed import UNLABELLED, Pack
 from spcl.models.backbones import build_backbone
 from spcl.models.encoder import Encoder
+from spcl.packs.packed import UNLABELLED, Pack
 from spcl.training.optimisers import build_optimiser, learning_rate, prototype_weight
 
 

@@ -11,11 +11,11 @@ from torch import nn
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn import functional as F
 
-from spcl.data.packed import Pack
 from spcl.errors import UserError
 from spcl.models.backbones import ResidualBlock
 from spcl.models.encoder import GroupedBatchNorm
 from spcl.models.inference import with_folded_norms
+from spcl.packs.packed import Pack
 from spcl.training.health import has_collapsed, mean_cosine
 from spcl.training.prototype_sources import ellipses, other_images, squares
 

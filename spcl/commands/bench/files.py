@@ -9,11 +9,11 @@ from PIL import Image
 
 from spcl.config.datasets import OWN_IMAGES
 from spcl.config.settings import Settings
-from spcl.data.drawing import draw_shape
 from spcl.datasets.base import describe_source
 from spcl.datasets.shapes import SHAPE_CLASSES
+from spcl.jobs.data_jobs import DataJobs
+from spcl.packs.drawing import draw_shape
 from spcl.parallel import map_in_order
-from spcl.plan.data_jobs import DataJobs
 from spcl.store.entries import Entry
 from spcl.store.execute import run_jobs
 

@@ -23,11 +23,11 @@ from spcl.config.datasets import OWN_IMAGES
 from spcl.config.keys import Keys
 from spcl.config.presets import Request, check_paths, check_recipe
 from spcl.config.settings import Settings
-from spcl.data.batches import Batches
-from spcl.data.packed import read_manifest, read_pack
 from spcl.datasets.base import describe_source
 from spcl.devices import choose_dtype, claim_device, keep_freed_memory, peak_memory_mb, wait_for
 from spcl.errors import UserError, suggest
+from spcl.packs.batches import Batches
+from spcl.packs.packed import read_manifest, read_pack
 from spcl.paths import require_folder
 from spcl.training.trainer import Trainer
 

@@ -12,7 +12,6 @@ from spcl import hardware
 from spcl.commands.bench.files import generate_jpegs
 from spcl.config.datasets import OWN_IMAGES
 from spcl.config.settings import Settings
-from spcl.data.originals import Originals
 from spcl.datasets.base import Dataset, Source, describe_source, find_dataset
 from spcl.digests import digest
 from spcl.errors import UserError
@@ -20,7 +19,8 @@ from spcl.files import write_csv
 from spcl.images.decode import read_bytes, read_image
 from spcl.images.layouts import ImageFile
 from spcl.images.tables import ImageRow
-from spcl.plan.data_jobs import DataJobs
+from spcl.jobs.data_jobs import DataJobs
+from spcl.packs.originals import Originals
 from spcl.store.entries import Entry
 from spcl.store.tasks import Task
 

@@ -8,9 +8,9 @@ from spcl.config.methods import is_trained
 from spcl.config.settings import ALL, Settings
 from spcl.config.sweeps import values_of, with_values
 from spcl.datasets.base import Source
+from spcl.jobs.costs import OPERATIONS_A_SECOND
 from spcl.outputs.cells import Cell
 from spcl.plan.cell_jobs import StudyDataset
-from spcl.plan.costs import OPERATIONS_A_SECOND
 from spcl.plan.rows import PlanRow, why_not
 from spcl.plan.study import Study
 from spcl.runner.timing import kind_of

@@ -20,8 +20,8 @@ from spcl.report.study import as_arguments
 FORMAT = 1
 MOST_PAIRED = 5  # models, of which every pair is compared
 UNJUDGED = (
-    "Nothing independent has judged this model's shape. To do so, run the same command with --ood FOLDER, "
-    "dist=FOLDER, or a folder of drawings in test=. It will not train again."
+    "Neither the outside benchmark nor DiST has judged this model's shape. To have them do so, run the same command "
+    "with --ood FOLDER or dist=FOLDER. It will not train again."
 )
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from spcl.evaluations.base import find_evaluation
 from spcl.evaluations.shown import in_words
+from spcl.jobs.sample import WAY_OUT, Sample
 from spcl.outputs.cells import TRAINING
 from spcl.plan.comparison import Comparison
-from spcl.plan.sample import WAY_OUT, Sample
 from spcl.report.folder import Row
 from spcl.report.score import Score, stored_scores
 from spcl.store.entries import Entry

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from spcl.config.methods import family
-from spcl.data.packed import read_manifest
 from spcl.models.history import HISTORY, read_history
 from spcl.models.model import Model
 from spcl.models.stored import has_projection, is_bare, read_backbone, read_classifier
 from spcl.outputs.cells import TRAINING
+from spcl.packs.packed import read_manifest
 from spcl.store.trained import TrainedCell
 
 

@@ -14,8 +14,6 @@ from spcl.config.groups import VIEW_KEYS
 from spcl.config.init import ModelDescription
 from spcl.config.methods import UNTRAINED, family
 from spcl.config.settings import Settings
-from spcl.data.duplicates import signatures
-from spcl.data.packed import read_manifest
 from spcl.errors import UserError, some
 from spcl.files import check_format, replacing
 from spcl.models.history import History, read_history
@@ -23,6 +21,8 @@ from spcl.models.model import Model
 from spcl.models.pretrained import NetworkConfig, build_network
 from spcl.models.reading import read_described
 from spcl.models.stored import has_projection, is_bare, read_backbone
+from spcl.packs.duplicates import signatures
+from spcl.packs.packed import read_manifest
 from spcl.store.entries import read_record
 
 FORMAT = 3  # format 1 is a backbone alone, with spcl's normalisation. Format 2 has no signatures

@@ -16,7 +16,6 @@ from spcl.augment.views import MEAN, STD
 from spcl.config.backbones import TIMM, Architecture
 from spcl.config.init import LoadOptions
 from spcl.config.settings import Settings
-from spcl.data.transform import FILTERS
 from spcl.datasets.categories import wnids
 from spcl.errors import UserError, nearest
 from spcl.models.class_names import find_names
@@ -24,6 +23,7 @@ from spcl.models.history import History
 from spcl.models.model import Model
 from spcl.models.pretrained import RUN_ERRORS, NetworkConfig, Outputs, Pretrained
 from spcl.models.sources.state_dicts import extract_model
+from spcl.packs.transform import FILTERS
 
 WIDEST_PROJECTION = 2048
 # Options of `timm.create_model` that only say where the first weights came from, or that the file itself decides.

@@ -16,13 +16,13 @@ from torch import Tensor
 
 from spcl.config.backbones import HF
 from spcl.config.init import LoadOptions
-from spcl.data.transform import FILTERS, Transform
 from spcl.datasets.categories import wnids
 from spcl.errors import UserError, some
 from spcl.models.class_names import assume_names, find_names
 from spcl.models.history import History
 from spcl.models.model import Model
 from spcl.models.pretrained import POOLER, NetworkConfig, Outputs, Pretrained, last_linear, recording
+from spcl.packs.transform import FILTERS, Transform
 
 try:
     import transformers

@@ -14,12 +14,12 @@ from spcl.augment.views import Views
 from spcl.config.backbones import Architecture
 from spcl.config.methods import Phase
 from spcl.config.settings import Settings
-from spcl.data.packed import Manifest
-from spcl.data.splits import read_set_aside
 from spcl.devices import autocast
 from spcl.errors import UserError
 from spcl.models.pretrained import Pretrained
 from spcl.objectives.prototypes import Prototypes
+from spcl.packs.packed import Manifest
+from spcl.packs.splits import read_set_aside
 from spcl.randomness import derived_seed
 from spcl.training.processes import Processes
 

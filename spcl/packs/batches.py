@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spcl.data.packed import Pack
+from spcl.packs.packed import Pack
 from spcl.parallel import read_ahead
 
 SPARE_SHARE = 0.1  # of a GPU's memory, which a pack never takes

@@ -9,9 +9,9 @@ from spcl.config.groups import VIEW_KEYS
 from spcl.config.methods import Phase
 from spcl.config.settings import Settings
 from spcl.datasets.categories import categories, is_sure_name, unanswerable
-from spcl.plan import costs
-from spcl.plan.data_jobs import DataJobs
-from spcl.plan.tree import Segment
+from spcl.jobs import costs
+from spcl.jobs.data_jobs import DataJobs
+from spcl.jobs.tree import Segment
 from spcl.store.jobs import Cost, Job
 
 SECONDS_AN_IMAGE = 1e-4  # to fit or search on stored features

@@ -14,9 +14,9 @@ from spcl.datasets.base import Dataset, Source, find_dataset
 from spcl.datasets.paintings import Painting
 from spcl.digests import code_version
 from spcl.errors import UserError
+from spcl.jobs import costs
+from spcl.jobs.sample import Sample
 from spcl.outputs.cells import data_result
-from spcl.plan import costs
-from spcl.plan.sample import Sample
 from spcl.store.downloads import plan_download
 from spcl.store.jobs import Cost, Job
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from spcl.data.packed import UNLABELLED
 from spcl.errors import UserError
 from spcl.files import read_json
+from spcl.packs.packed import UNLABELLED
 
 SET_ASIDE = "set_aside.json"  # beside the index, if a model is fine-tuned
 SHARE_SET_ASIDE, MOST_SET_ASIDE = 0.1, 200

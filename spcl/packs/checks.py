@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spcl.data.duplicates import SIDE, thumbnail
-from spcl.data.originals import Originals, Record, checksum
-from spcl.data.packed import UNLABELLED
 from spcl.digests import require_unchanged
 from spcl.errors import UserError
 from spcl.images.csv_files import is_csv
 from spcl.images.decode import Unreadable, read_bytes
 from spcl.images.layouts import ImageFile, Listing
 from spcl.images.masks import decode_mask
+from spcl.packs.duplicates import SIDE, thumbnail
+from spcl.packs.originals import Originals, Record, checksum
+from spcl.packs.packed import UNLABELLED
 from spcl.parallel import map_in_order
 
 MOST_LISTED = 50

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spcl.data.packed import Manifest, Pack
 from spcl.errors import UserError, nearest
 from spcl.images.decode import resize
+from spcl.packs.packed import Manifest, Pack
 from spcl.randomness import generator
 
 LARGEST_SIDE = 192

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spcl.data.packed import UNLABELLED, LazyRows, Manifest, read_manifest, write_pack
-from spcl.data.transform import Transform
 from spcl.datasets.base import Dataset, Location, find_dataset
 from spcl.errors import UserError
 from spcl.files import check_format, read_json
 from spcl.images.decode import PixelRange, Unreadable, read_bytes
 from spcl.images.layouts import Listing
 from spcl.images.masks import Reading, decode_mask
+from spcl.packs.packed import UNLABELLED, LazyRows, Manifest, read_manifest, write_pack
+from spcl.packs.transform import Transform
 from spcl.parallel import map_in_order
 from spcl.store.entries import read_record
 from spcl.store.tasks import Task

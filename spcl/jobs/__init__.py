@@ -1,0 +1,1 @@
+"""The jobs that prepare images and train networks, and what they cost."""
