@@ -89,7 +89,7 @@ def test_the_default_blend_is_the_same_with_and_without_test_sets_and_its_own_te
     first, second = (load_file(tmp_path / name / "model.safetensors") for name in ("tested", "plain"))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     flagged = {row["method"] for row in read_rows(tmp_path / "plain/metrics.csv") if "ignore textures" in row["flag"]}
-    assert flagged == {"Fine-tuned"} and "Nothing independent" in (tmp_path / "plain/report.html").read_text()
+    assert flagged == {"Fine-tuned"} and "nor DiST has judged" in (tmp_path / "plain/report.html").read_text()
 
 
 def test_scores_on_edges_are_marked_after_drawn_views_and_retextured_ones_need_no_silhouettes(tmp_path):
