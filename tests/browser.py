@@ -55,6 +55,9 @@ def check_in_a_browser(report):
         ):
             (file,) = report.parent.glob(f"[tf]*/{link[0]}")
             assert base64.b64decode(link[1].partition(",")[2]) == file.read_bytes()
+        for number in page.locator("[data-command]").all()[:1]:
+            number.click()
+            assert page.locator("dialog pre").inner_text() == number.get_attribute("data-command")
         shown = " ".join(page.locator("figure td.number").all_inner_texts())
     numbers = {abs(float(each)) for row in read_rows(report.with_name("metrics.csv")) for each in _numbers_in(row)}
     for text in set(re.findall(r"\d[\d,]*(?:\.\d+)?", shown.replace(", ", " "))):

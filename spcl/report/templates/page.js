@@ -1,5 +1,5 @@
 const dialog = document.getElementById("command");
-const code = dialog.querySelector("code");
+const code = dialog.querySelector("pre code");
 const copy = dialog.querySelector("button");
 
 document.addEventListener("click", (event) => {
