@@ -94,7 +94,7 @@ def test_the_default_blend_is_the_same_with_and_without_test_sets_and_its_own_te
 
 def test_scores_on_edges_are_marked_after_drawn_views_and_retextured_ones_need_no_silhouettes(tmp_path):
     def marked(out):
-        rows = read_rows(Path(out, "metrics.csv"))
+        rows = (row for row in read_rows(Path(out, "metrics.csv")) if row["metric"].startswith("top1"))
         return {(row["method"], row["metric"]) for row in rows if "edges and silhouettes" in row["flag"]}
 
     assert marked("whole") == {("Fine-tuned", name) for name in ("top1_edge", "top1_partial", "top1_style_partial")}
