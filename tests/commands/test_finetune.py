@@ -302,3 +302,5 @@ def test_the_settings_of_init_and_test_are_part_of_the_keys_that_they_bear_on():
     shutil.copytree("birds", "other/birds", ignore=shutil.ignore_patterns("0.png"), dirs_exist_ok=True)
     assert changed("blend=0.3") == {"training", "test"} and changed("test=other/birds") == {"test", "dial"}
     assert changed("training_size=24") == changed("mean=0.5", "std=0.25") == {"training", "test", "dial"}
+    assert changed("views=drawn") == changed("views=retextured") == {"training", "test", "dial"}
+    assert changed("max_loss=4") == {"training", "test"} and not changed("views=retextured,drawn")

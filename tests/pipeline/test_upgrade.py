@@ -38,7 +38,7 @@ stretch._log_epoch = stop
 run_here(*{STOPPED!r}, "checkpoint_seconds=0")
 """
 EVALUATE = ("evaluate", "model.pt", "images=photos", "evaluations=knn", "image_size=32", "device=cpu", "threads=1")
-FINETUNE = ("finetune", *EVALUATE[1:], "epochs=1", "blend=1", "gram_features=untrained", "views=retextured")
+FINETUNE = ("finetune", *EVALUATE[1:], "epochs=1", "blend=1", "gram_features=untrained")
 # It stored packs 3, checkpoints 2, studies/*.json 2, exports 2 and speeds.json 1.
 WITH_88C9206 = f"""
 import tiny, torch
@@ -147,7 +147,7 @@ def test_the_work_of_88c9206_opens_whole(working_folder, tmp_path_factory, caplo
 
     assert "pretrain" not in run_here(*STUDIES["plain"], "study=plain", report=True)
     spcl(*EVALUATE, "--out", "out")
-    spcl(*FINETUNE, "--out", "tuned")  # it trains again, since it now holds out whole groups
+    spcl(*FINETUNE, "views=retextured", "--out", "tuned")  # it trains again, since it now holds out whole groups
     assert list(map(top1_of, folders[:2])) == scores[:2] and all(map(is_kept, folders, before))
     with caplog.at_level("INFO", "spcl"):
         run_here(*STOPPED)

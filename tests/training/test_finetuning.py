@@ -129,10 +129,11 @@ def test_fine_tuning_moves_early_layers_and_nothing_else(tmp_path, phase):
     assert not [name for name in moved if name.startswith(("classifier", "model.layer4.second")) or "running" in name]
 
 
-def test_distil_never_sees_its_held_out_images_and_resumes_exactly(tmp_path):
-    whole, stopped, resumed = (tiny.finetuner(tmp_path, budget=3) for _ in range(3))
+@pytest.mark.parametrize("views", [("retextured",), ("drawn", "retextured")])
+def test_distil_never_sees_its_held_out_images_and_resumes_exactly(tmp_path, views):
+    whole, stopped, resumed = (tiny.finetuner(tmp_path, budget=3, views=views) for _ in range(3))
     tiny.train(whole, "distil", "distil", "distil")
-    assert whole.log[-1]["retextured_loss"] < whole.log[0]["retextured_loss"]
+    assert whole.log[-1][f"{views[0]}_loss"] < whole.log[0][f"{views[0]}_loss"]
     steps = tiny.train(stopped, "distil").run_epoch("distil")
     epoch = [next(steps) for _ in range(3)][-1]
     assert min(step.rows.min() for step in stopped.steps(epoch)) >= 5
