@@ -39,7 +39,9 @@ def _read_classes(value: Any) -> Any:
         return value
     file = Path(value).expanduser()
     if os.path.isfile(file):  # noqa: PTH113 - unlike Path.is_file, it takes a list too long for a path
-        return [line.strip() for line in file.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+        if not (text := file.read_text(encoding="utf-8-sig").strip()):
+            raise ValueError("that file is empty. Write one name a line")
+        return [line.strip() for line in text.splitlines() if line.strip()]
     if "," not in value:
         raise ValueError("there is no such file. Give a text file with one name a line, or names as in cat,dog")
     return [name.strip("'\"") for name in _split_paths(value)]

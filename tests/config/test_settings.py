@@ -219,3 +219,9 @@ def test_classes_are_a_list_or_a_file(saved):
     assert to_settings({"classes": "hot dog, cat"}).classes == ("hot dog", "cat")
     with pytest.raises(UserError, match="no such file"):
         to_settings({"classes": "naems.txt"})
+
+
+def test_an_empty_file_of_class_names_is_refused():
+    Path("names.txt").write_text("\n")
+    with pytest.raises(UserError, match="that file is empty"):
+        to_settings({"classes": "names.txt"})
