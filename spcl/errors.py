@@ -26,6 +26,11 @@ def some(names: Sequence[str]) -> str:
     return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
+def first_line(error: Exception) -> str:
+    """Of a library's message, which may go on for pages."""
+    return str(error).strip().partition("\n")[0]
+
+
 def describe_failure(error: UserError | OSError) -> str:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return (

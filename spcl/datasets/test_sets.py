@@ -1,6 +1,5 @@
 """The labelled folders that `test=` names. They are only ever scored."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from spcl.datasets.categories import unanswerable
 from spcl.datasets.inventory import inventory_of
 from spcl.errors import UserError, some, suggest
 from spcl.images.csv_files import read_csv_table
-from spcl.images.layouts import list_folder
+from spcl.images.layouts import list_folder, nfc
 from spcl.images.tables import as_column_name
 from spcl.paths import require_folder, slug
 
@@ -64,7 +63,7 @@ def _read_mapping(file: Path, folders: Sequence[str]) -> dict[str, str]:
     mapping: dict[str, str] = {}
     columns = (table.read_column(header.index(name)) for name in ("folder", "class"))
     for line, written, name in zip(table.numbers, *columns, strict=True):
-        if (folder := unicodedata.normalize("NFC", written)) not in folders:
+        if (folder := nfc(written)) not in folders:
             raise UserError(f"{file}, line {line}: there is no folder {folder!r}. {suggest(folder, folders)}")
         if not name or mapping.setdefault(name, folder) != folder:
             raise UserError(f"{file}, line {line}: give one class, which no other folder has.")

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from spcl.config.groups import VIEW_KEYS
 from spcl.config.settings import Settings
-from spcl.errors import UserError
+from spcl.errors import UserError, first_line
 from spcl.models.history import History
 from spcl.models.pretrained import RUN_ERRORS, NetworkConfig, Pretrained, build_network
 from spcl.packs.duplicates import thumbnail
@@ -45,7 +45,7 @@ class Model:
         try:
             logits = network.raw_outputs(torch.zeros(2, 3, side, side)).logits
         except RUN_ERRORS as error:
-            reason = str(error).strip().partition("\n")[0]
+            reason = first_line(error)
             raise UserError(f"{self.name} cannot take image_size={side} ({reason}). Give its own size.") from error
         return 0 if logits is None else logits.shape[1]
 

@@ -12,7 +12,7 @@ from typing import Any
 import requests
 
 from spcl.digests import digest_file
-from spcl.errors import UserError
+from spcl.errors import UserError, first_line
 from spcl.progress import progress
 
 STALL_SECONDS = 30
@@ -106,7 +106,7 @@ def _from_hub(repository: str, name: str, revision: str) -> Path:
     try:
         return Path(hf_hub_download(repository, name, revision=revision))
     except Exception as error:  # the hub's own errors, its HTTP client's and the disk's share no base
-        reason = str(error).strip().partition("\n")[0]
+        reason = first_line(error)
         raise UserError(f"Cannot get {name} from {repository} on the Hugging Face Hub ({reason}).") from error
 
 

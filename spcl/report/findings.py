@@ -9,7 +9,7 @@ from spcl.jobs.sample import WAY_OUT
 from spcl.outputs.cells import TRAINING, data_result
 from spcl.report.folder import Folder, Row, by_dataset, results_of, without_repeats
 from spcl.report.formats import as_text
-from spcl.report.headlines import headlines_of, longest_budgets, main_headlines, rankings
+from spcl.report.headlines import headline_columns, headlines_of, longest_budgets, main_headlines, rankings
 from spcl.report.score import Score
 from spcl.report.score_table import ScoreTable
 from spcl.report.sweeps import Advice, advice
@@ -42,7 +42,7 @@ def answer(scores: ScoreTable, tables: Mapping[str, Table]) -> Answer:
     findings = [each for own in by_dataset(rows).values() for each in _findings(scores, own)]
     findings += _scope(folder) if findings else []
     shown = [tables.get(each.items[0].name) for each in scores.folder.evaluations if not each.headlines]
-    if columns := {each.title: each.column for each in headlines_of(scores, rows)}:
+    if columns := headline_columns(scores, rows):
         methods = list(dict.fromkeys(row.method for row in rows))
         rows = sorted(without_repeats(rows), key=lambda row: (row.dataset, methods.index(row.method), row.epochs))
         shown.insert(0, Table("Scores, in percent", pivot(scores, rows, columns)))

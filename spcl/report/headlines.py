@@ -11,7 +11,7 @@ from spcl.outputs.report_items import ReportItem
 from spcl.report.folder import Row, by_dataset, without_repeats
 from spcl.report.score import Score
 from spcl.report.score_table import ScoreTable
-from spcl.report.table import Line, Table, pivot, with_notes
+from spcl.report.table import Columns, Line, Table, pivot, with_notes
 
 
 def headlines_of(scores: ScoreTable, rows: Sequence[Row]) -> list[Headline]:
@@ -24,6 +24,10 @@ def headlines_of(scores: ScoreTable, rows: Sequence[Row]) -> list[Headline]:
         if scores.get(row, *headline.column).seeds
     )
     return sorted(found, key=lambda each: each.rank if each.question == ACCURACY else inf)
+
+
+def headline_columns(scores: ScoreTable, rows: Sequence[Row]) -> Columns:
+    return {each.title: each.column for each in headlines_of(scores, rows)}
 
 
 def main_headlines(scores: ScoreTable, rows: Sequence[Row]) -> list[Headline]:
@@ -58,7 +62,7 @@ def rankings(scores: ScoreTable, rows: Sequence[Row], headline: Headline) -> lis
 
 def profile(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Table:
     """Accuracy, conflicts, drawings and the rest side by side, since no one number stands for shape."""
-    columns = {each.title: each.column for each in headlines_of(scores, rows)}
+    columns = headline_columns(scores, rows)
     return with_notes(scores.folder, item, pivot(scores, without_repeats(rows), columns))
 
 
@@ -68,7 +72,7 @@ def differences(scores: ScoreTable) -> list[Score]:
 
 
 def table_of_differences(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Table:
-    columns = {each.title: each.column for each in headlines_of(scores, rows)}
+    columns = headline_columns(scores, rows)
     lines: list[Line] = [
         {**row.heading, "Against": other.name, **scores.against(row, other, columns)}
         for row, other in _pairs(scores, rows)

@@ -17,7 +17,7 @@ from spcl.config.backbones import TIMM, Architecture
 from spcl.config.init import LoadOptions
 from spcl.config.settings import Settings
 from spcl.datasets.categories import wnids
-from spcl.errors import UserError, nearest
+from spcl.errors import UserError, first_line, nearest
 from spcl.models.class_names import find_names
 from spcl.models.history import History
 from spcl.models.model import Model
@@ -75,7 +75,7 @@ def _download(name: str) -> Any:
     try:
         return timm.create_model(name, pretrained=True)
     except Exception as error:  # the hub's own errors, its HTTP client's and timm's share no base
-        reason = str(error).strip().partition("\n")[0]
+        reason = first_line(error)
         raise UserError(
             f"Cannot get the weights of {TIMM}{name} ({reason}). Check the network, or give a checkpoint file."
         ) from error

@@ -17,7 +17,7 @@ from torch import Tensor
 from spcl.config.backbones import HF
 from spcl.config.init import LoadOptions
 from spcl.datasets.categories import wnids
-from spcl.errors import UserError, some
+from spcl.errors import UserError, first_line, some
 from spcl.models.class_names import assume_names, find_names
 from spcl.models.history import History
 from spcl.models.model import Model
@@ -138,7 +138,7 @@ def _download(name: str) -> tuple[Any, bool, set[str], Any]:
             classifies = True
             network, loading = load(classifies)
     except Exception as error:  # the hub's errors and those of transformers share no base
-        reason = str(error).strip().partition("\n")[0]
+        reason = first_line(error)
         raise UserError(
             f"Cannot get the vision model {HF}{name} ({reason}). Check the name and the network, or give a folder "
             "that save_pretrained wrote, with its image processor."
