@@ -87,6 +87,8 @@ def read_sweeps(keys: Keys) -> dict[str, list[str]]:
 
 def own_keys(method: str) -> Keys:
     """The settings in a method's name, as keys."""
+    if method.count("@") > len(values_of(method)):
+        raise UserError(f"{method} has one setting twice. Keep one value, or list the method once for each.")
     return _as_keys(values_of(method))
 
 

@@ -1,11 +1,16 @@
 """What a data set's classes are among ImageNet's 1,000, and among the benchmark's 16 categories."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 
 from spcl.files import read_csv
 from spcl.paths import RESOURCES
+
+LEAST_SPREAD = 200  # of class numbers that are taken for a choice among ImageNet's
+_WNID = re.compile(r"(?<![^\W_])n\d{8}(?![^\W_])")
+_NUMBERED = re.compile(r"([0-9]{1,4})[\W_]+(.+)")
 
 
 @cache
@@ -38,10 +43,34 @@ def _by_name() -> dict[str, list[str]]:
     return found
 
 
+def _stated_wnid(name: str) -> str | None:
+    """From an id, alone or as in "n02085620-Chihuahua", or from an index and its name, as in "217_English_springer"."""
+    if numbered := _NUMBERED.fullmatch(name):
+        for wnid in _by_name().get(_plain(numbered[2]), []):
+            if wnids().index(wnid) == int(numbered[1]):
+                return wnid
+    found = _WNID.findall(name)
+    return found[0] if len(found) == 1 and found[0] in _table() else None
+
+
 def wnid_of(name: str) -> str | None:
-    """The WordNet id of a class that is named by that id, or by a name that only one ImageNet class has."""
-    found = [name] if name in _table() else _by_name().get(_plain(name), [])
-    return found[0] if len(found) == 1 else None
+    """The WordNet id of a class whose name states it, or is one that only one ImageNet class has."""
+    found = _by_name().get(_plain(name), [])
+    return found[0] if len(found) == 1 else _stated_wnid(name)
+
+
+def could_be_indices(names: Sequence[str]) -> bool:
+    return all(re.fullmatch("0*[0-9]{1,3}", name) for name in names)
+
+
+def _by_index(names: Sequence[str]) -> list[str]:
+    """The classes of these numbers if they are all of ImageNet's, as in ImageNetV2, or a scattered choice of them.
+
+    Numbers that are close together or round, as 0, 1, 2 or 100, 200, 400 are, may well be a user's own labels.
+    """
+    numbers = sorted(set(map(int, names))) if could_be_indices(names) else []
+    is_scattered = any(n % 10 for n in numbers) and numbers[-1] - numbers[0] >= max(LEAST_SPREAD, 2 * len(numbers))
+    return [wnids()[int(name)] for name in names] if is_scattered or len(numbers) == len(wnids()) else []
 
 
 def is_long_name(name: str) -> bool:
@@ -50,7 +79,7 @@ def is_long_name(name: str) -> bool:
 
 def is_sure_name(name: str) -> bool:
     """Whether it can only mean ImageNet's class. A short name such as "ear" may be a user's word for another thing."""
-    return name in _table() or is_long_name(name)
+    return bool(_stated_wnid(name)) or is_long_name(name)
 
 
 def wnids_of(names: Sequence[str]) -> list[str | None]:
@@ -95,13 +124,13 @@ def why_not_ood(classes: Iterable[str]) -> str | None:
 
 
 def match_classes(folders: Sequence[str], classes: Sequence[str]) -> list[int | None]:
-    """Which of a head's `classes` each folder names, if just one: by the same name, or the same WordNet id."""
+    """Which one of a head's `classes` each folder names: by the same name, or as the same class of ImageNet."""
     places = defaultdict(list)
     for place, (name, wnid) in enumerate(zip(classes, wnids_of(classes), strict=True)):
         places[wnid or _plain(name)].append(place)
     counts = Counter(classes)
     exact = {name: [place] for place, name in enumerate(classes) if counts[name] == 1}
-    named = zip(folders, wnids_of(folders), strict=True)
+    named = zip(folders, _by_index(folders) or wnids_of(folders), strict=True)
     found = (exact.get(name) or places[wnid or _plain(name)] for name, wnid in named)
     return [each[0] if len(each) == 1 else None for each in found]
 

@@ -1,4 +1,4 @@
-"""A user's own images, given as `images=`: a folder, a CSV file that lists them, or Parquet files."""
+"""A user's own images, given as `images=`: a folder, a table that lists them, or Parquet files."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,11 +13,10 @@ from spcl.datasets.stimuli import original_stem
 from spcl.digests import digest, digest_files
 from spcl.errors import UserError
 from spcl.files import read_json
-from spcl.images.csv_files import is_csv, read_csv_table
-from spcl.images.layouts import ImageFile, Listing, list_folder
-from spcl.images.parquet import find_parquet, read_parquet_table
-from spcl.images.tables import list_table
-from spcl.paths import require_folder, slug
+from spcl.images.layouts import ImageFile, Listing
+from spcl.images.own_images import is_table, list_own_images, name_of, root_of
+from spcl.images.parquet import find_parquet, is_embedded
+from spcl.paths import require_folder
 from spcl.store.jobs import Cost, Job
 
 PARQUET = "parquet"  # among a source's fingerprints
@@ -31,30 +30,25 @@ class OwnImages(Dataset):
     def describe(self, settings: Settings, remember: bool) -> Source:
         images, masks, cache = settings.images, settings.masks, settings.store / "digests"
         assert images
-        name = images.resolve().name if images.name == ".." else images.name if images.is_dir() else images.stem
-        location = self.look_into(Location(images, masks, settings.split_folders))
-        folder, parquet = find_parquet(images)
-        if parquet:
+        root, listing = root_of(images), list_own_images(images, settings.split_folders, "images")
+        if parquet := fingerprint_parquet(images, listing, cache, remember):
             if given := settings.pick_changed("masks", "pixel_range"):
-                raise UserError(f"{', '.join(given)} is for image files, and {folder} holds Parquet. Leave it out.")
-            listing = list_table(read_parquet_table(folder, parquet), settings.split_folders)
-            inventory = count_images(listing, {PARQUET: digest(digest_files(folder, parquet, cache, remember))}, {})
+                raise UserError(f"{', '.join(given)} is for image files, and {root} holds Parquet. Leave it out.")
+            inventory = count_images(listing, {PARQUET: parquet}, {})
             readings = Readings({PARQUET: {"reading": listing.reading}} if listing.reading else {})
         else:
-            require_folder(location.images, "images")
             if masks:
                 require_folder(masks, "masks")
-            listing = self.list_images(location)
             if listing.masks and masks:
                 raise UserError(f"{images} has a column of masks, so leave out masks=.")
-            masks = location.images if listing.masks else masks
-            inventory = inventory_of(listing, location.images, masks, not settings.tuning, cache, remember)
-            _require_apart(location.images, [*inventory.files["train"], *inventory.files["val"]], settings)
-            readings = choose_readings(inventory, location.images, masks, settings, remember)
+            masks = root if listing.masks else masks
+            inventory = inventory_of(listing, root, masks, not settings.tuning, cache, remember)
+            _require_apart(root, [*inventory.files["train"], *inventory.files["val"]], settings)
+            readings = choose_readings(inventory, root, masks, settings, remember)
         return self.source_of(
             inventory,
             settings,
-            name=slug(name) or "images",
+            name=name_of(images) or "images",
             folder=str(images),
             split_folders=list(settings.split_folders),
             masks=str(masks) if masks else None,
@@ -67,13 +61,11 @@ class OwnImages(Dataset):
 
     def look_into(self, location: Location) -> Location:
         given = location.images
-        return location._replace(images=given.parent, table=given) if is_csv(given) else location
+        return location._replace(images=given.parent, table=given) if is_table(given) else location
 
     def list_images(self, location: Location) -> Listing:
-        if location.table is None:
-            return list_folder(location.images, location.split_folders)
-        if is_csv(location.table):
-            return list_table(read_csv_table(location.table), location.split_folders)
+        if location.table is None or is_table(location.table):
+            return list_own_images(location.table or location.images, location.split_folders)
         saved = read_json(location.table)
         train, val = ([ImageFile(*row) for row in saved[split]] for split in ("train", "val"))
         return Listing(train, val, saved["classes"], groups=saved.get("groups", {}))
@@ -83,11 +75,23 @@ class OwnImages(Dataset):
             return None
         chosen = {"files": source.fingerprints[PARQUET], "split_folders": source.split_folders}
         chosen |= source.readings.get(PARQUET, {})
-        cost = Cost.of_images(source.pretraining_images + source.val_images, 100_000, threads=1)
-        return Job("unpack_parquet", source.name, chosen, options={"folder": source.folder}, cost=cost)
+        return plan_unpacking(source.name, str(source.folder), chosen, source.pretraining_images + source.val_images)
 
     def locate_in(self, origin: Path) -> Location:
         return Location(origin, table=origin / LISTING)
+
+
+def fingerprint_parquet(images: Path, listing: Listing, cache: Path | None = None, remember: bool = False) -> str:
+    """Of Parquet files that hold images, and of any files that their other rows name. Empty for any other data."""
+    paths = [image.file for image in listing.train + listing.val]
+    if len(linked := [path for path in paths if not is_embedded(path)]) == len(paths):
+        return ""
+    return digest(digest_files(root_of(images), [*find_parquet(images), *linked], cache, remember))
+
+
+def plan_unpacking(name: str, folder: str, settings: dict[str, Any], images: int) -> Job:
+    cost = Cost.of_images(images, 100_000, threads=1)
+    return Job("unpack_parquet", name, settings, options={"folder": folder}, cost=cost)
 
 
 def _read_names(listing: Listing) -> dict[str, dict[str, Any]]:

@@ -1,10 +1,12 @@
 """Count and fingerprint a data set's files."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from spcl.digests import digest, digest_files
+from spcl.errors import some
 from spcl.images.layouts import ImageFile, Listing
 
 
@@ -45,6 +47,9 @@ def inventory_of(
 
 
 def count_images(listing: Listing, fingerprints: dict[str, str], files: dict[str, list[str]]) -> Inventory:
-    labelled = sum(image.class_name is not None for image in listing.train)
+    labelled, notes = sum(image.class_name is not None for image in listing.train), listing.notes
+    sizes = Counter(image.class_name for image in (listing.val or listing.train))
+    if unscored := [name for name in listing.classes if sizes[name] < (1 if listing.val else 2)]:
+        notes = [*notes, f"No held-out image is of {some(unscored)}, so no score covers them."]
     unlabelled = len(listing.train) - labelled
-    return Inventory(labelled, len(listing.val), unlabelled, fingerprints, False, listing.notes, listing.classes, files)
+    return Inventory(labelled, len(listing.val), unlabelled, fingerprints, False, notes, listing.classes, files)

@@ -1,16 +1,16 @@
-"""The labelled folders that `test=` names. They are only ever scored."""
+"""The labelled images that `test=` names. They are only ever scored."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spcl.datasets.categories import unanswerable
+from spcl.datasets.folder import fingerprint_parquet
 from spcl.datasets.inventory import inventory_of
 from spcl.errors import UserError, some, suggest
 from spcl.images.csv_files import read_csv_table
-from spcl.images.layouts import list_folder, nfc
-from spcl.images.tables import as_column_name
-from spcl.paths import require_folder, slug
+from spcl.images.layouts import Listing, nfc
+from spcl.images.own_images import list_own_images, name_of, root_of
 
 TEST_ROLE = "test:"  # and the set's name, among a job's inputs
 HELD_OUT = "held-out"  # the name under which a data set's own held-out images count as a test set
@@ -24,6 +24,8 @@ class TestSet(NamedTuple):
     images: int
     fingerprint: str
     mapping: Mapping[str, str] = {}  # from MAPPING_FILE: the folder that each of a head's classes counts for
+    notes: Sequence[str] = ()
+    unpacking: Mapping[str, Any] = {}  # the settings of that job, if Parquet files hold the images
 
 
 def is_mapped(mapping: Mapping[str, str], classes: Sequence[str]) -> bool:
@@ -41,27 +43,39 @@ def describe_test_sets(folders: Sequence[Path], cache: Path, remember: bool) -> 
     return list(sets.values())
 
 
-def describe_test_set(folder: Path, key: str, cache: Path, remember: bool) -> TestSet:
-    """It is read as a data set of class folders, with no splits. `key` is the setting that named it."""
-    require_folder(folder, key)
-    listing = list_folder(folder)
-    if not listing.classes:
-        raise UserError(f"{key}={folder} needs two or more class folders. Sort its images into them.")
-    if listing.val:
-        raise UserError(f"{key}={folder} has splits. Name the folder of the one to score, as in {key}=data/val.")
-    inventory = inventory_of(listing, folder, None, False, cache, remember)
-    mapping = _read_mapping(folder / MAPPING_FILE, listing.classes) if (folder / MAPPING_FILE).exists() else {}
-    name = slug(folder.resolve().name) or key
-    return TestSet(name, str(folder), listing.classes, inventory.train, inventory.fingerprints["train"], mapping)
+def describe_test_set(given: Path, key: str, cache: Path, remember: bool) -> TestSet:
+    """It is read as `images=` is. `key` is the setting that named it."""
+    root, whole = root_of(given), list_own_images(given, key=key)
+    listing = scored_part(whole)
+    if not whole.classes:
+        advice = "Sort its images into class folders, or list them in a table with the columns path and label."
+        raise UserError(" ".join([f"{key}={given} needs two or more classes. {advice}", *whole.notes[:-1]]))
+    if blank := [image.path for image in listing.train if not image.class_name]:
+        raise UserError(f"{key}={given} has images with no label: {some(blank)}. Label them, or remove them.")
+    parquet = fingerprint_parquet(given, whole, cache, remember)
+    unpacking = {"files": parquet, "split_folders": []} | ({"reading": whole.reading} if whole.reading else {})
+    fingerprint = parquet or inventory_of(listing, root, None, False, cache, remember).fingerprints["train"]
+    has_mapping = (root / MAPPING_FILE).exists() and given.name != MAPPING_FILE
+    mapping = _read_mapping(root / MAPPING_FILE, listing.classes) if has_mapping else {}
+    test = TestSet(name_of(given) or key, str(given), listing.classes, len(listing.train), fingerprint, mapping)
+    return test._replace(notes=listing.notes, unpacking=unpacking if parquet else {})
+
+
+def scored_part(listing: Listing) -> Listing:
+    """Of a set with splits, only the held-out images are scored. They are the result's `train`."""
+    if not listing.val:
+        return listing
+    classes = sorted({str(image.class_name) for image in listing.val})
+    return Listing(listing.val, [], classes, [*listing.notes, f"Its {len(listing.val):,} held-out images are scored."])
 
 
 def _read_mapping(file: Path, folders: Sequence[str]) -> dict[str, str]:
-    table = read_csv_table(file, "folder,class")
-    header = list(map(as_column_name, table.header))
-    if "class" not in header:
-        raise UserError(f"{file} has no column named class. Give it the header folder,class.")
+    table, columns = read_csv_table(file, {"folder": ["folder"], "class": ["class"]}), []
+    for name in ("folder", "class"):
+        if (place := table.place_of([name])) is None:
+            raise UserError(f"{file} has no column named {name}. Give it the header folder,class.")
+        columns.append(table.cells[place])
     mapping: dict[str, str] = {}
-    columns = (table.read_column(header.index(name)) for name in ("folder", "class"))
     for line, written, name in zip(table.numbers, *columns, strict=True):
         if (folder := nfc(written)) not in folders:
             raise UserError(f"{file}, line {line}: there is no folder {folder!r}. {suggest(folder, folders)}")

@@ -6,11 +6,12 @@ from typing import Any
 
 from spcl.config.groups import VIEW_KEYS
 from spcl.config.settings import Settings
-from spcl.datasets.categories import unanswerable
+from spcl.datasets.categories import could_be_indices, is_sure_name, unanswerable, wnids
+from spcl.datasets.folder import plan_unpacking
 from spcl.datasets.test_sets import HELD_OUT, MAPPING_FILE, TEST_ROLE, TestSet, describe_test_sets, is_mapped
 from spcl.errors import UserError, some
 from spcl.evaluations.base import Inputs
-from spcl.evaluations.measures import Measured, Prediction, accuracies, for_each
+from spcl.evaluations.measures import Measured, Prediction, accuracies, for_each, share
 from spcl.evaluations.shown import ACCURACY, Details, Headline, Shown, in_words
 from spcl.evaluations.stimuli import Stimuli, own_head
 from spcl.jobs.network import Network
@@ -18,6 +19,7 @@ from spcl.outputs.results import Result
 from spcl.store.jobs import Cost, Job
 
 BY_PROBE, BY_HEAD = "the linear probe", "its own head"  # as a result records who answered each set
+SUBSET = "subset_"  # starts the metric, and the column of ranks, of a choice among a set's own classes
 
 
 class LabelledSets(Stimuli):
@@ -28,7 +30,7 @@ class LabelledSets(Stimuli):
         Shown(
             "tables/test",
             "Top-1 accuracy on each test set, in percent",
-            lambda details: {name: f"top1_{name}" for name in details.get("sets", ())},
+            lambda details: _columns(details.get("sets", {})),
         ),
     )
 
@@ -54,9 +56,9 @@ class LabelledSets(Stimuli):
         return None
 
     def notes(self, network: Network) -> list[str]:
-        return [
-            f"{each.name}: its folders, such as {each.classes[0]}, are taken for ImageNet's classes of the same names. "
-            "If they mean other things, give images=FOLDER with these classes, and a probe will answer."
+        return [f"{each.name}: {note}" for each in sets_of(network) for note in each.notes] + [
+            f"{each.name}: its folders, such as {each.classes[0]}, are taken for ImageNet's classes of those names or "
+            "numbers. If they mean other things, give images=FOLDER with these classes, and a probe will answer."
             for each in sets_of(network)
             if head_answers(network, each) and not each.mapping and network.may_be_homonyms(each.classes)
         ]
@@ -76,21 +78,29 @@ class LabelledSets(Stimuli):
         return inputs | network.training_images
 
     def key_settings(self, network: Network) -> dict[str, Any]:
-        return super().key_settings(network) | {"probed": [each.name for each in _probed_sets(network)]}
+        probed = _probed_sets(network)
+        chosen = super().key_settings(network) | {"probed": [each.name for each in probed]}
+        sizes = [
+            (each.classes, network.probe_classes if each in probed else network.classes) for each in sets_of(network)
+        ]
+        sizes += [(network.probe_classes, network.classes)] if network.head_answers_held_out else []
+        has_subset = any(len(own) < len(choices) for own, choices in sizes)
+        return chosen | ({"subset": True} if has_subset else {})  # earlier versions stored no such score
 
     def passes(self, network: Network) -> float:
         held_out = network.data.count("val") if network.head_answers_held_out else 0
         return held_out + sum(each.images for each in sets_of(network))
 
     def measure(self, rows: Sequence[Prediction], details: Details) -> Measured:
-        return for_each("set", rows, accuracies)
+        return for_each("set", rows, _accuracies)
 
     def answered_by(self, result: Result, metric: str) -> str:
         is_probed = _set_of(result["details"], metric)["head"] == BY_PROBE
         return super().answered_by(result, metric) if is_probed else own_head(result)
 
     def choices(self, details: Details, metric: str) -> str:
-        return _set_of(details, metric)["among"]
+        about = _set_of(details, metric)
+        return f"the set's {about['subset']:,} classes" if metric.startswith(SUBSET) else about["among"]
 
     def footnotes(self, result: Result) -> Iterator[str]:
         for name, about in result["details"]["sets"].items():
@@ -111,7 +121,21 @@ class LabelledSets(Stimuli):
 
 
 def _set_of(details: Details, metric: str) -> dict[str, Any]:
-    return details["sets"][metric.partition("_")[2]]
+    return details["sets"][metric.removeprefix(SUBSET).partition("_")[2]]
+
+
+def _accuracies(rows: Sequence[Prediction]) -> Measured:
+    ranked = [row for row in rows if row.get(f"{SUBSET}rank")]
+    return accuracies(rows) | share(f"{SUBSET}top1", ranked, lambda row: int(row[f"{SUBSET}rank"]) == 1)
+
+
+def _columns(sets: Details) -> dict[str, str]:
+    columns = {}
+    for name, about in sets.items():
+        columns[name] = f"top1_{name}"
+        if "subset" in about:
+            columns[f"{name}, among its own classes"] = f"{SUBSET}top1_{name}"
+    return columns
 
 
 def sets_of(network: Network) -> list[TestSet]:
@@ -136,7 +160,10 @@ def plan_pack(network: Network, test: TestSet) -> Job:
     if test.mapping:
         chosen["mapping"] = dict(test.mapping)
     cost = Cost.of_images(test.images, 3 * side**2, settings.threads)
-    return Job("pack_test", f"{test.name}.{side}px", chosen, options={"folder": test.folder}, cost=cost)
+    needs = (
+        {"source": plan_unpacking(test.name, test.folder, dict(test.unpacking), test.images)} if test.unpacking else {}
+    )
+    return Job("pack_test", f"{test.name}.{side}px", chosen, needs, options={"folder": test.folder}, cost=cost)
 
 
 def _probed_sets(network: Network) -> list[TestSet]:
@@ -151,8 +178,18 @@ def _probed_sets(network: Network) -> list[TestSet]:
             )
         if is_mapped(each.mapping, network.classes):
             unknown = some(_unknown(each, network.classes))
-            raise UserError(f"{each.folder}/{MAPPING_FILE} has {unknown}, which the model's head lacks. Correct that.")
+            raise UserError(
+                f"The {MAPPING_FILE} of {each.folder} has {unknown}, which the model's head lacks. Correct that."
+            )
         if lacking := _unknown(each, network.probe_classes):
+            if could_be_indices(each.classes) and any(map(is_sure_name, network.classes)):
+                first = each.classes[0]
+                raise UserError(
+                    f"Are the classes {some(each.classes)} of test={each.folder} your own labels, or ImageNet's "
+                    "indices? If they are yours, give images=FOLDER with these classes, to fit a probe on. If they "
+                    f"are ImageNet's, name them by WordNet id, or add a {MAPPING_FILE} with the header folder,class "
+                    f"and lines such as {first},{wnids()[int(first)]}."
+                )
             missing = min(_unknown(each, network.classes), lacking, key=len)
             raise UserError(
                 f"test={each.folder} has the classes {some(missing)}, which neither the model's own head nor a probe "

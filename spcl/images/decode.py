@@ -2,12 +2,12 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from spcl.errors import UserError
 
@@ -28,6 +28,7 @@ DEEP_MODES = ("I", "F")  # the first letter of every mode with more than 8 bits
 PixelRange = tuple[float, float]  # the values of black and white
 
 Image.MAX_IMAGE_PIXELS = None  # read_header has a limit of its own, with a clearer message
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # or a colour profile of 1 MB would be too large
 Image.init()
 _DECODERS = [name for name in Image.ID if name in FORMATS]
 
@@ -99,6 +100,8 @@ def open_image(data: bytes) -> tuple[Image.Image, int]:
         raise Unreadable(reason)
     with _decoding():
         image.load()  # turns a TIFF upright, and drops its orientation
+    orientation = None
+    with suppress(Unreadable), _decoding():  # EXIF that cannot be parsed gives no orientation
         orientation = image.getexif().get(ExifTags.Base.Orientation)
     return image, orientation if orientation in TURNS else UPRIGHT
 

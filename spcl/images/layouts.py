@@ -62,7 +62,7 @@ def list_folder(root: Path, split_folders: Sequence[str] = ()) -> Listing:
     if not paths:
         refuse_broken_links(root, broken_links)
         raise UserError(f"{root} holds no images. spcl reads JPEG, PNG, WebP, BMP, TIFF and GIF files.")
-    top = Folder(root, "", paths).unwrapped(stop_at={*TRAIN_NAMES, *(name.lower() for name in split_folders)})
+    top = find_top(root, paths, split_folders)
     notes = [f"Every image is under {top.prefix}, which is read as the data set's folder."] if top.prefix else []
     inner = {name: _find_class_folders(name, folder) for name, folder in top.folders.items()}
     contents = {name: list(folder.folders) for name, folder in inner.items()}
@@ -89,15 +89,17 @@ def list_folder(root: Path, split_folders: Sequence[str] = ()) -> Listing:
     return find_classes(train, val, notes)
 
 
+def find_top(root: Path, paths: list[str], split_folders: Sequence[str]) -> Folder:
+    """The folder that holds the splits or the classes."""
+    return Folder(root, "", paths).unwrapped(stop_at={*TRAIN_NAMES, *(name.lower() for name in split_folders)})
+
+
 def find_classes(train: list[ImageFile], val: list[ImageFile], notes: list[str]) -> Listing:
     """The listing of these images, whose classes are the training images' labels."""
     classes = sorted({image.class_name for image in train if image.class_name})
     if len(classes) < 2:
         notes = [*notes, "Without two or more classes the training images count as unlabelled."]
         return Listing([image._replace(class_name=None) for image in train], [], [], notes)
-    sizes = Counter(image.class_name for image in (val or train))
-    if unscored := [name for name in classes if sizes[name] < (1 if val else 2)]:
-        notes = [*notes, f"No held-out image is of {some(unscored)}, so no score covers them."]
     return Listing(train, val, classes, notes)
 
 

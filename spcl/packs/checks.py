@@ -9,10 +9,10 @@ import numpy as np
 
 from spcl.digests import require_unchanged
 from spcl.errors import UserError
-from spcl.images.csv_files import is_csv
 from spcl.images.decode import Unreadable, read_bytes
 from spcl.images.layouts import ImageFile, Listing
 from spcl.images.masks import decode_mask
+from spcl.images.own_images import is_table
 from spcl.packs.duplicates import SIDE, thumbnail
 from spcl.packs.originals import Originals, Record, checksum
 from spcl.packs.packed import UNLABELLED
@@ -119,5 +119,5 @@ class Checks:
             if len(items) > MOST_LISTED:
                 lines.append(f"  and {len(items) - MOST_LISTED} more")
         if lines:
-            given = location.images if table is None else table if is_csv(table) else "The Parquet data set"
+            given = location.images if table is None else table if is_table(table) else "The Parquet data set"
             raise UserError("\n".join([f"{given} cannot be used as it is.", *lines]))

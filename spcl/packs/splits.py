@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from spcl.config.set_aside import MOST_SET_ASIDE, SHARE_SET_ASIDE
 from spcl.errors import UserError
 from spcl.files import read_json
 from spcl.packs.packed import UNLABELLED
 
 SET_ASIDE = "set_aside.json"  # beside the index, if a model is fine-tuned
-SHARE_SET_ASIDE, MOST_SET_ASIDE = 0.1, 200
 
 
 class SetAside(NamedTuple):

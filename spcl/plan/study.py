@@ -12,6 +12,7 @@ from spcl.config.groups import SPCL_OPTIONS
 from spcl.config.keys import Keys, to_settings
 from spcl.config.methods import Phase, is_spcl, is_trained, phases_of
 from spcl.config.presets import Request, check_paths, check_recipe
+from spcl.config.set_aside import least_to_tune
 from spcl.config.stages import EVALUATIONS
 from spcl.config.sweeps import PREFIX, values_of, with_values
 from spcl.datasets.base import Source, describe_source, find_dataset
@@ -95,12 +96,21 @@ class Study(Plan):
         source = self.datasets[dataset].source
         if source.has_masks and "silhouettes" in values_of(method):
             raise UserError(f"{dataset} has masks of its own, so silhouettes cannot be swept. Leave out one of them.")
-        check_recipe(self.datasets[dataset].recipe_for(method), method, source.has_masks, source.labelled)
+        recipe = self.datasets[dataset].recipe_for(method)
+        check_recipe(recipe, method, source.has_masks, source.labelled)
+        images, least = source.pretraining_images, least_to_tune(recipe.batch_size)
+        if recipe.init and is_trained(method) and images < least:
+            raise UserError(
+                f"Fine-tuning needs at least {least:,} training images, to fill a batch of {recipe.batch_size} once a "
+                f"tenth is set aside, and {dataset} has {images:,}. Add images"
+                f"{', or lower batch_size' if recipe.batch_size > 2 else ''}."
+            )
 
     def _swept(self, cell: Cell, evaluations: Iterable[str]) -> list[str]:
         """The cell's method under each combination of the swept values that make a difference to it."""
-        own = values_of(cell.method)
-        sweeps = {key: values for key, values in self.request.sweeps.items() if key not in own}
+        own, sweeps = values_of(cell.method), self.request.sweeps
+        if key := min(own.keys() & sweeps.keys(), default=None):
+            raise UserError(f"{cell.method} sets {key}, and so does {PREFIX}{key}. Keep one of them.")
 
         def name(values: Mapping[str, str]) -> str:
             return with_values(cell.method, own | dict(values))

@@ -43,8 +43,12 @@ def predict_test_set(logits: Tensor, classes: Sequence[str], pack: Path) -> tupl
         logits, choices, kind = category_shares(logits, classes), known_categories(classes), "categories"
     places = np.array(match_classes(named, choices))
     if not mapping:
-        manifest = replace(manifest, classes=choices, labels=places[manifest.labels])
-        return predict(logits, manifest), f"{len(choices):,} {kind}"
+        rows = predict(logits, replace(manifest, classes=choices, labels=places[manifest.labels]))
+        own, labels = np.unique(places[manifest.labels], return_inverse=True)
+        if 1 < len(own) < len(choices):  # as ImageNet-R and -A are scored
+            among_own = predict(logits[:, own], replace(manifest, labels=labels))
+            rows = [row | {"subset_rank": other["rank"]} for row, other in zip(rows, among_own, strict=True)]
+        return rows, f"{len(choices):,} {kind}"
     folders = np.array(list(mapping.values()))
     highest = torch.stack([logits[:, places[folders == name]].amax(dim=1) for name in manifest.classes], dim=1)
     return predict(highest, manifest), f"{len(manifest.classes):,} groups of its {kind}"

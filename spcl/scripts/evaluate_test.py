@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from spcl.datasets.test_sets import HELD_OUT
-from spcl.evaluations.test import BY_HEAD, BY_PROBE, LabelledSets
+from spcl.evaluations.test import BY_HEAD, BY_PROBE, SUBSET, LabelledSets
 from spcl.files import write_csv
 from spcl.models.history import read_history
 from spcl.packs.originals import read_index
@@ -40,5 +40,6 @@ def run(task: Task) -> dict[str, Any]:
         scores.add(leaks.score(rows, lambda some: Scores.of(LabelledSets().measure(some, {}))))
         all_rows += rows
         sets[name] = {"images": len(rows), "head": BY_HEAD if is_own else BY_PROBE, "among": among}
+        sets[name] |= {"subset": len({row["label"] for row in rows})} if f"{SUBSET}rank" in rows[0] else {}
     write_csv(task.out / "result.csv", all_rows)
     return summarise(task, scores, sets=sets)

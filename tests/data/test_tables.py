@@ -11,8 +11,7 @@ from miniatures import write_photos
 from studies import SMALL, notes_of, run_here, start_run
 
 from spcl.errors import UserError
-from spcl.images.csv_files import read_csv_table
-from spcl.images.tables import list_table
+from spcl.images.own_images import list_own_images
 from spcl.packs.packed import read_pack
 from spcl.store.entries import Entry
 
@@ -88,9 +87,9 @@ def test_paths_may_be_absolute_or_start_above_the_table():
 )
 def test_a_table_is_the_same_however_it_was_saved(saved):
     TABLE.write_text(table())
-    clean = list_table(read_csv_table(TABLE))
+    clean = list_own_images(TABLE)
     TABLE.write_bytes(saved(table()).encode())
-    assert list_table(read_csv_table(TABLE)) == clean and (len(clean.train), len(clean.val), len(clean.masks)) == (
+    assert list_own_images(TABLE) == clean and (len(clean.train), len(clean.val), len(clean.masks)) == (
         24,
         9,
         33,

@@ -94,6 +94,8 @@ rule pack_ood:
 
 rule pack_test:
     """Pack a labelled test set as the model is shown it."""
+    input:
+        source=made_by("unpack_parquet"),
     output: marker("pack_test")
     log: LOG
     benchmark: BENCHMARK
