@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 from spcl.config.groups import VIEW_KEYS
 from spcl.config.settings import Settings
 from spcl.config.stages import EVALUATIONS
-from spcl.evaluations.measures import UNLEAKED, Measured, Prediction, accuracies, is_true
+from spcl.datasets.test_sets import HELD_OUT
+from spcl.evaluations.measures import UNLEAKED, Measured, Prediction, accuracies, group, is_true
 from spcl.evaluations.shown import PROBES, Details, Headline, Shown
 from spcl.jobs import costs
 from spcl.jobs.data_jobs import DataJobs
@@ -38,6 +39,7 @@ class Evaluation:
     classifier: ClassVar[str] = ""  # what answers, where that is neither the linear probe nor the model's own head
     signed: ClassVar[tuple[str, ...]] = ()  # metrics that are differences
     fractions: ClassVar[tuple[str, ...]] = ()  # prefixes of the metrics that are not in percent
+    shows_errors: ClassVar[bool] = False  # whether the report shows its classes and confusions. See `answers_by_set`
     opens_the_page: ClassVar[bool] = False  # whether its figure takes the place of the main scores'
 
     @cached_property
@@ -155,3 +157,13 @@ def find_evaluation(name: str) -> Evaluation:
 
 def all_evaluations() -> list[Evaluation]:
     return [find_evaluation(name) for name in EVALUATIONS]
+
+
+def showing_errors() -> list[str]:
+    """Of the evaluations that answer one set of images, the report shows the errors of the first."""
+    return [each.name for each in sorted(all_evaluations(), key=lambda each: each.order) if each.shows_errors]
+
+
+def answers_by_set(rows: Iterable[Prediction]) -> dict[str, list[Prediction]]:
+    """The rows that have a `label` and a `prediction`. Those with no `set` are of the held-out images."""
+    return group((row.get("set", HELD_OUT), row) for row in rows if row.get("prediction"))

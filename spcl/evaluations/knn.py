@@ -12,6 +12,7 @@ from spcl.store.jobs import Cost
 class Knn(Evaluation):
     settings = ("knn_neighbours",)
     by_default = True
+    shows_errors = True
     order = 3
     classifier = "nearest neighbours"
     headlines = (Headline("kNN top-1", "kNN top-1", question=ACCURACY, rank=3),)

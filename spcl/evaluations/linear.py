@@ -14,6 +14,7 @@ COLUMNS = {"Linear top-1": "top1", "Linear top-5": "top5"}
 
 class Linear(Evaluation):
     by_default = True
+    shows_errors = True
     order = 2
     headlines = (Headline("Linear top-1", "linear top-1", question=ACCURACY, rank=1),)
     shown = (accuracy_table(COLUMNS),)

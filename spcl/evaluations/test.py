@@ -20,11 +20,14 @@ from spcl.store.jobs import Cost, Job
 
 BY_PROBE, BY_HEAD = "the linear probe", "its own head"  # as a result records who answered each set
 SUBSET = "subset_"  # starts the metric, and the column of ranks, of a choice among a set's own classes
+MEAN, MEAN_TITLE = "mean_top1", "Mean of the test sets"  # without the held-out images
 
 
 class LabelledSets(Stimuli):
     is_optional = False
     order = 1
+    shows_errors = True
+    derived = ("spcl.report.headlines:mean_over_sets",)
     headlines = (Headline("Top-1", "top-1", question=ACCURACY),)
     shown = (
         Shown(
@@ -117,7 +120,8 @@ class LabelledSets(Stimuli):
             found.append(
                 replace(plain, title=title, phrase=phrase, metric=metric, rank=rank, is_outside=name != HELD_OUT)
             )
-        return found
+        mean = replace(plain, title=MEAN_TITLE, phrase="mean top-1 on the test sets", metric=MEAN, rank=-1)
+        return [*found, replace(mean, is_outside=True)]
 
 
 def _set_of(details: Details, metric: str) -> dict[str, Any]:
@@ -135,7 +139,7 @@ def _columns(sets: Details) -> dict[str, str]:
         columns[name] = f"top1_{name}"
         if "subset" in about:
             columns[f"{name}, among its own classes"] = f"{SUBSET}top1_{name}"
-    return columns
+    return columns | ({MEAN_TITLE: MEAN} if len(sets.keys() - {HELD_OUT}) > 1 else {})
 
 
 def sets_of(network: Network) -> list[TestSet]:

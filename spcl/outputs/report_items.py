@@ -8,7 +8,7 @@ from spcl.config.methods import canonical, is_trained
 from spcl.config.sweeps import values_of
 from spcl.outputs.cells import Cell
 
-VERSION = 8  # raise it when a code change alters what a table or figure shows
+VERSION = 9  # raise it when a code change alters what a table or figure shows
 SUFFIXES = {"tables": ("csv", "md", "tex"), "figures": ("png", "pdf")}
 RowKey = tuple[str, str, int]  # data set, method, epochs
 Planned = dict[str, dict[int, str]]  # the paths of a row's results, by name and seed

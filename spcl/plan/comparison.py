@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from spcl import hardware
@@ -20,6 +21,7 @@ from spcl.jobs.data_jobs import DataJobs
 from spcl.jobs.network import Network
 from spcl.jobs.sample import SAMPLING_KEYS
 from spcl.paths import slug
+from spcl.plan.galleries import plan_galleries
 from spcl.plan.init import plan_import
 from spcl.plan.resplit import mark_resplit
 from spcl.plan.rows import Plan, PlanRow, choose_evaluations, fingerprint_folders, require_all
@@ -53,6 +55,10 @@ class Comparison(Plan):
     models: list[ModelDescription]  # of each row
     rows: list[PlanRow]
     pictures: dict[str, Job]
+
+    @cached_property
+    def results(self) -> dict[str, Job]:
+        return super().results | plan_galleries(self.rows)
 
 
 def model_folder(number: int, name: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from spcl.config.datasets import DATASETS
 from spcl.config.methods import baselines_of, is_trained
 from spcl.config.sweeps import PREFIX, values_of
-from spcl.evaluations.base import all_evaluations
+from spcl.evaluations.base import all_evaluations, showing_errors
 from spcl.evaluations.ood import BENCHMARK
 from spcl.outputs.cells import TRAINING, as_label, data_result
 from spcl.outputs.report_items import Planned, ReportItem, RowKey, counterparts, planned_by_row
@@ -20,6 +20,7 @@ AUGMENTATION_ROWS = {
     **{name + suffix: 350 for name in ("supcon", "simclr") for suffix in ("", "-counterfactual", "-shapeaug")},
 }
 HEADLINES = [each.name for each in all_evaluations() if each.headlines]
+ERRORS = showing_errors()
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ def items_of_scores(contents: Contents, summary_form: str = "summary") -> Iterat
         rows, seeds = contents.rows_with(*names, longest=shown.longest_only), 1 if shown.first_seed_only else None
         yield contents.of_cells(shown.name, shown.form, shown.title, rows, [*names, *shown.beside], seeds)
     yield contents.of_all("figures/summary", summary_form, "The main scores", *HEADLINES)
+    yield contents.of_all("tables/classes", "classes", "Top-1 for each class, in percent", *ERRORS, longest=True)
+    yield contents.of_all("figures/confusions", "confusions", "What is taken for what", *ERRORS, longest=True)
     methods = {row[:2] for row in contents.rows_with(*HEADLINES)}
     if len(methods) > len({dataset for dataset, _ in methods}):
         yield contents.of_all("tables/differences", "differences", "Differences on the same images", *HEADLINES)

@@ -22,7 +22,8 @@ from spcl.report.score_table import ScoreTable
 
 TRAINING_PANELS = {
     "info_nce": "InfoNCE",
-    "own_loss": "Loss, which differs in kind",
+    "own_loss": "Loss (each method's own)",
+    "training_top1": "Top-1 on the training views (%)",
     "proto_nce": "Prototype loss",
     "clustered_cosine": "Mean cosine of clustered embeddings",
     "images_per_second": "Images a second",

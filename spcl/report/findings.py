@@ -1,12 +1,15 @@
 """What the numbers say, in a few sentences, and what a reader must know before trusting them."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from spcl.config.methods import is_trained
+from spcl.datasets.categories import readable
 from spcl.evaluations.shown import Headline, is_probe
 from spcl.jobs.sample import WAY_OUT
 from spcl.outputs.cells import TRAINING, data_result
+from spcl.report.errors import confusions
 from spcl.report.folder import Folder, Row, by_dataset, results_of, without_repeats
 from spcl.report.formats import as_text
 from spcl.report.headlines import headline_columns, headlines_of, longest_budgets, main_headlines, rankings
@@ -17,6 +20,7 @@ from spcl.report.table import Table, describe_sample, explain_numbers, names_by,
 
 MOST_NAMED = 4
 LEAST_TO_CHOOSE_BLEND = 50  # independent images
+LEAST_TO_FAVOUR = 20  # answers, from which to say that one class takes most
 
 
 @dataclass(frozen=True)
@@ -63,11 +67,13 @@ def _brief(folder: Folder, table: Table) -> Table:
 
 def _findings(scores: ScoreTable, rows: Sequence[Row]) -> Iterator[str]:
     where = f"On {rows[0].dataset}, " if len(scores.folder.datasets) > 1 else ""
-    # Of one model and the model that it was fine-tuned from, a reader asks what changed.
-    tuned = next((row for row in rows if row.initial), None) if len(rows) == 2 else None
+    # Of a model that was fine-tuned, a reader asks what changed. A study of several methods ranks them.
+    tuned = next((row for row in rows if row.initial and {row, row.initial, *row.rivals} == set(rows)), None)
+    tuned = tuned if len(rows) == 2 or not scores.folder.seeds else None
+    pairs = [(tuned, other) for other in rows if other is not tuned] if tuned else []
     for place, headline in enumerate(main_headlines(scores, rows)):
         last = [scores.get(row, *headline.column) for row in longest_budgets(scores, rows, headline)]
-        sentences = list(_before_and_after(scores, tuned, headline)) if tuned else []
+        sentences = [each for pair in pairs for each in _before_and_after(scores, *pair, headline)]
         if not sentences:
             ranked = rankings(scores, [score.row for score in last], headline)
             for ranking in ranked:
@@ -79,10 +85,12 @@ def _findings(scores: ScoreTable, rows: Sequence[Row]) -> Iterator[str]:
             sentences.append(who_answers(Table("", [{"": score} for score in last])))
         if sentences:
             yield " ".join(map(_capital, [where + sentences[0], *sentences[1:]]))
-    if tuned and (chosen := tuned.details(TRAINING)) and len(tuned.finished(TRAINING)) == 1:
+    yield from filter(None, (" ".join(_not_improved(scores, *pair)) for pair in pairs))
+    yield from filter(None, (_favourite_classes(scores, row) for row in rows))
+    if tuned and "blend" in (chosen := tuned.details(TRAINING)) and len(tuned.finished(TRAINING)) == 1:
         loss = chosen.get("expected_loss")
         cost = "" if loss is None else f", which gives up an estimated {loss:z.1f} points of accuracy"
-        yield _capital(f"{where}the model has blend={chosen.get('blend', 1):g}{cost}.")
+        yield _capital(f"{where}the model has blend={chosen['blend']:g}{cost}.")
 
 
 def _best(scores: ScoreTable, ranking: Sequence[Score], headline: Headline) -> str:
@@ -105,23 +113,47 @@ def _best(scores: ScoreTable, ranking: Sequence[Score], headline: Headline) -> s
     return sentence
 
 
-def _before_and_after(scores: ScoreTable, tuned: Row, headline: Headline) -> Iterator[str]:
-    """Nothing, unless one kind of classifier gave both scores, and both are finished means over the same seeds."""
-    assert tuned.initial
+def _before_and_after(scores: ScoreTable, tuned: Row, other: Row, headline: Headline) -> Iterator[str]:
+    """Nothing, unless both scores are finished means over the same seeds."""
     for each in filter(None, (headline, headline.bias)):
-        before, after = scores.get(tuned.initial, *each.column), scores.get(tuned, *each.column)
+        before, after = scores.get(other, *each.column), scores.get(tuned, *each.column)
         change = after.minus(before)
-        is_alike = before.answered_by == after.answered_by and before.seeds.keys() == after.seeds.keys()
-        if change.estimate and is_alike and change.complete and not change.collapsed:
+        if change.estimate and before.seeds.keys() == after.seeds.keys() and change.complete and not change.collapsed:
             points, unit = change.estimate.mean, "%" if each is headline else ""
-            if points:
-                verb, ends = "raises" if points > 0 else "lowers", f"from {_percent(before, unit)} to"
+            old, new = _percent(before, unit), _percent(after, unit)
+            if other is not tuned.initial or before.answered_by != after.answered_by:
+                gain = f"{abs(points):.1f} points {'more' if points >= 0 else 'less'}"
+                both = f"{new} for {tuned.name} and {old} for {other.name}"
+                yield f"The {each.phrase} is {both}: {gain}, {_noise(change)}."
             else:
-                verb, ends = "leaves", "at"
-            yield (
-                f"Fine-tuning {verb} the {each.phrase} {ends} {_percent(after, unit)}: "
-                f"{abs(points):.1f} points, {_noise(change)}."
-            )
+                verb = "raises" if points > 0 else "lowers" if points else "leaves"
+                ends = f"from {old} to {new}" if points else f"at {new}"
+                yield f"Fine-tuning {verb} the {each.phrase} {ends}: {abs(points):.1f} points, {_noise(change)}."
+
+
+def _not_improved(scores: ScoreTable, tuned: Row, other: Row) -> Iterator[str]:
+    """Of every headline, and not only of the main ones."""
+    named: dict[int | None, list[str]] = {-1: [], 0: []}
+    for headline in headlines_of(scores, [tuned]):
+        change = scores.get(tuned, *headline.column).minus(scores.get(other, *headline.column))
+        if (found := change.without_leaks.estimate) and _sign(change) in named:
+            named[_sign(change)].append(f"the {headline.phrase} ({found.text(signed=True)})")
+    for sign, verdict in ((-1, "clearly worse"), (0, "not clearly better")):
+        if names := named[sign]:
+            yield f"Against {other.name}, {tuned.name} is {verdict} in {_list(names, len(names))}."
+
+
+def _favourite_classes(scores: ScoreTable, row: Row) -> str:
+    """A class that takes most of the answers, and over a third of those that belong to the other classes."""
+    found = []
+    for name in row.answers if row in scores.folder.rows_of("tables/classes") else ():
+        pairs = list(confusions(row, name).elements())
+        favourite, count = Counter(answer for _, answer in pairs).most_common(1)[0]
+        share, due = count / len(pairs), sum(label == favourite for label, _ in pairs) / len(pairs)
+        if len(pairs) >= LEAST_TO_FAVOUR and share > 1 / 2 and share - due > (1 - due) / 3:
+            found.append(f"“{readable(favourite)}” for {share:.0%} of the {name} images, where {due:.0%} are that")
+    where = f" on {row.dataset}" if len(scores.folder.datasets) > 1 else ""
+    return f"One class takes most of the answers of {row.name}{where}: {'; '.join(found)}." if found else ""
 
 
 def _against_the_floors(scores: ScoreTable, last: Sequence[Score]) -> Iterator[str]:
@@ -206,7 +238,7 @@ def _warnings(scores: ScoreTable) -> Iterator[str]:
             f"Training collapsed in {_list(collapsed)}, marked †: the embeddings were all alike. Such a score may look "
             "fair, but it is not the method's, and is not ranked."
         )
-    flags = scores.frame["flags"].explode().dropna()
+    flags = (flag for score in scores for flag in score.flags if flag.seed in score.seeds)
     for reason, models in names_by((flag.reason, flag.model) for flag in flags if flag.kind == "inflated").items():
         yield f"Scores marked ‡ may be inflated. {_list(models)}: {reason}."
     for row in rows:
@@ -247,8 +279,8 @@ def _subject(names: Sequence[str], singular: str, plural: str) -> str:
     return f"{_list(names)} {plural if names[1:] else singular}"
 
 
-def _list(names: Sequence[str]) -> str:
-    shown = [*names[: MOST_NAMED - 1], f"{len(names) - MOST_NAMED + 1} more"] if len(names) > MOST_NAMED else names
+def _list(names: Sequence[str], most: int = MOST_NAMED) -> str:
+    shown = [*names[: most - 1], f"{len(names) - most + 1} more"] if len(names) > most else names
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 

@@ -4,20 +4,28 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from spcl.config.methods import is_trained
 from spcl.config.stages import EVALUATIONS
 from spcl.errors import UserError
-from spcl.evaluations.base import Evaluation, all_evaluations
-from spcl.evaluations.measures import group
+from spcl.evaluations.base import Evaluation, all_evaluations, answers_by_set, showing_errors
+from spcl.evaluations.measures import Prediction, group
 from spcl.evaluations.shown import Shown
-from spcl.files import printable
+from spcl.files import printable, read_csv
 from spcl.outputs.cells import TRAINING
 from spcl.outputs.report_items import Planned, ReportItem, RowKey
 from spcl.outputs.results import Result, read_result
+
+
+class Answers(NamedTuple):
+    """What a row answered on one set of labelled images."""
+
+    evaluation: str
+    metric: str  # of their top-1
+    seeds: dict[int, list[Prediction]]
 
 
 @dataclass(eq=False)
@@ -58,6 +66,18 @@ class Row:
     def details(self, name: str) -> dict[str, Any]:
         """The first finished seed's, for what all seeds share."""
         return next((result["details"] for result in self.finished(name)), {})
+
+    @cached_property
+    def answers(self) -> dict[str, Answers]:
+        """By the name of the set."""
+        found: dict[str, Answers] = {}
+        for evaluation in showing_errors():
+            for seed, result in self.results.get(evaluation, {}).items():
+                for name, rows in answers_by_set(predictions_of(result)).items():
+                    metric = f"top1_{name}" if "set" in rows[0] else "top1"
+                    if found.setdefault(name, Answers(evaluation, metric, {})).evaluation == evaluation:
+                        found[name].seeds[seed] = rows
+        return found
 
     def is_complete(self, name: str) -> bool:
         return len(self.finished(name)) == len(self.planned.get(name, ()))
@@ -155,6 +175,11 @@ def file_beside(result: Result, suffix: str) -> Path:
     if not (file := result["file"].with_suffix(suffix)).exists():
         raise UserError(f"{file} is missing. Run the study to restore it; if that cannot, use --retrain CELL.")
     return file
+
+
+def predictions_of(result: Result) -> list[Prediction]:
+    file = result["file"].with_suffix(".csv")
+    return read_csv(file) if file.exists() else []
 
 
 def arrays_of(result: Result) -> dict[str, np.ndarray]:

@@ -1,12 +1,15 @@
 """The few scores that answer a reader's question, and the pairs of rows to compare on them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from math import inf
 from typing import Any
 
 from spcl.config.methods import is_trained
-from spcl.evaluations.measures import BIAS
+from spcl.datasets.test_sets import HELD_OUT
+from spcl.evaluations.measures import BIAS, UNLEAKED, average
 from spcl.evaluations.shown import ACCURACY, Headline
+from spcl.evaluations.test import MEAN
 from spcl.outputs.report_items import ReportItem
 from spcl.report.folder import Row, by_dataset, without_repeats
 from spcl.report.score import Score
@@ -58,6 +61,26 @@ def rankings(scores: ScoreTable, rows: Sequence[Row], headline: Headline) -> lis
             if not any(score.row.is_same_run(other.row, score.evaluation) for _, other in ranked):
                 ranked.append((score.estimate.mean, score))
     return [[score for _, score in sorted(ranked, key=lambda each: -each[0])] for ranked in by_basis.values()]
+
+
+def mean_over_sets(scores: ScoreTable, row: Row) -> Iterator[Score]:
+    """Each test set counts alike. There is no mean of what different classifiers answered."""
+
+    def mean(terms: Sequence[Score], metric: str) -> Score:
+        seeds = set.intersection(*(set(term.measured) for term in terms))
+        return terms[0].derive(
+            metric,
+            {seed: average([term.measured[seed] for term in terms]) for seed in sorted(seeds)},
+            flags=tuple(dict.fromkeys(flag for term in terms for flag in term.flags)),
+            choices=" or ".join(dict.fromkeys(term.choices for term in terms)),
+            basis=tuple(term.basis for term in terms),
+        )
+
+    sets = [scores.get(row, "test", f"top1_{name}") for name in row.details("test").get("sets", ()) if name != HELD_OUT]
+    if len(sets) > 1 and len({each.answered_by for each in sets}) == 1:
+        unleaked = [each.without_leaks for each in sets]
+        has_twin = any(each.unleaked for each in sets) and all(each.unleaked or not each.inflated for each in sets)
+        yield replace(mean(sets, MEAN), unleaked=mean(unleaked, UNLEAKED + MEAN) if has_twin else None)
 
 
 def profile(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Table:

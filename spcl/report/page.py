@@ -112,10 +112,14 @@ def _datasets(folder: Folder) -> Iterator[dict[str, Any]]:
 
 
 def _settings(folder: Folder) -> Table:
-    """Each key that has a value, with that value for each data set."""
+    """Each key that has a value, with that value for each data set, or for each model of a fine-tuning."""
+    recipes = folder.page.get("recipes") or {
+        name: {key: value for key, value in dataset["recipe"].items() if key not in GRID_KEYS}
+        for name, dataset in folder.datasets.items()
+    }
     lines: list[Line] = []
     for key, meaning in meanings().items():
-        values = {name: as_argument(dataset["recipe"].get(key)) for name, dataset in folder.datasets.items()}
-        if key not in GRID_KEYS and any(values.values()):
+        values = {name: as_argument(recipe.get(key)) for name, recipe in recipes.items()}
+        if any(values.values()):
             lines.append({"Key": key, **values, "Meaning": meaning.replace("`", "")})
     return Table("Every setting", lines)

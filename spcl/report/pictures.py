@@ -17,7 +17,7 @@ from spcl.report.score_table import ScoreTable
 from spcl.report.strips import MOST_TILES, Strip, draw_strips
 
 Arrays = dict[str, Any]
-LABELS = {"masks": "silhouette", "plain": "plain view", "focused": "shape-focused"}  # of arrays
+ARRAY_LABELS = {"masks": "silhouette", "plain": "plain view", "focused": "shape-focused", "seen": "training view"}
 
 
 def of_samples(strips_of: Callable[[str, Arrays, dict[str, Any]], Iterable[Strip]]) -> Callable[..., Figure]:
@@ -43,7 +43,7 @@ def _classes(details: dict[str, Any]) -> list[str]:
 def samples(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[Strip]:
     """The array `images` (N, H, W, C), and under it each other array: another version of the same images."""
     yield Strip(dataset, list(arrays.pop("images")), _classes(details))
-    yield from (Strip(LABELS.get(name, name), list(images)) for name, images in arrays.items())
+    yield from (Strip(ARRAY_LABELS.get(name, name), list(images)) for name, images in arrays.items())
 
 
 @of_samples

@@ -9,10 +9,9 @@ from typing import Any, Literal, NamedTuple
 from spcl.evaluations.base import Evaluation
 from spcl.evaluations.measures import UNLEAKED, Measurement
 from spcl.evaluations.shown import MINUS
-from spcl.files import read_csv
 from spcl.outputs.results import Result, outdated_by
 from spcl.report.estimates import Estimate, estimate
-from spcl.report.folder import Row, Source
+from spcl.report.folder import Row, Source, predictions_of
 
 GAP = "–"
 # Results of spcl 0.6 and before have the count of unleaked images only within a flag's reason.
@@ -171,8 +170,8 @@ def stored_scores(row: Row, evaluation: Evaluation) -> Iterator[Score]:
 
 def _measure(evaluation: Evaluation, result: Result) -> dict[str, Measurement | None]:
     """The stored metrics. Those that the result's rows reproduce have intervals."""
-    file = result["file"].with_suffix(".csv")
-    found = evaluation.measure_with_and_without_leaks(read_csv(file), result["details"]) if file.exists() else {}
+    rows = predictions_of(result)
+    found = evaluation.measure_with_and_without_leaks(rows, result["details"]) if rows else {}
     return {
         metric: None if value is None else found.get(metric, Measurement(value)).checked_against(value)
         for metric, value in result["metrics"].items()

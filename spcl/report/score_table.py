@@ -56,14 +56,14 @@ class ScoreTable:
 
     @property
     def frame(self) -> pd.DataFrame:
-        """A line for each seed of each score. Besides COLUMNS it has the line's `flags` as objects."""
+        """A line for each seed of each score."""
         pairs = sorted(((score, seed) for score in self for seed in score.seeds), key=lambda pair: _place(*pair))
-        frame = pd.DataFrame([_line(*pair) for pair in pairs], columns=[*COLUMNS, "flags"])
+        frame = pd.DataFrame([_line(*pair) for pair in pairs], columns=COLUMNS)
         return frame.astype(dict.fromkeys(NUMBERS + OVER_SEEDS, float))
 
     def records(self) -> list[dict[str, Any]]:
         """The lines of metrics.csv."""
-        frame = self.frame[COLUMNS].round(6)
+        frame = self.frame.round(6)
         if frame["mean"].isna().all():
             frame = frame.drop(columns=OVER_SEEDS)
         return frame.astype(object).where(frame.notna(), None).to_dict("records")
@@ -76,8 +76,7 @@ def _place(score: Score, seed: int) -> tuple[str, str, int, int, str]:
 def _line(score: Score, seed: int) -> dict[str, Any]:
     line: dict[str, Any] = dict(zip(NAMES, (*_place(score, seed), score.metric), strict=True))
     line |= score.row.identity
-    line["flags"] = [flag for flag in score.flags if flag.seed == seed]
-    line["flag"] = ". ".join(dict.fromkeys(flag.text for flag in line["flags"]))
+    line["flag"] = ". ".join(dict.fromkeys(flag.text for flag in score.flags if flag.seed == seed))
     if own := score.seeds[seed]:
         line["value"] = own.value
         line["low"], line["high"] = own.interval or (None, None)

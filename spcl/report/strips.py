@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from spcl.report.plotting import shorten
@@ -26,14 +27,22 @@ class Strip:
     tiles: Sequence[np.ndarray] = ()  # each (H, W, 1 or 3) uint8
     headings: Sequence[str] = ()
     key: str = ""  # what each line of the headings is
+    gap: str = "not measured"
 
     @property
     def heading_inches(self) -> float:
         return max((0.09 + LINE_INCHES * (1 + heading.count("\n")) for heading in self.headings), default=0)
 
 
+def canvas(width: float, height: float) -> tuple[Figure, Axes]:
+    """One set of axes, measured in inches from the top left. It is far quicker to draw than axes for each tile."""
+    figure = Figure((width, height))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
+    axes.set_axis_off()
+    return figure, axes
+
+
 def draw_strips(strips: Sequence[Strip], side_by_side: int = 1) -> Figure:
-    """Tiles are laid on one set of axes, measured in inches, which is far quicker than axes for each."""
     columns = min(MOST_TILES, max(2, *(len(strip.tiles) for strip in strips)))
     per_block = ceil(len(strips) / side_by_side)
     blocks = [strips[start : start + per_block] for start in range(0, len(strips), per_block)]
@@ -41,8 +50,7 @@ def draw_strips(strips: Sequence[Strip], side_by_side: int = 1) -> Figure:
     side = TILE_INCHES - 0.04
     width = block_width * len(blocks)
     height = max(sum(TILE_INCHES + strip.heading_inches for strip in block) for block in blocks)
-    figure = Figure((width, height))
-    axes = figure.add_axes((0, 0, 1, 1))
+    figure, axes = canvas(width, height)
     for number, block in enumerate(blocks):
         top, start = 0.02, number * block_width + LABEL_INCHES
         for strip in block:
@@ -51,15 +59,13 @@ def draw_strips(strips: Sequence[Strip], side_by_side: int = 1) -> Figure:
             axes.text(start - 0.08, top + side / 2, label, ha="right", va="center", size=8)
             axes.text(start - 0.08, top - 0.05, strip.key, ha="right", size=7, color="#777777")
             if not strip.tiles:
-                axes.text(start, top + side / 2, "not measured", va="center", color="#777777")
+                axes.text(start, top + side / 2, strip.gap, va="center", color="#777777")
             for column, tile in enumerate(strip.tiles[:columns]):
                 left = start + column * TILE_INCHES
                 axes.imshow(tile.repeat(3 // tile.shape[2], axis=2), extent=(left, left + side, top + side, top))
                 if strip.headings:
                     axes.text(left + side / 2, top - 0.05, shorten(strip.headings[column], 16), ha="center", size=7)
             top += TILE_INCHES
-    axes.set(xlim=(0, width), ylim=(height, 0))
-    axes.set_axis_off()
     return figure
 
 

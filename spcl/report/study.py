@@ -3,12 +3,14 @@
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from spcl.config.groups import SPCL_OPTIONS
 from spcl.config.methods import (
     INITIAL,
+    RETEXTURED,
     UNTRAINED,
     baselines_of,
     describe,
@@ -122,6 +124,13 @@ def _describe_networks(saved: Saved, dataset: str, methods: Sequence[str]) -> st
     return "; ".join(parts)
 
 
+def _uses_silhouettes(saved: Saved, dataset: str, method: str) -> bool:
+    about = saved["datasets"][dataset]
+    recipe = about["recipe"] | about.get("methods", {}).get(method, {}).get("values", {})
+    settings = Settings(views=recipe.get("views", [RETEXTURED]))  # before that setting, there were no others
+    return is_defined(method) and any(phase.needs_silhouettes(settings) for phase in phases_of(method))
+
+
 def _for_the_page(study: str, saved: Saved, methods: Sequence[str]) -> dict[str, Any]:
     phases = [phase for method in methods if is_defined(method) for phase in phases_of(method)]
     own_values = {
@@ -134,7 +143,7 @@ def _for_the_page(study: str, saved: Saved, methods: Sequence[str]) -> dict[str,
         "methods": dict(describe(part) for method in methods for part in base_of(method).split("+")),
         "has_hybrid": any("+" in base_of(method) for method in methods),
         "has_prototypes": any(phase.prototypes for phase in phases),
-        "uses_silhouettes": any(phase.needs_silhouettes(Settings()) for phase in phases),
+        "uses_silhouettes": any(_uses_silhouettes(saved, *pair) for pair in product(saved["datasets"], methods)),
         "own_values": sorted(own_values),
         "command": shlex.join(["spcl", "run", *as_arguments(saved["keys"] | {"study": study})]),
     }

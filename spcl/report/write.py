@@ -12,7 +12,7 @@ from spcl.files import as_csv, replacing, write_text
 from spcl.outputs.report_items import ReportItem
 from spcl.outputs.staleness import answer_file, item_inputs, record_inputs
 from spcl.outputs.study_folder import StudyFiles
-from spcl.report import claims, curves, formats, headlines, maps, paper, pictures, summary, sweeps
+from spcl.report import claims, curves, errors, formats, headlines, maps, paper, pictures, summary, sweeps
 from spcl.report.findings import Answer, answer
 from spcl.report.folder import Folder
 from spcl.report.page import Parts, render_page
@@ -27,6 +27,9 @@ FORMS: dict[str, Callable[..., Any]] = {
     "shape_and_accuracy": summary.shape_and_accuracy,
     "profile": headlines.profile,
     "differences": headlines.table_of_differences,
+    "classes": errors.class_table,
+    "confusions": errors.confusion_figure,
+    "changes": errors.changed_images,
     "sweep_table": sweeps.sweep_table,
     "sweep_figure": sweeps.sweep_figure,
     "claims": claims.table_of_claims,
@@ -68,6 +71,7 @@ def score_table(folder: Folder) -> ScoreTable:
         paper.variant_scores,
         paper.published_scores,
         claims.claim_scores,
+        errors.class_scores,
     ):
         scores.add(derive(scores))
     return scores

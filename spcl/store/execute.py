@@ -77,7 +77,8 @@ def make_entry(spec: Spec, threads: int, log_file: Path | None) -> bool:
 def _make(entry: Entry, spec: Spec, inputs: dict[str, Entry], threads: int) -> bool:
     records = {role: other.require() for role, other in inputs.items()}
     stamps = {role: records[role]["stamp"] for role in spec["needs"]}
-    if any(record["input_stamps"].get("encoder") not in (None, stamps.get("encoder")) for record in records.values()):
+    encoders = {record["input_stamps"].get("encoder") for record in records.values()}
+    if "encoder" in stamps and encoders - {None, stamps["encoder"]}:
         raise UserError("Another run on this store has trained the network again since this one began. Run again.")
     made = entry.record()
     if made and made["input_stamps"] == stamps and made["id"] != spec["replaces"]:

@@ -52,15 +52,20 @@ def save_untrained(task: Task) -> dict[str, Any]:
     return _save_backbone(task, backbone, [])
 
 
-def train_segment(
-    task: Task, device: torch.device, processes: Processes, abandoned: Callable[[], bool] = lambda: False
-) -> dict[str, Any]:
+def build_trainer(task: Task, device: torch.device, processes: Processes) -> Trainer:
     settings = as_settings({**task.settings, **task.options})
-    phase, end = task.settings["history"][-1]
+    phase = task.settings["history"][-1][0]
     packs = {name: Batches(read_pack(task.inputs[name]), device) for name in PACKS if name in task.inputs}
     tables = {name: np.load(task.inputs[name] / file) for name, file in TABLES.items() if name in task.inputs}
     seed, budget = task.settings["seed"], task.settings["budget"]
-    trainer = Trainer(settings, seed, budget, packs, device, processes, phase, tables, task.inputs)
+    return Trainer(settings, seed, budget, packs, device, processes, phase, tables, task.inputs)
+
+
+def train_segment(
+    task: Task, device: torch.device, processes: Processes, abandoned: Callable[[], bool] = lambda: False
+) -> dict[str, Any]:
+    trainer = build_trainer(task, device, processes)
+    settings, (phase, end) = trainer.settings, task.settings["history"][-1]
     if "init" in task.inputs and bool(trainer.learner.classifier()) != phase_of(phase).traits.trains_head:
         raise UserError(
             f"{type(trainer.learner).__name__}.classifier() and its trains_head disagree, so the wrong head would "

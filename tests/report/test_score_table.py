@@ -41,7 +41,7 @@ def test_a_flag_has_its_count_of_unleaked_images_apart(stored):
     (file,) = study.path.glob("cells/*/*/*/*/linear.json")
     write_json(file, read_json(file) | {"details": {"collapsed": False, **stored}})
     scores = score_table(read_study(study.path))
-    assert list(scores.frame["flags"]) == [[Flag("inflated", "why", "MoCo v2", 0, (1200, 1400))]]
+    assert [score.flags for score in scores] == [(Flag("inflated", "why", "MoCo v2", 0, (1200, 1400)),)]
     assert list(scores.frame["flag"]) == list(OLD["flags"])
     assert "Scores marked ‡ may be inflated. MoCo v2: why." in answer(scores, {}).warnings
 

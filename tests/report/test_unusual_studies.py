@@ -39,7 +39,7 @@ def test_a_change_of_classifier_is_not_put_down_to_fine_tuning():
     text = said(scored_by(fine_tuning([200], [240]), "logistic", "logistic"))
     assert "Fine-tuning raises the linear top-1 from 50.0% to 60.0%" in text
     text = said(scored_by(fine_tuning([200], [240]), "logistic", "head"))
-    assert "Fine-tuning" not in text and "10.0 points above" in text
+    assert "Fine-tuning" not in text and "10.0 points more" in text
 
 
 def test_before_and_after_are_of_the_same_seeds():

@@ -8,11 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from spcl.config.groups import CHECKPOINT_KEYS
-from spcl.config.settings import ALL
+from spcl.config.methods import RETEXTURED, phase_of
+from spcl.config.settings import ALL, Settings
 from spcl.evaluations.ood import BENCHMARK
 from spcl.files import printable, read_versioned
-from spcl.outputs.cells import data_result
+from spcl.outputs.cells import TRAINING, data_result
+from spcl.outputs.report_items import ReportItem
+from spcl.outputs.results import settings_of
 from spcl.paths import COMPARISON_FILE
+from spcl.plan.galleries import TRAINING_VIEWS, changes_path, compared
 from spcl.plan.report_items import HEADLINES, Contents, items_of_scores
 from spcl.report.folder import Folder, Row, Source
 from spcl.report.study import as_arguments
@@ -34,6 +38,9 @@ def read_comparison(path: Path) -> Folder:
     contents = Contents({key: row.planned for key, row in rows.items()}, samples)
     profile = contents.of_all("tables/profile", "profile", "The main scores side by side, in percent", *HEADLINES)
     items = [profile, *items_of_scores(contents, "shape_and_accuracy")]
+    items += _galleries(path, list(rows.values()), bool(saved.get("finetuned")))
+    if saved.get("finetuned"):
+        items.append(contents.of_all("figures/training", "training", "Training", TRAINING))
     sizes = sorted({model["view"]["image_size"] for model in saved["models"]})
     folder = Folder(
         path,
@@ -48,13 +55,43 @@ def read_comparison(path: Path) -> Folder:
         page={"command": _evaluate(saved, saved["models"], saved["keys"], saved.get("out", ""))},
     )
     if saved.get("finetuned"):
-        before, after = rows.values()
+        before, *plain, after = rows.values()
         before.name, after.name = "the initial model", "the fine-tuned model"
-        after.initial = after.floor = before
+        for row in plain:
+            row.name = row.name.lower()
+        for row in (*plain, after):
+            row.initial = row.floor = before
+        after.rivals = plain
         command = _command("finetune", saved["models"][:1], saved["keys"], saved.get("out", ""))
-        folder.template, folder.page, folder.command = "finetuning", {"command": command}, lambda sources: command
+        folder.template, folder.command = "finetuning", lambda sources: command
+        folder.page = {"command": command, **_describe_training([*plain, after])}
         folder.warnings = [] if {BENCHMARK, "dist"} & set(after.planned) else [UNJUDGED]
     return folder
+
+
+def _galleries(path: Path, rows: list[Row], is_finetuning: bool) -> list[ReportItem]:
+    """A folder that an earlier spcl wrote has none."""
+    views = data_result(rows[0].dataset, TRAINING_VIEWS)
+    items = [ReportItem("figures/training_views", "views", "What it was trained on", results=[views])]
+    for before, after in compared(len(rows), is_finetuning):
+        title, result = f"From {rows[before].title} to {rows[after].title}", changes_path(before, after)
+        items.append(ReportItem(f"figures/{Path(result).stem}", "changes", title, results=[result]))
+    return [item for item in items if (path / item.results[0]).exists()]
+
+
+def _describe_training(rows: list[Row]) -> dict[str, Any]:
+    """The last row's phase and views, and the settings that each row's training read."""
+    recipes = {}
+    for row in rows:
+        trainings = row.finished(TRAINING)
+        *_, read = settings_of(trainings, "pretrain")
+        method = read["history"][-1][0]
+        recipes[row.title] = {"methods": method, "epochs": read["budget"], "seeds": read["seed"], **read}
+        for blending in settings_of(trainings, "blend_weights"):
+            recipes[row.title] |= blending | {"image_size": read["image_size"]}
+    phase = phase_of(method)
+    # The key of a training on retextured views alone does not name them.
+    return {"phase": phase, "views": phase.views(Settings(views=read.get("views", [RETEXTURED]))), "recipes": recipes}
 
 
 def _describe_model(dataset: str, model: dict[str, Any]) -> Row:

@@ -39,7 +39,7 @@ def run_comparison(comparison: Comparison) -> None:
         run(job)
         for line in _describe(model, name, Entry(settings.store, job.stage, job.key)) if name != TRAINING else ():
             print(line, flush=True)
-    run(*comparison.pictures.values())
+    run(*comparison.results.values())
 
 
 def _order(name: str) -> int:
