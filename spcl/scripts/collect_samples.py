@@ -86,9 +86,10 @@ def _training_views(task: Task) -> dict[str, Any]:
     step = next(trainer.feed.steps(learner.phase, 1, (), 0, None))
     with torch.no_grad():
         learner(step, Targets(True, (), torch.ones(())))
-    rows = torch.cat([step.rows[each.which] for each in learner.seen]).cpu().numpy()
+    places = torch.cat([torch.arange(len(step.rows), device=trainer.device)[each.which] for each in learner.seen])
+    rows = step.rows[places].cpu().numpy()
     pictures = torch.cat([each.pictures for each in learner.seen]).float().cpu()
-    chosen = rows.argsort(kind="stable")[:SHOWN]  # the views of one image go side by side
+    chosen = places.cpu().numpy().argsort(kind="stable")[:SHOWN]  # the views of one image go side by side
     seen = pictures[chosen] * torch.tensor(STD)[:, None, None] + torch.tensor(MEAN)[:, None, None]
     np.savez_compressed(task.out / "result.npz", images=thumbnails(train, rows[chosen]), seen=as_uint8(255 * seen))
     return {"shown_classes": train.manifest.classes_of(rows[chosen])}
