@@ -25,6 +25,6 @@ dependencies:
       - scikit-learn>=1.5
       - scipy>=1.14
       - tensorboard>=2.18
-      - timm>=1.0.15
+      - timm>=1.0.32
       - tqdm>=4.66
       - transformers>=5

@@ -26,6 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 Pairs = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings; see config.yaml.")]
+Model = Annotated[str, typer.Argument(help="A cell, a file, a model folder, timm:NAME or hf:NAME.")]
 Study = Annotated[str | None, typer.Argument(help="A folder under results/. Default: each of them.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 Ood = Annotated[Path | None, typer.Option(metavar="DIR", help="The model-vs-human benchmark's sets.")]
@@ -122,33 +123,33 @@ def evaluate(
     from spcl.commands.evaluate.command import evaluate
 
     pairs, models = _pairs_and_paths(words)
-    print(f"\n{evaluate(models, _with_options(pairs, ood, prefix), out).answer.text}")
+    print(f"\n{evaluate(models, _with_options(pairs, ood=ood, prefix=prefix), out).answer.text}")
     print(f"\nThe report is at {(out / 'report.html').absolute()}")
 
 
 @app.command()
 def finetune(
     words: Annotated[list[str], typer.Argument(metavar="MODEL images=DIR [KEY=VALUE]...")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where model.safetensors and report.html go.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The model folder to write, with report.html.")],
     ood: Ood = None,
     prefix: Prefix = None,
 ) -> None:
     """Teach a trained model to see shape, from unlabelled images. After a kill, the same command continues."""
-    from spcl.commands.finetune import MODEL_FILE, finetune
+    from spcl.commands.finetune import finetune
 
     pairs, models = _pairs_and_paths(words)
     if len(models) != 1:
         raise UserError("Name one model, and give its images as images=FOLDER.")
-    print(f"\n{finetune(models[0], _with_options(pairs, ood, prefix), out).answer.text}")
-    print(f"\nThe model is at {(out / MODEL_FILE).absolute()}\nThe report is at {(out / 'report.html').absolute()}")
+    print(f"\n{finetune(models[0], _with_options(pairs, ood=ood, prefix=prefix), out).answer.text}")
+    print(f"\nThe model is at {out.absolute()}\nThe report is at {(out / 'report.html').absolute()}")
 
 
 @app.command()
-def export(cell: Path, file: Path, force: Force = False) -> None:
-    """Write a cell's backbone to FILE.safetensors, under torchvision's key names where it is a torchvision model."""
+def export(model: Model, target: Path, pairs: Pairs = None, prefix: Prefix = None, force: Force = False) -> None:
+    """Write MODEL as a folder that timm or transformers loads, or as TARGET.onnx, or its weights as .safetensors."""
     from spcl.commands.export import export
 
-    print(f"Wrote the weights of a {export(cell, file, force)} backbone to {file}.")
+    print(export(model, target, _with_options(pairs or [], prefix=prefix), force))
 
 
 @app.command()
@@ -198,10 +199,8 @@ def _pairs_and_paths(words: list[str]) -> tuple[list[str], list[str]]:
     return pairs, [word for word in words if word not in pairs]
 
 
-def _with_options(pairs: list[str], ood: Path | None, prefix: str | None) -> Keys:
-    return parse_pairs(pairs) | {
-        key: str(value) for key, value in (("ood", ood), ("prefix", prefix)) if value is not None
-    }
+def _with_options(pairs: list[str], **options: Path | str | None) -> Keys:
+    return parse_pairs(pairs) | {key: str(value) for key, value in options.items() if value is not None}
 
 
 def _studies(study: str | None) -> list[str]:

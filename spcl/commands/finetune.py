@@ -7,22 +7,23 @@ from spcl import hardware
 from spcl.commands.evaluate.command import scoring_into_draft, with_configured, write_folder
 from spcl.commands.evaluate.output import ALWAYS_WRITTEN, require_free, require_inputs_kept
 from spcl.config.groups import FINETUNING_KEYS, MACHINE_KEYS, VIEW_KEYS
+from spcl.config.init import ModelDescription
 from spcl.config.keys import Keys
 from spcl.config.presets import Request, check_paths
 from spcl.config.settings import KEYS
 from spcl.errors import UserError
 from spcl.files import read_json
 from spcl.jobs.network import Network
-from spcl.models.sources.exports import write_finetuned
+from spcl.models.model_folder import FOLDER_FILES, read_finetuned, write_model_folder
 from spcl.outputs.cells import TRAINING
 from spcl.plan.comparison import READ_KEYS, Comparison, model_folder
 from spcl.plan.init import describe_model
 from spcl.plan.rows import PlanRow, choose_evaluations, require_all, why_not
 from spcl.plan.study import Study
 from spcl.report.write import Report
-from spcl.store.entries import Entry
+from spcl.store.entries import Entry, read_record
 
-MODEL_FILE, METHOD, NAME = "model.safetensors", "distil", "Fine-tuned"
+METHOD, NAME = "distil", "Fine-tuned"
 RECIPE_KEYS = ("backbone", "epochs", "seeds", "batch_size", "optimiser", "lr", "momentum", "weight_decay", "crop_scale")
 TAKEN_KEYS = {*READ_KEYS, *FINETUNING_KEYS, *MACHINE_KEYS, *RECIPE_KEYS} - {"init", "datasets", "gpus", "max_minutes"}
 
@@ -32,7 +33,7 @@ def finetune(argument: str, given: Keys, out: Path) -> Report:
     keys = with_configured(given)
     request = Request({"threads": hardware.cores()} | keys | {"init": argument})
     _check(request, keys)
-    require_free(out, (*ALWAYS_WRITTEN, MODEL_FILE))
+    require_free(out, (*ALWAYS_WRITTEN, *FOLDER_FILES))
     require_inputs_kept(out, [argument], keys)
     model = describe_model(argument, keys, request.settings.store, remember=False)
     request = replace(request, init=model)
@@ -49,12 +50,19 @@ def finetune(argument: str, given: Keys, out: Path) -> Report:
     budget = "for one epoch" if epochs == 1 else f"for {epochs:,} epochs"
     print(f"{model.name}: {model.summary}. It will train {budget}, on about nine in ten of the images.", flush=True)
     with scoring_into_draft(comparison, keys) as (draft, saved):
-        jobs = (after.weights, after.data.train)
-        weights, pack = (Entry(comparison.store, job.stage, job.key).folder for job in jobs)
-        write_finetuned(model, weights, pack, after.settings.pick(*VIEW_KEYS), draft / MODEL_FILE)
         images = read_json(draft / rows[1].folder / f"{TRAINING}.json")["details"]["trained_images"]
         saved["models"][1]["account"] = f"fine-tuned it {budget} on {images:,} images"
-        return write_folder(draft, saved | {"finetuned": True, "recipe": after.settings.pick(*KEYS)})
+        report = write_folder(draft, saved | {"finetuned": True, "recipe": after.settings.pick(*KEYS)})
+        _write_model(draft, model, after, report)
+        return report
+
+
+def _write_model(folder: Path, initial: ModelDescription, network: Network, report: Report) -> None:
+    settings, data = network.settings, network.data
+    weights, pack = (Entry(settings.store, job.stage, job.key).folder for job in (network.weights, data.train))
+    model = read_finetuned(initial, weights, pack, view=settings.pick(*VIEW_KEYS), pixel_range=data.source.pixel_range)
+    blend = read_record(weights)["summary"].get("blend", 1)
+    write_model_folder(folder, model, report.answer.text, init=initial.name, blend=blend)
 
 
 def _check(request: Request, keys: Keys) -> None:

@@ -4,7 +4,8 @@ import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any, NamedTuple, Required, Self, TypedDict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Required, Self, TypedDict
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,9 @@ from torch import Tensor, nn
 from spcl.augment.views import MEAN, STD
 from spcl.config.init import source_of
 from spcl.errors import UserError
+
+if TYPE_CHECKING:
+    from spcl.models.model import Model
 
 POOLER = {"pooler.dense.weight", "pooler.dense.bias"}  # of a ViT in transformers, where it is untrained
 RUN_ERRORS = (AssertionError, AttributeError, RuntimeError, TypeError, ValueError)  # libraries refuse in all these ways
@@ -93,6 +97,10 @@ class Pretrained(nn.Module):
 
     def config_with_head(self, classes: Sequence[str]) -> NetworkConfig | None:
         """The same network with its library's head for `classes`, or None if a head must be kept apart."""
+        return None
+
+    def write_config(self, folder: Path, model: "Model") -> str | None:
+        """Write what a library needs, beside the weights of `model`, to load it. Returns that library, if any can."""
         return None
 
 

@@ -1,20 +1,30 @@
 """Read a MODEL argument from its source, and name the classes of its head. No model is loaded only in part."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from importlib import import_module
+from pathlib import Path
 
+from spcl.config.groups import CHECKPOINT_KEYS, VIEW_KEYS
 from spcl.config.init import LoadOptions, ModelDescription, source_of
+from spcl.config.keys import Keys, to_settings, without_unset
 from spcl.datasets.categories import wnids
 from spcl.digests import code_version, digest
 from spcl.errors import UserError, some
 from spcl.models.class_names import count_classes
 from spcl.models.model import Model
 from spcl.models.pretrained import POOLER
+from spcl.models.sources.exports import is_model_folder
+from spcl.plan.init import require_used
 
 
 def read_model(argument: str, options: LoadOptions) -> tuple[Model, ModelDescription]:
     source, name = source_of(argument)
     model = import_module(source.code).read(name, options)
+    if name != argument and is_model_folder(Path(folder := name.removeprefix("local-dir:")).expanduser()):
+        own = read_model(folder, LoadOptions())[0]  # its library does not read the record of its training
+        history = replace(own.history, classes=model.history.classes)
+        model = replace(model, history=history, pixel_range=own.pixel_range)
     if model.weights.keys() >= POOLER and not model.classifier:  # as stored before 0.7.0, unless a head needs it
         model = replace(model, config={**model.config, "class_token": True, "has_pooler": True})
     logits = model.count_logits(options.image_size)
@@ -38,6 +48,18 @@ def read_model(argument: str, options: LoadOptions) -> tuple[Model, ModelDescrip
         str(model.cell.folder) if model.cell else None,
     )
     return model, description
+
+
+def load_model(argument: str, keys: Keys, also_taken: Sequence[str] = ()) -> Model:
+    """For a command that works on one model, and has no store. Its view has any of `keys` that change it."""
+    taken = (*CHECKPOINT_KEYS, *VIEW_KEYS, *also_taken)
+    if unread := [key for key in keys if key not in taken]:
+        raise UserError(f"This command has no use for {', '.join(unread)}. It takes {', '.join(taken)}.")
+    options, view = LoadOptions.of(keys), {key: each for key, each in without_unset(keys).items() if key in VIEW_KEYS}
+    view = to_settings(view).pick(*view)
+    model, description = read_model(argument, options)
+    require_used(options, [description])
+    return replace(model, summary=description.summary, view=model.view | view)
 
 
 def describe(argument: str, options: LoadOptions) -> ModelDescription:

@@ -8,7 +8,7 @@ from typing import Any
 
 import spcl
 from spcl.config.groups import FINETUNING_KEYS
-from spcl.config.init import MODULE, LoadOptions, ModelDescription, is_checkpoint, source_of
+from spcl.config.init import LoadOptions, ModelDescription, is_checkpoint, source_of
 from spcl.config.keys import Keys
 from spcl.config.presets import Request
 from spcl.datasets.categories import wnids
@@ -41,21 +41,23 @@ def describe_model(argument: str, keys: Keys, store: Path, remember: bool) -> Mo
 def describe_models(arguments: Sequence[str], keys: Keys, store: Path, remember: bool) -> list[ModelDescription]:
     """The `LoadOptions` among `keys` go to each model that they fit, and must fit one."""
     options = LoadOptions.of(keys)
-    if options.mean and not any(is_checkpoint(each) or each.startswith(MODULE) for each in arguments):
-        raise UserError("mean= and std= are for a checkpoint. Any other model brings its own, so leave them out.")
     models = [_describe(each, options, store, remember) for each in arguments]
-    if not options.classes:
-        return models
+    require_used(options, models)
     fitting = [model for model in models if model.classes == options.classes]
-    if not fitting:
-        heads = "; ".join(f"{model.name} {_describe_head(model)}" for model in models)
-        raise UserError(f"classes= has {len(options.classes):,} names, but {heads}. Give one name for each class.")
-    if len(fitting) == 1:
+    if len(fitting) <= 1:
         return models
     # Where the names fit several heads, they are meant for those that have none of their own.
     plain = [_describe(model.argument, replace(options, classes=None), store, remember) for model in fitting]
     named = {model.argument: model for model in plain if _names_its_classes(model)}
     return models if len(named) == len(fitting) else [named.get(model.argument, model) for model in models]
+
+
+def require_used(options: LoadOptions, models: Sequence[ModelDescription]) -> None:
+    if options.mean and not any(is_checkpoint(model.argument) or model.is_live for model in models):
+        raise UserError("mean= and std= are for a checkpoint. Any other model brings its own, so leave them out.")
+    if options.classes and not any(model.classes == options.classes for model in models):
+        heads = "; ".join(f"{model.name} {_describe_head(model)}" for model in models)
+        raise UserError(f"classes= has {len(options.classes):,} names, but {heads}. Give one name for each class.")
 
 
 def _describe_head(model: ModelDescription) -> str:

@@ -15,7 +15,7 @@ from spcl.outputs.previous import prune_folders, telling_moves
 from spcl.paths import COMPARISON_FILE, COMPARISON_RECORDS, PREVIOUS, has_report
 
 ALWAYS_WRITTEN = (COMPARISON_FILE, "report.html", "metrics.csv")
-MADE_FROM_RESULTS = (*ALWAYS_WRITTEN, "tables/", "figures/")
+MADE_FROM_RESULTS = (*ALWAYS_WRITTEN, "README.md", "tables/", "figures/")
 
 
 class ComparisonFiles(OwnFiles):

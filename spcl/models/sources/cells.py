@@ -27,6 +27,7 @@ def read_cell(trained: TrainedCell, with_probe: bool = True) -> Model:
         summary += ". Its packed images are damaged, so only exact copies of them can be marked"
     name = f"{trained.folder.parents[4].name}/{trained.cell.folder.removeprefix('cells/')}"
     model = Model(name, summary, config, weights, history, trained.view, classifier, trained, pack)
+    model = replace(model, pixel_range=trained.dataset["source"].get("pixel_range", ()))
     if with_probe and trained.result("linear") is not None and not model.count_logits():
         model = replace(model, classifier=read_classifier(trained.weights("linear")), has_probe=True)
         images = trained.training_images("linear")

@@ -12,9 +12,9 @@ from spcl.config.init import LoadOptions
 from spcl.errors import UserError
 from spcl.models.backbones import build_backbone
 from spcl.models.model import Model
-from spcl.models.pretrained import NetworkConfig, Outputs, Pretrained
+from spcl.models.pretrained import NetworkConfig, Outputs, Pretrained, build_network
 from spcl.models.sources.cells import read_cell
-from spcl.models.sources.exports import EXPORT, read_export
+from spcl.models.sources.exports import EXPORT, MODEL_FILE, is_model_folder, read_export
 from spcl.models.sources.normalisation import check_normalisation
 from spcl.models.sources.state_dicts import extract_model
 from spcl.models.sources.tensor_files import read_file
@@ -32,6 +32,14 @@ class ResNet(Pretrained):
         maps = nn.Sequential(*body)(images)
         return Outputs(maps, pool(maps).flatten(1), None)
 
+    def write_config(self, folder: Path, model: Model) -> str | None:
+        """timm has torchvision's ResNets, under the same names and keys."""
+        if self.config["backbone"] == "small":
+            return None
+        options = {"num_classes": len(model.classifier.get("bias", ()))}
+        twin: NetworkConfig = {**self.config, "backbone": TIMM + self.config["backbone"], "timm_options": options}
+        return build_network(twin).write_config(folder, model)
+
 
 def build(config: NetworkConfig) -> Pretrained:
     return ResNet(build_backbone(config["backbone"])[0], config)
@@ -43,6 +51,8 @@ def read(name: str, options: LoadOptions) -> Model:
         raise UserError(
             f"{describe_missing(path.absolute(), name)} MODEL is a cell, a checkpoint, {TIMM}NAME or {HF}NAME."
         )
+    if is_model_folder(path):
+        path /= MODEL_FILE
     if (path / "config.json").exists():
         raise UserError(f"{name} looks like a saved model. Write {HF}{name}, or {TIMM}local-dir:{name} for timm's.")
     if path.is_dir():

@@ -10,20 +10,22 @@ from typing import Any
 
 import timm
 import torch
+from timm.models._hub import save_config_for_hf
 from torch import Tensor, nn
 
 from spcl.augment.views import MEAN, STD
 from spcl.config.backbones import TIMM, Architecture
 from spcl.config.init import LoadOptions
 from spcl.config.settings import Settings
-from spcl.datasets.categories import wnids
+from spcl.datasets.categories import readable, wnids
 from spcl.errors import UserError, first_line, nearest
+from spcl.files import read_json, write_json
 from spcl.models.class_names import find_names
 from spcl.models.history import History
 from spcl.models.model import Model
 from spcl.models.pretrained import RUN_ERRORS, NetworkConfig, Outputs, Pretrained
 from spcl.models.sources.state_dicts import extract_model
-from spcl.packs.transform import FILTERS
+from spcl.packs.transform import FILTERS, Transform
 
 WIDEST_PROJECTION = 2048
 # Options of `timm.create_model` that only say where the first weights came from, or that the file itself decides.
@@ -41,6 +43,25 @@ class TimmModel(Pretrained):
     def config_with_head(self, classes: Sequence[str]) -> NetworkConfig:
         options = self.config.get("timm_options", {}) | {"num_classes": len(classes)}
         return {"mean": MEAN, "std": STD, **self.config, "timm_options": options}
+
+    def write_config(self, folder: Path, model: Model) -> str | None:
+        if self.classifier is not None or (model.rest and self.model.num_classes):
+            return None
+        view, classes = Transform.of(model.view), model.history.classes
+        data = {"input_size": (3, view.image_size, view.image_size), "crop_pct": view.centre_crop}
+        data |= {"interpolation": view.interpolation, "crop_mode": view.crop_mode}
+        data |= {"mean": self.config.get("mean", MEAN), "std": self.config.get("std", STD)}
+        stale = ["label_names", "label_descriptions", *([] if "." in self.config["backbone"] else ["tag"])]
+        self.model.pretrained_cfg = {key: each for key, each in self.model.pretrained_cfg.items() if key not in stale}
+        names = {name: readable(name) for name in classes if readable(name) != name}
+        labels = {"label_names": classes, "label_descriptions": names}
+        file = folder / "config.json"
+        save_config_for_hf(self.model, str(file), labels, data_config=data)
+        if model.rest:  # timm passes over a file's other tensors only if it is told that they are another head
+            saved = read_json(file)
+            saved["model_args"] = saved.get("model_args", {}) | {"num_classes": 0}
+            write_json(file, saved | {"num_classes": 1000})
+        return "timm"
 
 
 def build(config: NetworkConfig) -> Pretrained:

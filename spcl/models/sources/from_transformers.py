@@ -6,7 +6,7 @@ import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -79,10 +79,33 @@ class TransformersModel(Pretrained):
         self.model.load_state_dict(weights)
 
     def config_with_head(self, classes: Sequence[str]) -> NetworkConfig | None:
-        if not self.config["classifies"]:
+        if type(self.model.config) not in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING:
             return None
-        labels = {"id2label": dict(enumerate(classes)), "label2id": {name: n for n, name in enumerate(classes)}}
-        return {**self.config, "config": self.config["config"] | labels}
+        config = {**self.config, "classifies": True, "config": self.config["config"] | _labels(classes)}
+        return cast(NetworkConfig, {key: config[key] for key in config if key not in ("class_token", "has_pooler")})
+
+    def write_config(self, folder: Path, model: Model) -> str | None:
+        view, classes = Transform.of(model.view), model.history.classes
+        if self.classifier is not None or view.crop_mode == "border":
+            return None
+        own = self.model.config
+        if len(classes) == own.num_labels and classes != find_names(self.config["config"], len(classes)):
+            own.update(_labels(classes))
+        own.architectures = [type(self.model).__name__]
+        own.save_pretrained(folder)
+        sides = ("height", "width") if view.crop_mode == "squash" else ("shortest_edge",)
+        transformers.BitImageProcessor(
+            size=dict.fromkeys(sides, view.scaled_side),
+            crop_size=dict.fromkeys(("height", "width"), view.image_size),
+            resample=FILTERS[view.interpolation],
+            image_mean=list(self.config["mean"]),
+            image_std=list(self.config["std"]),
+        ).save_pretrained(folder)
+        return "transformers"
+
+
+def _labels(classes: Sequence[str]) -> dict[str, Any]:
+    return {"id2label": dict(enumerate(classes)), "label2id": {name: index for index, name in enumerate(classes)}}
 
 
 def build(config: NetworkConfig) -> Pretrained:
