@@ -83,9 +83,8 @@ class LabelledSets(Stimuli):
     def key_settings(self, network: Network) -> dict[str, Any]:
         probed = _probed_sets(network)
         chosen = super().key_settings(network) | {"probed": [each.name for each in probed]}
-        sizes = [
-            (each.classes, network.probe_classes if each in probed else network.classes) for each in sets_of(network)
-        ]
+        sets = [each for each in sets_of(network) if not is_mapped(each.mapping, network.classes)]
+        sizes = [(each.classes, network.probe_classes if each in probed else network.classes) for each in sets]
         sizes += [(network.probe_classes, network.classes)] if network.head_answers_held_out else []
         has_subset = any(len(own) < len(choices) for own, choices in sizes)
         return chosen | ({"subset": True} if has_subset else {})  # earlier versions stored no such score

@@ -93,7 +93,8 @@ def read_columns(table: Table, notes: list[str]) -> dict[str, list[str]]:
                 f"{table.file} has a column {unread[near[0]]!r}. Name it {column} if it holds that, or else remove it."
             )
     if unread:
-        notes.append(f"Its columns {some(list(unread.values()))} are not read.")
+        advice = "" if "label" in {*columns, *table.known} else " If one holds the labels, name it label."
+        notes.append(f"Its columns {some(list(unread.values()))} are not read.{advice}")
     return columns
 
 
@@ -116,15 +117,17 @@ def _read_column(table: Table, column: str, place: int) -> list[str]:
 
 def _read_one_hot(table: Table, candidates: Sequence[int]) -> tuple[list[str], list[int]]:
     """The labels that columns of 0 and 1 give, as Roboflow writes them, and those columns. Mere flags give none."""
-    places = [p for p in candidates if table.cells[p] and all(plain(cell) in TRUTHS for cell in table.cells[p])]
-    rows = zip(*(table.cells[place] for place in places), strict=True)
-    marked = [[table.header[p] for p, cell in zip(places, row, strict=True) if TRUTHS[plain(cell)]] for row in rows]
+    truths = {place: [TRUTHS.get(plain(cell)) for cell in table.cells[place]] for place in candidates}
+    places = [place for place, column in truths.items() if 2 * column.count(None) < len(column)]
+    marked = [[table.header[place] for place in places if truths[place][row]] for row in range(len(table.numbers))]
     if len(places) < 2 or 2 * sum(map(bool, marked)) <= len(marked):
         return [], []
     if several := next((names for names in marked if len(names) > 1), None):
         if table.known or len(places) < len(candidates):
             return [], []
         raise table.refusal(marked.index(several), f"has several labels: {some(several)}. Keep one for each image.")
+    for place in (place for place in places if None in truths[place]):
+        raise table.refusal(truths[place].index(None), f"has neither 0 nor 1 under {table.header[place]}. Correct it.")
     return [nfc(names[0]) if names and plain(names[0]) not in UNLABELLED else "" for names in marked], places
 
 

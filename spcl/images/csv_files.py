@@ -30,7 +30,7 @@ def read_csv_table(file: Path, columns: Mapping[str, Sequence[str]] = COLUMNS) -
             raise UserError(f"{file} has a quote that opens before line {number}, and swallows other rows. Close it.")
         if len(cells) > len(header):
             raise UserError(
-                f"{file}, line {number}, has more cells than the columns {','.join(header)}. Name every column in a "
+                f"{file}, line {number}, has more cells than its {len(header)} column(s). Name every column in a "
                 "header, separate them by commas, and quote a name that has a comma."
             )
         cells += [""] * (len(header) - len(cells))
@@ -54,7 +54,10 @@ def _from_header(file: Path, text: str, columns: Mapping[str, Sequence[str]]) ->
     if not listed and file.suffix.lower() != ".txt":
         return [(0, [])]
     delimiter = max(listed, key=lambda each: len(tops[each][0][1]), default=" ")
-    return [(0, ["path", "label", *[""] * (4 if file.name == TINY_IMAGENET else 0)]), *_split(text, delimiter)]
+    return [
+        (0, ["file_name", "label", *[""] * (4 if file.name.lower() == TINY_IMAGENET else 0)]),
+        *_split(text, delimiter),
+    ]
 
 
 def _split(text: str, delimiter: str) -> Iterator[Line]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from spcl.errors import UserError, some
-from spcl.images.columns import COLUMNS, Table, read_columns
+from spcl.images.columns import Table, read_columns
 from spcl.images.csv_files import TINY_IMAGENET, read_csv_table
 from spcl.images.layouts import Listing, find_top, list_folder, nfc
 from spcl.images.listing import list_images, walk
@@ -40,49 +40,28 @@ def list_own_images(given: Path, split_folders: Sequence[str] = (), key: str = "
     if shards := [file for file in find_parquet(given) if Path(file).name not in METADATA]:
         return list_tables(root, read_shards(root, shards), split_folders)
     if is_table(given):
-        return list_tables(root, [_read_table(given)], split_folders)
+        return list_tables(root, [_read_table(root, given.name)], split_folders)
     files = sorted(file for file in walk(str(root), METADATA, []) if Path(file).name in METADATA)
-    listing = (files and _list_by_metadata(root, files, split_folders)) or list_folder(root, split_folders)
-    if not listing.classes and (tables := sorted(filter(is_table, root.glob("[!.]*"))) + [root / f for f in files]):
-        names = some(list(dict.fromkeys(map(str, tables))))
-        listing.notes.insert(
-            0, f"No labels are read from {names}. To use one, give it a column label, and name it in {key}=."
-        )
+    if tables := [table for file in files if _is_metadata(table := _read_table(root, file))]:
+        return _list_by_metadata(root, tables, split_folders)
+    listing = list_folder(root, split_folders)
+    if not listing.classes and (unread := sorted({*files, *(file.name for file in root.glob("[!.]*.csv"))})):
+        listing.notes.insert(0, f"No labels are read from {some(unread)}. Name a table with a column label in {key}=.")
     return listing
 
 
-def _read_table(file: Path) -> Table:
-    if file.suffix.lower() == ".parquet":
-        return read_parquet_table(file.parent, file.name)
-    return read_json_lines(file) if file.suffix.lower() == ".jsonl" else read_csv_table(file)
+def _read_table(root: Path, name: str) -> Table:
+    file = root / name
+    readers = {".parquet": lambda file: read_parquet_table(file.parent, file.name), ".jsonl": read_json_lines}
+    return replace(readers.get(file.suffix.lower(), read_csv_table)(file), prefix=name.removesuffix(file.name))
 
 
-def _list_by_metadata(root: Path, files: Sequence[str], split_folders: Sequence[str]) -> Listing | None:
-    """None if the tables have no labels, or add nothing to the class folders."""
-    by_folders = Listing([], [], [])
-    with suppress(UserError):
-        by_folders = list_folder(root, split_folders)
-    try:
-        tables = [replace(_read_table(root / file), prefix=file.removesuffix(Path(file).name)) for file in files]
-        if not (tables := list(filter(_has_labels, tables))):
-            return None
-        listing = _list_with_folders(root, tables, split_folders)
-    except UserError as error:
-        if not by_folders.classes:
-            raise
-        return replace(by_folders, notes=[*by_folders.notes, f"Its folders are its classes, and not a table. {error}"])
-    folders = {image.path: image.class_name for image in by_folders.train + by_folders.val}
-    pairs = {(folders.get(image.path), image.class_name) for image in listing.train + listing.val}
-    agrees = len(pairs) == len(by_folders.classes) == len(listing.classes)
-    return None if agrees and set(listing.reading) <= {"path", "label"} else listing
+def _is_metadata(table: Table) -> bool:
+    """Another table may have such a name, or hold only captions."""
+    return table.place_of(["filename"]) is not None and "label" in {*table.known, *read_columns(table, [])}
 
 
-def _has_labels(table: Table) -> bool:
-    has_paths = "path" in table.known or table.place_of(COLUMNS["path"]) is not None
-    return has_paths and ("label" in table.known or "label" in read_columns(table, []))
-
-
-def _list_with_folders(root: Path, tables: list[Table], split_folders: Sequence[str]) -> Listing:
+def _list_by_metadata(root: Path, tables: list[Table], split_folders: Sequence[str]) -> Listing:
     """The folders give the splits, and the classes of a split that has no table."""
     top = find_top(root, list_images(root) or [""], split_folders)
     contents = {name: list(folder.folders) for name, folder in top.folders.items()}
@@ -92,11 +71,16 @@ def _list_with_folders(root: Path, tables: list[Table], split_folders: Sequence[
     prefixes = tuple(table.prefix for table in tables)
     for name, split in top.folders.items() if has_splits else ():
         if name and not any(path.startswith(prefixes) for path in split.images):
-            classes = split.unwrapped().folders
-            labels = {path: nfc(label) for label, folder in classes.items() for path in folder.images}
+            labels = {path: nfc(label) for label, folder in split.unwrapped().folders.items() for path in folder.images}
             known = {"path": list(labels), "label": list(labels.values())}
             tables.append(Table(split.path, [], [], range(1, len(labels) + 1), "image", known))
-    listing = list_tables(root, tables, split_folders, splits)
     if (unlisted := len(top.images) - sum(len(table.numbers) for table in tables)) > 0:
         notes.append(f"{unlisted:,} image(s) are in no table, and are left out.")
+    listing = list_tables(root, tables, split_folders, splits)
+    with suppress(UserError):  # class folders keep their names and their keys, if the tables add nothing to them
+        by_folders = list_folder(root, split_folders)
+        folders = {image.path: image.class_name for image in by_folders.train + by_folders.val}
+        pairs = {(folders.get(image.path), image.class_name) for image in listing.train + listing.val}
+        if len(pairs) == len(by_folders.classes) == len(listing.classes) and set(listing.reading) <= {"path", "label"}:
+            return by_folders
     return replace(listing, notes=notes + listing.notes)

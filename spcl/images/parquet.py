@@ -75,7 +75,7 @@ def read_json_lines(file: Path) -> Table:
 
     try:
         values = pyarrow.json.read_json(file)
-        cells = [_as_text(values, name) for name in values.column_names]
+        cells = [[cell.strip() for cell in _as_text(values, name)] for name in values.column_names]
     except (pyarrow.ArrowException, ValueError) as error:
         raise UserError(f"Cannot read {file} as JSON Lines in UTF-8 ({first_line(error)}). Correct it.") from error
     return Table(file, values.column_names, cells, range(1, len(values) + 1), "row")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from spcl.errors import UserError, some, suggest
@@ -24,6 +25,7 @@ Contents = Mapping[str, Collection[str]]  # each folder's own folders, with '' f
 Splits = tuple[str | None, str | None]  # the folders to train on and to hold out
 
 
+@lru_cache(maxsize=10_000)
 def role_of(name: str) -> int | None:
     """An index into ROLE_WORDS, for names such as training_set, seg_test, TrainData and val2017."""
     words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower().replace("train val", "trainval")

@@ -93,6 +93,7 @@ def test_flags_are_no_labels():
     ("file", "text", "message"),
     [
         ("a.csv", lines("filename,cat,dog", "{path},1,{dog}"), "line 3, has several labels: cat, dog"),
+        ("a.csv", lines("path,a,b", "{path},{cat},{dog}").replace(",0", ",#REF!", 1), "line 2, has neither 0 nor 1"),
         ("a.txt", lines("", "{path} {label} train"), "line 2, has more cells"),
         ("a.csv", lines("path,label", "{path}\0,{label}"), "line 2, has a NUL"),
         ("a.csv", lines("id,label", "{id},{label}"), "could mean test/000.png, train/000.png"),
@@ -246,3 +247,10 @@ def test_planning_refuses(pairs, message):
     torch.save(tiny.classifier().state_dict(), "model.pt")
     with pytest.raises(UserError, match=message):
         notes_of("images=set", *pairs.split())
+
+
+def test_numbers_that_could_be_either_are_asked_about():
+    write("0/a.png", "1/b.png")
+    torch.save(tiny.classifier(3).state_dict(), "model.pt")
+    with pytest.raises(UserError, match=r"your own labels, or ImageNet's indices\?.* 0,n01440764"):
+        spcl("evaluate", "model.pt", f"classes={','.join(wnids()[:3])}", "test=set", "--out", "out")
