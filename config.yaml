@@ -33,7 +33,7 @@
 
 ### Data
 
-## Your own images, in place of the preset's data sets: a folder, a CSV file that lists them, or Parquet files.
+## Your own images, in place of the preset's data sets: a folder, a table that lists them, or Parquet files.
 # images: photos
 
 ## Silhouettes for `images`, under the same relative paths.
@@ -301,7 +301,7 @@
 ## Held-out images that `cues` alters, picked by a fixed seed.
 # cue_images: 1000
 
-## More test sets, each a folder of class folders.
+## More test sets, each in any form that `images` takes.
 # test: [sketches, photos-2024]
 
 ## The folder of the DiST test of global shape, with original/, set1/ and set2/.

@@ -162,7 +162,7 @@ class Settings:
 
     # Data
     images: Data[Location | None] = None
-    """Your own images, in place of the preset's data sets: a folder, a CSV file that lists them, or Parquet files."""
+    """Your own images, in place of the preset's data sets: a folder, a table that lists them, or Parquet files."""
     masks: Data[Location | None] = None
     """Silhouettes for `images`, under the same relative paths."""
     split_folders: Data[SplitFolders] = ()
@@ -338,7 +338,7 @@ class Settings:
     cue_images: Scoring[Plural] = 1000
     """Held-out images that `cues` alters, picked by a fixed seed."""
     test: Scoring[Annotated[tuple[Location, ...], Before(_split_paths), Distinct]] = ()
-    """More test sets, each a folder of class folders."""
+    """More test sets, each in any form that `images` takes."""
     dist: Scoring[Location | None] = None
     """The folder of the DiST test of global shape, with original/, set1/ and set2/."""
     ood: Scoring[Location | None] = None

@@ -111,7 +111,7 @@ def _reading(file: Path) -> Iterator[Any]:
     try:
         with pyarrow.parquet.ParquetFile(file) as parquet:
             yield parquet
-    except (pyarrow.ArrowException, OSError, ValueError) as error:
+    except (pyarrow.ArrowException, OSError, ValueError, LookupError) as error:
         raise UserError(
             f"Cannot read {file} as Parquet ({first_line(error)}). Download it again, by `git lfs pull` in a clone."
         ) from error
@@ -148,7 +148,8 @@ def _image_cells(parquet: Any, column: str) -> Iterator[dict[str, Any]]:
 def _image_paths(parquet: Any, file: str, image: str) -> list[str]:
     """A row without bytes names a file. Any other keeps its image's name, which may show that it is ImageNet's."""
     place = [column.path for column in parquet.schema].index(f"{image}.bytes")
-    counts = (parquet.metadata.row_group(group).column(place).statistics for group in range(parquet.num_row_groups))
+    chunks = (parquet.metadata.row_group(group).column(place) for group in range(parquet.num_row_groups))
+    counts = (each.statistics if each.physical_type == "BYTE_ARRAY" else None for each in chunks)  # else pyarrow aborts
     has_all = all(each is not None and each.null_count == 0 for each in counts)  # which saves reading them
     paths = []
     for row, cell in enumerate(_image_cells(parquet, f"{image}.path" if has_all else image)):
