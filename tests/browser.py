@@ -2,7 +2,9 @@
 
 import base64
 import re
+import shlex
 import shutil
+import subprocess
 from contextlib import contextmanager
 
 import pytest
@@ -47,6 +49,8 @@ def check_in_a_browser(report):
             assert page.evaluate("document.documentElement.scrollWidth") <= width
             sizes = page.evaluate("[...document.images].map(each => Math.min(each.naturalWidth, each.width))")
             assert min(sizes) > 300 and not page.evaluate(LABELS_OUT_OF_VIEW)
+            pixels_an_inch = page.evaluate("[...document.images].map(each => 150 * each.width / each.naturalWidth)")
+            assert min(pixels_an_inch) > 85  # so 8 pt is at least 9.4 px
             assert page.locator("#findings > *").first.bounding_box()["y"] < 300
         assert page.locator("nav li").all_inner_texts() == page.locator("h2").all_inner_texts()
         assert not page.locator("figure:not(:has(a[download]))").count()
@@ -65,6 +69,30 @@ def check_in_a_browser(report):
         is_published = f"paper {text}" in shown  # it is shown even beside a gap
         assert is_published or any(abs(number - each) <= 0.51 * 10**-digits for each in numbers), text
     return len(sizes)
+
+
+def copied_command(report, number):
+    """The words after `spcl` that the Copy button gives, for the last number that this selector finds."""
+    with opened(report, permissions=["clipboard-read", "clipboard-write"]) as page:
+        page.locator(number).last.click()
+        page.get_by_role("button", name="Copy").click()
+        page.get_by_role("button", name="Copied").wait_for()
+        return shlex.split(page.evaluate("navigator.clipboard.readText()"))[1:]
+
+
+def compile_tables(report, folder):
+    """Compile every table that the page offers, each of which must fit a page at its own size. Returns their names."""
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not installed")
+    links = re.findall(r'download="([^"]+)\.tex" href="[^,]+,([^"]+)"', report.read_text())
+    tables = {name: base64.b64decode(content).decode() for name, content in links}
+    assert all(rf"\label{{tab:{name}}}" in text and "resizebox" not in text for name, text in tables.items())
+    start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (folder / "paper.tex").write_text("\n".join([start, "\\clearpage\n".join(tables.values()), r"\end{document}"]))
+    done = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=folder, input=b"", capture_output=True)
+    log = done.stdout.decode(errors="replace")
+    assert done.returncode == 0 and not re.search("Overfull|Float too large", log), log[-3000:]
+    return set(tables)
 
 
 def _numbers_in(row):

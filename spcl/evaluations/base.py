@@ -1,7 +1,7 @@
 """What every evaluation has in common. An evaluation is a subclass of `Evaluation`, in a module of its own."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from importlib import import_module
@@ -37,6 +37,7 @@ class Evaluation:
     shown: ClassVar[tuple[Shown, ...]] = ()  # the main one first. Default: a table of all its metrics, and its pictures
     derived: ClassVar[tuple[str, ...]] = ()  # module:function, from the table of scores and a row to more scores
     classifier: ClassVar[str] = ""  # what answers, where that is neither the linear probe nor the model's own head
+    people: ClassVar[Mapping[str, str]] = {}  # what people get, by metric, as its tables show it
     signed: ClassVar[tuple[str, ...]] = ()  # metrics that are differences
     fractions: ClassVar[tuple[str, ...]] = ()  # prefixes of the metrics that are not in percent
     shows_errors: ClassVar[bool] = False  # whether the report shows its classes and confusions. See `answers_by_set`

@@ -25,7 +25,7 @@ class Dial(Evaluation):
     opens_the_page = True
     shown = (
         Shown("tables/dial", "Shape against accuracy, in percent", form="spcl.report.dial:table", beside=(TRAINING,)),
-        Shown("figures/dial", "Shape against accuracy", form="spcl.report.dial:figure"),
+        Shown("figures/dial", "Shape against accuracy", form="spcl.report.dial:figure", beside=(TRAINING,)),
     )
     derived = ("spcl.report.dial:changes", "spcl.report.dial:above_blur")
 

@@ -14,12 +14,14 @@ from spcl.jobs.network import Network
 from spcl.outputs.results import Result
 
 FOLDERS = ("original", "set1", "set2")  # of the photographs, and of the two syntheses
+PEOPLE = {"top1": "88"}  # read from the authors' figure
 
 
 class Dist(Evaluation):
     is_optional = False
     order = 4
     classifier = "feature distances"
+    people = PEOPLE
     headlines = (Headline("DiST", "score on DiST", is_outside=True),)
     shown = (Shown("tables/dist", "DiST, in percent", {"Right": "top1", "Triplets": "count_triplets"}),)
 

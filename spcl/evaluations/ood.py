@@ -13,6 +13,7 @@ from spcl.evaluations.base import Inputs
 from spcl.evaluations.measures import (
     BIAS,
     BY_SHAPE,
+    BY_TEXTURE,
     UNLEAKED,
     Measured,
     Prediction,
@@ -56,6 +57,7 @@ HEADLINES = (
     Headline("Benchmark: edges", "top-1 on the benchmark's edges", "top1_edge", ACCURACY, rank=7),
     Headline("Benchmark: silhouettes", "top-1 on the benchmark's silhouettes", "top1_silhouette", ACCURACY, rank=8),
 )
+PEOPLE = {BY_SHAPE: "77.0", BY_TEXTURE: "3.3", BIAS: "95.9", "top1_edge": "87.1", "top1_silhouette": "75.3"}
 CLEAN = ("linear", "test")  # the evaluations that give the accuracy beside a shape bias
 
 
@@ -80,6 +82,7 @@ class Ood(Stimuli):
         ),
     )
     derived = (f"{REPORT}:clean_accuracy",)
+    people = PEOPLE
     fractions = ("error_consistency",)
 
     def fingerprint(self, settings: Settings, remember: bool) -> dict[str, Any]:

@@ -1,11 +1,11 @@
 """A report item is a table, a figure or the page, with the results that it is made from."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from spcl.config.groups import SCORING_KEYS
 from spcl.config.methods import canonical, is_trained
-from spcl.config.sweeps import values_of
+from spcl.config.sweeps import values_of, with_values
 from spcl.outputs.cells import Cell
 
 VERSION = 9  # raise it when a code change alters what a table or figure shows
@@ -41,6 +41,16 @@ def planned_by_row(cells: Mapping[Cell, Iterable[str]]) -> dict[RowKey, Planned]
         for name in cells[cell]:
             rows[cell[:3]].setdefault(name, {})[cell.seed] = cell.result(name)
     return rows
+
+
+def usual_name(method: str) -> str:
+    """`spcl@lr=0.1` for `moco-shape@lr=0.1`."""
+    return with_values(canonical(method), values_of(method))
+
+
+def as_planned(rows: Collection[RowKey], row: RowKey) -> RowKey:
+    """`row`, under the name that a study gave its method, if that is another."""
+    return row if row in rows else next((each for each in rows if (each[0], usual_name(each[1]), each[2]) == row), row)
 
 
 def counterparts(rows: Iterable[RowKey], row: RowKey, method: str) -> list[RowKey]:

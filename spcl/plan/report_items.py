@@ -9,7 +9,7 @@ from spcl.config.sweeps import PREFIX, values_of
 from spcl.evaluations.base import all_evaluations, showing_errors
 from spcl.evaluations.ood import BENCHMARK
 from spcl.outputs.cells import TRAINING, as_label, data_result
-from spcl.outputs.report_items import Planned, ReportItem, RowKey, counterparts, planned_by_row
+from spcl.outputs.report_items import Planned, ReportItem, RowKey, as_planned, counterparts, planned_by_row
 from spcl.plan.study import Study
 
 PAPER_METHODS = ("spcl", "moco", "spcl+moco", "pcl", "spcl+pcl")
@@ -40,7 +40,7 @@ class Contents:
         seeds: int | None = None,
     ) -> ReportItem:
         """`seeds` limits how many of each row's it reads. Pictures are of one network."""
-        rows = list(rows)
+        rows = [as_planned(self.rows, row) for row in rows]
         planned = (self.rows.get(row, {}).get(result, {}) for row in rows for result in results)
         return ReportItem(name, form, title, rows, [path for each in planned for path in list(each.values())[:seeds]])
 
@@ -95,7 +95,7 @@ def _of_training(contents: Contents) -> Iterator[ReportItem]:
     trained = [row for row in contents.rows_with(TRAINING, longest=True) if is_trained(row[1])]
     yield of_cells("figures/training", "training", "Training", trained, [TRAINING])
     yield of_data("figures/silhouettes", "silhouettes", "Silhouettes", "silhouettes")
-    yield of_data("figures/doubts", "doubts", "The most uncertain silhouettes", "doubts")
+    yield of_data("figures/doubts", "doubts", "The silhouettes with the highest uncertainty score", "doubts")
     yield of_data("figures/views", "views", "Shape-focused views", "views")
     yield of_data("figures/counterfactuals", "counterfactuals", "Counterfactuals", "counterfactual", "background")
 

@@ -111,18 +111,18 @@ def shape_bias(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Fig
     """The shape bias overall, and for each category in order of people's bias."""
     people = _people()
     metrics = sorted(people, key=lambda metric: (metric != BIAS, -people[metric]))
-    figure, ((axes,),) = panels(1, 1, width=7, height=4.6 + 0.36 * len(rows))
+    figure, ((axes,),) = panels(1, 1, width=4, height=4.2 + 0.5 * len(rows))
     heights = np.arange(len(metrics), dtype=float)
     axes.plot([people[metric] for metric in metrics], heights, "D", color=PEOPLE, ms=5, label="People")
     for place, row in enumerate(ranked_by_shape(scores, rows, BENCHMARK)):
         means = [found.mean if (found := scores.get(row, BENCHMARK, each).estimate) else np.nan for each in metrics]
         shape, texture, chance, bias = (scores.get(row, BENCHMARK, x).short_text for x in CONFLICT_COLUMNS.values())
-        label = f"{shorten(row.long_title, 60)}: bias {bias}\nof {row.details(BENCHMARK).get('conflicts', 0):,} images"
-        label += f", {shape}% by shape and {texture}% by texture; chance {chance}%"
+        label = f"{shorten(row.long_title, 36)}: bias {bias}\n{shape}% by shape and {texture}% by texture\n"
+        label += f"{row.details(BENCHMARK).get('conflicts', 0):,} images; chance {chance}%"
         for column in _clean_columns(scores, [row]).values():
             label += f"; clean top-1 {scores.get(row, *column).short_text}"
         shift = 0.5 * ((place + 0.5) / len(rows) - 0.5)
-        axes.plot(means, heights + shift, linestyle="", label=label, ms=5, **look_of(place))
+        axes.plot(means, heights + shift, linestyle="", label=label, ms=5, **look_of(row, rows))
     axes.axhline(0.5, color="#9aa2aa", linewidth=0.8)
     axes.set_yticks(heights, [metric.removeprefix(BIAS).removeprefix("_") or "All" for metric in metrics])
     axes.set(xlim=(-3, 103), ylim=(len(metrics) - 0.4, -0.6), xlabel="← texture      Shape bias (%)      shape →")

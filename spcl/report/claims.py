@@ -7,8 +7,8 @@ from statistics import fmean
 
 import numpy as np
 
-from spcl.evaluations.measures import Measurement, weighted_sum
-from spcl.outputs.report_items import ReportItem, RowKey
+from spcl.evaluations.measures import Measurement, group, weighted_sum
+from spcl.outputs.report_items import ReportItem, RowKey, as_planned, usual_name
 from spcl.outputs.results import outdated_by
 from spcl.report.estimates import Estimate
 from spcl.report.folder import Row, by_dataset
@@ -117,7 +117,7 @@ def judge_claims(scores: ScoreTable) -> Iterator[Claim]:
     scored = [row for row in scores.folder.rows_of("tables/claims") if "linear" in row.planned]
     for dataset, rows in by_dataset(scored).items():
         # A longer run of a baseline, added to reach S-PCL's accuracy, must not move the end of training.
-        budgets = [row.epochs for row in rows if row.method == "spcl"] or [row.epochs for row in rows]
+        budgets = [row.epochs for row in rows if usual_name(row.method) == "spcl"] or [row.epochs for row in rows]
         for statement, ways in cases(budgets, _switch_epoch(scores, dataset)).items():
             by_case = [[_find(scores, dataset, contrast, len(ways)) for contrast in case] for case in ways]
             verdict = combine(by_case)
@@ -147,7 +147,8 @@ def table_of_claims(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -
 
 def _row(scores: ScoreTable, key: RowKey) -> Row:
     """One that the study lacks plans nothing."""
-    return scores.folder.rows.get(key) or describe_row(key, {}, scores.folder.saved)
+    planned = {key: row for key, row in scores.folder.rows.items() if row.planned}
+    return planned.get(as_planned(planned, key)) or describe_row(key, {}, scores.folder.saved)
 
 
 def _find(scores: ScoreTable, dataset: str, contrast: Contrast | AtEqualAccuracy, case_count: int) -> Finding:
@@ -181,9 +182,8 @@ def _at_equal_accuracy(scores: ScoreTable, dataset: str, baseline: str) -> Findi
     description = f"Style top-1 at equal linear top-1: {method_name('spcl')} minus {method_name(baseline)}"
     scored = ("linear", "style")
     planned = [row for row in scores.folder.rows_of("tables/claims") if row.planned.keys() >= set(scored)]
-    rows = {
-        name: [row for row in planned if (row.dataset, row.method) == (dataset, name)] for name in ("spcl", baseline)
-    }
+    by_method = group((usual_name(row.method), row) for row in planned if row.dataset == dataset)
+    rows = {name: by_method.get(name, []) for name in ("spcl", baseline)}
     gap, both = Score(_row(scores, (dataset, baseline, 0)), "", ""), [*rows["spcl"], *rows[baseline]]
     if lacking := [method for method in rows if not rows[method]]:
         return Finding(f"{description} (add linear and style scores of {' and '.join(lacking)})", 0, gap, MISSING)

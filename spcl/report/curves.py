@@ -67,7 +67,7 @@ def _accuracy(scores: ScoreTable, rows: Sequence[Row], label: str, place: Callab
                 bars = np.hstack([error_bars(estimates[row]) for row in budgets])
                 axes.errorbar(list(map(place, budgets)), means, bars, ms=4, elinewidth=0.8, **line_of(budgets[0]))
             else:
-                axes.axhline(means[-1], **line_of(budgets[0]))
+                axes.axhline(means[-1], **line_of(budgets[0]) | {"marker": ""})
     add_legend(figure, "Bars are 95% intervals over test images")
     return figure
 

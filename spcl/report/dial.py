@@ -1,10 +1,10 @@
 """Shape against accuracy: along each fine-tuned model's blend, and under blur, which raises shape bias for free."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from spcl.evaluations.dial import LOSS, Dial
@@ -12,7 +12,7 @@ from spcl.evaluations.measures import BIAS, BY_SHAPE, BY_TEXTURE, Measurement
 from spcl.outputs.cells import TRAINING
 from spcl.outputs.report_items import ReportItem
 from spcl.report.folder import Row, without_repeats
-from spcl.report.plotting import GREY, add_legend, look_of, panels, shorten
+from spcl.report.plotting import add_legend, look_of, panels, shorten
 from spcl.report.score import Score
 from spcl.report.score_table import ScoreTable
 from spcl.report.table import Line, Table, footnotes, with_notes
@@ -20,6 +20,8 @@ from spcl.report.table import Line, Table, footnotes, with_notes
 MOST_LOSS_DRAWN = 30
 ABOVE_BLUR = "above_blur"
 TITLES = {"top1": "Top-1", LOSS: "Points lost", BY_SHAPE: "By shape", BY_TEXTURE: "By texture", BIAS: "Shape bias"}
+TITLES |= {ABOVE_BLUR: "Above blur"}
+LABEL_GAP = 0.07  # the least distance between labelled points, as a share of the panel
 
 
 @dataclass(frozen=True)
@@ -78,14 +80,16 @@ def table(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Table:
     lines: list[Line] = []
     for point in points:
         setting = f"{'blend' if point.row.initial else 'blur σ'} {point.setting:g}"
-        found = {TITLES[metric]: point[metric] for metric in shown}
-        lines.append({**point.row.heading, "Dial": setting, **found, "Above blur": point[ABOVE_BLUR]})
+        setting += " (saved)" if point.row.initial and _saved_blend(point.row) == point.setting else ""
+        keys = {"blend": f"{point.setting:g}"} if point.row.initial else {}
+        found = {TITLES[metric]: replace(point[metric], keys=keys) for metric in shown}
+        lines.append({**point.row.heading, "Dial": setting, **found})
     notes = ["Above blur is how many points more it answers by shape than blur does at the same loss of accuracy."]
     notes += footnotes(rows, Dial())
     for row in (row for row in rows if row.initial):
         for chosen in (result["details"] for result in row.finished(TRAINING)):
             how = f", chosen on {chosen['held_out']} held-out training images" if "held_out" in chosen else ""
-            notes.append(f"{row.title} is scored elsewhere at blend={chosen.get('blend', 1):g}{how}.")
+            notes.append(f"{row.title} is saved, and scored elsewhere, at blend={chosen.get('blend', 1):g}{how}.")
     return with_notes(scores.folder, item, lines, *dict.fromkeys(notes))
 
 
@@ -95,26 +99,49 @@ def figure(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Figure:
     labels = {BY_SHAPE: "Conflicts answered by shape (%)", BIAS: "Shape bias (%)"}
     if not any(point[BIAS].estimate for point in every):
         labels = {BY_SHAPE: "Retextured images answered by shape (%)"}
-    drawn, (row_of_axes,) = panels(1, len(labels), width=4.2, height=3.6)
+    drawn, (row_of_axes,) = panels(1, len(labels), width=4, height=3.6)
     is_estimated = any(point[LOSS].estimate for point in every)
     for axes, (metric, label) in zip(row_of_axes, labels.items(), strict=True):
         axes.set(xlabel=f"Points of accuracy lost{', estimated' if is_estimated else ''}", ylabel=label)
-        for place, (row, points) in enumerate(curves.items()):
-            name, colour, line = f"{shorten(row.long_title, 50)}, by the σ of blur", GREY, "--"
-            offset: dict[str, Any] = {"xytext": (3, -9), "ha": "left"}
+        labelled: list[tuple[str, float, float, Row]] = []
+        for row, points in curves.items():
+            name, look = shorten(row.long_title, 36), look_of(row, list(curves))
             if row.initial:
-                mark = "‡" if any(point[metric].inflated for point in points) else ""
-                name, colour, line = f"{shorten(row.long_title, 50)}{mark}, by blend", look_of(place - 1)["color"], "-"
-                offset, points = {"xytext": (-3, 3), "ha": "right"}, [*_points(scores, row.initial)[:1], *points]
-            places = [(point.lost(), _number(point[metric])) for point in points]
-            axes.plot(*zip(*places, strict=True), marker="o", ms=3.5, label=name, color=colour, linestyle=line)
-            for point, xy in zip(points, places, strict=True):
+                name += "‡, by blend" if any(point[metric].inflated for point in points) else ", by blend"
+                points = [*_points(scores, row.initial)[:1], *points]
+            else:
+                name, look["linestyle"] = f"{name}, by the σ of blur", "--"
+            settings = [point.setting for point in points]
+            xs, ys = [point.lost() for point in points], [_number(point[metric]) for point in points]
+            axes.plot(xs, ys, ms=4, label=name, **look)
+            for point, x in zip(points, xs, strict=True):
                 if (found := point[metric].estimate) and found.interval:
-                    axes.vlines(point.lost(), *found.interval, color=colour, linewidth=0.8, alpha=0.3)
-                if point.setting == 1 or (point.setting and len(curves) <= 2):  # more would cover one another
-                    axes.annotate(
-                        f"{point.setting:g}", xy, fontsize=7, color=colour, textcoords="offset points", **offset
-                    )
+                    axes.vlines(x, *found.interval, color=look["color"], linewidth=0.8, alpha=0.3)
+            if row.initial and (blend := _saved_blend(row)) is not None and blend <= settings[-1]:
+                x, y = np.interp(blend, settings, xs), np.interp(blend, settings, ys)
+                axes.plot(x, y, "o", ms=11, color="black", fillstyle="none", label="The blend that was saved")
+                labelled.insert(0, (f"saved, {blend:g}", x, y, row))
+            labelled += [(f"{each:g}", x, y, row) for each, x, y in zip(settings, xs, ys, strict=True) if each]
         axes.set_xlim(right=min(axes.get_xlim()[1], MOST_LOSS_DRAWN))
+        _label_points(axes, labelled)
     add_legend(drawn)
     return drawn
+
+
+def _saved_blend(row: Row) -> float | None:
+    """The mean over seeds, which may each choose their own."""
+    blends = [result["details"].get("blend", 1) for result in row.finished(TRAINING)]
+    return round(float(np.mean(blends)), 3) if blends else None
+
+
+def _label_points(axes: Axes, points: Sequence[tuple[str, float, float, Row]]) -> None:
+    """Blends are labelled above their curve and blurs below. A label that would cover an earlier one is left out."""
+    axes.get_ylim()  # brings the limits up to date
+    taken: list[np.ndarray] = []
+    for text, x, y, row in points:
+        place = axes.transLimits.transform((x, y))
+        if all(np.linalg.norm(place - other) > LABEL_GAP for other in taken):
+            taken.append(place)
+            offset, side = ((-3, 5), "right") if row.initial else ((3, -10), "left")
+            offset, side = ((9, -6), "left") if text.startswith("saved") else (offset, side)
+            axes.annotate(text, (x, y), offset, textcoords="offset points", ha=side, size=8, c=look_of(row)["color"])

@@ -19,6 +19,8 @@ from spcl.report.sweeps import Advice, advice
 from spcl.report.table import Table, describe_sample, explain_numbers, names_by, pivot, who_answers
 
 MOST_NAMED = 4
+# By the worst and the best sign of a study's trials.
+VERDICTS = {(1, 1): "yes", (0, 0): "not clear", (-1, 0): "no", (-1, -1): "no"}
 LEAST_TO_CHOOSE_BLEND = 50  # independent images
 LEAST_TO_FAVOUR = 20  # answers, from which to say that one class takes most
 
@@ -71,6 +73,8 @@ def _findings(scores: ScoreTable, rows: Sequence[Row]) -> Iterator[str]:
     tuned = next((row for row in rows if row.initial and {row, row.initial, *row.rivals} == set(rows)), None)
     tuned = tuned if len(rows) == 2 or not scores.folder.seeds else None
     pairs = [(tuned, other) for other in rows if other is not tuned] if tuned else []
+    if not tuned and (verdict := " ".join(_answer_the_title(scores, rows))):
+        yield _capital(where + verdict)
     for place, headline in enumerate(main_headlines(scores, rows)):
         last = [scores.get(row, *headline.column) for row in longest_budgets(scores, rows, headline)]
         sentences = [each for pair in pairs for each in _before_and_after(scores, *pair, headline)]
@@ -93,6 +97,32 @@ def _findings(scores: ScoreTable, rows: Sequence[Row]) -> Iterator[str]:
         yield _capital(f"{where}the model has blend={chosen['blend']:g}{cost}.")
 
 
+def _answer_the_title(scores: ScoreTable, rows: Sequence[Row]) -> Iterator[str]:
+    """Yes or no, and then each trial: by the first headline, which in a fine-tuning must be one of shape."""
+    folder, headline = scores.folder, next(iter(main_headlines(scores, rows)), None)
+    if not headline or not folder.trials:
+        return
+    if folder.shape_first and not headline.bias:
+        yield "the study has no test of shape beside the dial: add cues to evaluations=, or give ood=FOLDER."
+        return
+    last = longest_budgets(scores, rows, headline)
+    gains = {pair: scores.subtract([pair], [headline.column])[0] for pair in folder.trials if pair[0] in last}
+    signs = {pair: sign for pair, gain in gains.items() if (sign := _sign(gain)) is not None}
+    if signs:
+        verdict = VERDICTS.get((min(signs.values()), max(signs.values())), "yes for some methods")
+        so_far = "" if all(gain.complete for gain in gains.values()) else " so far"
+        yield f"the answer{so_far} is {verdict}, by the {headline.phrase}."
+    for row, baseline in signs:
+        gain = gains[row, baseline]
+        yield f"{row.name} is {_how_far(gain)} its baseline, {baseline.name}, {_noise(gain)}."
+
+
+def _how_far(difference: Score) -> str:
+    assert difference.estimate
+    points = difference.estimate.mean
+    return f"{abs(points):.1f} points {'above' if points > 0 else 'below'}" if round(points, 1) else "level with"
+
+
 def _best(scores: ScoreTable, ranking: Sequence[Score], headline: Headline) -> str:
     best, name = ranking[0], ranking[0].row.name
     so_far = "" if all(row.is_complete(best.evaluation) for row in scores.folder.planned_rows) else " so far"
@@ -100,11 +130,9 @@ def _best(scores: ScoreTable, ranking: Sequence[Score], headline: Headline) -> s
         sentence = f"the {headline.phrase} of {name} is {_with_interval(best)}{so_far}."
     else:
         sentence = f"{name} has the highest {headline.phrase}{so_far}, {_with_interval(best)}."
-        if found := (lead := best.minus(ranking[1])).estimate:
+        if (lead := best.minus(ranking[1])).estimate:
             subject = "It" if best.seeds.keys() == ranking[1].seeds.keys() else "On the seeds that both have, it"
-            side = "above" if found.mean > 0 else "below"
-            how_far = f"{abs(found.mean):.1f} points {side}" if round(found.mean, 1) else "level with"
-            sentence += f" {subject} is {how_far} {ranking[1].row.name}, {_noise(lead)}."
+            sentence += f" {subject} is {_how_far(lead)} {ranking[1].row.name}, {_noise(lead)}."
     if headline.bias:
         bias = scores.get(best.row, *headline.bias.column)
         whose = f"The shape bias of {name}" if ranking[1:] else "Its shape bias"
@@ -185,7 +213,8 @@ def _against_rivals(scores: ScoreTable, last: Sequence[Score]) -> Iterator[str]:
         (rival.name, score.row.name)
         for score in last
         for rival in score.row.rivals
-        if _sign(score.minus(scores.get(rival, score.evaluation, score.metric))) in (0, -1)
+        if (score.row, rival) not in scores.folder.trials
+        and _sign(score.minus(scores.get(rival, score.evaluation, score.metric))) in (0, -1)
     )
     for rival, names in names_by(failed).items():
         yield f"{_subject(names, 'does', 'do')} not clearly beat the baseline {rival}."

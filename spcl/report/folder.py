@@ -108,13 +108,15 @@ class Folder:
     items: dict[str, ReportItem]
     datasets: dict[str, Any]  # each one's source and recipe
     networks: dict[str, str]  # for each data set, a footnote on the networks
-    command: Callable[[Iterable[Source]], str]  # what a user types to make these results again, if anything can
+    command: Callable[[Any], str]  # from a `Score` to what a user types to make it again, if anything can
     template: str  # the page's, in templates/
     saved: dict[str, Any]  # the content of its study.json or evaluation.json
     seeds: Sequence[int] = ()  # of training, where rows are means over them
     shape_first: bool = True  # whether a reader asks about shape before accuracy
     pairs: Sequence[tuple[Row, Row]] = ()  # to compare, besides each row with its floor and its rivals
     warnings: Sequence[str] = ()
+    question: str = ""  # that a study's title asks
+    trials: Sequence[tuple[Row, Row]] = ()  # which answer it: each row that adds the thing in question, and a baseline
     page: dict[str, Any] = field(default_factory=dict)  # more for the template
 
     def __post_init__(self) -> None:

@@ -1,21 +1,14 @@
-"""A table as CSV, Markdown, LaTeX and plain text. Names from a user's folder stay text in each."""
+"""A table as CSV, Markdown and plain text. Names from a user's folder stay text in each."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from spcl.files import as_csv
+from spcl.report.latex import as_latex
 from spcl.report.score import Score
 from spcl.report.table import Table
 
-LATEX = {
-    **{character: "\\" + character for character in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"},
-    **{"±": r"$\pm$", "−": "$-$", "–": "--", "÷": r"$\div$", "†": r"$^\dagger$"},
-    **{"‡": r"$^\ddagger$", "²": "$^2$", "σ": r"$\sigma$", "κ": r"$\kappa$", "φ": r"$\phi$"},
-    **dict.fromkeys("\n\r\t", " "),
-}
 TERMINAL_WIDTH = 100
 
 
@@ -55,11 +48,12 @@ def _numbers(score: Score) -> dict[str, float | None]:
     found = score.estimate
     if score.is_fixed:
         return {"": round(found.mean) if found else None}
-    mean, margin = (found.mean, found.margin) if found else (None, None)
-    numbers = {"": mean, " ci95": margin, " seeds": len(score.measured)}
-    numbers[" low"], numbers[" high"] = (found and found.interval) or (None, None)
-    for suffix, twin in ((" unleaked", score.unleaked), (" change", score.change)):
-        numbers[suffix] = twin.estimate.mean if twin and twin.estimate else None
+    numbers: dict[str, float | None] = {}
+    for name, each in (("", score), (" unleaked", score.unleaked), (" change", score.change)):
+        found = each.estimate if each else None
+        numbers[name], numbers[f"{name} ci95"] = (found.mean, found.margin) if found else (None, None)
+        numbers[" seeds"] = len(score.measured)
+        numbers[f"{name} low"], numbers[f"{name} high"] = (found and found.interval) or (None, None)
     numbers |= {" published": score.published, " difference": score.above_published}
     return {suffix: None if number is None else round(number, 4) for suffix, number in numbers.items()}
 
@@ -69,7 +63,7 @@ def as_markdown(table: Table) -> str:
         beside = f" ({beside_published(value)})" if isinstance(value, Score) and value.published else ""
         return re.sub(r"([\\`*_\[\]<>|$&~])", r"\\\1", _text(value)) + beside
 
-    rules = ["--:" if numeric else ":--" for numeric in _numeric(table)]
+    rules = ["--:" if table.is_numeric(column) else ":--" for column in table.columns]
     lines = [list(map(text, table.columns)), rules, *(list(map(text, line.values())) for line in table.lines)]
     grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     return "\n\n".join([f"**{text(table.heading)}**", grid, *map(text, table.notes)]) + "\n"
@@ -89,42 +83,5 @@ def as_text(table: Table) -> str:
     return "\n".join([table.heading, *(f"  {line}" for line in (*chosen, *table.notes))])
 
 
-def as_latex(table: Table, label: str) -> str:
-    """Our numbers alone, ready for a manuscript. It shrinks to the line's width if it must."""
-
-    def escape(text: str) -> str:
-        return text.translate(str.maketrans(LATEX))
-
-    def cell(value: str | int | Score) -> str:
-        if not (isinstance(value, Score) and value.small_print):
-            return escape(_text(value))
-        small = "".join(rf"\\[-0.7ex]\scriptsize {escape(line)}" for line in value.small_print)
-        return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{escape(value.short_text)}{small}\end{{tabular}}"
-
-    def line(row: Iterable[str | int | Score]) -> str:
-        return " & ".join(map(cell, row)) + r" \\"
-
-    alignment = "".join("r" if numeric else "l" for numeric in _numeric(table))
-    rows = "\n".join([line(table.columns), r"\midrule", *(line(each.values()) for each in table.lines)])
-    return rf"""% Needs \usepackage{{booktabs,graphicx}}.
-\begin{{table}}
-\centering
-\caption{{{escape(table.heading)}}}
-\label{{tab:{label}}}
-\sbox0{{\begin{{tabular}}{{{alignment}}}
-\toprule
-{rows}
-\bottomrule
-\end{{tabular}}}}
-\ifdim\wd0>\linewidth\resizebox{{\linewidth}}{{!}}{{\usebox0}}\else\usebox0\fi
-\par\smallskip\parbox{{\linewidth}}{{\footnotesize {escape(" ".join(table.notes))}}}
-\end{{table}}
-"""
-
-
 def _text(value: str | int | Score) -> str:
     return value.text if isinstance(value, Score) else str(value)
-
-
-def _numeric(table: Table) -> list[bool]:
-    return [any(not isinstance(value, str) for value in table.column(column)) for column in table.columns]

@@ -21,7 +21,6 @@ from spcl.report.summary import axes_of_shape_and_accuracy
 from spcl.report.table import Line, Table, describe_counterfactuals, describe_silhouettes
 
 GRID_KEYS = ("study", "datasets", "methods", "epochs", "seeds", "evaluations")
-WIDEST_ON_A_PHONE = 1100  # pixels of a figure that can be shrunk to fit and still be read
 DOWNLOADS = {"csv": ("CSV", "text/csv"), "tex": ("LaTeX", "application/x-tex"), "pdf": ("PDF", "application/pdf")}
 LABELS = {"Epochs": "{} epochs", "Against": "minus {}"}
 Parts = Mapping[str, Table | None]  # each item that has been written, by name, with its table if it is one
@@ -66,20 +65,19 @@ def _show(folder: Folder, name: str, table: Table | None) -> dict[str, Any]:
         return _show_table(stem, table)
     png, pdf = (folder.path / file for file in item.files)
     with Image.open(png) as picture:
-        is_wide = picture.width > WIDEST_ON_A_PHONE
+        inches = round(picture.width / picture.info["dpi"][0], 2)
     downloads = _downloads(stem, {"pdf": pdf.read_bytes()})
-    return {"title": item.title, "png": _url("image/png", png.read_bytes()), "is_wide": is_wide, "downloads": downloads}
+    return {"title": item.title, "png": _url("image/png", png.read_bytes()), "inches": inches, "downloads": downloads}
 
 
 def _show_table(stem: str, table: Table) -> dict[str, Any]:
     """A row's labels share one cell, which stays in view while the rest scrolls."""
     downloads, table = _downloads(stem, as_files(table, stem)), table.without_constant_labels()
-    places = (place for place, name in enumerate(table.columns) if isinstance(table.lines[0][name], Score))
-    heads = table.columns[: next(places, 1)]
+    heads = table.labels
     return {
         "title": table.heading,
         "corner": ", ".join(head for head in heads if head not in LABELS),
-        "labels": [[LABELS.get(head, "{}").format(line[head]) for head in heads] for line in table.lines],
+        "labels": [[LABELS.get(head, "{}").format(line[head]) for head in heads if line[head]] for line in table.lines],
         "table": table.without(heads),
         "downloads": downloads,
     }

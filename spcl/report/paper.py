@@ -9,7 +9,7 @@ from spcl.evaluations import linear, style
 from spcl.evaluations.measures import BY_SHAPE, BY_TEXTURE, Measurement
 from spcl.evaluations.ood import BENCHMARK, Ood
 from spcl.files import read_csv
-from spcl.outputs.report_items import ReportItem, RowKey
+from spcl.outputs.report_items import ReportItem, RowKey, usual_name
 from spcl.paths import RESOURCES
 from spcl.plan.report_items import AUGMENTATION_ROWS
 from spcl.report.benchmark import group_means
@@ -49,7 +49,7 @@ def _beside_spcl_paper(folder: Folder, item: str, score: Score) -> Score:
     row, tables = score.row, [item.replace("tables/table", "S-PCL Table "), *SPCL_TABLES]
     if score.evaluation != "linear" or folder.datasets[row.dataset].get("departures", True):
         return score
-    return replace(score, published=_look_up(tables, (row.dataset, row.method, row.epochs), score))
+    return replace(score, published=_look_up(tables, (row.dataset, usual_name(row.method), row.epochs), score))
 
 
 def _beside_augmentation_paper(folder: Folder, score: Score) -> Score:
@@ -107,7 +107,7 @@ def by_budget(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Tabl
     lines: dict[str, Line] = {}
     for row in rows:
         score = _beside_spcl_paper(scores.folder, item.name, scores.get(row, "linear"))
-        lines.setdefault(row.method, {"Method": row.title})[f"{row.epochs} epochs"] = score
+        lines.setdefault(usual_name(row.method), {"Method": row.title})[f"{row.epochs} epochs"] = score
     return with_notes(scores.folder, item, list(lines.values()))
 
 

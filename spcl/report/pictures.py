@@ -18,6 +18,7 @@ from spcl.report.strips import MOST_TILES, Strip, draw_strips
 
 Arrays = dict[str, Any]
 ARRAY_LABELS = {"masks": "silhouette", "plain": "plain view", "focused": "shape-focused", "seen": "training view"}
+DOUBTFUL = 0.5
 
 
 def of_samples(strips_of: Callable[[str, Arrays, dict[str, Any]], Iterable[Strip]]) -> Callable[..., Figure]:
@@ -48,10 +49,11 @@ def samples(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[S
 
 @of_samples
 def doubts(dataset: str, arrays: Arrays, details: dict[str, Any]) -> Iterator[Strip]:
-    for start in range(0, len(arrays["doubts"]), MOST_TILES):
+    """One strip, and more only while their silhouettes are doubtful."""
+    for start in range(0, max(1, (arrays["doubts"] > DOUBTFUL).sum()), MOST_TILES):
         part = slice(start, start + MOST_TILES)
         columns = zip_longest(_classes(details)[part], arrays["doubts"][part], fillvalue="")
-        headings = [f"{name}\nuncertainty {doubt:.2f}".strip() for name, doubt in columns]
+        headings = [f"{name}\nscore {doubt:.2f}".strip() for name, doubt in columns]
         yield Strip(dataset, list(arrays["images"][part]), headings)
         yield Strip("silhouette", list(arrays["masks"][part]))
 

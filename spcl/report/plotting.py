@@ -1,5 +1,6 @@
-"""What all figures share. A method keeps its colour throughout a report, and the palette suits colour-blind readers."""
+"""What all figures share. A model keeps its colour and marker throughout. The palette suits colour-blind readers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,19 +25,22 @@ STYLE: dict[Any, Any] = {
 }
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#332288", "#56b4e9", "#8c6d31", "#d55e00", "#444444")
 MARKS = "osv^P*X<>h"  # to go with the palette
+FILLS = ("full", "none", "left", "right", "bottom", "top")
 GREY = "#777777"
+LEAST_INCHES = 4  # a figure of this width fits a phone
 DASHES = ("-", "--", "-.")  # for each round of the palette
 
 
-def look_of(place: int) -> dict[str, Any]:
-    return {"color": PALETTE[place % len(PALETTE)], "marker": MARKS[place % len(MARKS)]}
+def look_of(row: Row, among: Sequence[Row] = ()) -> dict[str, Any]:
+    """An untrained or initial model is grey. Rows of one method `among` others differ in their markers' fill."""
+    same = [other for other in among if other.method == row.method] or [row]
+    colour = PALETTE[row.place % len(PALETTE)] if is_trained(row.method) else GREY
+    return {"color": colour, "marker": MARKS[row.place % len(MARKS)], "fillstyle": FILLS[same.index(row) % len(FILLS)]}
 
 
 def line_of(row: Row) -> dict[str, Any]:
-    """An untrained or initial model is grey and dotted."""
-    if not is_trained(row.method):
-        return {"color": GREY, "marker": "", "linestyle": ":", "label": row.title}
-    return look_of(row.place) | {"linestyle": DASHES[row.place // len(PALETTE) % len(DASHES)], "label": row.title}
+    dashes = DASHES[row.place // len(PALETTE) % len(DASHES)] if is_trained(row.method) else ":"
+    return look_of(row) | {"linestyle": dashes, "label": row.title}
 
 
 def shorten(text: str, most: int) -> str:
@@ -52,7 +56,7 @@ def error_bars(found: Estimate) -> list[list[float]]:
 
 
 def panels(rows: int, columns: int, width: float = 3.4, height: float = 2.7) -> tuple[Figure, np.ndarray]:
-    figure = Figure((max(width * columns, 5.5), height * rows + 0.6), layout="constrained")
+    figure = Figure((max(width * columns, LEAST_INCHES), height * rows + 0.6), layout="constrained")
     return figure, np.asarray(figure.subplots(rows, columns, squeeze=False))
 
 
@@ -74,7 +78,7 @@ def add_legend(figure: Figure, title: str | None = None) -> None:
 def draw_reference(axes: Axes, height: float, name: str, colour: str = GREY) -> None:
     """A line and not a point, since its accuracy is not on this figure's images."""
     axes.axhline(height, color=colour, linewidth=0.7, linestyle="--")
-    axes.text(0.01, height, name, transform=axes.get_yaxis_transform(), va="bottom", fontsize=7, color=colour)
+    axes.text(0.01, height, name, transform=axes.get_yaxis_transform(), va="bottom", fontsize=8, color=colour)
 
 
 def mark_gap(axes: Axes) -> None:

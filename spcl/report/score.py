@@ -47,6 +47,7 @@ class Score:
     choices: str = ""  # what the model chose its answers among, where that is not the data set's classes
     basis: Any = None  # its images and choice of answers. Two scores compare only if this is equal
     other_sources: tuple[Source, ...] = ()  # what it rests on, besides its own row's results
+    keys: Mapping[str, str] = field(default_factory=dict)  # settings in which its model differs from its row's
     unleaked: "Score | None" = None  # the same metric on the images with no known leak
     change: "Score | None" = None  # from the initial model
     published: float | None = None

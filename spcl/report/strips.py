@@ -15,7 +15,7 @@ from spcl.report.plotting import shorten
 TILE_INCHES = 0.95
 LABEL_INCHES = 1.35
 LABEL_LETTERS = 20
-LINE_INCHES = 0.13
+LINE_INCHES = 0.14
 MOST_TILES = 12  # in a strip
 
 
@@ -57,14 +57,14 @@ def draw_strips(strips: Sequence[Strip], side_by_side: int = 1) -> Figure:
             top += strip.heading_inches
             label = "\n".join(map(_wrap, strip.label.split("\n")))
             axes.text(start - 0.08, top + side / 2, label, ha="right", va="center", size=8)
-            axes.text(start - 0.08, top - 0.05, strip.key, ha="right", size=7, color="#777777")
+            axes.text(start - 0.08, top - 0.05, strip.key, ha="right", size=8, color="#777777")
             if not strip.tiles:
                 axes.text(start, top + side / 2, strip.gap, va="center", color="#777777")
             for column, tile in enumerate(strip.tiles[:columns]):
                 left = start + column * TILE_INCHES
                 axes.imshow(tile.repeat(3 // tile.shape[2], axis=2), extent=(left, left + side, top + side, top))
                 if strip.headings:
-                    axes.text(left + side / 2, top - 0.05, shorten(strip.headings[column], 16), ha="center", size=7)
+                    axes.text(left + side / 2, top - 0.05, shorten(strip.headings[column], 15), ha="center", size=8)
             top += TILE_INCHES
     return figure
 

@@ -1,9 +1,8 @@
 """Describe a study's folder from its study.json."""
 
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +20,13 @@ from spcl.config.methods import (
     phases_of,
 )
 from spcl.config.settings import Settings
-from spcl.config.sweeps import base_of, values_of
+from spcl.config.sweeps import base_of, values_of, with_values, without_sweeps
 from spcl.files import printable
 from spcl.outputs.report_items import Planned, ReportItem, RowKey, counterparts, planned_by_row
 from spcl.outputs.study_file import Saved, require_study, saved_cells
 from spcl.paths import RESULTS
-from spcl.report.folder import Folder, Row, Source
+from spcl.report.folder import Folder, Row
+from spcl.report.score import Score
 
 
 def read_study(path: Path) -> Folder:
@@ -39,18 +39,25 @@ def read_study(path: Path) -> Folder:
     for key in (key for key in planned if is_trained(key[1])):
         _relate(key, rows)
     methods = list(dict.fromkeys(cell.method for cell in cells))
+    shaped = [rows[key] for key in planned if _uses_silhouettes(saved, *key[:2])]
+    question = "Does learning from silhouettes help?" if shaped else "Which method learns most?"
+    trials = [(row, rival) for row in shaped for rival in row.rivals if rival not in shaped]
+    if "init" in saved:
+        question, trials = "Does fine-tuning teach shape?", [(row, row.initial) for row in rows.values() if row.initial]
     return Folder(
         path,
         rows,
         {item.name: item for item in items},
         saved["datasets"],
         {name: _describe_networks(saved, name, methods) for name in saved["datasets"]},
-        partial(_command, path.name),
+        partial(_command, path.name, saved),
         "study",
         saved,
         seeds=sorted({cell.seed for cell in cells}),
         shape_first="init" in saved,
-        page=_for_the_page(path.name, saved, methods),
+        question=question,
+        trials=trials,
+        page=_for_the_page(path.name, saved, methods) | {"uses_silhouettes": bool(shaped)},
     )
 
 
@@ -106,9 +113,15 @@ def _relate(key: RowKey, rows: Mapping[RowKey, Row]) -> None:
             row.rivals.append(max(found, key=lambda other: other.epochs))
 
 
-def _command(study: str, sources: Iterable[Source]) -> str:
-    targets = [str(RESULTS / study / path) for row, name in sources for path in row.planned.get(name, {}).values()]
-    return shlex.join(["spcl", "run", "--force", *dict.fromkeys(targets)]) if targets else ""
+def _command(study: str, saved: Saved, score: Score) -> str:
+    """A model under other settings goes into a study of its own."""
+    if score.keys:
+        method = with_values(score.row.method, values_of(score.row.method) | dict(score.keys))
+        keys = without_sweeps(saved["keys"]) | {"methods": method, "study": f"{study}-again"}
+        return shlex.join(["spcl", "run", *as_arguments(keys)])
+    paths = (path for row, name in score.sources for path in row.planned.get(name, {}).values())
+    targets = dict.fromkeys(str(RESULTS / study / path) for path in paths)
+    return shlex.join(["spcl", "run", "--force", *targets]) if targets else ""
 
 
 def _describe_networks(saved: Saved, dataset: str, methods: Sequence[str]) -> str:
@@ -143,7 +156,6 @@ def _for_the_page(study: str, saved: Saved, methods: Sequence[str]) -> dict[str,
         "methods": dict(describe(part) for method in methods for part in base_of(method).split("+")),
         "has_hybrid": any("+" in base_of(method) for method in methods),
         "has_prototypes": any(phase.prototypes for phase in phases),
-        "uses_silhouettes": any(_uses_silhouettes(saved, *pair) for pair in product(saved["datasets"], methods)),
         "own_values": sorted(own_values),
         "command": shlex.join(["spcl", "run", *as_arguments(saved["keys"] | {"study": study})]),
     }

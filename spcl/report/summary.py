@@ -11,7 +11,7 @@ from spcl.evaluations.shown import ACCURACY, Headline
 from spcl.outputs.report_items import ReportItem
 from spcl.report.folder import Row, by_dataset
 from spcl.report.headlines import longest_budgets, main_headlines
-from spcl.report.plotting import GREY, add_legend, draw_reference, error_bars, line_of, look_of, panels, shorten
+from spcl.report.plotting import GREY, add_legend, draw_reference, error_bars, look_of, panels, shorten
 from spcl.report.score import Score
 from spcl.report.score_table import ScoreTable
 
@@ -20,7 +20,7 @@ def main_scores(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Fi
     """A row of panels for each data set, with a line for each method."""
     headlines = main_headlines(scores, rows)
     groups = by_dataset(longest_budgets(scores, rows, *headlines)).values()
-    figure, grid = panels(len(groups), max(1, len(headlines)), width=4, height=0.5 + 0.3 * max(map(len, groups)))
+    figure, grid = panels(len(groups), max(1, len(headlines)), width=4, height=0.3 + 0.38 * max(map(len, groups)))
     for own, row_of_axes in zip(groups, grid, strict=True):
         floors = [row.floor for row in own if row.floor]
         for axes, headline in zip(row_of_axes, headlines, strict=False):
@@ -30,7 +30,7 @@ def main_scores(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Fi
                 found := scores.get(floors[0], *headline.column).estimate
             ):
                 axes.axvline(found.mean, color=GREY, linewidth=0.8, linestyle=":")
-            axes.set_yticks(range(len(own)), [shorten(row.long_title, 40) for row in own])
+            axes.set_yticks(range(len(own)), [shorten(row.label, 26) for row in own])
             axes.tick_params(labelleft=axes is row_of_axes[0])
             axes.set(xlabel=f"{headline.title} (%)", ylim=(len(own) - 0.5, -0.8))
     add_legend(figure)
@@ -41,11 +41,11 @@ def _draw_score(axes: Axes, score: Score, height: int) -> None:
     if (found := score.estimate) is None:
         axes.text(0.5, height, "not measured", transform=axes.get_yaxis_transform(), ha="center", color=GREY)
         return
-    colour = line_of(score.row)["color"]
-    axes.errorbar(found.mean, height, xerr=error_bars(found), marker="o", ms=5, color=colour, elinewidth=1.2)
+    look = look_of(score.row)
+    axes.errorbar(found.mean, height, xerr=error_bars(found), ms=5, elinewidth=1.2, **look)
     if len(seeds := [each.value for each in score.measured.values()]) > 1:
-        axes.plot(seeds, [height + 0.22] * len(seeds), "|", ms=4, color=colour)
-    axes.annotate(score.short_text, (found.mean, height), (0, 4), textcoords="offset points", ha="center", fontsize=7)
+        axes.plot(seeds, [height + 0.22] * len(seeds), "|", ms=4, color=look["color"])
+    axes.annotate(score.short_text, (found.mean, height), (0, 4), textcoords="offset points", ha="center", fontsize=8)
 
 
 def axes_of_shape_and_accuracy(scores: ScoreTable, rows: Sequence[Row]) -> tuple[Headline, Headline] | None:
@@ -61,13 +61,13 @@ def shape_and_accuracy(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]
         return main_scores(scores, item, rows)
     shape, accuracy = headlines
     assert shape.bias
-    figure, ((left, right),) = panels(1, 2, width=4.3, height=3.5)
-    for place, row in enumerate(rows):
+    figure, ((left, right),) = panels(1, 2, width=4, height=3.5)
+    for row in rows:
         x, share, bias = (scores.get(row, *each.column) for each in (accuracy, shape, shape.bias))
         name = shorten(row.label, 60) + ("‡" if x.inflated or share.inflated or bias.inflated else "")
         name += f", among {share.choices}" if share.choices else ""
         name += " (shape bias withheld)" if bias.withheld else ""
-        look = {"linestyle": "", "label": name, "zorder": 3, "elinewidth": 0.8, **look_of(place)}
+        look = {"linestyle": "", "label": name, "zorder": 3, "elinewidth": 0.8, **look_of(row)}
         for axes, y in ((left, share), (right, bias)):
             if x.estimate and y.estimate:
                 axes.errorbar(x.estimate.mean, y.estimate.mean, error_bars(y.estimate), error_bars(x.estimate), **look)

@@ -72,11 +72,13 @@ def sweep_figure(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> F
     for axes, (dataset, own) in zip(grid[0], datasets.items(), strict=True):
         axes.set(title=dataset, xlabel=key, ylabel=f"{headline.title} (%)", xlim=(-0.5, len(values) - 0.5))
         axes.set_xticks(range(len(values)), values)
+        firsts = [next(score.row for score in series[row] if score.row.planned) for row in own]
         for place, row in enumerate(own):
             aside = 0.2 * (place - (len(own) - 1) / 2) / len(own)
             if points := {x + aside: score.estimate for x, score in enumerate(series[row]) if score.estimate}:
                 means, bars = [each.mean for each in points.values()], np.hstack(list(map(error_bars, points.values())))
-                axes.errorbar(list(points), means, bars, elinewidth=0.8, ms=4, label=row.long_title, **look_of(place))
+                look = look_of(firsts[place], firsts)
+                axes.errorbar(list(points), means, bars, elinewidth=0.8, ms=4, label=row.long_title, **look)
     add_legend(figure, "Bars are 95% intervals over test images")
     return figure
 

@@ -20,6 +20,7 @@ from spcl.report.score_table import ScoreTable
 TOP = 5
 MOST_COLUMNS_NAMED = 3
 RANKED = "Rows are ranked by the share of cue conflicts that are answered by shape, among those of equal chance."
+PEOPLE = "People's figures are from the test's authors, on all of its images and categories."
 Columns = dict[str, tuple[str, str]]  # by title, an evaluation and its metric
 Adjust = Callable[[Score], Score]
 Line = dict[str, str | int | Score]  # by column
@@ -48,11 +49,20 @@ class Table:
         return list(self.lines[0]) if self.lines else []
 
     @property
+    def labels(self) -> list[str]:
+        """The columns that name a line: those before its first score, or else the first."""
+        places = (place for place, name in enumerate(self.columns) if isinstance(self.lines[0][name], Score))
+        return self.columns[: next(places, 1)]
+
+    @property
     def scores(self) -> list[Score]:
         return [entry for line in self.lines for entry in line.values() if isinstance(entry, Score)]
 
     def column(self, name: str) -> list[str | int | Score]:
         return [line[name] for line in self.lines]
+
+    def is_numeric(self, name: str) -> bool:
+        return any(not isinstance(value, str) for value in self.column(name))
 
     def without(self, columns: Sequence[str]) -> "Table":
         return replace(self, lines=[{name: line[name] for name in line if name not in columns} for line in self.lines])
@@ -65,7 +75,7 @@ class Table:
     def without_constant_labels(self) -> "Table":
         """For a reader: the notes name the data set, and one budget needs no column."""
         labels = (name for name in ("Data set", "Epochs") if name in self.columns)
-        return self.without([name for name in labels if len(set(self.column(name))) == 1])
+        return self.without([name for name in labels if len(set(self.column(name)) - {""}) == 1])
 
 
 def columns_of(evaluation: str, metrics: Mapping[str, str]) -> Columns:
@@ -142,7 +152,19 @@ def with_notes(folder: Folder, item: ReportItem, lines: Sequence[Line], *notes: 
         )
         for name in dict.fromkeys(key[0] for key in item.rows if key[0] in folder.datasets)
     ]
+    if people := _of_people(folder, table):
+        blank: Line = {name: "People" if name in ("Model", "Method") else "" for name in table.columns}
+        table, notes = replace(table, lines=[*table.lines, blank | people]), (*notes, PEOPLE)
     return replace(table, notes=list(filter(None, [who_answers(table), *notes, legend, *setups])))
+
+
+def _of_people(folder: Folder, table: Table) -> Line:
+    """For each column of one metric, what people are known to get."""
+    known = {(each.name, metric): value for each in folder.evaluations for metric, value in each.people.items()}
+    columns = {
+        name: {(x.evaluation, x.metric) for x in table.column(name) if isinstance(x, Score)} for name in table.columns
+    }
+    return {name: known[column] for name, own in columns.items() for column in own if len(own) == 1 and column in known}
 
 
 def who_answers(table: Table) -> str:

@@ -9,7 +9,7 @@ import pytest
 import timm
 import tiny
 import torch
-from browser import check_in_a_browser
+from browser import check_in_a_browser, compile_tables, copied_command
 from miniatures import write_ood, write_photos
 from PIL import Image
 from safetensors.torch import load_file
@@ -71,6 +71,17 @@ def test_the_model_loads_strictly_and_scores_as_its_report_says(tmp_path):
     assert at_one == [row["prediction"] for row in read_rows("whole/models/2-fine-tuned/test.csv")]
     assert "answered by its own head, among 1,000 classes" in Path("whole/report.html").read_text()
     check_in_a_browser(Path("whole/report.html"))
+
+
+def test_the_command_of_a_blend_on_the_page_makes_that_model(tmp_path):
+    page = Path("whole/report.html")
+    spcl(*copied_command(page, "#tables-dial tr:has-text('blend 0.5') button"))
+    start, whole = tiny.classifier().conv1.weight.detach(), load_file("whole/model.safetensors")["conv1.weight"]
+    torch.testing.assert_close(load_file("whole-blend0.5/model.safetensors")["conv1.weight"], (start + whole) / 2)
+    (tuned,) = (row for row in read_rows("whole/tables/dial.csv") if row["Dial"] == "blend 1 (saved)")
+    assert float(tuned["Top-1 change low"]) < float(tuned["Top-1 change"]) < float(tuned["Top-1 change high"])
+    assert "when an image is drawn or retextured" in page.read_text() and "figures-training_views" in page.read_text()
+    assert compile_tables(page, tmp_path) >= {"settings", "dial", "classes"}
 
 
 def test_the_dial_trains_nothing_and_keeps_the_earlier_model(tmp_path):

@@ -8,6 +8,7 @@ from spcl.datasets.ood import SETS
 from spcl.datasets.stimuli import parse_stimulus, read_answers, read_trials, trial_of
 from spcl.datasets.stl10 import STL10_CLASSES
 from spcl.errors import UserError
+from spcl.evaluations.ood import PEOPLE
 from spcl.files import read_csv
 from spcl.paths import RESOURCES
 from spcl.scoring.ood import Trial, decide, error_consistency, make_trials, score_ood
@@ -37,6 +38,19 @@ def test_the_recorded_answers_give_the_published_shape_biases(shared):
     assert people["shape_bias"] == pytest.approx(95.87, abs=0.005)
     shipped = {row["metric"]: float(row["value"]) for row in read_csv(RESOURCES / "people_shape_bias.csv")}
     assert shipped == pytest.approx(people, abs=0.005)
+
+
+def test_peoples_figures_in_the_tables_are_those_of_their_recorded_answers(shared):
+    found = {}
+    for name in ("edge", "silhouette", "cue-conflict"):
+        rows = [row for file in (shared / "data/ood/answers" / name).glob("*subject*") for row in read_csv(file)]
+        found[f"top1_{name}"] = [row["object_response"] == row["category"] for row in rows]
+    textures = (row["imagename"].rpartition("-")[2].removesuffix(".png").rstrip("0123456789") for row in rows)
+    trials = [(row["object_response"], row["category"], each) for row, each in zip(rows, textures, strict=True)]
+    cues = [(answer == shape, answer == texture) for answer, shape, texture in trials if shape != texture]
+    found["conflict_by_shape"], found["conflict_by_texture"] = zip(*cues, strict=True)
+    found["shape_bias"] = [by_shape for by_shape, by_texture in cues if by_shape or by_texture]
+    assert {metric: f"{100 * sum(found[metric]) / len(found[metric]):.1f}" for metric in PEOPLE} == PEOPLE
 
 
 def test_answers_as_a_spreadsheet_saves_them(tmp_path):

@@ -42,14 +42,16 @@ def said(*answers, **options):
 def test_a_clear_winner():
     text = said({"random": [100], "moco": [200], "spcl": [220]})
     assert "S-PCL has the highest linear top-1, 55.0% [50.1, 59.8]." in text
+    assert "The answer is yes, by the linear top-1. S-PCL is 5.0 points above its baseline, MoCo v2, which" in text
     assert "5.0 points above MoCo v2, which is beyond noise (+2.8 to +7.2 over test images)" in text
     assert "Every method clearly beats the untrained network, which has 25.0%." in text and "not clearly" not in text
 
 
 def test_it_says_when_nothing_beats_the_untrained_network():
-    text = said({"random": [200], "moco": [201], "spcl": [150]})
+    text = said({"random": [200], "moco": [201], "spcl": [149]})
     assert "within noise" in text and "No method clearly beats the untrained network" in text
-    assert "S-PCL is clearly below it. S-PCL does not clearly beat the baseline MoCo v2." in text
+    assert "S-PCL is clearly below it." in text
+    assert "The answer is no, by the linear top-1. S-PCL is 13.0 points below its baseline, MoCo v2" in text
 
 
 def test_seeds_that_disagree_outweigh_the_test_images():

@@ -2,13 +2,11 @@
 
 import re
 import shlex
-import shutil
-import subprocess
 from contextlib import chdir
 from pathlib import Path
 
 import pytest
-from browser import check_in_a_browser, opened
+from browser import check_in_a_browser, compile_tables, copied_command, opened
 from miniatures import write_ood, write_photos
 from studies import SMALL, command, read_rows, run_here, spcl
 
@@ -28,7 +26,7 @@ STUDY = Path("results/quick")
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     with chdir(folder := tmp_path_factory.mktemp("page")):
-        write_photos(Path("photos"), Path("masks"), ("cat", "dog", "50% & $_#ü"), val=4)
+        write_photos(Path("photos"), Path("masks"), ("cat", "dog", "50% & $_#ü猫"), val=4)
         write_ood(Path("ood"), OOD)
         run_here(*KEYS, EVERY, "seeds=0,1", report=True)
     return folder
@@ -46,6 +44,7 @@ def test_several_seeds_with_cues_and_prototypes():
     for row in rows:
         if re.match(r"(share_of_linear_|minus_\w+_e2_|clean_)?(top\d|conflict_by)|gain", row["metric"]):
             assert float(row["low"]) <= float(row["value"]) <= float(row["high"]) and row["seed_margin"], row
+    assert "none scores above 0.5" in page and read_rows(STUDY / "tables/ood.csv")[-1]["Shape bias"] == "95.9"
     assert not {"OOD-noise", "All sets"} & set(read_rows(STUDY / "tables/ood.csv")[0])  # they would be empty
 
 
@@ -84,17 +83,7 @@ def test_a_cells_command_makes_it_again_and_the_page_has_a_dark_theme():
 
 
 def test_every_table_compiles_in_latex(tmp_path):
-    if not shutil.which("pdflatex"):
-        pytest.skip("pdflatex is not installed")
-    tables = sorted((STUDY / "tables").absolute().glob("*.tex"))
-    body = "".join(rf"{table.read_text()}See \ref{{tab:{table.stem}}}.\clearpage" + "\n" for table in tables)
-    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    (tmp_path / "paper.tex").write_text(f"{start}\n{body}\\end{{document}}")
-    for _ in range(2):
-        done = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, input=b"", capture_output=True)
-    log = done.stdout.decode(errors="replace")
-    assert done.returncode == 0 and len(tables) >= 9, log[-3000:]
-    assert "undefined" not in log and "Overfull \\hbox" not in log
+    assert compile_tables(STUDY / "report.html", tmp_path) >= {"settings", "claims", "classes", "cues", "ood"}
 
 
 def test_a_comparison_on_a_sample_prints_quick_scores_first_and_gives_its_commands():
@@ -109,6 +98,5 @@ def test_a_comparison_on_a_sample_prints_quick_scores_first_and_gives_its_comman
 
     with opened(Path("my comparison/report.html")) as page:
         assert page.locator("figcaption b").first.inner_text() == "Shape against accuracy."
-        typed = page.locator("#tables-accuracy button").last.get_attribute("data-command")
-    spcl(*shlex.split(typed)[1:])
+    spcl(*copied_command(Path("my comparison/report.html"), "#tables-accuracy button"))
     assert read_rows(next(Path("my comparison-again").glob("models/1-*/linear.csv"))) == whole[:10]

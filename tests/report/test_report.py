@@ -7,7 +7,8 @@ from studies import read_rows
 
 from spcl.config.keys import parse_pairs
 from spcl.files import write_csv, write_json
-from spcl.report.formats import as_latex, as_markdown
+from spcl.report.formats import as_markdown
+from spcl.report.latex import as_latex
 from spcl.report.study import read_study
 from spcl.report.table import Table
 from spcl.report.write import write_report
@@ -82,3 +83,13 @@ def test_users_text_stays_text():
     assert r"| {x} \<b\> \| \\input \~ ^ # |" in as_markdown(odd)
     write_csv(Path("t.csv"), [{"name": '=HYPERLINK("x")', "value": -1.5}, {"name": "a,b\nc"}])
     assert read_rows("t.csv") == [{"name": '\'=HYPERLINK("x")', "value": "-1.5"}, {"name": "a,b\nc", "value": ""}]
+
+
+def test_moco_shape_is_spcl_to_the_claims_and_to_the_papers_tables():
+    scores = {("moco-shape", 100): [55, 65], ("moco", 100): [50, 60], ("moco-shape+moco", 200): [90, 90]}
+    study = study_with(f"{PAPER} methods=moco-shape,moco,moco-shape+moco epochs=100,200,400 seeds=0,1", scores)
+    write_report(study, "tables/claims")
+    assert read_rows(study.path / "tables/claims.csv")[0]["Difference"] == "5.0"
+    rows = table(study, "table4")
+    assert rows["S-PCL", None]["100 epochs"] == "60.0"
+    assert rows["S-PCL + MoCo v2", None]["200 epochs difference"] == "-0.7"

@@ -1,7 +1,7 @@
 """Describe the folder of `spcl evaluate` or `spcl finetune` for its report, from its evaluation.json."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Mapping
 from functools import partial
 from itertools import combinations
 from pathlib import Path
@@ -18,7 +18,8 @@ from spcl.outputs.results import settings_of
 from spcl.paths import COMPARISON_FILE
 from spcl.plan.galleries import TRAINING_VIEWS, changes_path, compared
 from spcl.plan.report_items import HEADLINES, Contents, items_of_scores
-from spcl.report.folder import Folder, Row, Source
+from spcl.report.folder import Folder, Row
+from spcl.report.score import Score
 from spcl.report.study import as_arguments
 
 FORMAT = 1
@@ -62,9 +63,8 @@ def read_comparison(path: Path) -> Folder:
         for row in (*plain, after):
             row.initial = row.floor = before
         after.rivals = plain
-        command = _command("finetune", saved["models"][:1], saved["keys"], saved.get("out", ""))
-        folder.template, folder.command = "finetuning", lambda sources: command
-        folder.page = {"command": command, **_describe_training([*plain, after])}
+        folder.template, folder.command = "finetuning", lambda score: _finetune(saved, score.keys)
+        folder.page = {"command": _finetune(saved, {}), **_describe_training([*plain, after])}
         folder.warnings = [] if {BENCHMARK, "dist"} & set(after.planned) else [UNJUDGED]
     return folder
 
@@ -102,9 +102,15 @@ def _describe_model(dataset: str, model: dict[str, Any]) -> Row:
     return Row(dataset, folder, 0, planned, heading={"Model": name}, label=name, name=name, tag=tag, identity=identity)
 
 
-def _evaluate_part(saved: dict[str, Any], sources: Iterable[Source]) -> str:
+def _finetune(saved: dict[str, Any], keys: Mapping[str, str]) -> str:
+    """A model under other `keys` goes to a new folder."""
+    out = "-".join([saved.get("out", ""), *(key + value for key, value in keys.items())])
+    return _command("finetune", saved["models"][:1], saved["keys"] | dict(keys), out)
+
+
+def _evaluate_part(saved: dict[str, Any], score: Score) -> str:
     """A part goes to a new folder, since its report would lack the rest."""
-    sources = list(sources)
+    sources = score.sources
     if not all(name in row.planned for row, name in sources):
         return ""
     by_folder = {model["folder"]: model for model in saved["models"]}
