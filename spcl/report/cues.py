@@ -55,7 +55,7 @@ def profiles(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Figur
         axes.grid(axis="y", visible=False)
     keys = [Patch(color=colour, label=meaning) for colour, meaning in MEANINGS.items()]
     chance = Line2D([], [], color="black", linewidth=0.8, linestyle=":", label="Chance")
-    figure.legend(handles=[*keys, chance], loc="outside lower center", ncols=2 * min(2, columns))
+    figure.legend(handles=[*keys, chance], loc="outside lower left", ncols=2 * min(2, columns))
     return figure
 
 

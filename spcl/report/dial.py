@@ -119,8 +119,7 @@ def figure(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Figure:
                     axes.vlines(x, *found.interval, color=look["color"], linewidth=0.8, alpha=0.3)
             if row.initial and (blend := _saved_blend(row)) is not None and blend <= settings[-1]:
                 x, y = np.interp(blend, settings, xs), np.interp(blend, settings, ys)
-                axes.plot(x, y, "o", ms=11, color="black", fillstyle="none", label="The blend that was saved")
-                labelled.insert(0, (f"saved, {blend:g}", x, y, row))
+                axes.plot(x, y, "o", ms=11, color="black", fillstyle="none", label=f"Saved, at blend={blend:g}")
             labelled += [(f"{each:g}", x, y, row) for each, x, y in zip(settings, xs, ys, strict=True) if each]
         axes.set_xlim(right=min(axes.get_xlim()[1], MOST_LOSS_DRAWN))
         _label_points(axes, labelled)
@@ -142,6 +141,5 @@ def _label_points(axes: Axes, points: Sequence[tuple[str, float, float, Row]]) -
         place = axes.transLimits.transform((x, y))
         if all(np.linalg.norm(place - other) > LABEL_GAP for other in taken):
             taken.append(place)
-            offset, side = ((-3, 5), "right") if row.initial else ((3, -10), "left")
-            offset, side = ((9, -6), "left") if text.startswith("saved") else (offset, side)
+            offset, side = ((-5, 5), "right") if row.initial else ((3, -10), "left")
             axes.annotate(text, (x, y), offset, textcoords="offset points", ha=side, size=8, c=look_of(row)["color"])

@@ -18,7 +18,7 @@ from spcl.report.table import Line, Table, with_notes
 
 MOST_LISTED, MOST_DRAWN = 20, 12  # classes of one test set, in the table and in a matrix
 MOST_ACROSS = 3  # matrices
-CELL, MARGIN = 0.27, 1.05  # inches, of a matrix's cell and of its labels
+CELL, MARGIN = 0.27, 1.25  # inches, of a matrix's cell and of its labels
 OTHERS = "(others)"
 Confusions = Counter[tuple[str, str]]  # images, by their class and the answer
 
@@ -70,7 +70,7 @@ def confusion_figure(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) 
     if not bands:
         return draw_strips([Strip("")])
     width = MARGIN + 0.1 + max(2.2, *(CELL * len(answers) for (_, answers), _ in bands))
-    tops = np.cumsum([0.45, *(CELL * len(labels) + MARGIN + 0.45 for (labels, _), _ in bands)])
+    tops = np.cumsum([0.45, *(CELL * len(labels) + MARGIN + 0.25 for (labels, _), _ in bands)])
     figure, axes = canvas(width * max(len(matrices) for _, matrices in bands), tops[-1] - 0.45)
     for top, ((labels, answers), matrices) in zip(tops, bands, strict=False):
         for place, (title, counts) in enumerate(matrices):
@@ -79,7 +79,10 @@ def confusion_figure(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) 
             axes.pcolormesh(xs, ys, shares, cmap="Blues", vmin=0, vmax=100, edgecolors="white", linewidth=0.5)
             axes.text(left, top - 0.06, title, size=8)
             for y, label in zip(ys + CELL / 2, labels, strict=False):
-                axes.text(left - 0.05, y, shorten(readable(label), 15), ha="right", va="center", size=8)
+                images = sum(count for (true, _), count in counts.items() if true == label)
+                axes.text(
+                    left - 0.05, y, f"{shorten(readable(label), 13)} ({images:,})", ha="right", va="center", size=8
+                )
             for x, label in zip(xs + CELL / 2, answers, strict=False):
                 axes.text(x, ys[-1] + 0.05, shorten(readable(label), 15), ha="center", va="top", size=8, rotation=90)
             for y, x in np.argwhere(shares > 0):

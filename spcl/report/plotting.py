@@ -71,7 +71,7 @@ def add_legend(figure: Figure, title: str | None = None) -> None:
     if lines:
         columns = max(1, int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, lines)))))
         figure.legend(
-            list(lines.values()), list(lines), loc="outside lower center", ncols=columns, title=title, title_fontsize=8
+            list(lines.values()), list(lines), loc="outside lower left", ncols=columns, title=title, title_fontsize=8
         )
 
 

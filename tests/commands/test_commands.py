@@ -69,7 +69,7 @@ def test_several_models_give_one_report_with_the_studys_own_numbers(tmp_path):
     assert len(withheld) == 6 and all(not row["value"] and row["flag"] for row in withheld)
     page = (out / "report.html").read_text()
     assert "trained on composites" in page and "lacks 15 of the 17 sets" in page and "<b>&" not in page
-    assert check_in_a_browser(out / "report.html") == 6
+    assert check_in_a_browser(out / "report.html") == 8
 
     shutil.copy(checkpoint, out / "models/mine.safetensors")
     spcl("evaluate", CELL, "--ood", "ood", "--out", out)  # by its own probe, in place of the last report

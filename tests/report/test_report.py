@@ -81,6 +81,7 @@ def test_users_text_stays_text():
     )
     assert r"50\% \& \$5" in as_latex(odd, "odd") and r"\caption{a\_b}" in as_latex(odd, "odd")
     assert r"| {x} \<b\> \| \\input \~ ^ # |" in as_markdown(odd)
+    assert "U+732B ü" in as_latex(Table("猫ü", odd.lines), "odd")  # which pdflatex would refuse
     write_csv(Path("t.csv"), [{"name": '=HYPERLINK("x")', "value": -1.5}, {"name": "a,b\nc"}])
     assert read_rows("t.csv") == [{"name": '\'=HYPERLINK("x")', "value": "-1.5"}, {"name": "a,b\nc", "value": ""}]
 
