@@ -51,6 +51,7 @@ def by_time(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Figure
     figure = _accuracy(scores, rows, "Minutes of compute", minutes)
     for axes in figure.axes:
         axes.set_xlim(0, 1.05 * axes.get_xlim()[1])
+        axes.locator_params("x", nbins=5)
     return figure
 
 

@@ -73,8 +73,8 @@ def _findings(scores: ScoreTable, rows: Sequence[Row]) -> Iterator[str]:
     tuned = next((row for row in rows if row.initial and {row, row.initial, *row.rivals} == set(rows)), None)
     tuned = tuned if len(rows) == 2 or not scores.folder.seeds else None
     pairs = [(tuned, other) for other in rows if other is not tuned] if tuned else []
-    if not tuned and (verdict := " ".join(_answer_the_title(scores, rows))):
-        yield _capital(where + verdict)
+    if verdict := list(_answer_the_title(scores, rows)):
+        yield _capital(where + " ".join(verdict[:1] if tuned else verdict))
     for place, headline in enumerate(main_headlines(scores, rows)):
         last = [scores.get(row, *headline.column) for row in longest_budgets(scores, rows, headline)]
         sentences = [each for pair in pairs for each in _before_and_after(scores, *pair, headline)]
@@ -100,7 +100,10 @@ def _findings(scores: ScoreTable, rows: Sequence[Row]) -> Iterator[str]:
 def _answer_the_title(scores: ScoreTable, rows: Sequence[Row]) -> Iterator[str]:
     """Yes or no, and then each trial: by the first headline, which in a fine-tuning must be one of shape."""
     folder, headline = scores.folder, next(iter(main_headlines(scores, rows)), None)
-    if not headline or not folder.trials:
+    if not headline or folder.trials is None:
+        return
+    if not any(row in rows for row, _ in folder.trials):
+        yield "the study has no baseline to answer that by: add each method's plain form, such as moco for spcl."
         return
     if folder.shape_first and not headline.bias:
         yield "the study has no test of shape beside the dial: add cues to evaluations=, or give ood=FOLDER."
@@ -213,7 +216,7 @@ def _against_rivals(scores: ScoreTable, last: Sequence[Score]) -> Iterator[str]:
         (rival.name, score.row.name)
         for score in last
         for rival in score.row.rivals
-        if (score.row, rival) not in scores.folder.trials
+        if (score.row, rival) not in (scores.folder.trials or ())
         and _sign(score.minus(scores.get(rival, score.evaluation, score.metric))) in (0, -1)
     )
     for rival, names in names_by(failed).items():

@@ -116,7 +116,8 @@ class Folder:
     pairs: Sequence[tuple[Row, Row]] = ()  # to compare, besides each row with its floor and its rivals
     warnings: Sequence[str] = ()
     question: str = ""  # that a study's title asks
-    trials: Sequence[tuple[Row, Row]] = ()  # which answer it: each row that adds the thing in question, and a baseline
+    # If that asks yes or no: each row that adds the thing in question, with a baseline that lacks it.
+    trials: Sequence[tuple[Row, Row]] | None = None
     page: dict[str, Any] = field(default_factory=dict)  # more for the template
 
     def __post_init__(self) -> None:

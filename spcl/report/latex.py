@@ -1,5 +1,6 @@
 """A table as LaTeX, ready for a manuscript. One that is too wide or too long for a page is split, and never shrunk."""
 
+import re
 import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -19,8 +20,8 @@ LATEX = {
 }
 KNOWN_LETTERS = "ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõöøùúûüýÿČčŁłŒœŘřŠšŽž“”‘’…"  # to plain pdflatex
 # At \footnotesize, in the text block of the article class.
-LINE_LETTERS, PAGE_LINES, GAP_LETTERS = 76, 40, 2
-LABEL_LETTERS, TITLE_LETTERS, TEXT_LETTERS = 22, 12, 34  # at which a line's name, a column's title and other text wrap
+LINE_LETTERS, PAGE_LINES, GAP_LETTERS = 78, 36, 2
+TEXT_LETTERS, TITLE_LETTERS = 23, 12  # at which text wraps, and the title of a narrow column
 Cell = list[str]  # its lines
 
 
@@ -52,9 +53,11 @@ def escape(text: str) -> str:
 
 def _cells(table: Table, name: str) -> list[Cell]:
     """A column, with its title first."""
-    width = LABEL_LETTERS if name in table.labels else TEXT_LETTERS
     cells = [
-        [value.short_text, *value.small_print] if isinstance(value, Score) else textwrap.wrap(str(value), width)
+        # Each interval goes under its number.
+        re.split(r"\n| (?=\[)", "\n".join([value.short_text, *value.small_print]))
+        if isinstance(value, Score)
+        else textwrap.wrap(str(value), TEXT_LETTERS)
         for value in table.column(name)
     ]
     return [textwrap.wrap(name, max(TITLE_LETTERS, _width(cells))), *cells]
@@ -94,4 +97,4 @@ def _row(cells: Sequence[Cell], sides: Sequence[str]) -> str:
         text = r"\\".join(map(escape, cell))
         return rf"\begin{{tabular}}[t]{{@{{}}{side}@{{}}}}{text}\end{{tabular}}" if cell[1:] else text
 
-    return " & ".join(map(stack, cells, sides)) + r" \\"
+    return " & ".join(map(stack, cells, sides)) + r" \\[2pt]"

@@ -41,7 +41,7 @@ def read_study(path: Path) -> Folder:
     methods = list(dict.fromkeys(cell.method for cell in cells))
     shaped = [rows[key] for key in planned if _uses_silhouettes(saved, *key[:2])]
     question = "Does learning from silhouettes help?" if shaped else "Which method learns most?"
-    trials = [(row, rival) for row in shaped for rival in row.rivals if rival not in shaped]
+    trials = [(row, rival) for row in shaped for rival in row.rivals if rival not in shaped] if shaped else None
     if "init" in saved:
         question, trials = "Does fine-tuning teach shape?", [(row, row.initial) for row in rows.values() if row.initial]
     return Folder(

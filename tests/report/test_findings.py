@@ -54,6 +54,11 @@ def test_it_says_when_nothing_beats_the_untrained_network():
     assert "The answer is no, by the linear top-1. S-PCL is 13.0 points below its baseline, MoCo v2" in text
 
 
+def test_a_study_without_a_baseline_does_not_answer_its_title():
+    text = said({"random": [100], "spcl": [200]})
+    assert "The study has no baseline" in text and "The answer" not in text
+
+
 def test_seeds_that_disagree_outweigh_the_test_images():
     text = said({"moco": [200, 200, 200], "spcl": [260, 190, 240]})
     assert "within the noise of seeds" in text and "With one seed" not in text
