@@ -1,4 +1,4 @@
-"""spcl from Python: run a study, score a module, load an encoder, and use losses and views. See docs/python.md."""
+"""spcl from Python: run a study, score a module, run a model, and use losses and views. See docs/python.md."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,12 +13,16 @@ from torch.nn import functional as F
 from spcl.augment.crops import whole_view
 from spcl.augment.drawings import draw_images
 from spcl.augment.views import normalise
+from spcl.commands import predict as predicting
 from spcl.config.keys import Keys
 from spcl.errors import UserError
-from spcl.models.frozen_encoder import FrozenEncoder, load_encoder
+from spcl.models.frozen_encoder import FrozenEncoder
+from spcl.models.reading import load_model
 from spcl.models.sources.from_module import lend
+from spcl.models.stored import feature_extractor
 from spcl.objectives.losses import choose_contrasted, proto_nce
 from spcl.objectives.prototypes import Prototypes, build_prototypes
+from spcl.packs.transform import Transform
 from spcl.runner import in_process
 from spcl.store.downloads import plan_download
 from spcl.store.entries import Entry
@@ -36,6 +40,7 @@ __all__ = [
     "evaluate",
     "load_encoder",
     "load_retexture",
+    "predict",
     "run_study",
     "silhouette_views",
 ]
@@ -72,6 +77,19 @@ def evaluate(
     may_classify = classes is None or len(classes) > 0
     with _keeping_torch_settings(), lend(module, name or type(module).__name__, may_classify) as argument:
         return command.evaluate([argument], keys, Path(out)).metrics
+
+
+def predict(model: Path | str, images: Path | str, top: int = 5, **settings: Any) -> Iterator[dict[str, Any]]:
+    """Yield the rows of `spcl predict`, one for each image, as they are computed."""
+    with _keeping_torch_settings():
+        keys = _as_keys({"threads": torch.get_num_threads()} | settings)
+        yield from predicting.predict(str(model), Path(images), keys, top)
+
+
+def load_encoder(model: Path | str, **settings: Any) -> FrozenEncoder:
+    """The backbone of any MODEL, such as the cell results/demo/cells/shapes/spcl/e6/seed0, on the CPU."""
+    loaded = load_model(str(model), _as_keys(settings))
+    return FrozenEncoder(feature_extractor(loaded.build()), Transform.of(loaded.view), loaded.pixel_range)
 
 
 def load_retexture(store: Path | str = "store") -> Retexture:

@@ -153,11 +153,30 @@ def export(model: Model, target: Path, pairs: Pairs = None, prefix: Prefix = Non
 
 
 @app.command()
-def embed(cell: Path, images: Path, file: Path, pairs: Pairs = None, force: Force = False) -> None:
-    """Write a cell's `features` of every image in IMAGES, and their `paths` within it, to FILE.npz."""
+def embed(
+    model: Model, images: Path, file: Path, pairs: Pairs = None, prefix: Prefix = None, force: Force = False
+) -> None:
+    """Write a model's `features` of every image in IMAGES, and their `paths` within it, to FILE.npz."""
     from spcl.commands.embed import embed
 
-    print("Wrote {:,} × {:,} features to {}.".format(*embed(cell, images, file, pairs or [], force), file))
+    shape = embed(model, images, file, _with_options(pairs or [], prefix=prefix), force)
+    print("Wrote {:,} × {:,} features to {}.".format(*shape, file))
+
+
+@app.command()
+def predict(
+    model: Model,
+    images: Path,
+    out: Annotated[Path, typer.Option(metavar="FILE.csv", help="Where the answers go.")],
+    pairs: Pairs = None,
+    top: Annotated[int, typer.Option(help="How many classes to give for each image.")] = 5,
+    prefix: Prefix = None,
+    force: Force = False,
+) -> None:
+    """Write the most probable classes of every image in IMAGES, which is a folder or one image."""
+    from spcl.commands.predict import write_predictions
+
+    print(write_predictions(model, images, out, _with_options(pairs or [], prefix=prefix), top, force))
 
 
 @app.command()

@@ -58,12 +58,12 @@ def as_csv(rows: Iterable[Mapping[str, Any]], columns: Iterable[str] = ()) -> by
     rows, text = list(rows), io.StringIO()
     columns = list(dict.fromkeys([*columns, *(column for row in rows for column in row)]))
     writer = csv.DictWriter(text, columns, lineterminator="\n")
-    writer.writerow({column: _as_text(column) for column in columns})
-    writer.writerows({column: _as_text(value) for column, value in row.items()} for row in rows)
+    writer.writerow({column: as_text(column) for column in columns})
+    writer.writerows({column: as_text(value) for column, value in row.items()} for row in rows)
     return text.getvalue().encode("utf-8", "backslashreplace")
 
 
-def _as_text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 
 

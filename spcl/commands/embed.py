@@ -1,33 +1,51 @@
-"""`spcl embed`: a cell's features of a folder of images."""
+"""`spcl embed`: a model's features of a folder of images."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from spcl import hardware
 from spcl.commands.export import check_target
-from spcl.config.keys import parse_pairs, to_settings
-from spcl.devices import claim_device
+from spcl.config.keys import Keys, to_settings
+from spcl.devices import claim_device, forbid_tf32
 from spcl.errors import UserError
 from spcl.files import replacing
-from spcl.images.listing import list_images
-from spcl.models.frozen_encoder import load_encoder
+from spcl.images.listing import IMAGE_SUFFIXES, list_images
+from spcl.models.frozen_encoder import FrozenEncoder
+from spcl.models.model import Model
+from spcl.models.pretrained import OwnHead
+from spcl.models.reading import load_model
+from spcl.packs.transform import Transform
 from spcl.paths import require_folder
 
+RUN_KEYS = ("device", "threads", "pixel_range")
 
-def embed(cell: Path, images: Path, file: Path, pairs: Sequence[str], replace: bool) -> tuple[int, ...]:
+
+def embed(argument: str, images: Path, file: Path, keys: Keys, force: bool) -> tuple[int, ...]:
     """Returns the features' shape."""
-    check_target(file, ".npz", replace)
-    keys = parse_pairs(pairs)
-    if unread := [key for key in keys if key not in ("device", "threads", "pixel_range")]:
-        raise UserError(f"spcl embed takes device=, threads= and pixel_range=, and not {', '.join(unread)}.")
-    settings, encoder = to_settings({"threads": hardware.cores()} | keys), load_encoder(cell)
-    require_folder(images.absolute(), "IMAGES")
-    if not (paths := list_images(images)):
-        raise UserError(f"{images} holds no images. Name the folder that does.")
-    encoder.backbone.to(claim_device(settings.device, settings.threads))
-    features = encoder.embed([images / path for path in paths], settings.pixel_range)
+    check_target(file, ".npz", force)
+    folder, paths = find_images(images)
+    encoder = on_device(load_model(argument, keys, RUN_KEYS), keys)
+    features = encoder.embed([folder / path for path in paths])
     with replacing(file) as scratch:
         np.savez(scratch, features=features, paths=np.array(paths))
     return features.shape
+
+
+def find_images(images: Path) -> tuple[Path, list[str]]:
+    """A folder, and the sorted paths within it. `images` is that folder, or one image."""
+    if images.is_file() and images.name.lower().endswith(IMAGE_SUFFIXES):
+        return images.parent, [images.name]
+    require_folder(images.absolute(), "IMAGES")
+    if not (paths := list_images(images)):
+        raise UserError(f"{images} holds no images. Name the folder that does.")
+    return images, paths
+
+
+def on_device(model: Model, keys: Keys, with_head: bool = False) -> FrozenEncoder:
+    """Set up by those of `keys` that are RUN_KEYS. It gives features, or logits `with_head`."""
+    settings = to_settings({"threads": hardware.cores()} | {key: keys[key] for key in RUN_KEYS if key in keys})
+    forbid_tf32()
+    network = model.build().place(claim_device(settings.device, settings.threads))
+    view, pixel_range = Transform.of(model.view), settings.pixel_range or model.pixel_range
+    return FrozenEncoder(OwnHead(network) if with_head else network, view, pixel_range)

@@ -1,70 +1,78 @@
-"""A cell's backbone with its preprocessing, for a user's own images."""
+"""A model with its preprocessing, for a user's own image files."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 from torchvision import transforms
 
-from spcl.augment.views import MEAN, STD
-from spcl.images.decode import read_image
+from spcl.augment.views import MEAN, STD, normalise
+from spcl.errors import UserError
+from spcl.images.decode import Unreadable, decode_image, read_bytes
 from spcl.images.ranges import range_of_files
-from spcl.models.stored import feature_extractor, load_pretrained
+from spcl.models.inference import in_parts
 from spcl.packs.transform import Transform
 from spcl.parallel import map_in_order
-from spcl.store.trained import find_cell
 
-BATCH_SIZE = 64
+CPU_BATCH_SIZE, GPU_BATCH_SIZE = 16, 128  # a CPU is fastest on batches that fit its cache
 
 
 @dataclass(frozen=True)
 class FrozenEncoder:
-    """A cell's backbone in eval mode, from normalised images (B, 3, H, W) to pooled features (B, width)."""
+    """A network in eval mode, from normalised images (B, 3, H, W) to outputs (B, width), such as pooled features."""
 
     backbone: nn.Module
-    image_size: int
-    centre_crop: float
+    view: Transform
     pixel_range: Sequence[float] = ()  # of its training images, if they had more than 8 bits
-    interpolation: str = "bilinear"
-    crop_mode: str = "center"
 
     def __call__(self, images: Tensor) -> Tensor:
         return self.backbone(images)
 
     @property
+    def image_size(self) -> int:
+        return self.view.image_size
+
+    @property
     def transform(self) -> transforms.Compose:
         """From an RGB PIL image to the backbone's input."""
-        view = Transform(self.image_size, self.centre_crop, self.interpolation, self.crop_mode)
-        return transforms.Compose([np.asarray, view, transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
+        return transforms.Compose([np.asarray, self.view, transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
+
+    def embed(self, files: Sequence[Path | str], pixel_range: Sequence[float] = ()) -> np.ndarray:
+        """Features (N, width) float32 of image files, computed on the backbone's device."""
+        features = []
+        for file, output in zip(files, self.stream(files, pixel_range), strict=True):
+            if isinstance(output, Unreadable):
+                raise UserError(f"Cannot read {file}: {output}. Replace or remove it.") from output
+            features.append(output.numpy())
+        return np.stack(features)
 
     @torch.no_grad()
-    def embed(self, files: Sequence[Path | str], pixel_range: Sequence[float] = ()) -> np.ndarray:
-        """Features (N, width) float32 of image files, computed on the backbone's device.
+    def stream(self, files: Sequence[Path | str], pixel_range: Sequence[float] = ()) -> Iterator[Tensor | Unreadable]:
+        """Each file's output (width,) on the CPU, or why it cannot be read. Only a few images are in memory at a time.
 
         Files of more than 8 bits are scaled by `pixel_range`, else the training images' range, else one fitted to them.
         """
-        device = next(self.backbone.parameters()).device
-        transform = self.transform
+        device = next(self.backbone.parameters(), torch.empty(0)).device
         chosen = range_of_files(files, pixel_range or self.pixel_range)
 
-        def view(file: Path | str) -> Tensor:
-            return transform(Image.fromarray(read_image(Path(file), chosen)))
+        def read(file: Path | str) -> np.ndarray | Unreadable:
+            try:
+                return self.view(decode_image(read_bytes(Path(file)), chosen)[0])
+            except Unreadable as error:
+                return error
 
-        views = map_in_order(view, files, torch.get_num_threads(), "Embedding")
-        features = []
-        while batch := list(islice(views, BATCH_SIZE)):
-            features.append(self.backbone(torch.stack(batch).to(device)).cpu().numpy())
-        return np.concatenate(features)
+        def run(pixels: Tensor) -> Tensor:
+            return self.backbone(normalise(pixels.to(device).permute(0, 3, 1, 2) / 255)).cpu()
 
-
-def load_encoder(cell: Path | str) -> FrozenEncoder:
-    """`cell` is a folder such as results/demo/cells/shapes/spcl/e6/seed0."""
-    trained = find_cell(cell)
-    pixel_range = trained.dataset["source"].get("pixel_range", ())
-    view = asdict(Transform.of(trained.view))
-    return FrozenEncoder(feature_extractor(load_pretrained(trained.weights())), pixel_range=pixel_range, **view)
+        views = map_in_order(read, files, torch.get_num_threads(), "Images")
+        at_once = CPU_BATCH_SIZE if device.type == "cpu" else GPU_BATCH_SIZE
+        while batch := list(islice(views, at_once)):
+            outputs = torch.empty(0)
+            if readable := [view for view in batch if not isinstance(view, Unreadable)]:
+                outputs, at_once = in_parts(run, [torch.from_numpy(np.stack(readable))], at_once)
+            rows = iter(outputs)
+            yield from (view if isinstance(view, Unreadable) else next(rows) for view in batch)

@@ -5,7 +5,7 @@ from pathlib import Path
 from textwrap import indent
 from typing import Any
 
-from spcl import __version__
+import spcl
 from spcl.augment.views import MEAN, STD
 from spcl.config.init import ModelDescription
 from spcl.datasets.categories import readable, wnids
@@ -73,7 +73,7 @@ def _card(model: Model, library: str, scores: str) -> str:
     usage = USAGE[library].replace("{auto}", "AutoModelForImageClassification" if has_head else "AutoModel")
     parts = [
         f"---\nlibrary_name: {library}\npipeline_tag: image-{'classification' if has_head else 'feature-extraction'}",
-        f"tags: [spcl]\n---\n\n# {model.config['backbone']}\n\nspcl {__version__} wrote this from `{model.name}`.",
+        f"tags: [spcl]\n---\n\n# {model.config['backbone']}\n\nspcl {spcl.__version__} wrote this from `{model.name}`.",
         f"\n## Use\n\n{usage}\n\n`spcl {'predict' if has_head else 'embed'}` and `spcl evaluate` take this folder.",
         "\n## Preprocessing\n\nPixels run from 0 to 1 before they are normalised.\n",
         *(f"- {name}: {value}" for name, value in describe_input(model).items()),

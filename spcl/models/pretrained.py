@@ -59,6 +59,9 @@ class Pretrained(nn.Module):
         """Even in fine-tuning, batch norm keeps its statistics, which the head relies on, and dropout stays off."""
         return super().train(False)
 
+    def place(self, device: torch.device) -> Self:
+        return self.to(device, memory_format=self.memory_format)  # type: ignore[call-overload]
+
     def forward(self, images: Tensor) -> Tensor:
         return self.outputs(images).features
 

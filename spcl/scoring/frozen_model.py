@@ -61,8 +61,7 @@ def load_model(task: Task, with_own_head: bool = False) -> FrozenModel:
 
 
 def load_network(folder: Path, device: torch.device) -> Pretrained:
-    network = load_pretrained(folder)
-    return network.to(device, memory_format=network.memory_format)  # type: ignore[call-overload]
+    return load_pretrained(folder).place(device)
 
 
 def load_features(task: Task, split: str) -> tuple[Tensor, Manifest]:
