@@ -64,7 +64,8 @@ def confusion_figure(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) 
     bands = []
     for (dataset, name), own in _by_set(rows).items():
         where = f"{dataset}, {name}" if len(scores.folder.datasets) > 1 else name
-        matrices = [(f"{shorten(row.title, 36)}\non {shorten(where, 33)}", confusions(row, name)) for row in own]
+        by = {row: scores.get(row, *row.answers[name][:2]).answered_by for row in own}
+        matrices = [(shorten(f"{row.title}\n{where}, by {by[row]}", 36), confusions(row, name)) for row in own]
         classes = choose_classes(sum((counts for _, counts in matrices), Counter()))
         bands += [(classes, matrices[start : start + MOST_ACROSS]) for start in range(0, len(own), MOST_ACROSS)]
     if not bands:
@@ -117,5 +118,6 @@ def changed_images(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) ->
     for images, about in zip(arrays_of(result).values(), result["details"]["groups"], strict=True):
         label = f"{about['set']}:\n{about['count']:,} {about['change']}\nof {about['images']:,}"
         headings = ["\n".join(map(readable, names)) for names in about["shown"]]
-        strips.append(Strip(label, list(images), headings, "class:\nbefore:\nafter:" if headings else "", gap=""))
-    return draw_strips(strips or [Strip("", gap="they were scored on different images")])
+        strips.append(Strip(label, list(images), headings, "class:\nbefore:\nafter:"))
+    gap = "No image was fixed or broken." if strips else "They scored different images."
+    return draw_strips([strip for strip in strips if strip.tiles] or [Strip("", gap=gap)])

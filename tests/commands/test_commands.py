@@ -123,7 +123,7 @@ def test_a_cells_training_images_are_known_under_any_name_and_its_names_on_other
         assert "it was trained on 2 of the held-out images" in printed
     rows = read_rows(next(tmp_path.glob("out/models/*/knn.csv")))
     assert {row["path"] for row in rows if row["leaked"] == "True"} == {"val/cat/renamed.png", "val/dog/larger.jpg"}
-    top1, unleaked = read_rows(tmp_path / "out/metrics.csv")
+    top1, unleaked, *_ = read_rows(tmp_path / "out/metrics.csv")
     assert "2 of the 4 scored images have no known leak" in top1["flag"] and not unleaked["flag"]
     right = [row["label"] == row["prediction"] for row in rows if row["leaked"] == "False"]
     assert (unleaked["metric"], float(unleaked["value"])) == ("unleaked_top1", 50 * sum(right))

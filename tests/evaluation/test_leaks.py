@@ -27,7 +27,7 @@ def test_a_few_copies_mark_a_studys_scores_in_every_form_and_on_every_run():
     write_photos(Path("photos"))
     shutil.copy("photos/train/cat/0.png", "photos/val/cat/again.png")
     run_here(*KEYS, report=True)
-    top1, unleaked = read_rows("results/quick/metrics.csv")
+    top1, unleaked, *_ = read_rows("results/quick/metrics.csv")
     assert top1["flag"].startswith("1 held-out images have a copy among the training images")
     assert 10 * float(top1["value"]) - 100 == pytest.approx(9 * float(unleaked["value"]), abs=1e-3)
     for name in ("tables/accuracy.md", "report.html"):

@@ -57,7 +57,8 @@ def test_results_come_back_from_previous_when_the_store_has_lost_them():
     run_here(*BASE, "lr=0.01")
     shutil.rmtree("store")
     assert "pretrain" not in run_here(*BASE, report=True)
-    assert files_in(CELL) == before and len(read_rows(STUDY / "metrics.csv")) == 3
+    assert files_in(CELL) == before
+    assert [row["metric"] for row in read_rows(STUDY / "metrics.csv")].count("top1") == 3
 
 
 @pytest.mark.parametrize(

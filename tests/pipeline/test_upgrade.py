@@ -104,7 +104,7 @@ def test_the_work_of_7a1f684_opens_whole(working_folder, tmp_path_factory, caplo
     (cell,) = Path("results/plain").glob("previous/*/cells/photos/spcl/e2/seed0")
     spcl("evaluate", cell, "evaluations=knn", "--out", "out")  # today's scores, with no training
     assert [files_in(snapshot) for snapshot in Path("out/previous").glob("*_spcl-0.2.0")] == [earlier]
-    assert [row["flag"] for row in read_rows("out/metrics.csv")] == [""]
+    assert {row["flag"] for row in read_rows("out/metrics.csv")} == {""}
     spcl("export", cell, "weights.safetensors")
 
 
