@@ -48,8 +48,8 @@ def describe_test_set(given: Path, key: str, cache: Path, remember: bool) -> Tes
     root, whole = root_of(given), list_own_images(given, key=key)
     listing = scored_part(whole)
     if not whole.classes:
-        advice = "Sort its images into class folders, or list them in a table with the columns path and label."
-        raise UserError(" ".join([f"{key}={given} needs two or more classes. {advice}", *whole.notes[:-1]]))
+        fault = f"{key}={given} needs two or more class folders, or a table with as many labels."
+        raise UserError(" ".join([fault, *whole.notes[:-1]]))  # the last says only that there are no labels
     if blank := [image.path for image in listing.train if not image.class_name]:
         raise UserError(f"{key}={given} has images with no label: {some(blank)}. Label them, or remove them.")
     parquet = fingerprint_parquet(given, whole, cache, remember)

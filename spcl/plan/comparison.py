@@ -138,7 +138,8 @@ def _describe_images(settings: Settings, keys: Keys) -> Source | None:
         return None
     source = describe_source(built_in[0] if built_in else OWN_IMAGES, settings, remember=True)
     if not source.labelled:
-        raise UserError(f"{source.name} has no class folders, so nothing can be scored on it. Sort it into classes.")
+        fault = f"{source.name} has no class folders or labels, so nothing can be scored on it."
+        raise UserError(" ".join([fault, *source.notes, "Sort it into classes, or give a table of labels."]))
     if not source.available:
         raise UserError("imagenet100 needs your copy of ImageNet, which spcl cannot download: give imagenet=FOLDER.")
     if settings.silhouettes == EXACT and not source.has_masks:
