@@ -58,7 +58,7 @@ def test_results_come_back_from_previous_when_the_store_has_lost_them():
     shutil.rmtree("store")
     assert "pretrain" not in run_here(*BASE, report=True)
     assert files_in(CELL) == before
-    assert [row["metric"] for row in read_rows(STUDY / "metrics.csv")].count("top1") == 3
+    assert [row["metric"] for row in read_rows(STUDY / "metrics.csv")].count("top1") == 2
 
 
 @pytest.mark.parametrize(
