@@ -114,7 +114,7 @@
 
 ### Pretraining
 
-## One of torchvision's ResNets, timm:NAME for one of timm's networks, or `small`, a four-block ResNet.
+## One of torchvision's classifiers, timm:NAME for one of timm's networks, or `small`, a four-block ResNet.
 # backbone: resnet18
 
 ## Side of a transformer's patches. Default: the network's own.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from spcl.errors import suggest
+from spcl.errors import nearest
 
 TIMM, HF = "timm:", "hf:"
 
@@ -36,21 +36,22 @@ def size_of(backbone: str) -> Size:
     return SIZES.get(backbone.removeprefix(TIMM).partition(".")[0], SIZES["resnext101_32x8d"])
 
 
-def _from_timm() -> Any:
-    """Only timm knows its networks, so planning for one of them takes the seconds to import it, and torch."""
-    return pkgutil.resolve_name("spcl.models.sources.from_timm")
+def _with_torch(name: str) -> Any:
+    """Only timm and torchvision know their other networks, so planning for one takes the seconds to import them."""
+    return pkgutil.resolve_name(f"spcl.models.{name}")
 
 
 def check_backbone(name: str) -> str:
     if name.startswith(TIMM):
-        _from_timm().check_untrained(name.removeprefix(TIMM))
-    elif name not in SIZES:
-        raise ValueError(f"it is not known. {suggest(name, SIZES)} For a network of timm's, write {TIMM}NAME.")
+        _with_torch("sources.from_timm").check_untrained(name.removeprefix(TIMM))
+    elif name not in SIZES and name not in (others := _with_torch("sources.from_torchvision").names()):
+        hint = nearest(name, [*SIZES, *others]) or "Choose small, or a classifier of torchvision's."
+        raise ValueError(f"it is not known. {hint} For a network of timm's, write {TIMM}NAME.")
     return name
 
 
 def is_transformer(backbone: str) -> bool:
-    return backbone.startswith(TIMM) and _from_timm().is_transformer(backbone)
+    return backbone not in SIZES and _with_torch("backbones").is_transformer(backbone)
 
 
 class Architecture(NamedTuple):
@@ -69,11 +70,11 @@ class Architecture(NamedTuple):
     @property
     def timm_options(self) -> dict[str, Any]:
         """What timm must be told, if the network is not as timm builds it by default."""
-        return _from_timm().options_for(self) if self.name.startswith(TIMM) else {}
+        return _with_torch("sources.from_timm").options_for(self) if self.name.startswith(TIMM) else {}
 
 
 def can_run(architecture: Architecture) -> bool:
     """A ResNet takes any image size. A transformer's patches must tile it, and some other networks have a minimum."""
-    if architecture.name.startswith(TIMM):
-        return _from_timm().can_run(architecture)
-    return architecture.patch_size is None
+    if architecture.patch_size and not architecture.name.startswith(TIMM):
+        return False
+    return architecture.name in SIZES or _with_torch("backbones").can_run(architecture)

@@ -80,6 +80,7 @@ class ModelDescription:
     outputs: int = 0  # how many classes its trained head tells apart, or 0 without one
     has_probe: bool = False  # whether that head is a cell's linear probe
     cell: str | None = None  # the cell's folder, if it is one
+    revision: str | None = None  # of a model from the hub, as REPOSITORY@COMMIT
 
     @property
     def is_live(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from spcl.config.backbones import TIMM, Architecture, can_run, is_transformer
+from spcl.config.backbones import SIZES, Architecture, can_run, is_transformer
 from spcl.config.backends import EXACT
 from spcl.config.datasets import OWN_IMAGES
 from spcl.config.init import ModelDescription
@@ -248,7 +248,7 @@ def check_recipe(settings: Settings, method: str, has_masks: bool = True, labell
         faults.append(
             f"{method} cannot have prototype_layers with shape_embedding=edges, mask_weight or colour_weight."
         )
-    if settings.prototype_layers and settings.backbone.startswith(TIMM):
+    if settings.prototype_layers and settings.backbone not in SIZES:
         faults.append("prototype_layers needs backbone=small, or one of torchvision's ResNets.")
     if len(phases) == 2 and phases[0].prototypes and settings.switch_epoch <= settings.warmup_epochs:
         faults.append(

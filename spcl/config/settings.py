@@ -63,6 +63,12 @@ def _check_range(values: tuple[float, ...]) -> tuple[float, ...]:
     return values
 
 
+def _check_crop_mode(mode: str) -> str:
+    if mode.partition(' {"class"')[0] not in ("center", "squash", "border"):  # see `packs.transform.Transform`
+        raise ValueError("choose center, squash or border")
+    return mode
+
+
 def _read_mask_object(given: tuple[Any, ...]) -> tuple[str | int, ...]:
     words = list(map(str, given))
     if len(words) == 1 and words[0].lower() in ("light", "dark", "nonzero"):
@@ -216,7 +222,7 @@ class Settings:
 
     # Pretraining
     backbone: Pretraining[Annotated[str, After(check_backbone)]] = "resnet18"
-    """One of torchvision's ResNets, timm:NAME for one of timm's networks, or `small`, a four-block ResNet."""
+    """One of torchvision's classifiers, timm:NAME for one of timm's networks, or `small`, a four-block ResNet."""
     patch_size: Pretraining[Annotated[int, Limits(ge=1, le=64)] | None] = None
     """Side of a transformer's patches. Default: the network's own."""
     embedding_size: Pretraining[Annotated[int, Limits(ge=1, le=2**16)]] = 256
@@ -225,9 +231,9 @@ class Settings:
     """Side of the views that the network sees."""
     centre_crop: Pretraining[Annotated[float, Limits(gt=0, le=1)]] = 0.875
     """Share of the shorter side that unaugmented views keep."""
-    interpolation: Pretraining[Literal["bilinear", "bicubic"]] = "bilinear"
+    interpolation: Pretraining[Literal["bilinear", "bicubic", "nearest", "lanczos"]] = "bilinear"
     """How an image is resized for scoring."""
-    crop_mode: Pretraining[Literal["center", "squash", "border"]] = "center"
+    crop_mode: Pretraining[Annotated[str, After(_check_crop_mode)]] = "center"
     """How it is made square for scoring, in timm's words: by cutting, stretching or padding."""
     batch_size: Pretraining[Plural] = 128
     """Images a step, over all GPUs."""

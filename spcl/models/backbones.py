@@ -1,12 +1,15 @@
 """Networks that are trained from nothing, from images (B, 3, H, W) to pooled features (B, width)."""
 
 from collections import OrderedDict
+from functools import cache
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from spcl.config.backbones import SIZES, TIMM, Architecture
+from spcl.models.pretrained import RUN_ERRORS
 
 SMALL_WIDTHS = (16, 32, 64, 128)
 
@@ -17,15 +20,50 @@ def build_backbone(architecture: str | Architecture) -> tuple[nn.Module, int]:
     name = architecture.name
     if name == "small":
         return _small_resnet(), SMALL_WIDTHS[-1]
+    import torchvision  # it and timm take seconds to import
+
+    if name in SIZES:
+        network = torchvision.models.get_model(name)
+        network.fc = nn.Identity()
+        return network, SIZES[name].width
+    from timm.layers import DropPath
+
+    from spcl.models.sources import from_timm, from_torchvision
+
     if name.startswith(TIMM):
-        from spcl.models.sources import from_timm  # timm and torchvision take seconds to import
+        network = from_timm.create(name, {"num_classes": 0, **from_timm.options_for(architecture)})
+    else:
+        network = from_torchvision.create(name)
+    for module in network.modules():
+        # Dropout's draws would not derive from the seed, so no run could resume exactly.
+        if isinstance(module, DropPath):
+            module.drop_prob = 0
+        elif isinstance(module, nn.Dropout | torchvision.ops.StochasticDepth):
+            module.p = 0
+        elif isinstance(module, nn.AvgPool2d) and not module.padding:
+            module.count_include_pad = False  # see `ResidualBlock`
+    with torch.no_grad():
+        side = architecture.side or (network.pretrained_cfg["input_size"][-1] if name.startswith(TIMM) else 224)
+        width = network.eval()(torch.zeros(1, 3, side, side)).shape[1]
+    return network.train(), width
 
-        return from_timm.build_untrained(architecture)
-    import torchvision
 
-    network = torchvision.models.get_model(name)
-    network.fc = nn.Identity()
-    return network, SIZES[name].width
+@cache
+def can_run(architecture: Architecture) -> bool:
+    try:
+        build_backbone(architecture)
+    except RUN_ERRORS:
+        return False
+    return True
+
+
+@cache
+def is_transformer(name: str) -> bool:
+    """Whether it has attention, and no batch norm."""
+    from spcl.models.sources.state_dicts import outline
+
+    kinds = {type(module).__name__ for module in outline(name, "{}", 1000).modules()}
+    return any("Attention" in kind for kind in kinds) and not any("BatchNorm" in kind for kind in kinds)
 
 
 class ResidualBlock(nn.Module):

@@ -26,6 +26,8 @@ def find_names(saved: Mapping[str, Any], logits: int, given: list[str] | None = 
     # A dictionary states each class's index, where a list may only have been sorted.
     found = {key: names for key, names in found.items() if isinstance(saved[key], Mapping)} or found
     if len(set(map(tuple, found.values()))) > 1:
+        if given:  # but too many or too few, which is refused elsewhere
+            return []
         raise UserError(f"The model's {' and '.join(found)} name its classes differently. Give classes=, in order.")
     return _with_imagenet_ids(next(iter(found.values()), []))
 

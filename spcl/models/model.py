@@ -33,6 +33,7 @@ class Model:
     cell: TrainedCell | None = None
     training_pack: Path | None = None  # the store's folder of images that spcl trained it on
     has_probe: bool = False  # whether `classifier` is a cell's linear probe
+    revision: str | None = None  # see `store.hub`
     pixel_range: Sequence[float] = ()  # of its training images, if they had more than 8 bits
     own_keys: dict[str, str] = field(default_factory=dict)  # what its file calls each weight, less any prefix
     rest: dict[str, Tensor] = field(default_factory=dict)  # its file's other parts of the network, by those names

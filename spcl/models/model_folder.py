@@ -61,8 +61,8 @@ def write_model_folder(folder: Path, model: Model, scores: str, **about: Any) ->
 
 def describe_input(model: Model) -> dict[str, Any]:
     """How an image must be prepared for it."""
-    normalisation = {"mean": list(model.config.get("mean", MEAN)), "std": list(model.config.get("std", STD))}
-    return vars(Transform.of(model.view)) | normalisation
+    colours = {"mean": list(model.config.get("mean", MEAN)), "std": list(model.config.get("std", STD))}
+    return vars(Transform.of(model.view).plain) | colours | {"channels": "BGR" if "bgr" in model.config else "RGB"}
 
 
 def _card(model: Model, library: str, scores: str) -> str:

@@ -27,9 +27,11 @@ class NetworkConfig(TypedDict, total=False):
     backbone: Required[str]  # its prefix names the source that builds it
     mean: Sequence[float]  # of its inputs, if they are not normalised as spcl's are
     std: Sequence[float]
+    bgr: bool  # it takes blue first. `mean` and `std` still start with red
     classifies: bool  # whether a module, or a model of transformers, returns logits
     ignore_head: bool  # its last layer is a projection, or is untrained
     timm_options: dict[str, Any]  # for `timm.create_model`
+    torchvision_options: dict[str, Any]  # for `torchvision.models.get_model`
     config: dict[str, Any]  # the configuration of a model of transformers
     class_token: bool  # whether that model's features are its class token, and not its pooler's output
     has_pooler: bool
@@ -52,7 +54,7 @@ class Pretrained(nn.Module):
     def __init__(self, model: Any, config: NetworkConfig) -> None:
         super().__init__()
         self.model, self.config = model, config
-        self.renormalise = Renormalise(config["mean"], config["std"]) if "mean" in config else nn.Identity()
+        self.renormalise = Renormalise(config) if "mean" in config else nn.Identity()
         self.classifier: nn.Linear | None = None
 
     def train(self, mode: bool = True) -> Self:
@@ -132,13 +134,15 @@ def blend(initial: Pretrained, trained: Pretrained, amount: float) -> Pretrained
 class Renormalise(nn.Module):
     """From images with spcl's normalisation to those with another."""
 
-    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
+    def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
+        mean, std, self.is_bgr = config["mean"], config["std"], config.get("bgr")
         ours_mean, ours_std, its_mean, its_std = torch.tensor([MEAN, STD, mean, std])[..., None, None]
         self.scale, self.shift = nn.Buffer(ours_std / its_std), nn.Buffer((ours_mean - its_mean) / its_std)
 
     def forward(self, images: Tensor) -> Tensor:
-        return images * self.scale + self.shift
+        images = images * self.scale + self.shift
+        return images.flip(1) if self.is_bgr else images
 
 
 class OwnHead(nn.Module):

@@ -34,11 +34,12 @@ def read_model(argument: str, options: LoadOptions) -> tuple[Model, ModelDescrip
     model = replace(model, history=replace(model.history, classes=classes))
     # These join the fingerprint only where they apply, so that other models keep their keys.
     additions = [*code_version(*source).values(), *(["one logit"] if logits == 1 else [])]
+    summary = model.summary + (f", at revision {model.revision.partition('@')[2][:7]}" if model.revision else "")
     description = ModelDescription(
         argument,
         asdict(options),
         model.name,
-        model.summary + ("" if model.has_probe else _describe_head(logits, classes)),
+        summary + ("" if model.has_probe else _describe_head(logits, classes)),
         digest(model.content() + additions),
         model.config["backbone"],
         classes,
@@ -46,6 +47,7 @@ def read_model(argument: str, options: LoadOptions) -> tuple[Model, ModelDescrip
         outputs,
         model.has_probe,
         str(model.cell.folder) if model.cell else None,
+        model.revision,
     )
     return model, description
 

@@ -8,7 +8,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from spcl.config.backbones import SIZES, TIMM, Architecture
+from spcl.config.backbones import TIMM, Architecture
 from spcl.errors import UserError
 from spcl.models.backbones import build_backbone
 from spcl.models.checkpoints import load_checkpoint, save_checkpoint
@@ -39,7 +39,7 @@ def load_pretrained(folder: Path) -> Pretrained:
 
 def is_bare(config: NetworkConfig) -> bool:
     """Whether it is a backbone as spcl builds one, with no head and with spcl's normalisation."""
-    return "mean" not in config and (config["backbone"] in SIZES or config["backbone"].startswith(TIMM))
+    return "mean" not in config and ":" not in config["backbone"].removeprefix(TIMM)
 
 
 def has_projection(config: NetworkConfig, classes: Sequence[str]) -> bool:

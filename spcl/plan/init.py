@@ -1,5 +1,6 @@
 """Describe a user's models for planning. Reading one needs torch, so what is found is kept with the store's digests."""
 
+import logging
 import pkgutil
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -16,9 +17,11 @@ from spcl.digests import code_version, digest, digest_files
 from spcl.errors import UserError
 from spcl.files import read_json, write_json
 from spcl.paths import RESULTS
+from spcl.store.hub import is_superseded
 from spcl.store.jobs import Cost, Job
 
 DESCRIBE = "spcl.models.reading:describe"
+log = logging.getLogger(__name__)
 
 
 def with_init(request: Request, remember: bool) -> Request:
@@ -72,7 +75,10 @@ def _names_its_classes(model: ModelDescription) -> bool:
 def _describe(argument: str, options: LoadOptions, store: Path, remember: bool) -> ModelDescription:
     file = description_file(store, argument, asdict(options), remember)
     if file.exists():
-        return ModelDescription.load(read_json(file))
+        known = ModelDescription.load(read_json(file))
+        if not known.revision or not is_superseded(known.revision):
+            return known
+        log.warning(f"{known.name} has a new upload since {known.revision}, so it is read again.")
     model = pkgutil.resolve_name(DESCRIBE)(argument, options)
     if remember and not model.is_live:
         write_json(file, model.saved())
@@ -80,7 +86,7 @@ def _describe(argument: str, options: LoadOptions, store: Path, remember: bool) 
 
 
 def description_file(store: Path, argument: str, options: dict[str, Any], remember: bool = False) -> Path:
-    """Named by the content of a local model's files. A hub's model is taken to stay as it was first read."""
+    """Named by the content of a local model's files."""
     source, name = source_of(argument)
     path = Path(name.removeprefix("local-dir:")).expanduser().absolute()
     folder, names = (path, [each.name for each in path.iterdir()]) if path.is_dir() else (path.parent, [path.name])

@@ -40,7 +40,8 @@ class FrozenModel:
         views = squares.float()
         side = transform.scaled_side
         if side != views.shape[-1]:
-            views = F.interpolate(views, side, mode=transform.interpolation, antialias=True).clamp_(0, 255)
+            mode = "bilinear" if transform.interpolation == "bilinear" else "bicubic"  # torch antialiases only these
+            views = F.interpolate(views, side, mode=mode, antialias=True).clamp_(0, 255)
         before = transform.margin(side)
         return F.pad(views, (-before, transform.image_size - side + before) * 2)
 

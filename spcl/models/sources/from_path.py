@@ -7,16 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from spcl.config.backbones import HF, TIMM
+from spcl.config.backbones import HF, SIZES, TIMM
 from spcl.config.init import LoadOptions
 from spcl.errors import UserError
 from spcl.models.backbones import build_backbone
 from spcl.models.model import Model
 from spcl.models.pretrained import NetworkConfig, Outputs, Pretrained, build_network
+from spcl.models.sources import from_torchvision
 from spcl.models.sources.cells import read_cell
 from spcl.models.sources.exports import EXPORT, MODEL_FILE, is_model_folder, read_export
 from spcl.models.sources.normalisation import check_normalisation
-from spcl.models.sources.state_dicts import extract_model
+from spcl.models.sources.state_dicts import UnknownNetwork, extract_model, recognise
 from spcl.models.sources.tensor_files import read_file
 from spcl.paths import describe_missing
 from spcl.store.trained import find_cell
@@ -42,7 +43,10 @@ class ResNet(Pretrained):
 
 
 def build(config: NetworkConfig) -> Pretrained:
-    return ResNet(build_backbone(config["backbone"])[0], config)
+    if config["backbone"] in SIZES:
+        return ResNet(build_backbone(config["backbone"])[0], config)
+    network = from_torchvision.create(config["backbone"], **config.get("torchvision_options", {}))
+    return from_torchvision.TorchvisionModel(network, config)
 
 
 def read(name: str, options: LoadOptions) -> Model:
@@ -59,20 +63,39 @@ def read(name: str, options: LoadOptions) -> Model:
         return read_cell(find_cell(path))
     tensors, values = read_file(path)
     if EXPORT in values:
-        return replace(read_export(path, tensors, values[EXPORT]), name=name)
-    if (arguments := _timm_arguments(values)) or (options.backbone or "").startswith(TIMM):
-        from spcl.models.sources import from_timm
-
-        model = from_timm.read_checkpoint(path, tensors, values, arguments, options)
-    else:
-        model = extract_model(path, tensors, values, options)
-        model = replace(model, summary=f"{model.summary}. The file gives no input size, and image_size= sets one")
+        model = replace(read_export(path, tensors, values[EXPORT]), name=name)
+        has_config = path.name == MODEL_FILE and (path.parent / "config.json").exists()
+        if has_config and model.config["backbone"].startswith(f"{TIMM}local-dir:"):  # its first folder may be gone
+            model.config["backbone"] = f"{TIMM}local-dir:{path.parent.resolve()}"
+        return model
+    try:
+        model = _read_checkpoint(path, tensors, values, options)
+    except UnknownNetwork:
+        # timm has most of torchvision's networks, under like names but with other keys.
+        if not (found := recognise(tensors, (options.backbone or "").removeprefix(TIMM)[:3])):
+            raise
+        model = _read_checkpoint(path, tensors, values, replace(options, backbone=found))
+        if options.backbone:
+            model = replace(model, summary=f"it is torchvision's, and not {options.backbone}. spcl {model.summary}")
     model = replace(model, name=name)
     check_normalisation(model, options)
     if options.mean and options.std:
         summary = f"{model.summary}. Its inputs are normalised as given"
         return replace(model, summary=summary, config={**model.config, "mean": options.mean, "std": options.std})
     return model
+
+
+def _read_checkpoint(path: Path, tensors: dict[str, Tensor], values: dict[str, Any], options: LoadOptions) -> Model:
+    if (arguments := _timm_arguments(values)) or (options.backbone or "").startswith(TIMM):
+        from spcl.models.sources import from_timm
+
+        return from_timm.read_checkpoint(path, tensors, values, arguments, options)
+    if options.backbone and options.backbone not in SIZES:
+        variant = from_torchvision.options_for(options.backbone, options.image_size)
+        return from_torchvision.as_published(extract_model(path, tensors, values, options, variant))
+    model = extract_model(path, tensors, values, options)
+    hint = "" if options.image_size else ". The file gives no input size, and image_size= sets one"
+    return replace(model, summary=model.summary + hint)
 
 
 def _timm_arguments(values: dict[str, Any]) -> dict[str, Any]:

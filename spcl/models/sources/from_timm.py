@@ -1,17 +1,19 @@
 """timm's networks: their weights, the preprocessing that they were made for, and other input sizes."""
 
+import inspect
+import json
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
 from timm.models._hub import save_config_for_hf
-from torch import Tensor, nn
+from torch import Tensor
 
 from spcl.augment.views import MEAN, STD
 from spcl.config.backbones import TIMM, Architecture
@@ -20,12 +22,14 @@ from spcl.config.settings import Settings
 from spcl.datasets.categories import readable, wnids
 from spcl.errors import UserError, first_line, nearest
 from spcl.files import read_json, write_json
+from spcl.models.checkpoints import under
 from spcl.models.class_names import find_names
 from spcl.models.history import History
 from spcl.models.model import Model
 from spcl.models.pretrained import RUN_ERRORS, NetworkConfig, Outputs, Pretrained
-from spcl.models.sources.state_dicts import extract_model
+from spcl.models.sources.state_dicts import extract_model, outline
 from spcl.packs.transform import FILTERS, Transform
+from spcl.store.hub import cached_revision
 
 WIDEST_PROJECTION = 2048
 # Options of `timm.create_model` that only say where the first weights came from, or that the file itself decides.
@@ -38,7 +42,10 @@ class TimmModel(Pretrained):
     def run(self, images: Tensor) -> Outputs:
         maps = self.model.forward_features(images)
         logits = self.model.forward_head(maps).flatten(1) if self.model.num_classes else None
-        return Outputs(maps, self.model.forward_head(maps, pre_logits=True).flatten(1), logits)
+        features = self.model.forward_head(maps, pre_logits=True).flatten(1)
+        if not isinstance(maps, Tensor):  # one for each branch or scale
+            maps = torch.cat([each.flatten(1) for each in maps], dim=1)
+        return Outputs(maps, features, logits)
 
     def config_with_head(self, classes: Sequence[str]) -> NetworkConfig:
         options = self.config.get("timm_options", {}) | {"num_classes": len(classes)}
@@ -47,7 +54,7 @@ class TimmModel(Pretrained):
     def write_config(self, folder: Path, model: Model) -> str | None:
         if self.classifier is not None or (model.rest and self.model.num_classes):
             return None
-        view, classes = Transform.of(model.view), model.history.classes
+        view, classes = Transform.of(model.view).plain, model.history.classes
         data = {"input_size": (3, view.image_size, view.image_size), "crop_pct": view.centre_crop}
         data |= {"interpolation": view.interpolation, "crop_mode": view.crop_mode}
         data |= {"mean": self.config.get("mean", MEAN), "std": self.config.get("std", STD)}
@@ -57,10 +64,11 @@ class TimmModel(Pretrained):
         labels = {"label_names": classes, "label_descriptions": names}
         file = folder / "config.json"
         save_config_for_hf(self.model, str(file), labels, data_config=data)
+        saved = read_json(file)
+        saved.setdefault("model_args", {}).pop("num_classes", None)  # the wrapper in transformers would get it twice
         if model.rest:  # timm passes over a file's other tensors only if it is told that they are another head
-            saved = read_json(file)
-            saved["model_args"] = saved.get("model_args", {}) | {"num_classes": 0}
-            write_json(file, saved | {"num_classes": 1000})
+            saved["num_classes"], saved["model_args"]["num_classes"] = 1000, 0
+        write_json(file, saved)
         return "timm"
 
 
@@ -86,7 +94,7 @@ def read(name: str, options: LoadOptions) -> Model:
     saw_imagenet = classes == wnids() or re.search(r"in\d+k", _full_name(about))
     history = History(classes, saw_imagenet=True if saw_imagenet else None)
     model = Model(known_as, f"took all {len(weights)} tensors of timm's {_full_name(about)}", config, weights, history)
-    return _as_configured(model, about, options.image_size)
+    return _as_configured(replace(model, revision=cached_revision(about.get("hf_hub_id"))), about, options.image_size)
 
 
 def _download(name: str) -> Any:
@@ -118,7 +126,10 @@ def read_checkpoint(
     asked = {"global_pool": arguments.get("gp"), "bn_eps": arguments.get("bn_eps")}
     asked |= arguments.get("model_kwargs") or {}
     variant = {key: each for key, each in asked.items() if each is not None and not key.startswith(NOT_OF_THE_NETWORK)}
-    model = None
+    note = ""
+    if "global_pool" not in variant and _has_pooled_norm(name, tensors):
+        variant, note = variant | {"global_pool": "avg"}, ". Its fc_norm shows that it pools the mean of its patches"
+    tensors, model = _with_timms_keys(name, variant, tensors), None
     if about["fixed_input_size"]:
         variant = {"img_size": about["input_size"][-1]} | variant
         with suppress(UserError):  # if it was not trained at that size, it is read at its own and resampled
@@ -127,8 +138,34 @@ def read_checkpoint(
             about |= {"input_size": (3, side, side)} if options.image_size else {}
     model = model or extract_model(path, tensors, values, options, variant)
     whose = f"{_full_name(about)}, under the file's own args" if arguments else _full_name(about)
-    model = replace(model, summary=f"{model.summary}. It gets the preprocessing of {whose}")
+    model = replace(model, summary=f"{model.summary}{note}. It gets the preprocessing of {whose}")
     return _as_configured(model, about, options.image_size)
+
+
+def _has_pooled_norm(name: str, tensors: Mapping[str, Tensor]) -> bool:
+    """Whether a ViT that timm builds with `norm` was saved with `fc_norm`, as MAE's fine-tuning does."""
+    is_saved = any(key.endswith("fc_norm.weight") for key in tensors)
+    return is_saved and "norm.weight" in outline(TIMM + name, "{}", 0).state_dict()
+
+
+def _with_timms_keys(name: str, variant: Mapping[str, Any], tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Convert each network that is under its authors' key names, by the function that timm's own loader calls."""
+    network, headless = (outline(TIMM + name, json.dumps(variant), logits) for logits in (len(wnids()), 0))
+    needed = dict(headless.named_parameters()).keys()
+    code = inspect.getmodule(timm.models.model_entrypoint(name.partition(".")[0]))
+    converters = [each for key, each in vars(code).items() if key.endswith("filter_fn")]
+    prefixes = Counter(key[: dot.end()] for key in tensors for dot in re.finditer(r"^|\.", key))
+    large = {prefix: count for prefix, count in prefixes.items() if 2 * count > len(needed)}
+    for prefix in sorted(large, key=len, reverse=True):
+        saved = under(prefix, tensors)
+        is_done = any(under(each, tensors).keys() >= needed for each in large if each.startswith(prefix))
+        for convert in () if is_done else converters:
+            with suppress(*RUN_ERRORS, LookupError, StopIteration):
+                if (converted := convert(dict(saved), network)).keys() >= needed:
+                    others = {key: each for key, each in tensors.items() if not key.startswith(prefix)}
+                    tensors = others | {prefix + key: each for key, each in converted.items()}
+                    break
+    return tensors
 
 
 def _is_known(name: str) -> bool:
@@ -196,41 +233,8 @@ def check_untrained(name: str) -> None:
         raise ValueError(f"training starts from random weights, so name the network alone: {TIMM}{architecture}")
 
 
-@cache
-def is_transformer(backbone: str) -> bool:
-    """Whether it has attention, and no batch norm. Only its outline is built, with no weights."""
-    with torch.device("meta"):
-        kinds = {type(module).__name__ for module in create(backbone, {}).modules()}
-    return any("Attention" in kind for kind in kinds) and not any("BatchNorm" in kind for kind in kinds)
-
-
 def options_for(architecture: Architecture) -> dict[str, Any]:
     about = timm.models.resolve_pretrained_cfg(architecture.name.removeprefix(TIMM))
     is_resized = about.fixed_input_size and architecture.side not in (None, about.input_size[-1])
     options = {"img_size": architecture.side if is_resized else None, "patch_size": architecture.patch_size}
     return {name: value for name, value in options.items() if value}
-
-
-@cache
-def can_run(architecture: Architecture) -> bool:
-    try:
-        build_untrained(architecture)
-    except RUN_ERRORS:
-        return False
-    return True
-
-
-def build_untrained(architecture: Architecture) -> tuple[nn.Module, int]:
-    network = create(architecture.name, {"num_classes": 0, **options_for(architecture)})
-    for module in network.modules():
-        # Dropout's draws would not derive from the seed, so no run could resume exactly.
-        if isinstance(module, timm.layers.DropPath):
-            module.drop_prob = 0
-        elif isinstance(module, nn.Dropout):
-            module.p = 0
-        elif isinstance(module, nn.AvgPool2d) and not module.padding:
-            module.count_include_pad = False  # see `backbones.ResidualBlock`
-    with torch.no_grad():
-        side = architecture.side or network.pretrained_cfg["input_size"][-1]
-        width = network.eval()(torch.zeros(1, 3, side, side)).shape[1]
-    return network.train(), width

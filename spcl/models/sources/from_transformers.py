@@ -4,7 +4,10 @@ import inspect
 import json
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any, cast
 
@@ -21,37 +24,38 @@ from spcl.errors import UserError, first_line, some
 from spcl.models.class_names import assume_names, find_names
 from spcl.models.history import History
 from spcl.models.model import Model
-from spcl.models.pretrained import POOLER, NetworkConfig, Outputs, Pretrained, last_linear, recording
-from spcl.packs.transform import FILTERS, Transform
+from spcl.models.pretrained import POOLER, RUN_ERRORS, NetworkConfig, Outputs, Pretrained, last_linear, recording
+from spcl.packs.image_processor import ImageProcessor, import_transformers
+from spcl.packs.transform import FILTERS, Transform, crop_share
+from spcl.store.hub import cached_revision
 
-try:
-    import transformers
-except ImportError as error:
-    raise UserError(f"{HF}NAME needs transformers. Install it with: pip install 'spcl[hf]'") from error
-
-transformers.logging.set_verbosity_error()
-transformers.logging.disable_progress_bar()
-MOST_LEVELS_APART = 1.0  # on average, between our view of a test picture and the image processor's
+transformers = import_transformers()
+MOST_LEVELS_APART = 2  # in any pixel. The two backends of transformers round this differently themselves
+PICTURE_SIZES = ((640, 480), (333, 500), (500, 375), (97, 61), (301, 200))  # a crop's offset is odd in some
 
 
 class TransformersModel(Pretrained):
     memory_format = torch.channels_last
 
     def run(self, images: Tensor) -> Outputs:
-        is_vit = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
-        inputs = {"pixel_values": images, **({"interpolate_pos_encoding": True} if is_vit else {})}
+        parameters = inspect.signature(self.model.forward).parameters
+        inputs: dict[str, Any] = {"pixel_values": images}
+        if "interpolate_pos_encoding" in parameters:
+            inputs["interpolate_pos_encoding"] = True
+        if "noise" in parameters:  # by which MAE would shuffle its patches, even when it masks none
+            patches = (images.shape[-1] // self.model.config.patch_size) ** 2
+            inputs["noise"] = torch.arange(patches, device=images.device).expand(images.shape[0], -1)
         if self.config["classifies"]:
             with recording(self.model.base_model) as body, recording(last_linear(self.model)) as head:
                 logits = self.model(**inputs).logits
             return Outputs(body["output"][0], head["inputs"][0].flatten(1), logits)
         found = self.model(**inputs)
-        features = (
-            found.last_hidden_state[:, 0] if self.config.get("class_token") else getattr(found, "pooler_output", None)
-        )
-        if features is None:
-            name = self.config["backbone"]
-            raise UserError(f"{name} is neither an image classifier nor a backbone with pooled features. Choose one.")
-        return Outputs(found.last_hidden_state, features.flatten(1), None)
+        tokens, features = found.last_hidden_state, getattr(found, "pooler_output", None)
+        if features is None or self.config.get("class_token"):
+            has_class_token = any(name.endswith("cls_token") for name, _ in self.model.named_parameters())
+            pooled = tokens.mean(dim=(2, 3) if tokens.ndim == 4 else 1)
+            features = tokens[:, 0] if has_class_token else pooled
+        return Outputs(tokens, features.flatten(1), None)
 
     def weights(self) -> dict[str, Tensor]:
         """Their names in memory differ between versions of transformers. Those in its files do not."""
@@ -86,13 +90,17 @@ class TransformersModel(Pretrained):
 
     def write_config(self, folder: Path, model: Model) -> str | None:
         view, classes = Transform.of(model.view), model.history.classes
-        if self.classifier is not None or view.crop_mode == "border":
+        processor, view = view.processor, view.plain
+        if self.classifier is not None or (not processor and (view.crop_mode == "border" or "bgr" in self.config)):
             return None
         own = self.model.config
         if len(classes) == own.num_labels and classes != find_names(self.config["config"], len(classes)):
             own.update(_labels(classes))
         own.architectures = [type(self.model).__name__]
         own.save_pretrained(folder)
+        if processor:
+            processor.processor.save_pretrained(folder)
+            return "transformers"
         sides = ("height", "width") if view.crop_mode == "squash" else ("shortest_edge",)
         transformers.BitImageProcessor(
             size=dict.fromkeys(sides, view.scaled_side),
@@ -124,10 +132,19 @@ def _auto_class(classifies: bool) -> Any:
 def read(name: str, options: LoadOptions) -> Model:
     """From the hub or a folder. No code that comes with a model is run."""
     argument, name = HF + name, os.path.expanduser(name)  # noqa: PTH111 - it may be no path
-    network, classifies, missing, processor = _download(name)
-    view, mean, std = _read_preprocessing(name, processor)
+    with _downloading(name):
+        about = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    if about.model_type == "timm_wrapper":  # its files are timm's own
+        from spcl.models.sources import from_timm
+
+        place = "local-dir:" if Path(name).is_dir() else "hf-hub:"
+        return replace(from_timm.read(place + name, options), name=argument)
+    with _downloading(name):
+        processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+        network, classifies, missing = _load(name, about)
+    view, colours = _read_preprocessing(argument, processor)
     own = json.loads(network.config.to_json_string(use_diff=False))
-    config: NetworkConfig = {"backbone": argument, "config": own, "classifies": classifies, "mean": mean, "std": std}
+    config: NetworkConfig = {"backbone": argument, "config": own, "classifies": classifies, **colours}
     weights = {key: tensor for key, tensor in network.state_dict().items() if key not in missing}
     if network.state_dict().keys() >= POOLER:
         config |= {"class_token": True, "has_pooler": not missing}
@@ -139,55 +156,58 @@ def read(name: str, options: LoadOptions) -> Model:
     logits = network.config.num_labels if classifies else 0
     classes = find_names(own, logits) or assume_names(logits)
     history = History(classes, saw_imagenet=classes[-len(wnids()) :] == wnids() or None)
-    return Model(
-        argument, f"took all {len(weights)} tensors of a {type(network).__name__}", config, weights, history, view
-    )
+    summary = f"took all {len(weights)} tensors of a {type(network).__name__}"
+    return Model(argument, summary, config, weights, history, vars(view), revision=cached_revision(name))
 
 
-def _download(name: str) -> tuple[Any, bool, set[str], Any]:
-    """The network, whether it is a classifier, the weights that its files lack, and its image processor."""
-
-    def load(classifies: bool) -> Any:
-        return _auto_class(classifies).from_pretrained(
-            name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
-        )
-
+@contextmanager
+def _downloading(name: str) -> Iterator[None]:
     try:
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-        classifies = any("ForImageClassification" in each for each in config.architectures or ())
-        network, loading = load(classifies)
-        if not config.architectures and any(key.startswith("classifier.") for key in loading["unexpected_keys"]):
-            classifies = True
-            network, loading = load(classifies)
+        yield
     except Exception as error:  # the hub's errors and those of transformers share no base
-        reason = first_line(error)
         raise UserError(
-            f"Cannot get the vision model {HF}{name} ({reason}). Check the name and the network, or give a folder "
-            "that save_pretrained wrote, with its image processor."
+            f"Cannot get the vision model {HF}{name} ({first_line(error)}). Check the name and the network, or give a "
+            "folder that save_pretrained wrote, with its image processor."
         ) from error
-    return network, classifies, set(loading["missing_keys"]), processor
 
 
-def _read_preprocessing(name: str, processor: Any) -> tuple[dict[str, Any], list[float], list[float]]:
-    """An image processor as spcl's settings of the view, and its `mean` and `std`. It is checked on a picture."""
-    about = processor.to_dict()
+def _load(name: str, config: Any) -> tuple[Any, bool, set[str]]:
+    """The network, whether it is a classifier, and the weights that its files lack."""
+    options = {"dtype": torch.float32, "output_loading_info": True, "trust_remote_code": False}
+    if not any("ForImageClassification" in each for each in config.architectures or ()):
+        tower = getattr(config, "vision_config", None)  # of a model of images and text, such as CLIP
+        changes = {"config": tower} if tower else {"mask_ratio": 0.0} if config.model_type == "vit_mae" else {}
+        network, loading = _auto_class(False).from_pretrained(name, **options, **changes)
+        if config.architectures or not any(key.startswith("classifier.") for key in loading["unexpected_keys"]):
+            return network, False, set(loading["missing_keys"])
+    network, loading = _auto_class(True).from_pretrained(name, **options)
+    return network, True, set(loading["missing_keys"])
+
+
+def _read_preprocessing(name: str, library: Any) -> tuple[Transform, Any]:
+    """The processor's view, and its colours for a `NetworkConfig`. It is not called where a plain view is the same."""
     noise = np.random.default_rng(0).integers(256, size=(15, 20, 3), dtype=np.uint8)
-    picture = Image.fromarray(noise).resize((640, 480), Image.Resampling.BICUBIC)
-    expected = processor(picture, return_tensors="pt")["pixel_values"][0].permute(1, 2, 0).numpy()
-    mean, std = (about["image_mean"], about["image_std"]) if about.get("do_normalize") else (0, 1)
-    mean, std = np.broadcast_to(mean, 3), np.broadcast_to(std, 3)
-
-    side, size = len(expected), about.get("size") or {}
-    resized = size.get("shortest_edge") or size.get("height") or side
-    filters = [key for key, value in FILTERS.items() if value == about.get("resample")]
-    for interpolation in filters if expected.shape == (side, side, 3) else ():
-        for centre_crop in (min(1, side / resized), about.get("crop_pct") or 1):
-            for crop_mode in ("center", "squash"):
-                transform = Transform(side, centre_crop, interpolation, crop_mode)
-                if np.abs(transform(np.asarray(picture)) - 255 * (expected * std + mean)).mean() < MOST_LEVELS_APART:
-                    return vars(transform), mean.tolist(), std.tolist()
-    raise UserError(
-        f"spcl cannot show images as the {type(processor).__name__} of {HF}{name} does. Give the model to "
-        "spcl.api.evaluate as a module, with the nearest image_size, centre_crop, mean and std."
-    )
+    pictures = [np.asarray(Image.fromarray(noise).resize(size, Image.Resampling.BICUBIC)) for size in PICTURE_SIZES]
+    try:
+        processor = ImageProcessor(library)
+        views = np.stack(list(map(processor, pictures))).astype(int)
+        side = views.shape[1]
+        if views.shape[2] != side or processor.channels not in ([0, 1, 2], [2, 1, 0]):
+            raise ValueError("its output is not a square in colour")
+    except (*RUN_ERRORS, LookupError) as error:
+        raise UserError(
+            f"The {type(library).__name__} of {name} does not give images of one size ({first_line(error)}). Correct "
+            "its preprocessor_config.json, or give the model to spcl.api.evaluate as a module."
+        ) from error
+    about = library.to_dict()
+    size = about.get("size") or {}
+    shares = (crop_share(side, size.get("shortest_edge") or size.get("height") or side), about.get("crop_pct") or 1)
+    candidates = (Transform(side, *each) for each in product(shares, FILTERS, ("center", "squash")))
+    view = min(candidates, key=lambda each: np.abs(each(pictures[0]) - views[0]).mean())
+    colours: dict[str, Any] = {"bgr": True} if processor.channels[0] else {}
+    if colours or np.abs(np.stack(list(map(view, pictures))) - views).max() > MOST_LEVELS_APART:
+        view = view.done_by(processor)
+    for key, measured, plain in (("mean", processor.mean, 0), ("std", processor.std, 1)):
+        stated = np.broadcast_to(about[f"image_{key}"] if about.get("do_normalize") else plain, 3)
+        colours[key] = (stated if np.allclose(stated, measured, atol=1e-5) else measured.round(6)).tolist()
+    return view, colours

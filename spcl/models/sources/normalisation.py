@@ -19,7 +19,7 @@ PLAUSIBLE = (0.55, 3)  # inputs of -1 to 1 give 0.5, of 0 to 1 give 0.25, and of
 def check_normalisation(model: Model, options: LoadOptions) -> None:
     """Refuse an implausible std. A given one is refused only if the default fits: it may be for another model."""
     mean, std = model.config.get("mean", MEAN), model.config.get("std", STD)
-    implied = _implied_std(model.weights)
+    implied = implied_std(model.weights)
     if (
         implied is None
         or _is_plausible(options.std or std, implied)
@@ -39,7 +39,7 @@ def check_normalisation(model: Model, options: LoadOptions) -> None:
     )
 
 
-def _implied_std(weights: Mapping[str, Tensor]) -> float | None:
+def implied_std(weights: Mapping[str, Tensor]) -> float | None:
     """Estimate the `std` that inputs were divided by in training, if a batch norm follows the first convolution.
 
     That norm's running variance is the variance of each filter's output, which depends on the input's spread.

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from spcl.config.backbones import SIZES, TIMM
 from spcl.config.init import LoadOptions
@@ -21,12 +21,17 @@ from spcl.models.class_names import assume_names, find_names
 from spcl.models.history import History
 from spcl.models.model import Model
 from spcl.models.pretrained import RUN_ERRORS, NetworkConfig
+from spcl.models.sources import from_torchvision
 
 CONTAINER = re.compile(r"^(state_dict|model|model_state_dict)\.")  # which --prefix may leave out
 # lightly wraps a ResNet's children in a Sequential, which numbers them.
 NUMBERED = {"conv1": "0", "bn1": "1", "layer1": "4", "layer2": "5", "layer3": "6", "layer4": "7"}
 MOMENTUM_COPY = re.compile(r"momentum|encoder_k|key_encoder|teacher|target|(^|[._])(ema|swa)([._]|$)")
 COUNTER = "num_batches_tracked"  # no part of the network's function, and absent from old files
+
+
+class UnknownNetwork(UserError):
+    """Not even half of a network was found."""
 
 
 class Match(NamedTuple):
@@ -43,10 +48,10 @@ def extract_model(
     tensors: dict[str, Tensor],
     values: dict[str, Any],
     options: LoadOptions,
-    timm_options: Mapping[str, Any] = {},
+    library_options: Mapping[str, Any] = {},
 ) -> Model:
     """The file's only complete network, or the one under `options.prefix`. `values` are the file's other content."""
-    names, variant = [options.backbone] if options.backbone else SIZES, json.dumps(timm_options)
+    names, variant = [options.backbone] if options.backbone else SIZES, json.dumps(library_options)
     found = [match for name in names for match in _find_matches(name, variant, tensors)]
     sound = {match.prefix for match in found if not match.faults}
     # A complete ResNet-18 also matches half a ResNet-34, and that partial match is dropped.
@@ -54,9 +59,10 @@ def extract_model(
     matches = _prefer_evaluated(found if options.prefix is None else _under(options.prefix, found, path))
     whole = [match for match in matches if not match.faults]
     if not whole:
-        raise UserError(_explain(path, matches, tensors))
+        raise (UserError if matches else UnknownNetwork)(_explain(path, matches, tensors, options))
     if len(whole) > 1:
-        raise UserError(f"{path} holds several networks, under {_name(whole)}. Choose one with --prefix.")
+        way_out = "Choose one with --prefix." if options.prefix is None else "Give the whole prefix of one."
+        raise UserError(f"{path} holds several networks, under {_name(whole)}. {way_out}")
     (match,) = whole
     head_keys, logits = _find_head(match, variant, tensors)
     classes = find_names(values, logits, options.classes)
@@ -75,7 +81,9 @@ def extract_model(
     config: NetworkConfig = {"backbone": match.backbone}
     classifier = {}
     if match.backbone.startswith(TIMM):
-        config["timm_options"] = {"num_classes": logits, **timm_options}
+        config["timm_options"] = {"num_classes": logits, **library_options}
+    elif match.backbone not in SIZES:
+        config["torchvision_options"] = {"num_classes": logits, **library_options}
     else:
         classifier = {name.removeprefix("fc."): weights.pop(name) for name in head_keys}
     history = History(classes or assume_names(logits))
@@ -108,21 +116,34 @@ def _name(matches: Iterable[Match]) -> str:
     return " and ".join(repr(match.prefix.rstrip(".")) for match in matches)
 
 
+def outline(backbone: str, variant: str, logits: int) -> nn.Module:
+    """A network without weights, with its library's head or with none for 0 `logits`. `variant` is options, as JSON."""
+    options = json.loads(variant) | {"num_classes": logits}
+    if not backbone.startswith(TIMM) and backbone not in SIZES:
+        with from_torchvision.without_weights():
+            return from_torchvision.create(backbone, **options)
+    with torch.device("meta"):
+        if backbone in SIZES:
+            network, width = build_backbone(backbone)
+            network.fc = nn.Linear(width, logits) if logits else nn.Identity()
+            return network
+        from spcl.models.sources import from_timm
+
+        try:
+            return from_timm.create(backbone, options)
+        except (*RUN_ERRORS, KeyError) as error:
+            raise UserError(f"timm cannot build {backbone} with {variant} ({error}).") from error
+
+
 @cache
 def _shapes(backbone: str, variant: str, logits: int) -> dict[str, torch.Size]:
-    """Of a network with its library's head, or with none for 0 `logits`. `variant` is timm's options, as JSON."""
-    with torch.device("meta"):
-        if backbone.startswith(TIMM):
-            from spcl.models.sources import from_timm
+    return {name: tensor.shape for name, tensor in outline(backbone, variant, logits).state_dict().items()}
 
-            try:
-                network = from_timm.create(backbone, json.loads(variant) | {"num_classes": logits})
-            except (*RUN_ERRORS, KeyError) as error:
-                raise UserError(f"timm cannot build {backbone} with {variant} ({error}).") from error
-        else:
-            network, width = build_backbone(backbone)
-            network.fc = torch.nn.Linear(width, logits) if logits else torch.nn.Identity()
-    return {name: tensor.shape for name, tensor in network.state_dict().items()}
+
+def recognise(tensors: Mapping[str, Tensor], start: str) -> str | None:
+    """The classifier of torchvision's that a file holds whole, among those whose names have this `start`."""
+    names = (name for name in from_torchvision.names() if name.startswith(start) and name not in SIZES)
+    return next((name for name in names if any(not each.faults for each in _find_matches(name, "{}", tensors))), None)
 
 
 def _head_shapes(backbone: str, variant: str, logits: int = 1000) -> dict[str, torch.Size]:
@@ -161,6 +182,8 @@ def _find_matches(backbone: str, variant: str, tensors: Mapping[str, Tensor]) ->
     matches, schemes = [], [{name: name for name in shapes}]
     if "conv1.weight" in shapes:
         schemes.append({name: re.sub(r"^\w+", lambda part: NUMBERED.get(part[0], part[0]), name) for name in shapes})
+    if (earlier := {name: _earlier_name(name) for name in shapes}) not in schemes and not backbone.startswith(TIMM):
+        schemes.append(earlier)
     for names in schemes:
         first, *_, last = (name for name in names.values() if name.endswith(".weight"))
         stages = {name.partition(".")[0] for name in names.values()}
@@ -181,11 +204,17 @@ def _find_matches(backbone: str, variant: str, tensors: Mapping[str, Tensor]) ->
     return matches
 
 
+def _earlier_name(name: str) -> str:
+    """As the files that torchvision publishes for its DenseNets and ViTs have it."""
+    name = re.sub(r"(denselayer\d+\.[a-z]+)(\d)", r"\1.\2", name)
+    return name.replace(".mlp.0.", ".mlp.linear_1.").replace(".mlp.3.", ".mlp.linear_2.")
+
+
 def _prefixes(keys: Iterable[str], *ends: str) -> list[str]:
     return sorted({key.removesuffix(end) for key in keys for end in ends if key == end or key.endswith(f".{end}")})
 
 
-def _explain(path: Path, matches: list[Match], tensors: Mapping[str, Tensor]) -> str:
+def _explain(path: Path, matches: list[Match], tensors: Mapping[str, Tensor], options: LoadOptions) -> str:
     if not matches:
         found = f"Its keys start {', '.join(list(tensors)[:3])}"
     else:
@@ -193,10 +222,14 @@ def _explain(path: Path, matches: list[Match], tensors: Mapping[str, Tensor]) ->
         found = f"The nearest is a {best.backbone} under {best.prefix}*, but {'; '.join(best.faults[:3])}"
         if len(best.faults) > 3:
             found += f"; and {len(best.faults) - 3} more"
-    return (
-        f"{path} holds no whole network that spcl knows, so nothing was scored. {found}. For one of timm's, give "
-        "backbone=timm:NAME, and image_size= if it was trained at another."
-    )
+    if not options.backbone:
+        way_out = "For one of timm's, give backbone=timm:NAME."
+    elif matches and not options.image_size and re.search("pos_embed|position", best.faults[0]):
+        way_out = "If it was trained at another size, give that as image_size=."
+    else:
+        way_out = "Check which network it was saved from, or give that network to spcl.api.evaluate as a module."
+    wanted = options.backbone or "network that spcl knows"
+    return f"{path} holds no whole {wanted}, so nothing was scored. {found}. {way_out}"
 
 
 def _describe_rest(keys: Iterable[str], prefix: str) -> str:

@@ -2,7 +2,8 @@
 
 import json
 import pickle
-from collections.abc import Iterator, Mapping
+import struct
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,23 +12,41 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import Tensor
+from torch._weights_only_unpickler import get_globals_in_pkl
 
 from spcl.errors import UserError
+from spcl.models.pretrained import RUN_ERRORS
 
 MOST_NESTED = 8
-LOAD_ERRORS = (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, ValueError, LookupError, TypeError)
+LOAD_ERRORS = (SafetensorError, pickle.UnpicklingError, EOFError, LookupError, struct.error, *RUN_ERRORS)
 
 
-class Placeholder(dict):
+class _LikeDict(type):
+    """torch's safe loader fills only a class that equals `dict`. A placeholder adds no code to filling one."""
+
+    __hash__ = type.__hash__
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is dict
+
+
+class Placeholder(dict, metaclass=_LikeDict):
     """Replaces any object that the saving program pickled, such as its settings, so that none of its code runs."""
 
     state: Any = None
+    __class__: Any = list  # so that the loader will also append to it, as to a deque or a subclass of list
+    __hash__ = object.__hash__  # type: ignore[assignment]  # it may be a key, as an enum is
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__()
 
     def __setstate__(self, state: Any) -> None:
         self.state = state
+
+    def extend(self, items: Any) -> None:
+        pass
+
+    append = extend
 
 
 def read_file(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -68,15 +87,14 @@ def _read_safetensors(path: Path) -> dict[str, Any]:
 
 
 def _unpickle(path: Path) -> Any:
-    with path.open("rb") as file:
-        is_zip = file.read(2) == b"PK"  # MoCo's and PCL's own files are older than that format
-    unsafe = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_zip else ["argparse.Namespace"]
-    stand_ins: list[Any] = [
-        (_plain_dict if name == "collections.defaultdict" else Placeholder, name) for name in unsafe
-    ]
-    with torch.serialization.safe_globals(stand_ins):
+    with torch.serialization.safe_globals([(Placeholder, name) for name in _classes_named(path)]):
         return torch.load(path, "cpu", weights_only=True)
 
 
-def _plain_dict(*arguments: Any) -> dict[Any, Any]:
-    return {}
+def _classes_named(path: Path) -> Iterable[str]:
+    """torch's own safe classes keep their meaning, whether or not they are among these."""
+    with path.open("rb") as file:
+        if file.read(2) == b"PK":
+            return torch.serialization.get_unsafe_globals_in_checkpoint(path)
+        file.seek(0)  # before torch 1.6, the content was the fourth of several pickles
+        return [get_globals_in_pkl(file) for _ in range(4)][-1]
