@@ -21,7 +21,7 @@ MOST_LOSS_DRAWN = 30
 ABOVE_BLUR = "above_blur"
 TITLES = {"top1": "Top-1", LOSS: "Points lost", BY_SHAPE: "By shape", BY_TEXTURE: "By texture", BIAS: "Shape bias"}
 TITLES |= {ABOVE_BLUR: "Above blur"}
-LABEL_GAP = 0.07  # the least distance between labelled points, as a share of the panel
+LABEL_GAP = 0.06  # the least distance between labelled points, as a share of the panel
 
 
 @dataclass(frozen=True)
@@ -134,12 +134,10 @@ def _saved_blend(row: Row) -> float | None:
 
 
 def _label_points(axes: Axes, points: Sequence[tuple[str, float, float, Row]]) -> None:
-    """Blends are labelled above their curve and blurs below. A label that would cover an earlier one is left out."""
+    """Blends are labelled above their curve and blurs below. Points that lie close together get no label."""
     axes.get_ylim()  # brings the limits up to date
-    taken: list[np.ndarray] = []
-    for text, x, y, row in points:
-        place = axes.transLimits.transform((x, y))
-        if all(np.linalg.norm(place - other) > LABEL_GAP for other in taken):
-            taken.append(place)
+    places = axes.transLimits.transform(np.reshape([point[1:3] for point in points], (-1, 2)))
+    for (text, x, y, row), place in zip(points, places, strict=True):
+        if (np.linalg.norm(places - place, axis=1) < LABEL_GAP).sum() == 1:
             offset, side = ((-5, 5), "right") if row.initial else ((3, -10), "left")
             axes.annotate(text, (x, y), offset, textcoords="offset points", ha=side, size=8, c=look_of(row)["color"])

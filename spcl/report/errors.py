@@ -18,7 +18,7 @@ from spcl.report.table import Line, Table, with_notes
 
 MOST_LISTED, MOST_DRAWN = 20, 12  # classes of one test set, in the table and in a matrix
 MOST_ACROSS = 3  # matrices
-CELL, MARGIN = 0.27, 1.25  # inches, of a matrix's cell and of its labels
+CELL, MARGIN = 0.27, 1.45  # inches, of a matrix's cell and of its labels
 OTHERS = "(others)"
 Confusions = Counter[tuple[str, str]]  # images, by their class and the answer
 
@@ -71,7 +71,7 @@ def confusion_figure(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) 
     if not bands:
         return draw_strips([Strip("")])
     width = MARGIN + 0.1 + max(2.2, *(CELL * len(answers) for (_, answers), _ in bands))
-    tops = np.cumsum([0.45, *(CELL * len(labels) + MARGIN + 0.25 for (labels, _), _ in bands)])
+    tops = np.cumsum([0.45, *(CELL * len(labels) + MARGIN + 0.2 for (labels, _), _ in bands)])
     figure, axes = canvas(width * max(len(matrices) for _, matrices in bands), tops[-1] - 0.45)
     for top, ((labels, answers), matrices) in zip(tops, bands, strict=False):
         for place, (title, counts) in enumerate(matrices):
