@@ -6,17 +6,21 @@ import logging
 import os
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+import yaml
 
+import spcl
 from spcl.config.keys import Keys, lay_over_config, parse_pairs, to_settings
 from spcl.config.sweeps import without_sweeps
 from spcl.errors import UserError, describe_failure
 from spcl.outputs.previous import telling_moves
 from spcl.outputs.study_file import local_studies
-from spcl.paths import RESULTS
+from spcl.paths import PACKAGE, RESULTS, ROOT
+from spcl.progress import showing_bars
 
 app = typer.Typer(
     help="Teach vision models to see shape, and measure whether they do.",
@@ -25,7 +29,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-Pairs = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings; see config.yaml.")]
+HELP = yaml.safe_load((PACKAGE / "help.yaml").read_bytes())
+Pairs = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, as below.")]
 Model = Annotated[str, typer.Argument(help="A cell, a file, a model folder, timm:NAME or hf:NAME.")]
 Study = Annotated[str | None, typer.Argument(help="A folder under results/. Default: each of them.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
@@ -34,57 +39,80 @@ Prefix = Annotated[str | None, typer.Option(help="Of the keys to take, if a chec
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
+def command(**context_settings: bool) -> Callable[[Callable[..., None]], Any]:
+    """Declare a command, whose help ends with its part of help.yaml. Text after a \\b is not wrapped."""
+
+    def declare(function: Callable[..., None]) -> Any:
+        own = HELP["commands"][function.__name__]
+        parts = ["\n  ".join(["\b\nExamples:", *own["examples"]])]
+        if settings := [f"{key + '=':13}{HELP['settings'][key]}" for key in own.get("settings", ())]:
+            everything = f"\b\nAll settings are described in\n  {ROOT / 'config.yaml'}"
+            parts = ["\n  ".join(["\b\nCommon settings:", *settings]), *parts, everything]
+        return app.command(epilog="\n\n".join(parts), context_settings=context_settings)(function)
+
+    return declare
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"spcl {spcl.__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def _print_any_name() -> None:
+def _start(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be UTF-8
 
 
-@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+@command(allow_extra_args=True, ignore_unknown_options=True)
 def run(
     context: typer.Context,
     retrain: Annotated[list[str] | None, typer.Option(metavar="CELL", help="Train and score a cell again.")] = None,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show Snakemake's own output.")] = False,
 ) -> None:
-    """Run a study here: spcl run [TARGET]... [KEY=VALUE]... [Snakemake's flags]."""
+    """Train and score a study. Give [TARGET]... [KEY=VALUE]... and any of Snakemake's flags."""
     from spcl.commands.run.command import run
 
     sys.exit(run(context.args, retrain or [], verbose))
 
 
-@app.command()
+@command()
 def plan(
-    pairs: Pairs = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[TARGET]... [KEY=VALUE]...")] = None,
     gpu: Annotated[
         str | None, typer.Option(metavar="NAME", help="Estimate for this GPU, such as A100 or H100.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what a study would train, what is done, and its hours, memory and disk. Nothing is saved."""
+    """Show what a study would train, and its cost. A TARGET is one of its results. Nothing is saved."""
     from spcl.commands.plan import show_plan
 
-    show_plan(parse_pairs(pairs or []), as_json, gpu)
+    pairs, targets = _pairs_and_paths(words or [])
+    show_plan(parse_pairs(pairs), list(map(os.path.relpath, targets)), as_json, gpu)
 
 
-@app.command()
+@command()
 def check(pairs: Pairs = None) -> None:
-    """Run each kind of job of a study on a few images, at full size. Say what would fail, and what it would take."""
+    """Try a study on a few images. It says which jobs would fail, and what the whole study would take."""
     from spcl.commands.check.command import check
 
     sys.exit(0 if check(parse_pairs(pairs or [])) else 1)
 
 
-@app.command()
+@command()
 def status(study: Study = None) -> None:
-    """Show each cell as done, running, failed (with its log) or waiting."""
+    """Show how far a study has come. Each cell is done, running, failed (with its log) or waiting."""
     from spcl.commands.status import status
 
     status(_studies(study))
 
 
-@app.command()
+@command()
 def report(study: Study = None) -> None:
-    """Write a study's report from the results that it has so far, with its gaps marked."""
+    """Write a study's report from its results so far. Its gaps are marked."""
     from spcl.report.study import read_study
     from spcl.report.write import write_report
 
@@ -94,7 +122,7 @@ def report(study: Study = None) -> None:
         print((RESULTS / name / "report.html").absolute())
 
 
-@app.command()
+@command()
 def clean(
     words: Annotated[list[str] | None, typer.Argument(metavar="[NAME]... [store=FOLDER]")] = None,
     delete: Annotated[bool, typer.Option("--delete", help="Delete them.")] = False,
@@ -112,14 +140,14 @@ def clean(
     print(*clean(store, names, delete), sep="\n")
 
 
-@app.command()
+@command()
 def evaluate(
     words: Annotated[list[str], typer.Argument(metavar="MODEL... [KEY=VALUE]...")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where metrics.csv and report.html go.")],
     ood: Ood = None,
     prefix: Prefix = None,
 ) -> None:
-    """Does a model see shape? MODEL is a cell, a file, timm:NAME or hf:NAME. Give images=, test=, dist= or --ood."""
+    """Measure whether models see shape. MODEL is a cell, a file, a model folder, timm:NAME or hf:NAME."""
     from spcl.commands.evaluate.command import evaluate
 
     pairs, models = _pairs_and_paths(words)
@@ -127,14 +155,14 @@ def evaluate(
     print(f"\nThe report is at {(out / 'report.html').absolute()}")
 
 
-@app.command()
+@command()
 def finetune(
     words: Annotated[list[str], typer.Argument(metavar="MODEL images=DIR [KEY=VALUE]...")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The model folder to write, with report.html.")],
     ood: Ood = None,
     prefix: Prefix = None,
 ) -> None:
-    """Teach a trained model to see shape, from unlabelled images. After a kill, the same command continues."""
+    """Teach a trained model shape, or your own classes. After a kill, the same command continues."""
     from spcl.commands.finetune import finetune
 
     pairs, models = _pairs_and_paths(words)
@@ -144,26 +172,26 @@ def finetune(
     print(f"\nThe model is at {out.absolute()}\nThe report is at {(out / 'report.html').absolute()}")
 
 
-@app.command()
+@command()
 def export(model: Model, target: Path, pairs: Pairs = None, prefix: Prefix = None, force: Force = False) -> None:
-    """Write MODEL as a folder that timm or transformers loads, or as TARGET.onnx, or its weights as .safetensors."""
+    """Write a model for other programs. TARGET is a folder for timm or transformers, or a .onnx or .safetensors."""
     from spcl.commands.export import export
 
     print(export(model, target, _with_options(pairs or [], prefix=prefix), force))
 
 
-@app.command()
+@command()
 def embed(
     model: Model, images: Path, file: Path, pairs: Pairs = None, prefix: Prefix = None, force: Force = False
 ) -> None:
-    """Write a model's `features` of every image in IMAGES, and their `paths` within it, to FILE.npz."""
+    """Write a model's features of images. FILE.npz gets `features`, and `paths` within IMAGES."""
     from spcl.commands.embed import embed
 
     shape = embed(model, images, file, _with_options(pairs or [], prefix=prefix), force)
     print("Wrote {:,} × {:,} features to {}.".format(*shape, file))
 
 
-@app.command()
+@command()
 def predict(
     model: Model,
     images: Path,
@@ -173,27 +201,27 @@ def predict(
     prefix: Prefix = None,
     force: Force = False,
 ) -> None:
-    """Write the most probable classes of every image in IMAGES, which is a folder or one image."""
+    """Classify images, with probabilities. IMAGES is a folder, or one image."""
     from spcl.commands.predict import write_predictions
 
     print(write_predictions(model, images, out, _with_options(pairs or [], prefix=prefix), top, force))
 
 
-@app.command()
+@command()
 def silhouettes(
     source: Path,
     destination: Path,
     backend: Annotated[str, typer.Option(help="dinov2, tracer or grabcut.")] = "dinov2",
     pairs: Pairs = None,
 ) -> None:
-    """Write a PNG mask for each image of SOURCE, at the same relative path and size."""
+    """Write a mask for each image. It is a PNG file, with the same relative path and size."""
     from spcl.commands.silhouettes import write_folder
 
     counts = write_folder(source, destination, backend, pairs or [])
     print("Wrote {images:,} masks to {folder}: {blank} blank, {full} full.".format(folder=destination, **counts))
 
 
-@app.command()
+@command()
 def bench(
     pairs: Pairs = None,
     contenders: Annotated[str, typer.Option(help="Such as spcl,spcl-moco,bare,lightly. Default: all.")] = "",
@@ -232,7 +260,8 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("spcl").setLevel(logging.INFO)
     try:
-        app()
+        with showing_bars():
+            app()
     except (UserError, OSError) as error:
         sys.exit(f"spcl: {describe_failure(error)}")
 

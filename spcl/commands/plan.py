@@ -2,16 +2,16 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from spcl.config.keys import Keys
 from spcl.errors import UserError
 from spcl.jobs.tree import Segment
-from spcl.outputs.cells import Cell
+from spcl.outputs.cells import Cell, parse_cell
 from spcl.plan.study import Study
-from spcl.runner.targets import choose_request
+from spcl.runner.targets import choose_request, choose_work
 from spcl.runner.timing import GPUS, Machine, in_words, kind_of, this_machine
 from spcl.runner.work_left import State
 from spcl.store.jobs import Job
@@ -45,16 +45,22 @@ class Estimate(NamedTuple):
         )
 
 
-def show_plan(keys: Keys, as_json: bool, gpu: str | None = None) -> None:
-    plan = Study.of_grids(choose_request(keys, []), remember=False)
-    jobs, results = State(plan).work_left(plan.results)
+def show_plan(keys: Keys, targets: Sequence[str], as_json: bool, gpu: str | None = None) -> None:
+    """With `targets`, only the cells and jobs that they need are counted."""
+    request = choose_request(keys, targets)
+    work = choose_work(request, targets, remember=False) if targets else None
+    plan = work.plan if work else Study.of_grids(request, remember=False)
+    wanted = work.wanted_results if work else list(plan.results)
+    named = {found[0] for found in map(parse_cell, wanted) if found}
+    cells = {cell: names for cell, names in plan.cells.items() if cell in named}
+    jobs, results = State(plan).work_left(wanted)
     estimate = estimate_time(_choose_machine(plan, gpu), jobs.values())
-    tree, notes = branches(plan), list(plan.notes())
+    tree, notes = branches(plan, cells), list(plan.notes())
     epochs = {key: branch.segment.end - branch.segment.start for key, branch in tree.items()}
     summary = {
         "study": plan.request.study,
-        "cells": len(plan.cells),
-        "cells_done": sum(results.isdisjoint(map(cell.result, names)) for cell, names in plan.cells.items()),
+        "cells": len(cells),
+        "cells_done": sum(results.isdisjoint(map(cell.result, names)) for cell, names in cells.items()),
         "epochs_to_train": sum(count for key, count in epochs.items() if key in jobs),
         "epochs_done": sum(count for key, count in epochs.items() if key not in jobs),
         "epochs_without_sharing": sum(branch.segment.end * len(branch.cells) for branch in tree.values()),
@@ -102,10 +108,10 @@ def estimate_time(machine: Machine, jobs: Collection[Job]) -> Estimate:
     return Estimate(round(hours, 4), round(longest, 4), round(memory_gb, 1), round(gpu_gb, 1), basis)
 
 
-def branches(plan: Study) -> dict[str, Branch]:
+def branches(plan: Study, cells: Iterable[Cell]) -> dict[str, Branch]:
     """The training tree, by key."""
     found: dict[str, Branch] = {}
-    for cell in plan.cells:
+    for cell in cells:
         parent = None
         for segment, job in plan.network(cell).training:
             found.setdefault(job.key, Branch(segment, job, parent, (cell.dataset, segment.budget, cell.seed), []))
