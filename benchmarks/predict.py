@@ -22,8 +22,12 @@ from spcl import api
 from spcl.images.listing import list_images
 
 
-def by_spcl(model, folder):
-    return [row["probability"] for row in api.predict(model, folder, device="cpu")]
+def by_spcl(model, folder, precision="fp32"):
+    return [row["probability"] for row in api.predict(model, folder, device="cpu", precision=precision)]
+
+
+def by_spcl_in_bf16(model, folder):
+    return by_spcl(model, folder, "bf16")
 
 
 @torch.inference_mode()
@@ -50,9 +54,12 @@ if __name__ == "__main__":
             for number, file in enumerate(islice(cycle(files), count)):
                 Path(folder, "all", f"{number:07}{file.suffix}").symlink_to(file)
             answers = []
-            for contender in (by_spcl, by_timm):
+            for contender in (by_timm, by_spcl, by_spcl_in_bf16):
                 with ProcessPoolExecutor(1, get_context("spawn")) as pool:
                     probabilities, seconds, megabytes = pool.submit(measure, contender, model, folder).result()
                 answers.append(torch.tensor(probabilities))
-                print(f"{contender.__name__}, {count:,} images: {count / seconds:.1f} a second, {megabytes:,.0f} MB")
-            print(f"Their top probabilities differ by at most {(answers[0] - answers[1]).abs().max():.1e}.")
+                apart = (answers[-1] - answers[0]).abs().max()
+                print(
+                    f"{contender.__name__}, {count:,} images: {count / seconds:.1f} a second, {megabytes:,.0f} MB, "
+                    f"top probabilities within {apart:.1e} of timm's"
+                )

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,10 @@ FORMAT = 2  # format 1 has no checksum
 
 def save_checkpoint(path: Path, tensors: dict[str, Tensor], metadata: dict[str, Any]) -> None:
     contiguous = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    # safetensors refuses tensors that share memory, as those of a layer that a network uses twice do.
+    uses = Counter(tensor.untyped_storage().data_ptr() for tensor in contiguous.values())
+    for name, tensor in contiguous.items():
+        contiguous[name] = tensor.clone() if uses[tensor.untyped_storage().data_ptr()] > 1 else tensor
     about = {"format": FORMAT, **metadata, "checksum": _checksum(contiguous, metadata)}
     with replacing(path) as scratch:
         # Written by Python, so that a full disk is an OSError like any other.

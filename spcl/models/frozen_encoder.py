@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torchvision import transforms
 
 from spcl.augment.views import MEAN, STD, normalise
+from spcl.devices import autocast
 from spcl.errors import UserError
 from spcl.images.decode import Unreadable, decode_image, read_bytes
 from spcl.images.ranges import range_of_files
@@ -28,6 +29,7 @@ class FrozenEncoder:
     backbone: nn.Module
     view: Transform
     pixel_range: Sequence[float] = ()  # of its training images, if they had more than 8 bits
+    dtype: torch.dtype = torch.float32
 
     def __call__(self, images: Tensor) -> Tensor:
         return self.backbone(images)
@@ -66,7 +68,9 @@ class FrozenEncoder:
                 return error
 
         def run(pixels: Tensor) -> Tensor:
-            return self.backbone(normalise(pixels.to(device).permute(0, 3, 1, 2) / 255)).cpu()
+            images = normalise(pixels.to(device).permute(0, 3, 1, 2) / 255)
+            with autocast(device, self.dtype):
+                return self.backbone(images).float().cpu()
 
         views = map_in_order(read, files, torch.get_num_threads(), "Images")
         at_once = CPU_BATCH_SIZE if device.type == "cpu" else GPU_BATCH_SIZE

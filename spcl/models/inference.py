@@ -32,6 +32,19 @@ def with_folded_norms(network: nn.Module) -> nn.Module:
     return folded
 
 
+class OneDnnLinear(nn.Linear):
+    """For fp32 inference on a CPU. torch would call MKL, which is slower on AMD's."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return super().forward(inputs.contiguous().to_mkldnn()).to_dense()
+
+
+def use_onednn(network: nn.Module) -> None:
+    for module in network.modules() if torch.backends.mkldnn.is_available() else ():
+        if type(module) is nn.Linear:
+            module.__class__ = OneDnnLinear
+
+
 @torch.no_grad()
 def embed(
     network: nn.Module,

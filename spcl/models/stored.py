@@ -20,8 +20,7 @@ TRAINED_SHARE = 0.75  # of a stored model's tensors, from the input on. In a Res
 
 def save_network(folder: Path, network: Pretrained) -> None:
     """A head that is kept apart is not saved."""
-    weights = {name: each.clone() for name, each in network.weights().items()}  # some may share their memory
-    save_checkpoint(folder / BACKBONE, weights, dict(network.config))
+    save_checkpoint(folder / BACKBONE, network.weights(), dict(network.config))
 
 
 def read_backbone(folder: Path) -> tuple[NetworkConfig, dict[str, Tensor]]:

@@ -22,6 +22,7 @@ from timm.models._hub import save_for_hf
 from spcl import api
 from spcl.commands.embed import on_device
 from spcl.errors import UserError
+from spcl.models.checkpoints import load_checkpoint, save_checkpoint
 from spcl.models.reading import load_model
 from spcl.plan.init import describe_model
 
@@ -223,6 +224,13 @@ def test_a_network_with_several_branches_gives_one_tensor_of_maps():
     images = torch.randn(1, 3, 240, 240)
     maps = load_model("timm:local-dir:model", {}).build().outputs(images).maps
     assert maps.shape == (1, sum(each.numel() for each in network.forward_features(images)))
+
+
+def test_a_layer_that_a_network_uses_twice_is_saved():
+    layer = torch.nn.Linear(2, 2)
+    weights = torch.nn.Sequential(layer, layer).state_dict()
+    save_checkpoint(Path("a.safetensors"), weights, {})
+    torch.testing.assert_close(load_checkpoint(Path("a.safetensors"))[0], dict(weights))
 
 
 def test_a_new_upload_under_the_same_name_is_noticed(monkeypatch):

@@ -196,7 +196,7 @@ def _read_preprocessing(name: str, library: Any) -> tuple[Transform, Any]:
             raise ValueError("its output is not a square in colour")
     except (*RUN_ERRORS, LookupError) as error:
         raise UserError(
-            f"The {type(library).__name__} of {name} does not give images of one size ({first_line(error)}). Correct "
+            f"The {type(library).__name__} of {name} fails to make squares of one size ({first_line(error)}). Correct "
             "its preprocessor_config.json, or give the model to spcl.api.evaluate as a module."
         ) from error
     about = library.to_dict()

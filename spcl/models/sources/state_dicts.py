@@ -66,7 +66,7 @@ def extract_model(
     (match,) = whole
     head_keys, logits = _find_head(match, variant, tensors)
     classes = find_names(values, logits, options.classes)
-    if logits and not classes and not _is_classifier(match, [tensors[key] for key in head_keys.values()], logits):
+    if logits and not classes and not _is_classifier(match, tensors, head_keys, logits):
         head_keys, logits = {}, 0
     keys = match.keys | head_keys
     weights = {name: tensors.get(key, torch.tensor(0)) for name, key in keys.items()}
@@ -166,11 +166,15 @@ def _find_head(match: Match, variant: str, tensors: Mapping[str, Tensor]) -> tup
     return (keys, logits) if shapes == _head_shapes(match.backbone, variant, logits) else ({}, 0)
 
 
-def _is_classifier(match: Match, head: list[Tensor], logits: int) -> bool:
+def _is_classifier(match: Match, tensors: Mapping[str, Tensor], head_keys: dict[str, str], logits: int) -> bool:
     """For a head that nothing names. A self-supervised backbone is often saved with the one that it was built with."""
     if "encoder_q" in match.prefix and logits != len(wnids()):  # MoCo v1's projection
         return False
-    weight, *biases = sorted(head, key=lambda tensor: -tensor.ndim)
+    variances = [tensors[key] for key in match.keys.values() if key.endswith("running_var")]
+    is_untrained = bool(variances) and all((each == 1).all() for each in variances)
+    if is_untrained and match.backbone not in SIZES and not match.backbone.startswith(TIMM):
+        return True  # a control, whose head is no leftover
+    weight, *biases = sorted((tensors[key] for key in head_keys.values()), key=lambda tensor: -tensor.ndim)
     within_initial_range = weight.abs().max() <= 1.01 * weight[0].numel() ** -0.5
     is_constant = any(bias.ndim == 1 and (bias == (bias[0] if logits > 1 else 0)).all() for bias in biases)
     return not (within_initial_range or is_constant)
