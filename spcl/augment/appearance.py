@@ -110,9 +110,9 @@ def smooth(images: Tensor, sigma: float) -> Tensor:
     """Gaussian blur of `images` (B, C, H, W), all by one σ."""
 
     def weights(length: int) -> Tensor:
-        places = torch.arange(length).to(images)
+        places = torch.arange(length, device=images.device)
         distances = (places[:, None] - places).abs() / sigma
-        return (-0.5 * distances.square()).masked_fill(distances > 3, -torch.inf).softmax(dim=1)
+        return (-0.5 * distances.square()).masked_fill(distances > 3, -torch.inf).softmax(dim=1).to(images)
 
     return weights(images.shape[-2]) @ (images.contiguous() @ weights(images.shape[-1]).T)
 

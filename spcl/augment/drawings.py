@@ -20,7 +20,7 @@ STRETCH, BEND, WOBBLE = 0.08, 0.015, 0.004  # shares of the side
 # The ranges are drawn from evenly. These are in pixels, at a side of 224.
 SIDE, DETAIL, PEN, HATCH_SPACING = 224, (0.9, 2.3), (0.5, 1.35), (5, 10)
 STROKE_STARTS = (0.01, 0.07)  # the share of the object's pixels that a line starts from
-STROKE_STEPS, PAINTS = 12, 6
+STROKE_STEPS, PAINTS, PALE = 12, 6, 0.7
 
 
 class Dice:
@@ -81,6 +81,13 @@ def draw_images(images: Tensor, masks: Tensor | None = None, seeds: Tensor | Non
     views = paper.lerp(_flat_colours(images, figure, dice), figure * is_cartoon)
     views = views.lerp(dice.chance(0.25) * dice.between(0, 0.4, (3, 1, 1)), ink)
     return (1 - views).where(dice.chance(INVERTED) & ~is_cartoon, views)
+
+
+def cut_out(images: Tensor, masks: Tensor, dice: Dice) -> Tensor:
+    """Most objects alone on white, or if they are pale on black. The rest, and any without a usable mask, stay."""
+    figure = smooth(masks, 1).where(dice.chance(CUT_OUT) & _is_usable(masks), 1)
+    light = (images * figure).mean((1, 2, 3), keepdim=True) / figure.mean((1, 2, 3), keepdim=True)
+    return (light < PALE).float().lerp(images, figure)
 
 
 def _strokes(images: Tensor, inside: Tensor, dice: Dice) -> Tensor:

@@ -31,11 +31,6 @@ def extrapolate(wanted: Outputs, start: Outputs, share: float) -> Outputs:
     return Outputs(start.maps.lerp(wanted.maps, 1 + share), start.features.lerp(wanted.features, 1 + share), logits)
 
 
-def select(outputs: Outputs, which: slice) -> Outputs:
-    maps, features, logits = outputs
-    return Outputs(maps[which], features[which], None if logits is None else logits[which])
-
-
 def _relative_error(found: Tensor, wanted: Tensor) -> Tensor:
     """Each image's squared error over its own mean square, so that one weight suits any network."""
     return (

@@ -48,15 +48,17 @@ class Retexture(nn.Module):
     def _transfer(self, images: Tensor, textures: Tensor, noise: Tensor) -> Tensor:
         wanted = self._statistics(textures[..., :STYLE_SIDE, :STYLE_SIDE])
         recoloured = match_colours(images, textures)
-        views, layout = (recoloured + noise).requires_grad_(), smooth(recoloured, 3)
+        views = (recoloured + noise).requires_grad_()
         optimiser = torch.optim.Adam([views], TRANSFER_RATE, (0.6, 0.9))
         for _ in range(TRANSFER_STEPS):
             with torch.enable_grad():
                 pairs = zip(self._statistics(views), wanted, strict=True)
                 loss = sum(((a - b).square().sum(1) / b.square().sum(1).clamp(min=1e-8)).sum() for a, b in pairs)
-                loss += LAYOUT_WEIGHT * (smooth(views, 3) - layout).square().mean((1, 2, 3)).sum()
+                moved = smooth((views - recoloured).to(self.dtype), 3).float()
+                loss += LAYOUT_WEIGHT * moved.square().mean((1, 2, 3)).sum()
                 (gradient,) = torch.autograd.grad(loss, views)
-            views.grad = gradient + 2 * smooth(gradient, 1)  # or the first steps would add only the finest grain
+            # Or the first steps would add only the finest grain.
+            views.grad = gradient + 2 * smooth(gradient.to(self.dtype), 1)
             optimiser.step()
         return views.detach()
 
@@ -64,7 +66,15 @@ class Retexture(nn.Module):
         """Each (B, …): the means and covariances of the first two layers' channels."""
         with autocast(images.device, self.dtype):
             layers = self.features(images.contiguous(memory_format=torch.channels_last), depth=2)
-            return [each.flatten(1).float() for maps in layers for each in (maps.mean((2, 3)), texture(maps))]
+            return [each.flatten(1).float() for maps in layers for each in _moments(maps)]
+
+
+def _moments(maps: Tensor) -> tuple[Tensor, Tensor]:
+    """The channels' means and covariances. Channels stay last in memory, which halves the time of a transfer."""
+    places = maps.permute(0, 2, 3, 1).flatten(1, 2)
+    mean = places.mean(dim=1, keepdim=True)
+    centred = places - mean
+    return mean, (centred.mT @ centred).float() / places.shape[1]
 
 
 def tile(images: Tensor, seeds: Tensor) -> Tensor:

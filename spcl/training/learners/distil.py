@@ -12,19 +12,19 @@ from torch.nn import functional as F
 
 from spcl.augment.appearance import Strengths, sharpen
 from spcl.augment.crops import crop, draw_boxes
-from spcl.augment.drawings import Dice, draw_images
+from spcl.augment.drawings import Dice, cut_out, draw_images
 from spcl.augment.views import Views, normalise
 from spcl.config.methods import DRAWN, RETEXTURED
 from spcl.devices import autocast
 from spcl.models.pretrained import Outputs
 from spcl.models.stored import start_backbone
-from spcl.objectives.distillation import distillation_loss, extrapolate, select, texture_pull
+from spcl.objectives.distillation import distillation_loss, extrapolate, texture_pull
 from spcl.styles.features import load_features
 from spcl.styles.retexture import TURNS, Retexture, tile
 from spcl.training.learners.base import Learner, Outcome, Row, Seen, Step, Targets
 
 PLAIN = "plain"
-WEIGHTS, WEIGHTS_WITHOUT_DRAWINGS = {RETEXTURED: 0.4, DRAWN: 1, PLAIN: 4}, {RETEXTURED: 1, PLAIN: 2.5}
+WEIGHTS, WEIGHTS_WITHOUT_DRAWINGS = {RETEXTURED: 0.7, DRAWN: 1, PLAIN: 4}, {RETEXTURED: 1, PLAIN: 2.5}
 PULL_WEIGHT, OVERSHOOT = 6.0, 0.3
 SHARPENING = (-0.5, 1.2)  # of mosaics, where it is above 0. Most of the accuracy that is lost rests on fine detail
 PIECE_COLOURS = Strengths(0.2, 0.05, jitter_probability=0.8, grey_probability=0.05, blur_probability=0)
@@ -35,14 +35,13 @@ class Crops(Views):
     """Each row of parameters has a plain crop and the seed of its retexturing, and then a mosaic."""
 
     piece_scale: ClassVar[float] = 0.3
-    retextured_one_in: ClassVar[int] = 1
 
     @property
     def pieces(self) -> Views:
         return Views(self.size, self.piece_scale, PIECE_COLOURS)
 
     def draw(self, sizes: np.ndarray, shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        turns = np.arange(len(sizes)) // self.retextured_one_in % TURNS  # so that every batch has both kinds of view
+        turns = np.arange(len(sizes)) % TURNS  # so that every batch has both kinds of view
         seeds = TURNS * rng.integers(2**21, size=len(sizes)) + turns
         border = rng.standard_normal((len(sizes), BORDER_GRID**2))
         pieces = [self.pieces.draw(sizes, shapes, rng) for _ in range(2)]
@@ -64,9 +63,7 @@ class Crops(Views):
 
 
 class CropsBesideDrawings(Crops):
-    """Retexturing takes most of a step's time, so half of it makes way. Larger pieces keep more fine detail."""
-
-    piece_scale, retextured_one_in = 0.6, 2
+    piece_scale = 0.6  # larger pieces keep more fine detail
 
 
 class Distil(Learner):
@@ -89,15 +86,20 @@ class Distil(Learner):
         """The student also sees mosaics, just as the teacher does, so that it keeps what it knew."""
         images, seeds = self.views.plain(step.pixels, step.views[0])
         mine = self.processes.share(len(images))
-        wanted = self._outputs(self.teacher, images[mine])
-        mosaics = self.views.mosaics(step.pixels, step.views[0])[mine]
-        losses = {}
-        if RETEXTURED in self.kinds:
-            losses[RETEXTURED], pull = self._retextured_losses(images, seeds, mine, wanted)
+        shown, mosaics = images[mine], self.views.mosaics(step.pixels, step.views[0])[mine]
         if step.drawings is not None:
-            masks = self.views.masks(step.masks, step.views[0])[mine]
-            losses[DRAWN] = self._drawn_loss(draw_images(images[mine], masks, step.drawings[mine]), mine, wanted)
-            mosaics = sharpen(mosaics, Dice(step.drawings[mine] + 1).between(*SHARPENING).clamp(min=0))
+            masks, dice = self.views.masks(step.masks, step.views[0])[mine], Dice(step.drawings[mine] + 1)
+            drawings = draw_images(shown, masks, step.drawings[mine])
+            mosaics = sharpen(mosaics, dice.between(*SHARPENING).clamp(min=0))
+            if RETEXTURED in self.kinds:  # no view could match an answer that rests on the background
+                shown = cut_out(shown, masks, dice)
+        wanted, losses = self._outputs(self.teacher, shown), {}
+        if RETEXTURED in self.kinds:
+            textures = tile(images.roll(1, 0)[mine], seeds[mine])
+            painted = self.retexture.paint(shown, textures, seeds[mine])
+            losses[RETEXTURED], pull = self._retextured_losses(painted, textures, mine, wanted)
+        if step.drawings is not None:
+            losses[DRAWN] = self._drawn_loss(drawings, mine, wanted)
         losses[PLAIN] = distillation_loss(
             self._outputs(self.student.backbone, mosaics), self._outputs(self.teacher, mosaics)
         )
@@ -107,12 +109,11 @@ class Distil(Learner):
             loss = loss + PULL_WEIGHT * pull
         return Outcome(loss, torch.stack(list(losses.values())).detach())
 
-    def _retextured_losses(self, images: Tensor, seeds: Tensor, mine: slice, wanted: Outputs) -> tuple[Tensor, Tensor]:
+    def _retextured_losses(
+        self, views: Tensor, textures: Tensor, mine: slice, wanted: Outputs
+    ) -> tuple[Tensor, Tensor]:
         """The distillation loss and, with a head, the pull of the textures."""
-        every = self.views.retextured_one_in
-        which, wanted = slice(mine.start, mine.stop, every), select(wanted, slice(None, None, every))
-        textures = tile(images.roll(1, 0)[which], seeds[which])
-        found = self._learn_from(self.retexture.paint(images[which], textures, seeds[which]), which)
+        found = self._learn_from(views, mine)
         loss = distillation_loss(found, wanted)
         if found.logits is None or wanted.logits is None:
             return loss, loss.new_zeros(())
