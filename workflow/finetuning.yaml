@@ -1,7 +1,12 @@
 # The recipe with init=MODEL. It lies over any preset, and under the model's own preprocessing and your keys.
-methods: [distil]
-# The default budget is the number of epochs in which a method sees about this many images.
-images_seen: 4000
+methods: {keep: distil, new: supervised-drawn}  # for each value of `head`
+plain: supervised  # the baseline that plain=true adds
+
+# The default budget is the number of epochs in which a method sees about `images_seen` images.
+budgets:
+  all: {images_seen: 4000, most_epochs: 4000}
+  supervised: {most_epochs: 40}
+  supervised-drawn: {images_seen: 12000}
 
 settings:
   optimiser: soap
@@ -22,3 +27,6 @@ settings:
 
 method_recipes:
   distil: {lr: 2e-4, batch_size: 8, crop_scale: 0.55, blend: auto}
+  supervised: {optimiser: adamw, lr: 3e-5, crop_scale: 0.55, jitter: 0.3, hue_jitter: 0, grey_probability: 0,
+               blur_probability: 0}
+  supervised-drawn: {optimiser: soap, lr: 4e-4}

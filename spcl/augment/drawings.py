@@ -58,17 +58,17 @@ def draw_images(images: Tensor, masks: Tensor | None = None, seeds: Tensor | Non
         torch.randint(2**31, (len(images),), device=images.device) if seeds is None else seeds.to(images.device)
     )
     masks = torch.zeros_like(images[:, :1]) if masks is None else masks.float()
-    kind, is_usable = dice.between(0, 1), _is_usable(masks)
+    kind, is_usable = dice.between(0, 1), usable(masks)
     is_silhouette, is_cartoon = (kind < SILHOUETTES) & is_usable, kind > 1 - CARTOONS
     is_cut_out = (dice.chance(CUT_OUT) & is_usable) | is_silhouette
 
     # People get proportions wrong, and cartoonists change them.
-    places = _places(images) * dice.between(1 - STRETCH, 1 + STRETCH, (2, 1, 1))
+    places = pixel_places(images) * dice.between(1 - STRETCH, 1 + STRETCH, (2, 1, 1))
     places = places + 2 * BEND * dice.field(2, 4, side) + 2 * WOBBLE * dice.field(2, 16, side)
-    images, masks = _sample(images, places, "border"), smooth(_sample(masks, places, "zeros"), 1)
+    images, masks = sample_at(images, places, "border"), smooth(sample_at(masks, places, "zeros"), 1)
     figure = ((masks - 0.5) * 4 + 0.5).clamp(0, 1).where(is_cut_out, 1)
 
-    softened = _blur(images, dice.between(*DETAIL))
+    softened = soften(images, dice.between(*DETAIL))
     outline = ((masks > 0.5) & (_neighbours((masks > 0.5).float()) < 8) & is_usable).float()
     inside = (smooth(figure, 2) > 0.9).float()
     lines = torch.maximum(_strokes(softened, inside, dice), outline)
@@ -85,7 +85,7 @@ def draw_images(images: Tensor, masks: Tensor | None = None, seeds: Tensor | Non
 
 def cut_out(images: Tensor, masks: Tensor, dice: Dice) -> Tensor:
     """Most objects alone on white, or if they are pale on black. The rest, and any without a usable mask, stay."""
-    figure = smooth(masks, 1).where(dice.chance(CUT_OUT) & _is_usable(masks), 1)
+    figure = smooth(masks, 1).where(dice.chance(CUT_OUT) & usable(masks), 1)
     light = (images * figure).mean((1, 2, 3), keepdim=True) / figure.mean((1, 2, 3), keepdim=True)
     return (light < PALE).float().lerp(images, figure)
 
@@ -98,7 +98,7 @@ def _strokes(images: Tensor, inside: Tensor, dice: Dice) -> Tensor:
     doubled = torch.stack([(across.square() - down.square()).sum(1), 2 * (across * down).sum(1)], dim=1)
     angle = torch.atan2(doubled[:, 1:], doubled[:, :1]) / 2
     step = torch.cat([angle.cos(), angle.sin()], dim=1) * 2 / images.shape[-1]
-    ahead, behind = (_sample(energy, _places(images) + each, "border") for each in (step, -step))
+    ahead, behind = (sample_at(energy, pixel_places(images) + each, "border") for each in (step, -step))
     ridges = ((energy > ahead) & (energy >= behind) & (energy > 1e-5)) * inside
     # Fur and foliage have edges in all directions, and a contour has one.
     coherence = smooth(doubled, 4).square().sum(1, keepdim=True).sqrt() / (smooth(energy, 4) + 1e-8)
@@ -120,11 +120,11 @@ def _strokes(images: Tensor, inside: Tensor, dice: Dice) -> Tensor:
 def _pen(lines: Tensor, dice: Dice) -> Tensor:
     """Ink along thin `lines`. The pressure varies, the pen lifts, and some strokes are drawn twice."""
     side = lines.shape[-1]
-    again = _sample(lines, _places(lines) + 0.025 * dice.field(2, 8, side), "zeros")
+    again = sample_at(lines, pixel_places(lines) + 0.025 * dice.field(2, 8, side), "zeros")
     lines = torch.maximum(lines, again * (dice.field(1, 5, side) > 0) * dice.chance(RETRACED))
     width = dice.between(*PEN)
     pressure = 1 + dice.between(0, 0.6) * dice.field(1, 10, side)
-    nearness = _blur(lines, width) * (sqrt(2 * pi) * width * side / SIDE).clamp(min=1)  # 1 on a straight line
+    nearness = soften(lines, width) * (sqrt(2 * pi) * width * side / SIDE).clamp(min=1)  # 1 on a straight line
     return ((nearness * pressure - 0.55) * 3 * width + 0.5).clamp(0, 1)
 
 
@@ -137,7 +137,7 @@ def _dark_spots(images: Tensor, dice: Dice) -> Tensor:
 
 def _hatching(images: Tensor, figure: Tensor, dice: Dice) -> Tensor:
     """Parallel strokes over the darker parts of the figure."""
-    grey, places, angle = images.mean(1, keepdim=True), _places(images), dice.between(0, pi)
+    grey, places, angle = images.mean(1, keepdim=True), pixel_places(images), dice.between(0, pi)
     mean = (grey * figure).sum((2, 3), keepdim=True) / figure.sum((2, 3), keepdim=True).clamp(min=1)
     along = places[:, :1] * angle.cos() + places[:, 1:] * angle.sin() + 0.03 * dice.field(1, 8, grey.shape[-1])
     stripes = (3 * (pi * SIDE * along / dice.between(*HATCH_SPACING)).sin() - 1.5).clamp(0, 1)
@@ -171,12 +171,12 @@ def _flat_colours(images: Tensor, figure: Tensor, dice: Dice) -> Tensor:
     return (flat + shading).clamp(0, 1)
 
 
-def _is_usable(masks: Tensor) -> Tensor:
+def usable(masks: Tensor) -> Tensor:
     cover = masks.mean((1, 2, 3), keepdim=True)
     return (cover > USABLE_COVER[0]) & (cover < USABLE_COVER[1])
 
 
-def _blur(images: Tensor, sigmas: Tensor) -> Tensor:
+def soften(images: Tensor, sigmas: Tensor) -> Tensor:
     return blur(images.contiguous(), sigmas[:, 0, 0] * images.shape[-1] / SIDE)
 
 
@@ -187,13 +187,13 @@ def _neighbours(maps: Tensor) -> Tensor:
     return rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]
 
 
-def _places(images: Tensor) -> Tensor:
+def pixel_places(images: Tensor) -> Tensor:
     """(1, 2, S, S): how far across and down each pixel is, from −1 to 1."""
     axis = (2 * torch.arange(images.shape[-1], device=images.device) + 1) / images.shape[-1] - 1
     return torch.stack(torch.meshgrid(axis, axis, indexing="xy"))[None]
 
 
-def _sample(images: Tensor, places: Tensor, padding: str) -> Tensor:
+def sample_at(images: Tensor, places: Tensor, padding: str) -> Tensor:
     return F.grid_sample(images, places.permute(0, 2, 3, 1), padding_mode=padding, align_corners=False)
 
 

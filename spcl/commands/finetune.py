@@ -1,4 +1,4 @@
-"""`spcl finetune`: a study's cells `initial` and `distil`, run in this process, and reported as a comparison."""
+"""`spcl finetune`: the cells of a study with init=MODEL, run in this process, and reported as a comparison."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +23,7 @@ from spcl.plan.study import Study
 from spcl.report.write import Report
 from spcl.store.entries import Entry, read_record
 
-METHOD, NAME = "distil", "Fine-tuned"
+NAME, PLAIN_NAME = "Fine-tuned", "Plain fine-tuning"
 RECIPE_KEYS = ("backbone", "epochs", "seeds", "batch_size", "optimiser", "lr", "momentum", "weight_decay", "crop_scale")
 TAKEN_KEYS = {*READ_KEYS, *FINETUNING_KEYS, *MACHINE_KEYS, *RECIPE_KEYS} - {"init", "datasets", "gpus", "max_minutes"}
 
@@ -36,25 +36,32 @@ def finetune(argument: str, given: Keys, out: Path) -> Report:
     require_free(out, (*ALWAYS_WRITTEN, *FOLDER_FILES))
     require_inputs_kept(out, [argument], keys)
     model = describe_model(argument, keys, request.settings.store, remember=False)
-    request = replace(request, init=model)
-    study = Study.of_grids(replace(request, keys=request.keys | {"methods": METHOD}), remember=True, folder=out)
-    before, after = map(study.network, study.cells)
-    names = _choose_evaluations(after, keys)
-    rows = [
-        PlanRow(model_folder(1, model.name), before, names),
-        PlanRow(model_folder(2, NAME), after, [TRAINING, *names]),
-    ]
-    models = [model, replace(model, argument="", name=NAME, cell=None)]
-    comparison = Comparison(out, after.settings, after.data.source, study.paintings, models, rows, rows[0].pictures)
-    epochs = after.training[-1].segment.budget
-    budget = "for one epoch" if epochs == 1 else f"for {epochs:,} epochs"
-    print(f"{model.name}: {model.summary}. It will train {budget}, on about nine in ten of the images.", flush=True)
+    study = Study.of_grids(replace(request, init=model), remember=True, folder=out)
+    before, *trained = map(study.network, study.cells)
+    after, source = trained[-1], before.data.source
+    if not after.keeps_head:  # so that a probe answers the same classes as the new head
+        before = replace(before, outputs=0, classes=())
+    names, titles = _choose_evaluations(after, keys), [PLAIN_NAME, NAME][-len(trained) :]
+    rows = [PlanRow(model_folder(1, model.name), before, names)]
+    for number, (title, network) in enumerate(zip(titles, trained, strict=True), 2):
+        rows.append(PlanRow(model_folder(number, title), network, [TRAINING, *names]))
+    models = [model, *(replace(model, argument="", name=title, cell=None) for title in titles)]
+    comparison = Comparison(out, after.settings, source, study.paintings, models, rows, rows[0].pictures)
+    print(f"{model.name}: {model.summary}. It will train {_budget(after)}.", flush=True)
+    if after.keeps_head and after.probe_classes and not after.head_answers_held_out:
+        print(f"The model does not know the classes of {source.name}. To train a classifier for them, add head=new.")
     with scoring_into_draft(comparison, keys) as (draft, saved):
-        images = read_json(draft / rows[1].folder / f"{TRAINING}.json")["details"]["trained_images"]
-        saved["models"][1]["account"] = f"fine-tuned it {budget} on {images:,} images"
+        for row, described in zip(rows[1:], saved["models"][1:], strict=True):
+            images = read_json(draft / row.folder / f"{TRAINING}.json")["details"]["trained_images"]
+            described["account"] = f"fine-tuned it {_budget(row.network)} on {images:,} images"
         report = write_folder(draft, saved | {"finetuned": True, "recipe": after.settings.pick(*KEYS)})
         _write_model(draft, model, after, report)
         return report
+
+
+def _budget(network: Network) -> str:
+    epochs = network.training[-1].segment.budget
+    return "for one epoch" if epochs == 1 else f"for {epochs:,} epochs"
 
 
 def _write_model(folder: Path, initial: ModelDescription, network: Network, report: Report) -> None:
@@ -72,17 +79,17 @@ def _check(request: Request, keys: Keys) -> None:
             f"spcl finetune has no use for {', '.join(unread)}. Leave it out, or use `spcl run init=MODEL`."
         )
     if not settings.images:
-        raise UserError("Give images=FOLDER to train on. The images need no labels.")
+        raise UserError("Give images=FOLDER to train on. The images need labels only for head=new.")
     if len(settings.seeds) > 1 or len(settings.epochs) > 1:
         raise UserError("spcl finetune makes one model. For several seeds or budgets, use `spcl run init=MODEL`.")
     check_paths(settings)
 
 
 def _choose_evaluations(network: Network, keys: Keys) -> list[str]:
-    """By default the dial, and an accuracy: by a probe on the held-out images if no test set gives one."""
+    """By default those that apply, and `linear` for a new head, or if no test set gives an accuracy."""
     is_default = "evaluations" not in keys
     names = choose_evaluations(network, [] if is_default else network.settings.evaluations, is_default)
-    if is_default and "test" not in names and not why_not(network, "linear"):
+    if is_default and not ("test" in names and network.keeps_head) and not why_not(network, "linear"):
         names.insert(0, "linear")
     require_all(network, names, "The fine-tuned model")
     return names

@@ -8,6 +8,7 @@ SUPCON = "spcl.training.learners.pairs:SupCon"
 SUPERVISED = "spcl.training.learners.supervised:Supervised"
 BYOL = "spcl.training.learners.byol:Byol"
 DINO = "spcl.training.learners.dino:Dino"
+TRANSFER = "spcl.training.learners.transfer:Transfer"
 DISTIL = "spcl.training.learners.distil:Distil"
 
 
@@ -20,6 +21,7 @@ class Traits:
     trained_views: int = 2  # of each image, that gradients flow through
     trains_head: bool = False  # whether it trains a classifier, which takes the place of `init`'s
     needs_init: bool = False
+    from_init: str | None = None  # the module:class that takes its place when it starts from a given model
     has_batch_norm: bool = False  # in a head of its own, which unlike a given model's is not frozen
     has_prototypes: bool = False  # whether its own loss takes them, in its own embedding, as in the S-PCL paper
     own_views: bool = False  # whether it makes its own, of the kinds that the setting `views` names
@@ -33,6 +35,6 @@ LEARNERS = {
     SUPCON: Traits(("embedding_size", "temperature")),
     BYOL: Traits(("embedding_size", "key_momentum"), passes=8, has_batch_norm=True),
     DINO: Traits(("embedding_size", "key_momentum"), passes=8),
-    SUPERVISED: Traits((), passes=3, trained_views=1, trains_head=True),
+    SUPERVISED: Traits((), passes=3, trained_views=1, trains_head=True, from_init=TRANSFER),
     DISTIL: Traits((), passes=13, needs_init=True, own_views=True),
 }

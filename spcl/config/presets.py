@@ -15,7 +15,7 @@ from spcl.config.datasets import OWN_IMAGES
 from spcl.config.init import ModelDescription
 from spcl.config.keys import Keys, own_keys, read_sweeps, to_settings
 from spcl.config.methods import INITIAL, VARIANTS, canonical, family, needs_init, phases_of, traits_of
-from spcl.config.settings import AUTO, Settings
+from spcl.config.settings import AUTO, NEW_HEAD, Settings
 from spcl.config.sweeps import base_of, without_sweeps
 from spcl.errors import UserError
 from spcl.files import printable
@@ -94,15 +94,20 @@ class Request:
         return grids
 
     def _methods(self, grid: Settings) -> tuple[str, ...]:
+        if (grid.head == NEW_HEAD and not grid.init) or (grid.plain and grid.head != NEW_HEAD):
+            raise UserError("plain=true needs head=new, which needs a model to start from, as in `spcl finetune`.")
         if not grid.init:
             return grid.methods
-        methods = grid.methods if "methods" in self.keys or "grids" in self._file else self._finetuning["methods"]
+        usual = [self._finetuning["plain"]] * grid.plain + [self._finetuning["methods"][grid.head]]
+        methods = grid.methods if "methods" in self.keys or "grids" in self._file else usual
         return tuple(dict.fromkeys([INITIAL, *methods]))
 
     def budgets(self, grid: Settings, method: str, images: int) -> tuple[int, ...]:
         own = self._file["method_epochs"].get(canonical(method))
         if grid.init:
-            own = max(1, round(self._finetuning["images_seen"] / max(1, images)))
+            budgets = self._finetuning["budgets"]
+            budget = _merge(budgets.get(name) for name in ("all", family(method), canonical(method)))
+            own = min(max(1, round(budget["images_seen"] / max(1, images))), budget["most_epochs"])
         return (own,) if own and "epochs" not in self.keys else grid.epochs
 
     def recipe(self, kind: str, method: str = "") -> Settings:
@@ -112,7 +117,10 @@ class Request:
         recipe = _merge(self._layers(kind, canonical(method)))
         settings = self._over(recipe)
         if self.init:
-            settings = replace(settings, backbone=self.init.backbone)
+            answers_itself = settings.head == NEW_HEAD and method and traits_of(method).trains_head
+            settings = replace(
+                settings, backbone=self.init.backbone, probe="head" if answers_itself else settings.probe
+            )
             stored_over_seen = STORED_OVER_SEEN
         else:
             if method and any(not phase.traits.has_prototypes for phase in phases_of(method)):
@@ -135,8 +143,8 @@ class Request:
             preset["method_recipes"].get(method),
         ]
         if self.init:
-            of_method = finetuning["method_recipes"].get(family(method))
-            return [*layers, variant, finetuning["settings"], of_method, self.init.view]
+            of_method = map(finetuning["method_recipes"].get, (family(method), method))
+            return [*layers, variant, finetuning["settings"], *of_method, self.init.view]
         layers.append(preset["from_nothing"].get(learner))
         if is_transformer(self._over(_merge([*layers, variant])).backbone):
             layers.append(shared["transformers"])
@@ -227,7 +235,11 @@ def check_recipe(settings: Settings, method: str, has_masks: bool = True, labell
     if settings.silhouettes == EXACT and not has_masks:
         faults.append(NO_EXACT_MASKS)
     if not labelled and any(phase.needs_labels for phase in phases):
-        faults.append(f"{method} needs labels, and these images have no class folders. Leave it out of methods.")
+        wanting, way_out = ("head=new", "") if settings.head == NEW_HEAD else (method, " of methods")
+        faults.append(
+            f"{wanting} needs labels, and these images have no class folders, or only one. Sort them into two or "
+            f"more, or leave it out{way_out}."
+        )
     if settings.probe == "head" and not traits.trains_head:
         faults.append(f"probe=head is for supervised methods, and {method} has no head. Choose sgd or logistic.")
     if not settings.init and needs_init(method):

@@ -16,7 +16,7 @@ from spcl.config.methods import VIEWS, check_method
 from spcl.config.stages import EVALUATIONS
 from spcl.config.validators import After, Before, Limits, OneOf
 
-AUTO, MOST_BLEND = "auto", 2
+AUTO, MOST_BLEND, NEW_HEAD = "auto", 2, "new"
 MOST_GPUS = 64
 ALL, LEAST_SAMPLE = "all", 10
 
@@ -311,6 +311,10 @@ class Settings:
     """Of the keys to take, if the checkpoint has two networks."""
     classes: Loading[Annotated[tuple[str, ...], Before(_read_classes)]] = ()
     """The names of a head's outputs, in order, or a text file with one name a line. Default: the model's own."""
+    head: Finetuning[Literal["keep", "new"]] = "keep"
+    """`new` trains a classifier for the classes of `images`. `keep` teaches shape to the head that `init` has."""
+    plain: Finetuning[bool] = False
+    """With head=new, also fine-tune on the photographs alone, as a baseline."""
     training_size: Finetuning[Pixels | None] = None
     """Side of the views in fine-tuning. Default: image_size. Smaller ones are quicker, and teach less."""
     views: Finetuning[ViewKinds] = ("drawn", "retextured")

@@ -54,8 +54,8 @@ class LabelledSets(Stimuli):
         if not sets and not network.head_answers_held_out:
             return "it has no test set, which test=FOLDER gives"
         has_lost_head = network.init and not network.keeps_head
-        if has_lost_head and any(_unknown(each, network.probe_classes) for each in sets):
-            return "it lacks the head of `init`, which the test sets need"
+        if has_lost_head and (unknown := [name for each in sets for name in _unknown(each, network.probe_classes)]):
+            return f"it lacks the head of `init`, and images= lacks the test sets' classes {some(unknown)}"
         return None
 
     def notes(self, network: Network) -> list[str]:

@@ -56,10 +56,10 @@ def feature_extractor(network: Pretrained) -> nn.Module:
     return network.model if is_bare(network.config) else network
 
 
-def start_backbone(start: str | Architecture) -> tuple[nn.Module, int]:
+def start_backbone(start: str | Architecture, trained_share: float = TRAINED_SHARE) -> tuple[nn.Module, int]:
     """A backbone to train, and its width: an untrained one, or a stored model.
 
-    A stored model's head stays frozen, and so do its last layers, on which the head depends most.
+    A stored model's head stays frozen, and by default so do its last layers, on which the head depends most.
     """
     if isinstance(start, str) or start.stored is None:
         return build_backbone(start)
@@ -75,6 +75,6 @@ def start_backbone(start: str | Architecture) -> tuple[nn.Module, int]:
     gradients = torch.autograd.grad(features.sum(), weights, allow_unused=True)
     body = [weight for weight, gradient in zip(weights, gradients, strict=True) if gradient is not None]
     network.requires_grad_(False)
-    for weight in body[: ceil(TRAINED_SHARE * len(body))]:
+    for weight in body[: ceil(trained_share * len(body))]:
         weight.requires_grad_()
     return network, features.shape[1]

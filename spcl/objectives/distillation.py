@@ -9,9 +9,14 @@ MAPS_WEIGHT, TEMPERATURE = 0.2, 2.0
 LEAST_SHARE = 0.01  # of belief in a texture's classes. Below it there is nothing to gain
 
 
+def features_loss(found: Outputs, wanted: Outputs) -> Tensor:
+    """(B,): the error of each image's pooled features and last maps."""
+    return _relative_error(found.features, wanted.features) + MAPS_WEIGHT * _relative_error(found.maps, wanted.maps)
+
+
 def distillation_loss(found: Outputs, wanted: Outputs) -> Tensor:
-    """The error of the pooled features and of the last maps and, with a head, the divergence of its answers."""
-    loss = _relative_error(found.features, wanted.features) + MAPS_WEIGHT * _relative_error(found.maps, wanted.maps)
+    """The error of the features and, with a head, the divergence of its answers."""
+    loss = features_loss(found, wanted).mean()
     if found.logits is None or wanted.logits is None:
         return loss
     softened = [(each / TEMPERATURE).log_softmax(dim=1) for each in (found.logits, wanted.logits)]
@@ -33,6 +38,4 @@ def extrapolate(wanted: Outputs, start: Outputs, share: float) -> Outputs:
 
 def _relative_error(found: Tensor, wanted: Tensor) -> Tensor:
     """Each image's squared error over its own mean square, so that one weight suits any network."""
-    return (
-        (found - wanted).flatten(1).square().mean(dim=1) / wanted.flatten(1).square().mean(dim=1).clamp(min=1e-8)
-    ).mean()
+    return (found - wanted).flatten(1).square().mean(dim=1) / wanted.flatten(1).square().mean(dim=1).clamp(min=1e-8)

@@ -72,12 +72,12 @@ def dino_loss(student: Tensor, teacher: Tensor) -> Tensor:
     return -(teacher.flip(0).softmax(dim=2) * student.log_softmax(dim=2)).sum(dim=2).mean()
 
 
-def heads_loss(logits: Tensor, labels: Tensor, is_real: Tensor) -> Tensor:
+def heads_loss(logits: Tensor, labels: Tensor, is_real: Tensor, smoothing: float = 0) -> Tensor:
     """Cross-entropy for a classifier with heads for shape, texture and background (Sauer and Geiger 2021).
 
     `logits` are (B, heads, classes) and `labels` (B, heads or more). A real image trains the mean of the heads'
     logits. A counterfactual trains each head on its own label.
     """
-    together = F.cross_entropy(logits.mean(dim=1), labels[:, 0], reduction="none")
+    together = F.cross_entropy(logits.mean(dim=1), labels[:, 0], reduction="none", label_smoothing=smoothing)
     apart = F.cross_entropy(logits.transpose(1, 2), labels[:, : logits.shape[1]], reduction="none").sum(dim=1)
     return torch.where(is_real, together, apart).mean()

@@ -142,9 +142,12 @@ class StudyDataset(DataJobs):
         if init:
             settings = plain = replace(settings, image_size=settings.training_size or settings.image_size)
             schedule["set_aside"] = "whole groups"  # unlike what earlier versions stored
+            if phases[0].traits.from_init:
+                schedule["learner"] = phases[0].traits.from_init
         keys, options = _keys_read_by(segment)
         if phases[0].traits.own_views and DRAWN in settings.views:  # without them, the key of earlier versions
             keys.append("views")
+            schedule["cuts_out"] = RETEXTURED in settings.views
         if parent and (changed := [key for key in (*keys, *options) if getattr(plain, key) != getattr(settings, key)]):
             schedule["plain_values"] = plain.pick(*changed)  # a parent's key is not part of its child's
         if (learner := phases[0].learner) not in LEARNERS:  # so that an edit to it never meets an old result

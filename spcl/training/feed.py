@@ -72,12 +72,12 @@ class Feed:
     def _draw_indices(self, phase: Phase, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Each step's rows. Real images alternate with counterfactuals, so every GPU and batch-norm group has both."""
         shape = (self.steps_per_epoch(phase), self.learner.settings.batch_size)
-        rows = self.rows
         if not phase.counterfactuals:
-            return np.resize(rng.permutation(rows), shape), np.ones(shape[1], bool)
+            rows = self.learner.shuffled_rows(self.packs["images"].pack.manifest, rng)
+            return np.resize(rows, shape), np.ones(shape[1], bool)
         indices = np.empty(shape, np.int64)
         is_real = np.arange(shape[1]) % 2 == 0
-        half = generator(self.seed, "real half").permutation(rows)[: indices[:, is_real].size]  # the same each epoch
+        half = generator(self.seed, "real half").permutation(self.rows)[: indices[:, is_real].size]  # each epoch
         for columns, source in ((is_real, half), (~is_real, np.arange(len(self.packs["counterfactuals"])))):
             indices[:, columns] = np.resize(rng.permutation(source), indices[:, columns].shape)
         return indices, is_real

@@ -84,7 +84,8 @@ class Trainer:
         self.epoch: Epoch | None = None
         self.dtype = choose_dtype(settings.precision, self.device)
         classes = len(self.packs["images"].pack.manifest.classes)
-        self.learner = find_learner(phase)(phase, settings, classes, self.seed, self.dtype, self.processes, self.inputs)
+        learner = find_learner(phase, "init" in self.inputs)
+        self.learner = learner(phase, settings, classes, self.seed, self.dtype, self.processes, self.inputs)
         self.objective = Objective(self.learner, self.seed)
         self.objective.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.feed = Feed(self.learner, self.packs, self.tables.get("counterfactuals"), self.seed)

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from spcl.augment.views import Views
+from spcl.augment.views import Views, normalise
 from spcl.config.backbones import Architecture
 from spcl.config.methods import Phase
 from spcl.config.settings import Settings
 from spcl.devices import autocast
 from spcl.errors import UserError
-from spcl.models.pretrained import Pretrained
+from spcl.models.pretrained import Outputs, Pretrained
 from spcl.objectives.prototypes import Prototypes
 from spcl.packs.packed import Manifest
 from spcl.packs.splits import read_set_aside
@@ -114,6 +114,10 @@ class Learner(nn.Module):
         rows = manifest.labelled_rows if self.phase.labels else np.arange(len(manifest))
         return np.setdiff1d(rows, read_set_aside(self.inputs["index"]).rows) if "init" in self.inputs else rows
 
+    def shuffled_rows(self, manifest: Manifest, rng: np.random.Generator) -> np.ndarray:
+        """An epoch's order."""
+        return rng.permutation(self.rows(manifest))
+
     def before_step(self) -> None:
         pass
 
@@ -145,6 +149,17 @@ class Learner(nn.Module):
             self.noted.clear()
         return output
 
+    def learn_from(self, images: Tensor, which: slice) -> Outputs:
+        """As `see`, for a learner that makes its own views, in [0, 1], and has a given model for a backbone."""
+        found = self.outputs(self.trained.get_submodule("backbone"), images)
+        self.seen.append(Seen(0, which, normalise(images), found.features, found.maps))
+        return found
+
+    def outputs(self, network: Any, images: Tensor) -> Outputs:
+        with autocast(images.device, self.dtype):
+            maps, features, logits = network.outputs(normalise(images))
+        return Outputs(maps.float(), features.float(), None if logits is None else logits.float())
+
 
 @contextmanager
 def seeded_weights(seed: int, part: str = "weights") -> Iterator[None]:
@@ -154,5 +169,5 @@ def seeded_weights(seed: int, part: str = "weights") -> Iterator[None]:
         yield
 
 
-def find_learner(phase: Phase) -> type[Learner]:
-    return pkgutil.resolve_name(phase.learner)
+def find_learner(phase: Phase, has_init: bool) -> type[Learner]:
+    return pkgutil.resolve_name((has_init and phase.traits.from_init) or phase.learner)

@@ -3,7 +3,7 @@
 import copy
 from collections import OrderedDict
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -13,15 +13,14 @@ from torch.nn import functional as F
 from spcl.augment.appearance import Strengths, sharpen
 from spcl.augment.crops import crop, draw_boxes
 from spcl.augment.drawings import Dice, cut_out, draw_images
-from spcl.augment.views import Views, normalise
+from spcl.augment.views import Views
 from spcl.config.methods import DRAWN, RETEXTURED
-from spcl.devices import autocast
 from spcl.models.pretrained import Outputs
 from spcl.models.stored import start_backbone
 from spcl.objectives.distillation import distillation_loss, extrapolate, texture_pull
 from spcl.styles.features import load_features
 from spcl.styles.retexture import TURNS, Retexture, tile
-from spcl.training.learners.base import Learner, Outcome, Row, Seen, Step, Targets
+from spcl.training.learners.base import Learner, Outcome, Row, Step, Targets
 
 PLAIN = "plain"
 WEIGHTS, WEIGHTS_WITHOUT_DRAWINGS = {RETEXTURED: 0.7, DRAWN: 1, PLAIN: 4}, {RETEXTURED: 1, PLAIN: 2.5}
@@ -93,7 +92,7 @@ class Distil(Learner):
             mosaics = sharpen(mosaics, dice.between(*SHARPENING).clamp(min=0))
             if RETEXTURED in self.kinds:  # no view could match an answer that rests on the background
                 shown = cut_out(shown, masks, dice)
-        wanted, losses = self._outputs(self.teacher, shown), {}
+        wanted, losses = self.outputs(self.teacher, shown), {}
         if RETEXTURED in self.kinds:
             textures = tile(images.roll(1, 0)[mine], seeds[mine])
             painted = self.retexture.paint(shown, textures, seeds[mine])
@@ -101,7 +100,7 @@ class Distil(Learner):
         if step.drawings is not None:
             losses[DRAWN] = self._drawn_loss(drawings, mine, wanted)
         losses[PLAIN] = distillation_loss(
-            self._outputs(self.student.backbone, mosaics), self._outputs(self.teacher, mosaics)
+            self.outputs(self.student.backbone, mosaics), self.outputs(self.teacher, mosaics)
         )
         weights = WEIGHTS if DRAWN in self.kinds else WEIGHTS_WITHOUT_DRAWINGS
         loss = torch.stack([weights[name] * each for name, each in losses.items()]).sum()
@@ -113,28 +112,18 @@ class Distil(Learner):
         self, views: Tensor, textures: Tensor, mine: slice, wanted: Outputs
     ) -> tuple[Tensor, Tensor]:
         """The distillation loss and, with a head, the pull of the textures."""
-        found = self._learn_from(views, mine)
+        found = self.learn_from(views, mine)
         loss = distillation_loss(found, wanted)
         if found.logits is None or wanted.logits is None:
             return loss, loss.new_zeros(())
-        of_textures = self._outputs(self.teacher, textures).logits
+        of_textures = self.outputs(self.teacher, textures).logits
         assert of_textures is not None
         return loss, texture_pull(found.logits, wanted.logits, of_textures)
 
     def _drawn_loss(self, drawings: Tensor, mine: slice, wanted: Outputs) -> Tensor:
         """The target lies beyond the photograph's, since people's drawings are further from photographs than these."""
-        beyond = extrapolate(wanted, self._outputs(self.teacher, drawings), OVERSHOOT)
-        return distillation_loss(self._learn_from(drawings, mine), beyond)
-
-    def _learn_from(self, pictures: Tensor, which: slice) -> Outputs:
-        found = self._outputs(self.student.backbone, pictures)
-        self.seen.append(Seen(0, which, normalise(pictures), found.features, found.maps))
-        return found
-
-    def _outputs(self, network: Any, images: Tensor) -> Outputs:
-        with autocast(images.device, self.dtype):
-            maps, features, logits = network.outputs(normalise(images))
-        return Outputs(maps.float(), features.float(), None if logits is None else logits.float())
+        beyond = extrapolate(wanted, self.outputs(self.teacher, drawings), OVERSHOOT)
+        return distillation_loss(self.learn_from(drawings, mine), beyond)
 
     def describe(self, terms: Sequence[float], row: Row, earlier: Sequence[Row], budget: int) -> Row:
         names = [name for name in (RETEXTURED, DRAWN) if name in self.kinds] + [PLAIN]

@@ -17,7 +17,7 @@ class Classifier(nn.Module):
 
     def __init__(self, backbone: Architecture, classes: int, heads: int, groups: int) -> None:
         super().__init__()
-        self.backbone, width = start_backbone(backbone)
+        self.backbone, width = start_backbone(backbone, trained_share=1)
         self.heads = nn.ModuleList(nn.Linear(width, classes) for _ in range(heads))
         normalise_in_groups(self.backbone, groups)
 
@@ -28,6 +28,7 @@ class Classifier(nn.Module):
 
 class Supervised(Learner):
     view_count = 1
+    label_smoothing = 0.0
 
     def build(self) -> None:
         heads = 3 if self.phase.counterfactuals else 1
@@ -42,7 +43,8 @@ class Supervised(Learner):
         logits = self.see(self.network, step, 0, mine)
         labels = step.labels[mine]
         right = logits.detach().mean(dim=1).argmax(dim=1) == labels[:, 0]
-        return Outcome(heads_loss(logits, labels, step.is_real[mine]), 100 * right.float().mean()[None])
+        loss = heads_loss(logits, labels, step.is_real[mine], self.label_smoothing)
+        return Outcome(loss, 100 * right.float().mean()[None])
 
     def describe(self, terms: Sequence[float], row: Row, earlier: Sequence[Row], budget: int) -> Row:
         return {"training_top1": terms[0], "collapsed": False}
