@@ -10,7 +10,7 @@ from spcl.models.backbones import build_backbone
 from spcl.models.checkpoints import save_checkpoint
 from spcl.packs.batches import Batches
 from spcl.packs.drawing import draw_shape
-from spcl.packs.packed import Manifest, Pack
+from spcl.packs.packed import Manifest, Pack, write_pack
 from spcl.packs.splits import SET_ASIDE
 from spcl.store.entries import BACKBONE, CLASSIFIER
 from spcl.training.processes import Processes
@@ -70,7 +70,8 @@ def finetuner(folder, phase="distil", **keys):
         save_checkpoint(folder / BACKBONE, build_backbone("small")[0].state_dict(), {"backbone": "small"})
         save_checkpoint(folder / CLASSIFIER, {"weight": 5 * torch.randn(5, 128), "bias": torch.zeros(5)}, {})
         write_json(folder / SET_ASIDE, {"rows": [0, 1, 2, 3, 4], "groups": 5})
-    inputs = {"init": folder, "index": folder}
+        write_pack(folder, packs()["images"].manifest, (3, 32, 32), packs()["images"].pixels)
+    inputs = {"init": folder, "index": folder, "images": folder}
     return trainer(phase=phase, inputs=inputs, **{"optimiser": "soap", "lr": 1e-3, "batch_size": 8} | keys)
 
 

@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional as F
 
 from spcl.api import draw_images
-from spcl.augment.drawings import Dice
+from spcl.augment.drawings import Dice, cut_out
 from spcl.augment.views import normalise
 from spcl.config.methods import baselines_of, check_method, warm_up_of
 from spcl.errors import UserError
@@ -109,7 +109,7 @@ def test_distil_trains_on_the_views_that_it_is_given(tmp_path, views):
     assert {name for name in ("drawn", "retextured") if row.get(f"{name}_loss", 0) > 0} == set(views)
 
 
-def test_retextured_views_alone_give_the_gradients_of_version_0_6_0_bit_for_bit(tmp_path):
+def test_retextured_views_alone_are_the_recipe_of_version_0_6_0(tmp_path):
     trainer = tiny.finetuner(tmp_path, views=("retextured",))
     learner, weights = trainer.learner, list(trainer.weights.values())
     step = next(trainer.steps(next(trainer.run_epoch("distil"))))
@@ -129,3 +129,14 @@ def test_retextured_views_alone_give_the_gradients_of_version_0_6_0_bit_for_bit(
     loss = loss + 6 * texture_pull(found.logits, wanted.logits, teacher(textures).logits)
     gradients = [torch.autograd.grad(each, weights) for each in (learner(step, None).loss, loss)]
     torch.testing.assert_close(*gradients, rtol=0, atol=0)
+
+
+def test_most_objects_are_cut_out_on_a_ground_that_shows_them():
+    masks = torch.zeros(200, 1, 32, 32)
+    masks[..., 8:24, 8:24] = 1
+    for light, ground in ((0.2, 1), (0.9, 0)):
+        images = torch.where(masks > 0, light, 0.5).expand(-1, 3, -1, -1)
+        views = cut_out(images, masks, Dice(torch.arange(200)))
+        assert set(views[:, 0, 0, 0].tolist()) == {0.5, ground} and views[:, :, 16, 16].allclose(torch.tensor(light))
+        assert (views[:, 0, 0, 0] == ground).float().mean() == pytest.approx(0.65, abs=0.1)
+    assert cut_out(images, torch.zeros_like(masks), Dice(torch.arange(200))).equal(images)

@@ -119,7 +119,7 @@ def test_folding_batch_norm_changes_no_feature():
     torch.testing.assert_close(features.folded()(images), features(images), atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("phase", ["distil", "spcl", "simclr-shapeaug", "supervised"])
+@pytest.mark.parametrize("phase", ["distil", "spcl", "simclr-shapeaug"])
 def test_fine_tuning_moves_early_layers_and_nothing_else(tmp_path, phase):
     trainer = tiny.finetuner(tmp_path, phase)
     backbone = trainer.learner.trained.get_submodule("backbone")

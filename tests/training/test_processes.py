@@ -21,6 +21,7 @@ CASES = [
     ("byol-shape", {"mask_weight": 1.0, "colour_weight": 1.0}),
     ("dino-shape", {"shape_embedding": "network"}),
     ("distil", {}),
+    ("supervised-drawn", {"init": True}),
 ]
 
 
@@ -28,8 +29,8 @@ def first_step(folder, processes=None):
     """For each kind of learner: the loss, gradients, and any queue and clustering, after one step."""
     found = {}
     for phase, keys in CASES:
-        if phase == "distil":  # SOAP would clip the gradients
-            trainer = tiny.finetuner(folder / "init", processes=processes, optimiser="sgd")
+        if phase == "distil" or "init" in keys:  # SOAP would clip the gradients
+            trainer = tiny.finetuner(folder / "init", phase, processes=processes, optimiser="sgd")
         else:
             trainer = tiny.any_trainer(phase, 51, processes=processes, batch_norm_groups=4, **keys)
         steps = trainer.run_epoch(phase)

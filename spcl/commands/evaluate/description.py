@@ -65,7 +65,8 @@ def read_comparison(path: Path) -> Folder:
         after.rivals = plain
         folder.template, folder.command = "finetuning", lambda score: _finetune(saved, score.keys)
         folder.page = {"command": _finetune(saved, {}), **_describe_training([*plain, after])}
-        folder.warnings = [] if {BENCHMARK, "dist"} & set(after.planned) else [UNJUDGED]
+        is_judged = {BENCHMARK, "dist"} & set(after.planned) or folder.page["phase"].traits.trains_head
+        folder.warnings = [] if is_judged else [UNJUDGED]
     return folder
 
 

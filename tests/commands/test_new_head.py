@@ -1,0 +1,79 @@
+"""`spcl finetune head=new`."""
+
+from contextlib import chdir
+from pathlib import Path
+
+import pytest
+import timm
+import tiny
+import torch
+from miniatures import write_photos
+from PIL import Image
+from studies import read_rows, spcl, start_run
+
+from spcl.errors import UserError
+
+QUICK = ("image_size=32", "epochs=1", "device=cpu", "threads=1")
+FINETUNE = ("finetune", "model.pt", "images=photos", "masks=masks", "head=new", "test=drawn", *QUICK)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    with chdir(folder := tmp_path_factory.mktemp("new_head")):
+        torch.save(tiny.classifier().state_dict(), "model.pt")
+        write_photos(Path("photos"), Path("masks"), classes=["owl", "quoll"])
+        write_photos(Path("drawn"), classes=["owl", "quoll"], train=4, val=0, suffix=".jpg")
+        write_photos(Path("others"), classes=["owl", "yak"], train=2, val=0)
+        write_photos(Path("loose"), classes=["any"], train=20, val=0)
+        spcl(*FINETUNE, "plain=true", "--out", "out")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def within_the_folder(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+
+
+def test_the_report_scores_the_head_that_timm_loads_beside_the_probe_and_plain_fine_tuning():
+    rows = [row for row in read_rows("out/metrics.csv") if row["metric"] == "top1_drawn"]
+    assert {row["method"]: row["answered_by"] for row in rows} == {
+        "model.pt": "logistic probe",
+        "Plain fine-tuning": "trained head",
+        "Fine-tuned": "trained head",
+    }
+    model = timm.create_model("local-dir:out", pretrained=True).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    for name, images in (("test", "drawn"), ("linear", "photos")):
+        for row in read_rows(f"out/models/3-fine-tuned/{name}.csv"):
+            logits = model(transform(Image.open(Path(images, row["path"])))[None])
+            assert row["prediction"] == model.pretrained_cfg["label_names"][logits.argmax()]
+
+
+def test_the_baseline_changes_nothing_in_the_model(tmp_path):
+    assert "pretrain" not in spcl(*FINETUNE, "--out", tmp_path)
+    assert (tmp_path / "model.safetensors").read_bytes() == Path("out/model.safetensors").read_bytes()
+
+
+def test_classes_that_the_model_does_not_know_get_a_hint(tmp_path):
+    words = ("images=photos", "masks=masks", "views=drawn", "blend=1", "evaluations=knn", *QUICK)
+    assert "add head=new" in spcl("finetune", "model.pt", *words, "--out", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("images=loose head=new", "head=new needs labels"),
+        ("images=photos plain=true", "needs head=new"),
+        ("images=photos head=new blend=auto", "Give a number"),
+        ("images=photos head=new test=others", "lacks the test sets' classes yak"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_work(words, message, tmp_path):
+    with pytest.raises(UserError, match=message):
+        spcl("finetune", "model.pt", *words.split(), "--out", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_study_needs_a_model_for_a_new_head():
+    with pytest.raises(UserError, match="needs a model to start from"):
+        start_run("images=photos", "head=new")

@@ -1,0 +1,65 @@
+"""`supervised` and `supervised-drawn` from a given model: the new head, the views and the loss."""
+
+import math
+
+import numpy as np
+import pytest
+import tiny
+import torch
+
+from spcl.packs.packed import Manifest
+from spcl.styles.renditions import KINDS, photograph, render, scribble
+from spcl.training.learners.transfer import nearest_mean_head
+
+
+def test_the_head_starts_by_answering_with_the_nearest_mean():
+    generator = torch.Generator().manual_seed(0)
+    means, points = 3 + torch.randn(4, 6, generator=generator), 3 + torch.randn(200, 6, generator=generator)
+    logits = torch.nn.functional.linear(points, **nearest_mean_head(means))
+    assert logits.argmax(dim=1).equal(torch.cdist(points, means).argmin(dim=1))
+
+
+def test_a_rare_class_comes_as_often_as_a_common_one(tmp_path):
+    labels = np.repeat([0, 1, 2], [200, 96, 4])
+    manifest = Manifest(list("abc"), list(map(str, range(300))), labels, np.full((300, 2), 32))
+    learner = tiny.finetuner(tmp_path, "supervised").learner
+    first, second = (learner.shuffled_rows(manifest, np.random.default_rng(seed)) for seed in (0, 1))
+    assert np.bincount(labels[first]).tolist() == [100] * 3
+    assert len(set(first)) == 100 + 96 + 4 and set(first) != set(second)
+
+
+def test_a_view_depends_on_its_seed_and_place_and_not_on_its_batch():
+    data = tiny.packs(16)
+    images, masks = (torch.from_numpy(data[name].pixels) / 255 for name in ("images", "masks"))
+    parts = (images, masks, images.roll(1, 0), torch.arange(16))
+    placed, views = render(*parts, range(16))
+    torch.testing.assert_close(render(*(each[8:] for each in parts), range(8, 16))[1], views[8:])
+    assert [view.equal(each) for view, each in zip(views, placed, strict=True)] == [k is photograph for k in KINDS]
+    assert views.min() >= -1e-5 and views.max() <= 1 + 1e-5
+
+
+def test_the_loss_by_hand_for_a_head_that_always_gives_the_same_chances(tmp_path):
+    trainer = tiny.finetuner(tmp_path, "supervised-drawn")
+    learner, chances = trainer.learner, torch.tensor([0.5, 0.3, 0.2])
+    learner.network.heads[0].load_state_dict({"weight": torch.zeros(3, 128), "bias": chances.log()})
+    learner.teacher.outputs = lambda images: learner.network.backbone.outputs(learner.seen[0].pictures)
+    step = next(trainer.steps(next(trainer.run_epoch("supervised-drawn"))))
+    evenly = -math.log(0.5 * 0.3 * 0.2) / 3
+    assert KINDS.index(scribble) == 7
+    labelled = sum(-0.9 * math.log(chances[label]) + 0.1 * evenly for label in step.labels[:7, 0])
+    assert learner(step, None).loss.item() == pytest.approx((labelled + 5 * evenly) / 8, rel=1e-5)
+
+
+@pytest.mark.parametrize("phase", ["supervised", "supervised-drawn", "supervised-shape-drawn"])
+def test_it_trains_every_layer_on_every_image_and_resumes_exactly(tmp_path, phase):
+    whole, stopped, resumed = (tiny.finetuner(tmp_path, phase, budget=2, batch_size=16) for _ in range(3))
+    before = {name: each.clone() for name, each in whole.learner.network.backbone.state_dict().items()}
+    after = tiny.train(whole, phase, phase).learner.network.backbone.state_dict()
+    kept = [name for name in before if after[name].equal(before[name])]
+    assert kept and all("running" in name or "batches" in name or "classifier" in name for name in kept)
+    assert len(whole.feed.rows) == 50
+    steps = tiny.train(stopped, phase).run_epoch(phase)
+    next(steps), next(steps)
+    stopped.save(tmp_path / "state")
+    resumed.load(tmp_path / "state")
+    tiny.assert_same_state(tiny.train(resumed, phase), whole)
