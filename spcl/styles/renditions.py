@@ -49,8 +49,10 @@ def scribble(images: Tensor, masks: Tensor, textures: Tensor, seeds: Tensor) -> 
 
 
 # The kind of view at each place in a batch, over and over.
-KINDS = (photograph, drawing, clip_art, drawing, painting, drawing, photograph, scribble)
-KINDS += (drawing, clip_art, drawing, photograph, drawing, painting, clip_art, drawing)
+KINDS = (
+    *(photograph, drawing, clip_art, drawing, painting, drawing, photograph, scribble),
+    *(drawing, clip_art, drawing, photograph, drawing, painting, clip_art, drawing),
+)
 
 
 def render(
