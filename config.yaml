@@ -253,6 +253,12 @@
 ## The names of a head's outputs, in order, or a text file with one name a line. Default: the model's own.
 # classes: [cat, dog]
 
+## `new` trains a classifier for the classes of `images`. `keep` teaches shape to the head that `init` has.
+# head: keep
+
+## With head=new, also fine-tune on the photographs alone, as a baseline.
+# plain: false
+
 ## Side of the views in fine-tuning. Default: image_size. Smaller ones are quicker, and teach less.
 # training_size: 160
 
