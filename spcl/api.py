@@ -7,12 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
+from torch import nn
 
-from spcl.augment.crops import whole_view
 from spcl.augment.drawings import draw_images
-from spcl.augment.views import normalise
 from spcl.commands import predict as predicting
 from spcl.config.keys import Keys
 from spcl.errors import UserError
@@ -20,20 +17,18 @@ from spcl.models.frozen_encoder import FrozenEncoder
 from spcl.models.reading import load_model
 from spcl.models.sources.from_module import lend
 from spcl.models.stored import feature_extractor
-from spcl.objectives.losses import choose_contrasted, proto_nce
 from spcl.objectives.prototypes import Prototypes, build_prototypes
 from spcl.packs.transform import Transform
 from spcl.runner import in_process
-from spcl.store.downloads import plan_download
-from spcl.store.entries import Entry
-from spcl.store.execute import run_jobs
-from spcl.styles.features import load_features
 from spcl.styles.retexture import Retexture
+from spcl.training.own_loop import DistilLoss, ShapeLoss, ShapeProtoNCE, load_retexture, silhouette_views
 
 __all__ = [
+    "DistilLoss",
     "FrozenEncoder",
     "Prototypes",
     "Retexture",
+    "ShapeLoss",
     "ShapeProtoNCE",
     "build_prototypes",
     "draw_images",
@@ -90,60 +85,6 @@ def load_encoder(model: Path | str, **settings: Any) -> FrozenEncoder:
     """The backbone of any MODEL, such as the cell results/demo/cells/shapes/spcl/e6/seed0, on the CPU."""
     loaded = load_model(str(model), _as_keys(settings))
     return FrozenEncoder(feature_extractor(loaded.build()), Transform.of(loaded.view), loaded.pixel_range)
-
-
-def load_retexture(store: Path | str = "store") -> Retexture:
-    """The views of `distil`. Its 47 MB of weights are downloaded into `store` once."""
-    download = plan_download("texture_features")
-    run_jobs([download], Path(store), torch.get_num_threads())
-    return Retexture(load_features(Entry(Path(store), download.stage, download.key).folder))
-
-
-def silhouette_views(masks: Tensor, size: int) -> Tensor:
-    """S-PCL's encoder input for `masks` (B, H, W) or (B, 1, H, W): bool, floats in [0, 1], or uint8 to 255."""
-    masks = masks[:, None] if masks.ndim == 3 else masks
-    white = 255 if masks.dtype == torch.uint8 and masks.max() > 1 else 1
-    if masks.ndim != 4 or masks.shape[1] != 1 or masks.min() < 0 or masks.max() > white:
-        raise UserError("Masks must be (B, H, W) or (B, 1, H, W), and bool, 0 to 1, or uint8 from 0 to 255.")
-    return normalise(whole_view(masks, size).div_(white))
-
-
-class ShapeProtoNCE(nn.Module):
-    """Equation 3 of the S-PCL paper, as a mean over several clusterings. Add it to your own loss."""
-
-    def __init__(
-        self,
-        clusters: Sequence[int] = (2000, 4000, 6000),
-        temperature: float = 0.1,
-        alpha: float = 10.0,
-        negatives: int = 1024,
-    ) -> None:
-        super().__init__()
-        self.clusters, self.temperature, self.alpha, self.negatives = tuple(clusters), temperature, alpha, negatives
-        self.clusterings: list[Prototypes] = []
-
-    @torch.no_grad()
-    def update(self, silhouette_embeddings: Tensor, seed: int = 0) -> None:
-        """Before each epoch: cluster (N, D), whose row i is the embedding of image i's silhouette."""
-        if len(silhouette_embeddings) < max(self.clusters):
-            raise UserError(f"{len(silhouette_embeddings)} silhouettes cannot fill {max(self.clusters)} clusters.")
-        unit = F.normalize(silhouette_embeddings.detach().float()).contiguous()
-        self.clusterings = [build_prototypes(unit, k, self.temperature, self.alpha, seed) for k in self.clusters]
-
-    def forward(self, embeddings: Tensor, indices: Tensor) -> Tensor:
-        """`embeddings` (B, D) are of views of the images whose rows in `update` were `indices` (B,)."""
-        if not self.clusterings:
-            raise UserError("Call update() with the silhouettes' embeddings before the first step.")
-        queries = F.normalize(embeddings.float())
-        terms = []
-        self.clusterings = [Prototypes(*(part.to(queries.device) for part in each)) for each in self.clusterings]
-        for each in self.clusterings:
-            own = each.assignments[indices.to(queries.device)]
-            filled = each.sizes > 0
-            ranks = (torch.rand(len(filled), device=queries.device) + ~filled).argsort().argsort()
-            contrasted = choose_contrasted(ranks, filled, own, self.negatives)
-            terms.append(proto_nce(queries, each.vectors, each.concentrations, own, contrasted))
-        return torch.stack(terms).mean()
 
 
 def _as_keys(settings: Mapping[str, Any]) -> Keys:

@@ -1,6 +1,7 @@
 """A silhouette's embedding that needs no network: which way its outline faces, and where."""
 
 import math
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
@@ -10,6 +11,12 @@ SIDE = 48  # that a silhouette is shrunk to
 DIRECTIONS, GRIDS = 8, (1, 2, 4)
 SHARPNESS = 4  # the power of the cosine by which an edge counts for a direction
 EDGE_NUMBERS = DIRECTIONS * sum(cells**2 for cells in GRIDS) + GRIDS[-1] ** 2
+
+
+def embed_edges(batches: Iterable[Tensor]) -> Tensor:
+    """Unit embeddings (N, EDGE_NUMBERS) of a whole data set's masks, around their mean."""
+    found = torch.cat([describe_edges(masks) for masks in batches])
+    return F.normalize(found - found.mean(dim=0))
 
 
 def describe_edges(masks: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from spcl.objectives.prototypes import LEFT_OUT
+from spcl.objectives.prototypes import LEFT_OUT, Prototypes
 
 
 def info_nce(queries: Tensor, keys: Tensor, negatives: Tensor, temperature: float) -> Tensor:
@@ -43,6 +43,12 @@ def choose_contrasted(ranks: Tensor, filled: Tensor, own: Tensor, negatives: int
     limit = negatives + (ranks[own] < negatives).long()  # (B,), one more where a query's own is among them
     is_own = torch.arange(len(ranks), device=own.device) == own[:, None]
     return is_own | (filled & (ranks < limit[:, None]))
+
+
+def pull_to_prototypes(queries: Tensor, own: Tensor, prototypes: Prototypes, ranks: Tensor, negatives: int) -> Tensor:
+    """ProtoNCE against some of one clustering's prototypes."""
+    contrasted = choose_contrasted(ranks, prototypes.sizes > 0, own, negatives)
+    return proto_nce(queries, prototypes.vectors, prototypes.concentrations, own, contrasted)
 
 
 def sup_con(first: Tensor, second: Tensor, labels: Tensor, temperature: float) -> Tensor:

@@ -7,7 +7,6 @@ from functools import cached_property, partial
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from spcl.config.settings import Settings
 from spcl.models.inference import BATCH_SIZES, View, embed, with_folded_norms
@@ -82,8 +81,7 @@ class Clusterer:
     def _edges(self, rows: np.ndarray) -> Tensor:
         masks, view = self.packs["masks"], partial(SOURCES[self.source].view, Settings(image_size=edges.SIDE))
         batches = masks.in_order(BATCH_SIZES[masks.device.type], rows)
-        found = torch.cat([edges.describe_edges(view(pixels, masks.sizes[each]) / 255) for each, pixels in batches])
-        return F.normalize(found - found.mean(dim=0))
+        return edges.embed_edges(view(pixels, masks.sizes[each]) / 255 for each, pixels in batches)
 
     def cluster(self, embeddings: Tensor, epoch: int, concentration: float) -> list[Prototypes]:
         """At each K."""

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from spcl.augment.crops import crop
 from spcl.config.settings import Settings
 from spcl.models.encoder import projection
-from spcl.objectives.losses import choose_contrasted, proto_nce
+from spcl.objectives.losses import pull_to_prototypes
 from spcl.objectives.prototypes import LEFT_OUT, Prototypes
 from spcl.training.learners.base import Row, Seen, Step, Targets
 from spcl.training.processes import Processes
@@ -20,16 +20,7 @@ LEAST_SPREAD = 1e-3
 COLOUR_NUMBERS = 12
 
 
-def pull_to_prototypes(
-    queries: Tensor, step: Step, which: Tensor | slice, prototypes: Prototypes, ranks: Tensor, negatives: int
-) -> Tensor:
-    """ProtoNCE for some of a step's images."""
-    own = _clusters_of(step, which, prototypes)
-    contrasted = choose_contrasted(ranks, prototypes.sizes > 0, own, negatives)
-    return proto_nce(queries, prototypes.vectors, prototypes.concentrations, own, contrasted)
-
-
-def _clusters_of(step: Step, which: Tensor | slice, prototypes: Prototypes) -> Tensor:
+def clusters_of(step: Step, which: Tensor | slice, prototypes: Prototypes) -> Tensor:
     """A composite is left out, since its row is of another pack."""
     is_real = step.is_real[which]
     return torch.where(is_real, prototypes.assignments[step.rows[which] * is_real], LEFT_OUT)
@@ -54,7 +45,7 @@ class PrototypeTerm(nn.Module):
         """One loss for each clustering."""
         queries = [F.normalize(self.head(each.features.float())) for each in seen]
         pulls = [
-            pull_to_prototypes(query, step, each.which, prototypes, ranks, self.negatives)
+            pull_to_prototypes(query, clusters_of(step, each.which, prototypes), prototypes, ranks, self.negatives)
             for prototypes, ranks in zip(targets.clusterings, step.ranks, strict=True)
             for query, each in zip(queries, seen, strict=True)
         ]
@@ -72,11 +63,15 @@ class MaskTerm(nn.Module):
         losses = []
         for view, which, _, _, maps in seen:
             assert maps is not None and step.silhouettes is not None
-            logits = self.head(maps.float())
-            wanted = crop(step.silhouettes[which], step.views[view][which][:, :4], logits.shape[-1])
-            errors = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none").mean(dim=(1, 2, 3))
-            losses.append((errors * (_clusters_of(step, which, targets.clusterings[0]) != LEFT_OUT)).mean())
+            errors = self.errors(maps, step.silhouettes[which], step.views[view][which][:, :4])
+            losses.append((errors * (clusters_of(step, which, targets.clusterings[0]) != LEFT_OUT)).mean())
         return torch.stack(losses).mean()
+
+    def errors(self, maps: Tensor, silhouettes: Tensor, boxes: Tensor) -> Tensor:
+        """(B,), for views that show these `boxes` of their `silhouettes`."""
+        logits = self.head(maps.float())
+        wanted = crop(silhouettes, boxes, logits.shape[-1])
+        return F.binary_cross_entropy_with_logits(logits, wanted, reduction="none").mean(dim=(1, 2, 3))
 
 
 class ColourTerm(nn.Module):

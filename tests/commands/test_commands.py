@@ -229,7 +229,7 @@ def test_embed_reads_deep_images_in_the_range_that_the_cell_was_trained_on(tmp_p
 
 
 def test_the_shape_term_trains_an_encoder_in_the_documented_loop():
-    exec(examples_in("python.md")[1].replace("(25, 50, 100)", "(3, 5)"), names := {})
+    exec(examples_in("python.md")[3].replace("(25, 50, 100)", "(3, 5)"), names := {})
     torch.manual_seed(0)
     data, encoder = tiny.packs(), Encoder("small", 8)
     images, masks = (torch.from_numpy(data[name].pixels) for name in ("images", "masks"))

@@ -156,9 +156,14 @@ class Learner(nn.Module):
         return found
 
     def outputs(self, network: Any, images: Tensor) -> Outputs:
-        with autocast(images.device, self.dtype):
-            maps, features, logits = network.outputs(normalise(images))
-        return Outputs(maps.float(), features.float(), None if logits is None else logits.float())
+        return outputs_of(network, self.dtype, images)
+
+
+def outputs_of(network: Pretrained, dtype: torch.dtype, images: Tensor) -> Outputs:
+    """In float32, for `images` in [0, 1]."""
+    with autocast(images.device, dtype):
+        maps, features, logits = network.outputs(normalise(images))
+    return Outputs(maps.float(), features.float(), None if logits is None else logits.float())
 
 
 @contextmanager

@@ -2,7 +2,9 @@
 
 import copy
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -15,6 +17,7 @@ from spcl.augment.crops import crop, draw_boxes
 from spcl.augment.drawings import Dice, cut_out, draw_images
 from spcl.augment.views import Views
 from spcl.config.methods import DRAWN, RETEXTURED
+from spcl.config.settings import Settings
 from spcl.models.pretrained import Outputs
 from spcl.models.stored import start_backbone
 from spcl.objectives.distillation import distillation_loss, extrapolate, texture_pull
@@ -65,6 +68,62 @@ class CropsBesideDrawings(Crops):
     piece_scale = 0.6  # larger pieces keep more fine detail
 
 
+def crops_for(kinds: Sequence[str], settings: Settings) -> Crops:
+    return (CropsBesideDrawings if DRAWN in kinds else Crops).of(vars(settings))
+
+
+@dataclass(frozen=True)
+class Distillation:
+    """The loss of a step. Each network takes images in [0, 1]."""
+
+    views: Crops
+    retexture: Retexture | None
+    teacher: Callable[[Tensor], Outputs]
+    student: Callable[[Tensor], Outputs]
+    learn_from: Callable[[Tensor], Outputs]  # the student, on the views to which other terms may be added
+
+    def __call__(
+        self, pixels: Tensor, parameters: Tensor, masks: Tensor | None, drawing_seeds: Tensor | None, mine: slice
+    ) -> Outcome:
+        """The student also sees mosaics, just as the teacher does, so that it keeps what it knew."""
+        images, seeds = self.views.plain(pixels, parameters)
+        shown, mosaics = images[mine], self.views.mosaics(pixels, parameters)[mine]
+        if drawing_seeds is not None:
+            masks, dice = self.views.masks(masks, parameters)[mine], Dice(drawing_seeds[mine] + 1)
+            drawings = draw_images(shown, masks, drawing_seeds[mine])
+            mosaics = sharpen(mosaics, dice.between(*SHARPENING).clamp(min=0))
+            if self.retexture:  # no view could match an answer that rests on the background
+                shown = cut_out(shown, masks, dice)
+        wanted, losses = self.teacher(shown), {}
+        if self.retexture:
+            textures = tile(images.roll(1, 0)[mine], seeds[mine])
+            painted = self.retexture.paint(shown, textures, seeds[mine])
+            losses[RETEXTURED], pull = self._retextured_losses(painted, textures, wanted)
+        if drawing_seeds is not None:
+            losses[DRAWN] = self._drawn_loss(drawings, wanted)
+        losses[PLAIN] = distillation_loss(self.student(mosaics), self.teacher(mosaics))
+        weights = WEIGHTS if DRAWN in losses else WEIGHTS_WITHOUT_DRAWINGS
+        loss = torch.stack([weights[name] * each for name, each in losses.items()]).sum()
+        if self.retexture:
+            loss = loss + PULL_WEIGHT * pull
+        return Outcome(loss, torch.stack(list(losses.values())).detach())
+
+    def _retextured_losses(self, views: Tensor, textures: Tensor, wanted: Outputs) -> tuple[Tensor, Tensor]:
+        """The distillation loss and, with a head, the pull of the textures."""
+        found = self.learn_from(views)
+        loss = distillation_loss(found, wanted)
+        if found.logits is None or wanted.logits is None:
+            return loss, loss.new_zeros(())
+        of_textures = self.teacher(textures).logits
+        assert of_textures is not None
+        return loss, texture_pull(found.logits, wanted.logits, of_textures)
+
+    def _drawn_loss(self, drawings: Tensor, wanted: Outputs) -> Tensor:
+        """The target lies beyond the photograph's, since people's drawings are further from photographs than these."""
+        beyond = extrapolate(wanted, self.teacher(drawings), OVERSHOOT)
+        return distillation_loss(self.learn_from(drawings), beyond)
+
+
 class Distil(Learner):
     view_count = 1
     views: Crops
@@ -72,58 +131,20 @@ class Distil(Learner):
     def build(self) -> None:
         self.student = nn.Sequential(OrderedDict(backbone=start_backbone(self.start)[0]))
         self.teacher = copy.deepcopy(self.student.backbone).requires_grad_(False)
-        self.kinds = self.phase.views(self.settings)
+        self.kinds, self.retexture = self.phase.views(self.settings), None
         if RETEXTURED in self.kinds:
             self.retexture = Retexture(load_features(self.inputs.get("texture_features")), self.dtype == torch.bfloat16)
-        self.views = (CropsBesideDrawings if DRAWN in self.kinds else Crops).of(vars(self.settings))
+        self.views = crops_for(self.kinds, self.settings)
 
     @property
     def trained(self) -> nn.Module:
         return self.student
 
     def forward(self, step: Step, targets: Targets) -> Outcome:
-        """The student also sees mosaics, just as the teacher does, so that it keeps what it knew."""
-        images, seeds = self.views.plain(step.pixels, step.views[0])
-        mine = self.processes.share(len(images))
-        shown, mosaics = images[mine], self.views.mosaics(step.pixels, step.views[0])[mine]
-        if step.drawings is not None:
-            masks, dice = self.views.masks(step.masks, step.views[0])[mine], Dice(step.drawings[mine] + 1)
-            drawings = draw_images(shown, masks, step.drawings[mine])
-            mosaics = sharpen(mosaics, dice.between(*SHARPENING).clamp(min=0))
-            if RETEXTURED in self.kinds:  # no view could match an answer that rests on the background
-                shown = cut_out(shown, masks, dice)
-        wanted, losses = self.outputs(self.teacher, shown), {}
-        if RETEXTURED in self.kinds:
-            textures = tile(images.roll(1, 0)[mine], seeds[mine])
-            painted = self.retexture.paint(shown, textures, seeds[mine])
-            losses[RETEXTURED], pull = self._retextured_losses(painted, textures, mine, wanted)
-        if step.drawings is not None:
-            losses[DRAWN] = self._drawn_loss(drawings, mine, wanted)
-        losses[PLAIN] = distillation_loss(
-            self.outputs(self.student.backbone, mosaics), self.outputs(self.teacher, mosaics)
-        )
-        weights = WEIGHTS if DRAWN in self.kinds else WEIGHTS_WITHOUT_DRAWINGS
-        loss = torch.stack([weights[name] * each for name, each in losses.items()]).sum()
-        if RETEXTURED in self.kinds:
-            loss = loss + PULL_WEIGHT * pull
-        return Outcome(loss, torch.stack(list(losses.values())).detach())
-
-    def _retextured_losses(
-        self, views: Tensor, textures: Tensor, mine: slice, wanted: Outputs
-    ) -> tuple[Tensor, Tensor]:
-        """The distillation loss and, with a head, the pull of the textures."""
-        found = self.learn_from(views, mine)
-        loss = distillation_loss(found, wanted)
-        if found.logits is None or wanted.logits is None:
-            return loss, loss.new_zeros(())
-        of_textures = self.outputs(self.teacher, textures).logits
-        assert of_textures is not None
-        return loss, texture_pull(found.logits, wanted.logits, of_textures)
-
-    def _drawn_loss(self, drawings: Tensor, mine: slice, wanted: Outputs) -> Tensor:
-        """The target lies beyond the photograph's, since people's drawings are further from photographs than these."""
-        beyond = extrapolate(wanted, self.outputs(self.teacher, drawings), OVERSHOOT)
-        return distillation_loss(self.learn_from(drawings, mine), beyond)
+        mine = self.processes.share(len(step.rows))
+        teacher, student = partial(self.outputs, self.teacher), partial(self.outputs, self.student.backbone)
+        loss = Distillation(self.views, self.retexture, teacher, student, partial(self.learn_from, which=mine))
+        return loss(step.pixels, step.views[0], step.masks, step.drawings, mine)
 
     def describe(self, terms: Sequence[float], row: Row, earlier: Sequence[Row], budget: int) -> Row:
         names = [name for name in (RETEXTURED, DRAWN) if name in self.kinds] + [PLAIN]

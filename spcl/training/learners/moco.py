@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from spcl.models.encoder import Encoder
-from spcl.objectives.losses import info_nce
+from spcl.objectives.losses import info_nce, pull_to_prototypes
 from spcl.training import health
 from spcl.training.learners.base import Learner, Outcome, Row, Step, Targets
-from spcl.training.terms import describe_pulls, pull_to_prototypes
+from spcl.training.terms import clusters_of, describe_pulls
 
 
 class Moco(Learner):
@@ -46,8 +46,8 @@ class Moco(Learner):
 
         terms = [info_nce(by_layer[0], keys[mine], self.queue, settings.temperature)]
         for index, (prototypes, ranks) in enumerate(zip(targets.clusterings, step.ranks, strict=True)):
-            queries = by_layer[index // len(settings.clusters)]
-            terms.append(pull_to_prototypes(queries, step, mine, prototypes, ranks, settings.num_negative_prototypes))
+            queries, own = by_layer[index // len(settings.clusters)], clusters_of(step, mine, prototypes)
+            terms.append(pull_to_prototypes(queries, own, prototypes, ranks, settings.num_negative_prototypes))
         loss = terms[0] * targets.info_nce
         if targets.clusterings:
             loss = loss + targets.weight * torch.stack(terms[1:]).mean()
