@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from importlib import import_module
 from pathlib import Path
 
+from spcl.config.backbones import HF, TIMM
 from spcl.config.groups import CHECKPOINT_KEYS, VIEW_KEYS
 from spcl.config.init import LoadOptions, ModelDescription, source_of
 from spcl.config.keys import Keys, to_settings, without_unset
@@ -21,7 +22,8 @@ from spcl.plan.init import require_used
 def read_model(argument: str, options: LoadOptions) -> tuple[Model, ModelDescription]:
     source, name = source_of(argument)
     model = import_module(source.code).read(name, options)
-    if name != argument and is_model_folder(Path(folder := name.removeprefix("local-dir:")).expanduser()):
+    folder = name.removeprefix("local-dir:")
+    if argument.startswith((HF, f"{TIMM}local-dir:")) and is_model_folder(Path(folder).expanduser()):
         own = read_model(folder, LoadOptions())[0]  # its library does not read the record of its training
         history = replace(own.history, classes=model.history.classes)
         model = replace(model, history=history, pixel_range=own.pixel_range)

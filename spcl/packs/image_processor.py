@@ -50,4 +50,6 @@ class ImageProcessor:
 def load_processor(text: str) -> ImageProcessor:
     """From JSON that holds what `ImageProcessor.saved` gives."""
     saved = json.loads(text)
-    return ImageProcessor(getattr(import_transformers(), saved["class"]).from_dict(saved["config"]))
+    if "ImageProcessor" not in saved["class"] or not (kind := getattr(import_transformers(), saved["class"], None)):
+        raise UserError(f"transformers has no {saved['class']}. Use the version of it that read this model.")
+    return ImageProcessor(kind.from_dict(saved["config"]))

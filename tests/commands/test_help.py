@@ -15,7 +15,7 @@ from spcl.progress import progress, showing_bars
 
 def test_every_command_has_a_whole_description_and_two_examples():
     assert "..." not in spcl("--help").partition("Commands:")[2] and spcl("--version") == f"spcl {__version__}\n"
-    assert set(HELP["settings"]) - {"head"} <= set(KEYS)
+    assert set(HELP["settings"]) <= set(KEYS)
     for name in HELP["commands"]:
         assert spcl(name, "--help").partition("Examples:")[2].count(f"  spcl {name}") == 2
 

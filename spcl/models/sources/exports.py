@@ -79,7 +79,9 @@ def with_head_inside(model: Model) -> Model:
 
 def is_model_folder(folder: Path) -> bool:
     """Whether spcl wrote it. Only the header of its weights is read."""
-    with suppress(OSError, SafetensorError), safe_open(folder / MODEL_FILE, "pt") as file:
+    if not (folder / MODEL_FILE).is_file():
+        return False
+    with suppress(SafetensorError), safe_open(folder / MODEL_FILE, "pt") as file:
         return EXPORT in (file.metadata() or {})
     return False
 
