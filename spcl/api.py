@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from torch import nn
 from spcl.augment.drawings import draw_images
 from spcl.commands import predict as predicting
 from spcl.config.keys import Keys
+from spcl.devices import restoring_torch
 from spcl.errors import UserError
 from spcl.models.frozen_encoder import FrozenEncoder
 from spcl.models.reading import load_model
@@ -43,7 +43,7 @@ __all__ = [
 
 def run_study(*targets: Path | str, **settings: Any) -> Path:
     """Run a study as `spcl run` would, but in this process and without Snakemake. Returns the study's folder."""
-    with _keeping_torch_settings():
+    with restoring_torch():
         return in_process.run_study(_as_keys(settings), [os.path.relpath(target) for target in targets])
 
 
@@ -70,13 +70,13 @@ def evaluate(
     settings["classes"] = list(classes) if classes else None
     keys = _as_keys({key: value for key, value in settings.items() if value is not None})
     may_classify = classes is None or len(classes) > 0
-    with _keeping_torch_settings(), lend(module, name or type(module).__name__, may_classify) as argument:
+    with restoring_torch(), lend(module, name or type(module).__name__, may_classify) as argument:
         return command.evaluate([argument], keys, Path(out)).metrics
 
 
 def predict(model: Path | str, images: Path | str, top: int = 5, **settings: Any) -> Iterator[dict[str, Any]]:
     """Yield the rows of `spcl predict`, one for each image, as they are computed."""
-    with _keeping_torch_settings():
+    with restoring_torch():
         keys = _as_keys({"threads": torch.get_num_threads()} | settings)
         yield from predicting.predict(str(model), Path(images), keys, top)
 
@@ -92,15 +92,3 @@ def _as_keys(settings: Mapping[str, Any]) -> Keys:
     return {
         key: list(map(str, value)) if isinstance(value, list | tuple) else str(value) for key, value in settings.items()
     }
-
-
-@contextmanager
-def _keeping_torch_settings() -> Iterator[None]:
-    """Jobs set these for the whole process, which here is the caller's."""
-    threads = torch.get_num_threads()
-    tf32 = torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-        torch.backends.cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32 = tf32

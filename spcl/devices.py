@@ -4,6 +4,7 @@ import ctypes
 import logging
 import os
 import platform
+import re
 import resource
 import shlex
 import shutil
@@ -11,6 +12,8 @@ import sys
 import sysconfig
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -27,8 +30,9 @@ NEW_BUILD, NEW_BUILDS_DRIVER, NEW_BUILDS_CARD = "cu130", 580, (7, 5)  # Turing
 OLD_BUILD, OLD_BUILDS_DRIVER = "cu126", 525
 TRITONS_CARD = (7, 0)
 ON_THE_CPU = "To run on the CPU instead, set device=cpu."
+STATUS = Path("/proc/self/status")
 log = logging.getLogger(__name__)
-_held: list[FileLock] = []  # until the process ends
+_held: list[FileLock] = []  # until the process ends, or `restoring_torch` does
 
 
 def claim_device(device: str, threads: int) -> torch.device:
@@ -123,10 +127,37 @@ def wait_for(device: torch.device) -> None:
         torch.accelerator.synchronize(device)
 
 
-def peak_memory_mb() -> float:
-    """Of this process, or of its largest child. Linux counts in kB, and macOS in bytes."""
-    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return peak * (1 if sys.platform == "darwin" else 1024) / 1e6
+def memory_mb(name: str) -> float | None:
+    """A line of this process's status, which only Linux has."""
+    found = re.search(rf"{name}:\s*(\d+)", STATUS.read_text()) if STATUS.exists() else None
+    return int(found[1]) * 1024 / 1e6 if found else None
+
+
+def peak_memory_mb(with_children: bool = False) -> float:
+    """Of this process, or of its largest child. On Linux, its own ru_maxrss would start from its parent's."""
+    unit = (1 if sys.platform == "darwin" else 1024) / 1e6
+    own = memory_mb("VmHWM") or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    return max(own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit) if with_children else own
+
+
+@contextmanager
+def restoring_torch() -> Iterator[None]:
+    """Undo what jobs set for the whole process, and give up any GPU that they claimed."""
+    cudnn, matmul, threads, held = torch.backends.cudnn, torch.backends.cuda.matmul, torch.get_num_threads(), len(_held)
+    flags = cudnn.benchmark, cudnn.allow_tf32, matmul.allow_tf32
+    gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else 0
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+        cudnn.benchmark, cudnn.allow_tf32, matmul.allow_tf32 = flags
+        if len(_held) > held:
+            torch.cuda.empty_cache()
+            claim_gpus.cache_clear()
+        while len(_held) > held:
+            _held.pop().release()
+        if torch.cuda.is_initialized():
+            torch.cuda.set_device(gpu)
 
 
 @cache

@@ -30,7 +30,7 @@ SETTLED_STAGES = {
     "evaluate_ami": 1,
     "evaluate_cues": 2,
     "evaluate_ood": 2,
-    "evaluate_prototypes": 1,
+    "evaluate_prototypes": 2,
     "evaluate_fusion": 2,
     "evaluate_test": 2,
     "evaluate_dist": 1,

@@ -29,7 +29,7 @@ class Prototypes(Evaluation):
         return {"encoder": last, "train": network.data.train, **clustered}
 
     def key_settings(self, network: Network) -> dict[str, Any]:
-        return {}
+        return network.settings.pick_half_precision()
 
     def passes(self, network: Network) -> float:
         return network.data.source.pretraining_images

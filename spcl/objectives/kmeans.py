@@ -1,8 +1,9 @@
-"""k-means with the settings of PCL's code: faiss on a CPU, and the same algorithm in torch on a GPU."""
+"""k-means with the settings of PCL's code: faiss on a CPU, and the same algorithm in torch on a GPU or without it."""
 
 import sys
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 
 import torch
 from torch import Tensor
@@ -23,7 +24,7 @@ def kmeans(points: Tensor, count: int, seed: int) -> tuple[Tensor, Tensor]:
 def kmeans_at(points: Tensor, seeds: Mapping[int, int]) -> list[tuple[Tensor, Tensor]]:
     """`kmeans` at several counts, each with its own seed."""
     # On a Mac, faiss and torch each bring an OpenMP, and a process that loads both aborts.
-    if points.device.type != "cpu" or sys.platform == "darwin":
+    if points.device.type != "cpu" or sys.platform == "darwin" or not find_spec("faiss"):
         return [torch_kmeans(points, count, seed) for count, seed in seeds.items()]
     threads = torch.get_num_threads()
     # Threads that share a small problem mostly wait, so each takes a count of its own.

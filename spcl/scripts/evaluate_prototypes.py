@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from spcl.augment.crops import as_uint8
 from spcl.config.backbones import Architecture
 from spcl.config.settings import Settings
-from spcl.devices import choose_dtype, claim_device
+from spcl.devices import choose_dtype
 from spcl.files import read_csv, write_csv
 from spcl.models.checkpoints import load_checkpoint, under
 from spcl.models.encoder import Encoder
@@ -22,6 +22,7 @@ from spcl.packs.batches import Batches
 from spcl.packs.packed import UNLABELLED, Pack, read_pack
 from spcl.packs.thumbnails import LARGEST_SIDE, thumbnails
 from spcl.randomness import generator
+from spcl.scoring.frozen_model import scoring_device
 from spcl.store.entries import STATE, read_record
 from spcl.store.tasks import Task, as_settings
 from spcl.training.assignments import load_assignments
@@ -40,7 +41,8 @@ def run(task: Task) -> dict[str, Any]:
     trained = record["jobs"][-1]["settings"]
     settings = as_settings(Settings().pick("patch_size", "shape_embedding", "doubtful_share") | trained)
     count = min(trained["clusters"])
-    device = claim_device(task.options["device"], task.options["threads"])
+    device = scoring_device(task)
+    dtype = choose_dtype(dict(task.settings).get("precision", "fp32"), device)
     log = read_csv(folder / "result.csv")
     epochs = [int(row["epoch"]) for row in log if row["clustered"] == log[-1]["clustered"]]
     history = [load_assignments(folder, epoch)[count] for epoch in epochs]
@@ -50,7 +52,7 @@ def run(task: Task) -> dict[str, Any]:
     batches = {"masks": Batches(masks, device)}
     clusterer = Clusterer(log[-1]["clustered"], settings, batches, trained["seed"], uncertainty)
     encoder, concentration = _load_embedder(folder, settings)
-    embeddings = clusterer.embed(encoder and encoder.to(device), choose_dtype("auto", device))[0]
+    embeddings = clusterer.embed(encoder and encoder.to(device), dtype)[0]
     clustered = clusterer.clustered_rows()
     prototypes = _rebuild(embeddings, history[-1][clustered], count, concentration, settings)
 

@@ -82,7 +82,7 @@ def tile(images: Tensor, seeds: Tensor) -> Tensor:
     height, width = images.shape[-2:]
     side, zoom, turn, *places = _draw(seeds, 7).to(images).T[..., None, None]
     side, zoom, turn = _between(TILE_SIDE, side), _between(TILE_ZOOM, zoom), _between(TILE_TURN, turn)
-    down, across = torch.arange(height).to(images)[:, None], torch.arange(width).to(images)
+    down, across = torch.arange(height, device=images.device)[:, None], torch.arange(width, device=images.device)
     turned = (across * turn.cos() + down * turn.sin(), down * turn.cos() - across * turn.sin())
     grid = [
         2 * (((axis * zoom + 2 * side * phase) % (2 * side) - side).abs() - side / 2) / length

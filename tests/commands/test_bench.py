@@ -29,8 +29,8 @@ sys.path += ["tests", "tests/gpu"]
 import benchmarks.gpu, spcl.commands.bench.peers, test_on_a_gpu, tiny
 import spcl.scripts.index_images, spcl.scripts.pack_images, spcl.scripts.pack_masks
 from pathlib import Path
-tiny.train(tiny.trainer(), "moco")
-tiny.train(tiny.trainer(phase="dino", colour_weight=1.0), "dino")
+tiny.train(tiny.trainer(), "spcl")
+tiny.train(tiny.trainer(phase="dino-shape", colour_weight=1.0), "dino-shape")
 test_on_a_gpu.finetune_on("cpu", Path({str(tmp_path)!r}))
 """
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)

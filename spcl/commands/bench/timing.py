@@ -1,8 +1,7 @@
-"""Time each implementation in a process of its own. They take turns, so that drift affects all alike."""
+"""Time each implementation in a process of its own. On a CPU they take turns, so that drift affects all alike."""
 
 import logging
 import multiprocessing
-import re
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -24,7 +23,7 @@ from spcl.config.keys import Keys
 from spcl.config.presets import Request, check_paths, check_recipe
 from spcl.config.settings import Settings
 from spcl.datasets.base import describe_source
-from spcl.devices import choose_dtype, claim_device, keep_freed_memory, peak_memory_mb, wait_for
+from spcl.devices import choose_dtype, claim_device, keep_freed_memory, memory_mb, peak_memory_mb, wait_for
 from spcl.errors import UserError, suggest
 from spcl.packs.batches import Batches
 from spcl.packs.packed import read_manifest, read_pack
@@ -119,7 +118,7 @@ def run_benchmark(
 ) -> Benchmark:
     names = _choose_contenders(names)
     device = claim_device(settings.device, cores)
-    with tempfile.TemporaryDirectory(prefix="spcl-bench-") as scratch, ExitStack() as stack:
+    with tempfile.TemporaryDirectory(prefix="spcl-bench-") as scratch:
         folder, masks = settings.images, settings.masks
         if folder is None:
             log.info("generating %d JPEG files", images)
@@ -127,6 +126,14 @@ def run_benchmark(
         packs, seconds = files.pack(replace(settings, images=folder, masks=masks, store=Path(scratch, "store")), cores)
         jpegs = [folder / path for path in read_manifest(packs["images"]).paths]
         benchmark = Benchmark(settings, recipes, cores, jpegs, packs, seconds)
+        # Each keeps its packs and its activations on a GPU, which would not hold them all.
+        for group in [[name] for name in names] if device.type == "cuda" else [names]:
+            _take_turns(group, benchmark, device, repeats)
+    return benchmark
+
+
+def _take_turns(names: Sequence[str], benchmark: Benchmark, device: torch.device, repeats: int) -> None:
+    with ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
         processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
         for name, process in processes.items():
@@ -136,9 +143,8 @@ def run_benchmark(
             log.info("timing epoch %d of %d", repeat + 1, repeats)
             for name, process in processes.items():
                 seconds, memory = process.submit(_time_epoch).result()
-                benchmark.timings[name].speeds.append(benchmark.steps * settings.batch_size / seconds)
+                benchmark.timings[name].speeds.append(benchmark.steps * benchmark.settings.batch_size / seconds)
                 benchmark.timings[name].about |= memory
-    return benchmark
 
 
 def _choose_contenders(names: Sequence[str]) -> Sequence[str]:
@@ -224,11 +230,5 @@ def _time_epoch() -> tuple[float, dict[str, float]]:
     wait_for(device)
     seconds = time.perf_counter() - started
     gpu_bytes = torch.cuda.max_memory_allocated(device) if device.type == "cuda" else 0
-    return seconds, {"gpu_mb": gpu_bytes / 1e6, **_memory()}
-
-
-def _memory() -> dict[str, float]:
-    """This process's peak, and what it holds now outside mapped files such as a pack, which only Linux tells."""
-    status = Path("/proc/self/status")
-    held = re.search(r"RssAnon:\s*(\d+)", status.read_text()) if status.exists() else None
-    return {"peak_mb": peak_memory_mb(), "unmapped_mb": int(held[1]) * 1024 / 1e6 if held else nan}
+    # Unmapped memory is what it holds now, outside files such as a pack.
+    return seconds, {"gpu_mb": gpu_bytes / 1e6, "peak_mb": peak_memory_mb(), "unmapped_mb": memory_mb("RssAnon") or nan}

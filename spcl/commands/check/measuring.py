@@ -60,7 +60,7 @@ def _run(spec: Spec, threads: int, work: float, started: float) -> Outcome:
     gpu_mb = torch.cuda.max_memory_reserved() / 1e6 if torch.cuda.is_initialized() else 0
     # Any other warning is about the sample.
     remarks += dict.fromkeys(each.getMessage() for each in warnings.buffer if "compiling" in each.getMessage())
-    rate = Rate(max(0, whole_seconds - seconds), seconds / (work or 1), peak_memory_mb(), gpu_mb)
+    rate = Rate(max(0, whole_seconds - seconds), seconds / (work or 1), peak_memory_mb(with_children=True), gpu_mb)
     return Outcome(rate, tuple(remarks))
 
 
