@@ -27,9 +27,10 @@ def statuses(plan: Study) -> Iterator[tuple[Cell, str, str]]:
         entries = {job: state.entry(job) for job in jobs.values()}
         running = [job for job, entry in entries.items() if entry.is_running()]
         failed = [entry.failure for entry in entries.values() if entry.failure.exists()]
-        if not results:
-            trained = state.result(cell.result(TRAINING))
-            yield cell, "done", "collapsed" if trained and trained["details"]["collapsed"] else ""
+        found = [result for name in names if (result := state.result(cell.result(name)))]
+        # A run that names a table brings in the cell's scores, but not the log of its training.
+        if found and not jobs and results <= {cell.result(TRAINING)}:
+            yield cell, "done", "collapsed" if any(each["details"].get("collapsed") for each in found) else ""
         elif running:
             yield cell, "running", f"{running[0].stage} {running[0].label}"
         elif failed:
