@@ -25,7 +25,7 @@
 ## Two or more give intervals and verdicts.
 # seeds: [0]
 
-## What to measure in each cell (linear, knn, style, smoothgrad, ami, cues, ood, prototypes, fusion, test, dial).
+## What to measure in each cell (linear, knn, style, smoothgrad, ami, cues, ood, prototypes, fusion, test, dist, dial).
 # evaluations: [linear, knn, style, smoothgrad]
 
 ## Where work that all studies share is kept.
@@ -129,7 +129,7 @@
 ## Share of the shorter side that unaugmented views keep.
 # centre_crop: 0.875
 
-## How an image is resized for scoring (bilinear, bicubic).
+## How an image is resized for scoring (bilinear, bicubic, nearest, lanczos).
 # interpolation: bilinear
 
 ## How it is made square for scoring, in timm's words: by cutting, stretching or padding (center, squash,

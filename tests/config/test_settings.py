@@ -9,7 +9,7 @@ import pytest
 from miniatures import write_photos
 
 from spcl.commands.run.arguments import read_arguments
-from spcl.config.keys import parse_pairs, read_keys, to_settings
+from spcl.config.keys import meanings, parse_pairs, read_keys, to_settings
 from spcl.config.presets import Request
 from spcl.config.settings import KEYS, Settings, keys_of
 from spcl.errors import UserError
@@ -79,6 +79,8 @@ def test_the_shipped_config_documents_every_key_and_overrides_none():
     assert list(keys) == list(KEYS)
     shown, defaults = to_settings(keys), Settings()
     assert all(value in (getattr(shown, key), None, ()) for key, value in vars(defaults).items())
+    for comment, key in re.findall(r"((?:^## .*\n)+)# (\w+):", text, re.MULTILINE):
+        assert " ".join(comment.replace("## ", "").split()).startswith(meanings()[key].removesuffix(".")), key
 
 
 @pytest.mark.parametrize(
