@@ -12,7 +12,7 @@ from pathlib import Path
 
 from spcl.errors import UserError, some
 from spcl.images.layouts import nfc
-from spcl.images.listing import list_images
+from spcl.images.listing import IMAGE_SUFFIXES, list_images
 from spcl.images.split_folders import role_of
 
 IS_VALID = "isvalid"  # fastai's column
@@ -55,7 +55,7 @@ class Table:
 @lru_cache(maxsize=10_000)
 def plain(name: str) -> str:
     """One spelling for names that a spreadsheet or a typist may vary, such as Cat and cat, or 1 and 1.0."""
-    if re.fullmatch(r"[+-]?[0-9]{1,99}(\.0*)?", name):
+    if re.fullmatch(r"[+-]?[0-9]{1,99}(\.0*([eE]\+0+)?)?", name):
         return str(int(name.partition(".")[0]))
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
@@ -73,11 +73,14 @@ def read_columns(table: Table, notes: list[str]) -> dict[str, list[str]]:
     if not table.numbers:
         raise UserError(f"{table.file} lists no images. Give each a {table.unit} under the header.")
     others = [place for place, name in enumerate(table.header) if name and place not in places.values()]
+    has_ids = "path" in places and as_column_name(table.header[places["path"]]) in IDS
+    if has_ids:
+        _refuse_row_numbers(table, places["path"], others)
     columns = {}
     if "label" in sought and "label" not in places:
         candidates = others + ([places["mask"]] if "mask" in places else [])  # a class may be called mask
         columns["label"], taken = _read_one_hot(table, candidates)
-        if len(others) == 1 and "path" in places and as_column_name(table.header[places["path"]]) in IDS and not taken:
+        if has_ids and not taken and len(others) == 1 and len(set(table.cells[others[0]])) < len(table.numbers):
             columns["label"], taken = _read_column(table, "label", others[0]), others  # as in Kaggle's id,breed
         if taken:
             notes.append(f"Its labels are read from {some([table.header[place] for place in taken])}.")
@@ -96,6 +99,14 @@ def read_columns(table: Table, notes: list[str]) -> dict[str, list[str]]:
         advice = "" if "label" in {*columns, *table.known} else " If one holds the labels, name it label."
         notes.append(f"Its columns {some(list(unread.values()))} are not read.{advice}")
     return columns
+
+
+def _refuse_row_numbers(table: Table, ids: int, others: Sequence[int]) -> None:
+    """Beside a column of files, ids may only count the rows, and would then label the wrong numbered images."""
+    for place in others if all(map(str.isdigit, table.cells[ids])) else ():
+        if any(cell.lower().endswith(IMAGE_SUFFIXES) and "://" not in cell for cell in table.cells[place]):
+            names = f"{table.header[ids]!r} or {table.header[place]!r}"
+            raise UserError(f"In {table.file}, either {names} could name the images. Rename the right one path.")
 
 
 def _read_column(table: Table, column: str, place: int) -> list[str]:

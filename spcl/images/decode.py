@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from spcl.errors import UserError
 
@@ -15,15 +15,6 @@ MAX_PIXELS = 150_000_000
 MAX_ASPECT = 100  # of the longer side to the shorter
 FORMATS = {"JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "JPEG2000", "AVIF"}
 UPRIGHT = 1
-TURNS = {  # EXIF orientation to what undoes it
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 DEEP_MODES = ("I", "F")  # the first letter of every mode with more than 8 bits
 PixelRange = tuple[float, float]  # the values of black and white
 
@@ -103,7 +94,7 @@ def open_image(data: bytes) -> tuple[Image.Image, int]:
     orientation = None
     with suppress(Unreadable), _decoding():  # EXIF that cannot be parsed gives no orientation
         orientation = image.getexif().get(ExifTags.Base.Orientation)
-    return image, orientation if orientation in TURNS else UPRIGHT
+    return image, orientation if orientation in range(2, 9) else UPRIGHT
 
 
 def deep_values(data: bytes, image: Image.Image | None = None) -> np.ndarray:
@@ -124,7 +115,10 @@ def deep_values(data: bytes, image: Image.Image | None = None) -> np.ndarray:
 
 
 def turn_upright(image: Image.Image, orientation: int) -> Image.Image:
-    return image if orientation == UPRIGHT else image.transpose(TURNS[orientation])
+    image.info.clear()  # Pillow would rewrite the file's own metadata, which may be malformed
+    image.getexif()[ExifTags.Base.Orientation] = orientation
+    ImageOps.exif_transpose(image, in_place=True)
+    return image
 
 
 def decode_image(data: bytes, pixel_range: PixelRange | None = None) -> tuple[np.ndarray, int]:

@@ -81,6 +81,9 @@ def _list_by_metadata(root: Path, tables: list[Table], split_folders: Sequence[s
         by_folders = list_folder(root, split_folders)
         folders = {image.path: image.class_name for image in by_folders.train + by_folders.val}
         pairs = {(folders.get(image.path), image.class_name) for image in listing.train + listing.val}
-        if len(pairs) == len(by_folders.classes) == len(listing.classes) and set(listing.reading) <= {"path", "label"}:
+        # Each folder has one label, and that is not the name of another folder.
+        alike = {folder for folder, label in pairs if label == folder or label not in by_folders.classes}
+        is_same = alike == set(by_folders.classes) and len(pairs) == len(alike) == len(listing.classes)
+        if is_same and set(listing.reading) <= {"path", "label"}:
             return by_folders
     return replace(listing, notes=notes + listing.notes)

@@ -49,8 +49,7 @@ def list_tables(
             rows.append(row if "split" in columns else row._replace(split=of_file))
     places = [(table, row) for table in tables for row in range(len(table.numbers))]
     class_names = next((table.class_names for table in tables if table.class_names), ())
-    _check_paths(zip((row.path for row in rows), places, strict=True))
-    notes += _check_labels(zip((row.label for row in rows), places, strict=True), bool(class_names))
+    notes += _check_rows(rows, places, bool(class_names))
     listing = _list_rows(root if len(tables) > 1 else tables[0].file, rows, split_folders, list(dict.fromkeys(notes)))
     renamed = [name for name, count in Counter(class_names).items() if count > 1]
     return replace(listing, reading=[*(column for column in ImageRow._fields if column in found), *renamed])
@@ -73,18 +72,14 @@ def _both(first: Place, second: Place) -> str:
     return f"on {table.unit}s {table.numbers[row]} and {other.numbers[other_row]}{elsewhere}"
 
 
-def _check_paths(paths: Iterable[tuple[str, Place]]) -> None:
+def _check_rows(rows: Sequence[ImageRow], places: Sequence[Place], are_declared: bool) -> list[str]:
+    """Refuse a repeated path, and labels that would make false classes. Return notes on the doubtful ones."""
+    paths: dict[str, Place] = {}
     firsts: dict[str, Place] = {}
-    for path, place in paths:
-        if (first := firsts.setdefault(path, place)) is not place:
-            raise UserError(f"{first[0].file} lists {path} twice, {_both(first, place)}. Keep one.")
-
-
-def _check_labels(labels: Iterable[tuple[str, Place]], are_declared: bool) -> list[str]:
-    """Refuse labels that would make false classes, and return notes on the doubtful ones."""
-    firsts: dict[str, Place] = {}
-    for label, place in labels:
-        firsts.setdefault(label, place)
+    for image, place in zip(rows, places, strict=True):
+        firsts.setdefault(image.label, place)
+        if (first := paths.setdefault(image.path, place)) is not place:
+            raise UserError(f"{first[0].file} lists {image.path} twice, {_both(first, place)}. Keep one.")
     if several := find_several(firsts):
         table, row = firsts[several]
         raise table.refusal(

@@ -57,6 +57,7 @@ def read(given, *split_folders):
     [
         ("a.csv", "filename, dog, cat, Unlabeled", "{path}, {dog}, {cat}, 0"),
         ("a.csv", "image,width,cat,dog", "{id},20,{cat}.0,{dog}.0"),
+        ("a.csv", "path,cat,dog", "{path},{cat}.00E+00,{dog}.00E+00"),
         ("a.csv", "id,label", "{id},{label}"),
         ("a.csv", "id,breed", "{id},{label}"),
         ("a.csv", "Name,Jane\nimage_id,label,age", "{name},{label},3"),
@@ -84,8 +85,12 @@ def test_a_list_may_have_spaces_in_paths_and_a_class_may_be_called_mask_or_file(
     assert read("set/a.csv")[0] == {"a b.png": "mask", "c.png": "bare"}
 
 
-def test_flags_are_no_labels():
-    write(*LABELS, **{"a.csv": lines("path,is_dark,is_blurred", "{path},0,{cat}")})
+@pytest.mark.parametrize(
+    ("header", "form"),
+    [("path,is_dark,is_blurred", "{path},0,{cat}"), ("id,fname", "{id},{path}"), ("id,caption", "{id},view {id}")],
+)
+def test_flags_ids_and_captions_are_no_labels(header, form):
+    write(*LABELS, **{"a.csv": lines(header, form)})
     assert set(read("set/a.csv")[0].values()) == {None}
 
 
@@ -97,6 +102,7 @@ def test_flags_are_no_labels():
         ("a.txt", lines("", "{path} {label} train"), "line 2, has more cells"),
         ("a.csv", lines("path,label", "{path}\0,{label}"), "line 2, has a NUL"),
         ("a.csv", lines("id,label", "{id},{label}"), "could mean test/000.png, train/000.png"),
+        ("a.csv", "id,name,label\n1,000.png,cat\n2,001.png,dog", "either 'id' or 'name' could name the images"),
         ("a.jsonl", '{"file_name": "a.png", "label": ["cat"]}', "several values in each 'label'"),
         ("a.jsonl", '{"file_name": ', "as JSON Lines"),
     ],
@@ -152,6 +158,18 @@ def test_class_folders_keep_their_fingerprint_unless_a_table_sorts_them_otherwis
         assert plan(images="set").source.fingerprints == before
     write(**{"metadata.csv": lines("file_name,label", "{path},{label}", labels | {"a/1.png": "dog"})})
     assert read("set")[0] == labels | {"a/1.png": "dog"}
+
+
+@pytest.mark.parametrize(
+    ("labels", "unlisted"),
+    [
+        ({"images/0.png": "cat", "images/1.png": "dog"}, ["unsorted/2.png"]),  # as many folders as labels
+        ({"0/a.png": "1", "1/b.png": "0"}, []),
+    ],
+)
+def test_folders_that_are_not_the_tables_classes_give_no_labels(labels, unlisted):
+    write(*labels, *unlisted, **{"metadata.csv": lines("file_name,label", "{path},{label}", labels)})
+    assert read("set") == (labels, {})
 
 
 def test_tiny_imagenet():
@@ -231,6 +249,16 @@ def test_sound_pixels_beside_odd_metadata_are_read(kind, metadata):
     pixels, file = np.arange(60, dtype=np.uint8).reshape(4, 5, 3), io.BytesIO()
     Image.fromarray(pixels).save(file, kind, lossless=True, **metadata)
     np.testing.assert_array_equal(decode_image(file.getvalue())[0], pixels)
+
+
+@pytest.mark.parametrize("orientation", range(10))
+def test_every_orientation_is_undone(orientation):
+    stored, file, tags = np.arange(60, dtype=np.uint8).reshape(4, 5, 3), io.BytesIO(), Image.Exif()
+    tags[0x0112] = orientation
+    Image.fromarray(stored).save(file, "PNG", exif=tags)
+    rows = stored.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else stored
+    expected = rows[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+    np.testing.assert_array_equal(decode_image(file.getvalue())[0], expected)
 
 
 @pytest.mark.parametrize(
