@@ -3,10 +3,11 @@
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from textwrap import dedent
 
 from spcl.config.keys import Keys
-from spcl.errors import UserError
-from spcl.models.model_folder import FOLDER_FILES, write_model_folder
+from spcl.errors import UserError, some
+from spcl.models.model_folder import CARD, FOLDER_FILES, SCORES, TAG, write_model_folder
 from spcl.models.onnx_file import write_onnx
 from spcl.models.reading import load_model
 from spcl.models.sources.cells import read_cell
@@ -20,12 +21,16 @@ def export(argument: str, target: Path, keys: Keys, force: bool) -> str:
     is_folder = target.is_dir() or not target.suffix[1:].isalpha()
     if not is_folder and target.suffix not in (".safetensors", ".onnx"):
         raise UserError(f"The file's name must end in .safetensors or .onnx. For a model folder, give {target.stem}.")
-    for file in [target / name for name in FOLDER_FILES] if is_folder else [target]:
-        check_target(file, file.suffix, force)
+    found = [name for name in FOLDER_FILES if (target / name).exists()]
+    if found and not _read_card(target):
+        raise UserError(f"{target} holds {some(found)}, and is no model folder of spcl's. Choose a new folder.")
+    if found or not is_folder:
+        check_target(target, target.suffix, force)
     model = load_model(argument, keys)
     about = {"cell": model.cell.cell._asdict()} if model.cell else {}
     if is_folder:
-        scores = _list_scores(model.cell) if model.cell else ""
+        scores = _list_scores(model.cell) if model.cell else _copy_scores(Path(argument).expanduser())
+        scores = "" if keys else scores  # they were measured without these settings
         target.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=target) as draft:
             library = write_model_folder(Path(draft), replace(model, own_keys={}, rest={}), scores, **about)
@@ -41,6 +46,17 @@ def export(argument: str, target: Path, keys: Keys, force: bool) -> str:
         model = replace(read_cell(model.cell, with_probe=False), view=model.view)
     write_export(target, with_head_inside(model), **about)
     return f"Wrote the weights of a {model.config['backbone']} backbone to {target}."
+
+
+def _read_card(folder: Path) -> str:
+    """Empty unless spcl wrote it."""
+    card = (folder / CARD).read_text(encoding="utf-8", errors="replace") if (folder / CARD).is_file() else ""
+    return card if TAG in card else ""
+
+
+def _copy_scores(folder: Path) -> str:
+    scores = _read_card(folder).partition(SCORES)[2]
+    return dedent(scores).rstrip() if scores.startswith(" ") else ""  # a card without any has a sentence there
 
 
 def _list_scores(cell: TrainedCell) -> str:

@@ -46,7 +46,7 @@ def predict(argument: str, images: Path, keys: Keys, top: int) -> Iterator[dict[
         raise UserError("top is how many classes to give for each image, so it is at least 1.")
     folder, paths = find_images(images)
     model = load_model(argument, keys, RUN_KEYS)
-    if not (count := count_classes(model.count_logits())):
+    if not (count := count_classes(width := model.count_logits())):
         raise UserError(
             f"{model.name} has no trained head, so it cannot name a class. Train one with `spcl finetune MODEL "
             "images=FOLDER head=new`, or get its features with `spcl embed`."
@@ -57,6 +57,7 @@ def predict(argument: str, images: Path, keys: Keys, top: int) -> Iterator[dict[
     columns = [name + rank for rank in ranks for name in ("prediction", "probability")]
     has_ids = any(readable(name) != name for name in classes)
     blank = dict.fromkeys(["path", *columns, *(["name"] if has_ids else []), "error"])
+    is_multi_label = model.config.get("config", {}).get("problem_type") == "multi_label_classification"
     outputs = on_device(model, keys, with_head=True).stream([f"{folder}/{path}" for path in paths])
     for path, logits in zip(paths, outputs, strict=True):
         row = blank | {"path": path}
@@ -66,9 +67,10 @@ def predict(argument: str, images: Path, keys: Keys, top: int) -> Iterator[dict[
         elif not logits.isfinite().all():
             raise UserError(f"The logits of {model.name} for {path} are not finite. Check its weights.")
         else:
-            best = logits.softmax(dim=0).topk(len(ranks))
-            for rank, index, probability in zip(ranks, best.indices.tolist(), best.values.tolist(), strict=True):
+            best = logits.topk(len(ranks)).indices.tolist()
+            probabilities = logits.sigmoid() if is_multi_label and width > 1 else logits.softmax(dim=0)
+            for rank, index, probability in zip(ranks, best, probabilities[best].tolist(), strict=True):
                 row[f"prediction{rank}"], row[f"probability{rank}"] = classes[index], round(probability, 6)
             if has_ids:
-                row["name"] = readable(classes[best.indices[0]])
+                row["name"] = readable(classes[best[0]])
         yield row

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,15 +18,12 @@ FORMAT = 2  # format 1 has no checksum
 
 
 def save_checkpoint(path: Path, tensors: dict[str, Tensor], metadata: dict[str, Any]) -> None:
-    contiguous = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    # safetensors refuses tensors that share memory, as those of a layer that a network uses twice do.
-    uses = Counter(tensor.untyped_storage().data_ptr() for tensor in contiguous.values())
-    for name, tensor in contiguous.items():
-        contiguous[name] = tensor.clone() if uses[tensor.untyped_storage().data_ptr()] > 1 else tensor
-    about = {"format": FORMAT, **metadata, "checksum": _checksum(contiguous, metadata)}
+    # Copies, since safetensors refuses tensors that share memory, as those of a layer that a network uses twice do.
+    tensors = {name: each.detach().to("cpu", copy=True).contiguous() for name, each in tensors.items()}
+    about = {"format": FORMAT, **metadata, "checksum": _checksum(tensors, metadata)}
     with replacing(path) as scratch:
         # Written by Python, so that a full disk is an OSError like any other.
-        scratch.write_bytes(save(contiguous, {"spcl": json.dumps(about)}))
+        scratch.write_bytes(save(tensors, {"spcl": json.dumps(about)}))
 
 
 def load_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:

@@ -18,7 +18,7 @@ from spcl.models.stored import read_backbone, read_classifier
 from spcl.packs.packed import read_manifest
 from spcl.packs.transform import Transform
 
-CARD = "README.md"
+CARD, TAG, SCORES = "README.md", "tags: [spcl]", "\n## Scores\n\n"
 FOLDER_FILES = (MODEL_FILE, CARD, "config.json", "preprocessor_config.json")
 USAGE = {
     "timm": """```python
@@ -73,11 +73,11 @@ def _card(model: Model, library: str, scores: str) -> str:
     usage = USAGE[library].replace("{auto}", "AutoModelForImageClassification" if has_head else "AutoModel")
     parts = [
         f"---\nlibrary_name: {library}\npipeline_tag: image-{'classification' if has_head else 'feature-extraction'}",
-        f"tags: [spcl]\n---\n\n# {model.config['backbone']}\n\nspcl {spcl.__version__} wrote this from `{model.name}`.",
+        f"{TAG}\n---\n\n# {model.config['backbone']}\n\nspcl {spcl.__version__} wrote this from `{model.name}`.",
         f"\n## Use\n\n{usage}\n\n`spcl {'predict' if has_head else 'embed'}` and `spcl evaluate` take this folder.",
         "\n## Preprocessing\n\nPixels run from 0 to 1 before they are normalised.\n",
         *(f"- {name}: {value}" for name, value in describe_input(model).items()),
         f"\n## Classes\n\n{names if classes else 'It has no named classes.'}",
-        f"\n## Scores\n\n{indent(scores, '    ') or 'None came with this model. `spcl evaluate` measures them.'}\n",
+        f"{SCORES}{indent(scores, '    ') or 'None came with this model. `spcl evaluate` measures them.'}\n",
     ]
     return "\n".join(parts)

@@ -66,10 +66,6 @@ def load_model(argument: str, keys: Keys, also_taken: Sequence[str] = ()) -> Mod
     return replace(model, summary=description.summary, view=model.view | view)
 
 
-def describe(argument: str, options: LoadOptions) -> ModelDescription:
-    return read_model(argument, options)[1]
-
-
 def read_described(planned: ModelDescription) -> Model:
     model, found = read_model(planned.argument, LoadOptions(**planned.options))
     if found.fingerprint != planned.fingerprint:

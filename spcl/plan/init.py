@@ -20,7 +20,7 @@ from spcl.paths import RESULTS
 from spcl.store.hub import is_superseded
 from spcl.store.jobs import Cost, Job
 
-DESCRIBE = "spcl.models.reading:describe"
+READ_MODEL = "spcl.models.reading:read_model"
 log = logging.getLogger(__name__)
 
 
@@ -79,7 +79,7 @@ def _describe(argument: str, options: LoadOptions, store: Path, remember: bool) 
         if not known.revision or not is_superseded(known.revision):
             return known
         log.warning(f"{known.name} has a new upload since {known.revision}, so it is read again.")
-    model = pkgutil.resolve_name(DESCRIBE)(argument, options)
+    _, model = pkgutil.resolve_name(READ_MODEL)(argument, options)
     if remember and not model.is_live:
         write_json(file, model.saved())
     return model

@@ -1,6 +1,7 @@
 """report.html: one file that opens offline, written for a reader who did not run it."""
 
 import base64
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -118,6 +119,8 @@ def _settings(folder: Folder) -> Table:
     lines: list[Line] = []
     for key, meaning in meanings().items():
         values = {name: as_argument(recipe.get(key)) for name, recipe in recipes.items()}
+        if key == "crop_mode":  # see `packs.transform.Transform`
+            values = {name: re.sub(r' {"class": "(\w+)".*', r", by its \1", each) for name, each in values.items()}
         if any(values.values()):
             lines.append({"Key": key, **values, "Meaning": meaning.replace("`", "")})
     return Table("Every setting", lines)

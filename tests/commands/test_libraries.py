@@ -24,7 +24,9 @@ from spcl.commands.embed import on_device
 from spcl.errors import UserError
 from spcl.models.checkpoints import load_checkpoint, save_checkpoint
 from spcl.models.reading import load_model
+from spcl.packs.transform import Transform
 from spcl.plan.init import describe_model
+from spcl.report.page import _settings
 
 pytestmark = pytest.mark.usefixtures("working_folder")
 SIZES = [(64, 48), (50, 77), (45, 33), (90, 41)]
@@ -141,6 +143,26 @@ def test_backbones_of_transformers(family, pictures):
     assert first.equal(second)
     spcl("export", "hf:model", "out")
     torch.testing.assert_close(load_model("hf:out", {}).weights, load_model("hf:model", {}).weights)
+
+
+def test_every_width_is_cropped_as_its_processor_does_and_the_page_names_that_processor():
+    network = transformers.ViTModel(transformers.ViTConfig(**VIT))
+    processor = saved_for_transformers(network, transformers.ConvNextImageProcessor(size={"shortest_edge": 32}))
+    view = load_model("hf:model", {}).view
+    for width in range(36, 44):
+        pixels = np.random.default_rng(width).integers(256, size=(36, width, 3), dtype=np.uint8)
+        expected = processor(Image.fromarray(pixels), do_rescale=False, do_normalize=False, return_tensors="pt")
+        np.testing.assert_array_equal(Transform.of(view)(pixels), expected["pixel_values"][0].permute(1, 2, 0))
+    shown = str(_settings(SimpleNamespace(page={}, datasets={"photos": {"recipe": view}})))
+    assert "'center, by its ConvNextImageProcessor'" in shown
+
+
+def test_a_model_of_several_labels_has_the_probabilities_of_its_pipeline(pictures):
+    config = transformers.ViTConfig(**VIT, **LABELS, problem_type="multi_label_classification")
+    saved_for_transformers(transformers.ViTForImageClassification(config), transformers.ViTImageProcessor(size=SQUARE))
+    best = transformers.pipeline("image-classification", "model", device="cpu")(pictures[0])[0]
+    (row,) = api.predict("hf:model", "pictures/ant/0.png")
+    assert (row["prediction"], row["probability"]) == (best["label"], pytest.approx(best["score"], abs=0.01))
 
 
 def test_a_processor_that_transformers_cannot_run_gets_a_message():

@@ -66,6 +66,19 @@ def test_the_folder_of_a_fine_tuning_is_a_model_with_its_scores_and_its_history(
         assert len(model.history.checksums) == 12 and model.history.saw_retextured
     (scores,) = {line for line in printed.splitlines() if line.strip().startswith("Fine-tuned ")}
     assert scores in Path("out/README.md").read_text() and "2 wolf" in Path("out/README.md").read_text()
+    spcl("export", "out", "copy")
+    assert scores in Path("copy/README.md").read_text()
+    spcl("export", "out", "copy", "centre_crop=0.5", "--force")  # the scores are not of this crop
+    assert scores not in Path("copy/README.md").read_text()
+
+
+@pytest.mark.parametrize("name", ["README.md", "config.json"])
+def test_force_replaces_no_file_of_a_folder_that_spcl_did_not_write(name):
+    torch.save(tiny.build_backbone("small")[0].state_dict(), "model.pt")
+    Path(name).write_text("mine")
+    with pytest.raises(UserError, match=f"holds {name}"):
+        spcl("export", "model.pt", ".", "--force")
+    assert Path(name).read_text() == "mine"
 
 
 def test_a_cell_is_exported_with_its_probe_and_onnxruntime_agrees_with_timm():

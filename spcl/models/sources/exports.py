@@ -79,9 +79,7 @@ def with_head_inside(model: Model) -> Model:
 
 def is_model_folder(folder: Path) -> bool:
     """Whether spcl wrote it. Only the header of its weights is read."""
-    if not (folder / MODEL_FILE).is_file():
-        return False
-    with suppress(SafetensorError), safe_open(folder / MODEL_FILE, "pt") as file:
+    with suppress(OSError, SafetensorError), safe_open(folder / MODEL_FILE, "pt") as file:
         return EXPORT in (file.metadata() or {})
     return False
 

@@ -31,7 +31,7 @@ from spcl.store.hub import cached_revision
 
 transformers = import_transformers()
 MOST_LEVELS_APART = 2  # in any pixel. The two backends of transformers round this differently themselves
-PICTURE_SIZES = ((640, 480), (333, 500), (500, 375), (97, 61), (301, 200))  # a crop's offset is odd in some
+PICTURE_SIZES = ((640, 480), (333, 500), (500, 375), (97, 61), (301, 200))
 
 
 class TransformersModel(Pretrained):
@@ -186,8 +186,8 @@ def _load(name: str, config: Any) -> tuple[Any, bool, set[str]]:
 
 def _read_preprocessing(name: str, library: Any) -> tuple[Transform, Any]:
     """The processor's view, and its colours for a `NetworkConfig`. It is not called where a plain view is the same."""
-    noise = np.random.default_rng(0).integers(256, size=(15, 20, 3), dtype=np.uint8)
-    pictures = [np.asarray(Image.fromarray(noise).resize(size, Image.Resampling.BICUBIC)) for size in PICTURE_SIZES]
+    noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(15, 20, 3), dtype=np.uint8))
+    pictures = [np.asarray(noise.resize(size)) for size in PICTURE_SIZES]
     try:
         processor = ImageProcessor(library)
         views = np.stack(list(map(processor, pictures))).astype(int)
@@ -205,7 +205,9 @@ def _read_preprocessing(name: str, library: Any) -> tuple[Transform, Any]:
     candidates = (Transform(side, *each) for each in product(shares, FILTERS, ("center", "squash")))
     view = min(candidates, key=lambda each: np.abs(each(pictures[0]) - views[0]).mean())
     colours: dict[str, Any] = {"bgr": True} if processor.channels[0] else {}
-    if colours or np.abs(np.stack(list(map(view, pictures))) - views).max() > MOST_LEVELS_APART:
+    # Libraries round a crop's offset differently, for one width in every four.
+    pictures += [np.asarray(noise.resize((view.scaled_side + more, view.scaled_side))) for more in range(4)]
+    if colours or any(np.abs(view(each).astype(int) - processor(each)).max() > MOST_LEVELS_APART for each in pictures):
         view = view.done_by(processor)
     for key, measured, plain in (("mean", processor.mean, 0), ("std", processor.std, 1)):
         stated = np.broadcast_to(about[f"image_{key}"] if about.get("do_normalize") else plain, 3)
