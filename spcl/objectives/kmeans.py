@@ -13,6 +13,8 @@ RESTARTS = 5
 MOST_POINTS_PER_CENTROID = 1000  # beyond this, centroids are fitted on a sample
 DISTANCES_AT_ONCE = 2**27
 SMALL_PROBLEM = 2**20  # distances
+MANY_CLUSTERS = 1000  # from this count on, most centroids stop moving after two iterations
+FAISS_RESTART_STRIDE = 15_486_557  # what faiss adds to its seed for each restart
 SPLIT_NUDGE = 1 / 1024
 
 
@@ -42,17 +44,47 @@ def _faiss_centroids(points: Tensor, count: int, seed: int, threads: int) -> Ten
     import faiss  # a GPU machine may not have it
 
     faiss.omp_set_num_threads(threads)  # for this thread alone
-    model = faiss.Kmeans(
-        points.shape[1],
-        count,
-        niter=ITERATIONS,
-        nredo=RESTARTS,
-        seed=seed,
-        min_points_per_centroid=1,
-        max_points_per_centroid=MOST_POINTS_PER_CENTROID,
-    )
-    model.train(points.numpy())
-    return torch.from_numpy(model.centroids)
+
+    def fit(seed: int, iterations: int, restarts: int = 1) -> tuple[Tensor, float]:
+        limits = {"min_points_per_centroid": 1, "max_points_per_centroid": MOST_POINTS_PER_CENTROID}
+        model = faiss.Kmeans(points.shape[1], count, niter=iterations, nredo=restarts, seed=seed, **limits)
+        error = model.train(points.numpy())
+        return torch.from_numpy(model.centroids), error
+
+    if count < MANY_CLUSTERS or len(points) > count * MOST_POINTS_PER_CENTROID:
+        return fit(seed, ITERATIONS, RESTARTS)[0]
+    seeds = range(seed, seed + RESTARTS * FAISS_RESTART_STRIDE, FAISS_RESTART_STRIDE)
+    fits = [_finish_fit(points, fit(each, 1)[0]) or fit(each, ITERATIONS) for each in seeds]
+    return min(fits, key=lambda found: found[1])[0]
+
+
+def _finish_fit(points: Tensor, centroids: Tensor) -> tuple[Tensor, float] | None:
+    """faiss's iterations after its first, and their error, without the distances that cannot have changed.
+
+    Returns None if a cluster becomes empty, since faiss would then split another by its own random numbers.
+    """
+    import faiss
+
+    def search(some: Tensor, among: Tensor) -> tuple[Tensor, ...]:
+        return tuple(torch.from_numpy(each[:, 0]) for each in faiss.knn(some.numpy(), among.numpy(), 1))
+
+    distances, nearest = search(points, centroids)
+    for left in reversed(range(ITERATIONS - 1)):
+        sizes = torch.bincount(nearest, minlength=len(centroids))[:, None]
+        if not sizes.all():
+            return None
+        before, centroids = centroids, torch.zeros_like(centroids).index_add_(0, nearest, points) * (1 / sizes)
+        has_moved = (centroids != before).any(dim=1)
+        if not (left and has_moved.any()):
+            break
+        # A point whose centroid has not moved can only change to one that has.
+        is_loose = has_moved[nearest]
+        rest = (~is_loose).nonzero()[:, 0]
+        distances[is_loose], nearest[is_loose] = search(points[is_loose], centroids)
+        rival_distances, rivals = search(points[rest], centroids[has_moved])
+        wins = rival_distances < distances[rest]
+        distances[rest[wins]], nearest[rest[wins]] = rival_distances[wins], has_moved.nonzero()[rivals[wins], 0]
+    return centroids, float(distances.sum())
 
 
 def torch_kmeans(points: Tensor, count: int, seed: int) -> tuple[Tensor, Tensor]:
