@@ -23,7 +23,7 @@ from spcl.files import replacing
 from spcl.images.decode import read_image
 from spcl.packs.fetch import obtain
 from spcl.progress import progress
-from spcl.silhouettes.backends import Backend, load_backend, predict
+from spcl.silhouettes.backends import Backend, load_backend, predict, stream_masks
 from spcl.silhouettes.dinov2 import HEAD_FILE, SIDE, Dinov2, Dinov2Encoder, build_head
 from spcl.store.downloads import catalogue
 
@@ -102,11 +102,10 @@ def intersection_over_union(predicted: np.ndarray, truth: np.ndarray) -> float:
 
 def score(backend: Backend, pairs: Sequence[Pair]) -> np.ndarray:
     """(N,) the IoU of each image at its own size."""
-    scores = []
-    for pair in progress(pairs, "scores"):
-        (mask,) = backend([read_image(pair.image)])
-        scores.append(intersection_over_union(mask > 127, read_truth(pair)))
-    return np.array(scores)
+    masks = stream_masks(backend, (read_image(pair.image) for pair in progress(pairs, "scores")))
+    return np.array(
+        [intersection_over_union(mask > 127, read_truth(pair)) for mask, pair in zip(masks, pairs, strict=True)]
+    )
 
 
 def save_head(head: nn.Module, file: Path, pairs: Sequence[Pair]) -> None:

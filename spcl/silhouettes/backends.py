@@ -15,7 +15,7 @@ from spcl.config.backends import SILHOUETTE_BACKENDS
 from spcl.devices import autocast
 from spcl.errors import UserError
 
-GPU_BATCH_SIZE = 16
+GPU_BATCH_SIZE, BF16_BATCH_SIZE = 16, 8
 # (H, W, 3) uint8 RGB images to (H, W) uint8 masks, each of its image's size and 255 on the object.
 Backend = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
 
@@ -46,18 +46,21 @@ def prepare(image: np.ndarray, side: int, device: torch.device) -> Tensor:
     return (pixels - mean) / std
 
 
-def predict(network: nn.Module, images: Sequence[np.ndarray], side: int, device: torch.device) -> Iterator[Tensor]:
-    """Yield the network's output for each image, as float32 on the CPU. A GPU computes in half precision.
+def predict(
+    network: nn.Module, images: Sequence[np.ndarray], side: int, device: torch.device, in_bf16: bool = False
+) -> Iterator[Tensor]:
+    """Yield the network's output for each image, as float32 on the CPU. A GPU computes in fp16, and a CPU as asked.
 
     Kernels round differently at different batch sizes, which would make a mask depend on its shard. So every
-    batch has one size: a GPU's last is padded, and a CPU, which gains little from more, takes one image.
+    batch has one size: the last is padded, and a CPU in fp32, which gains little from more, takes one image.
     """
-    on_gpu = device.type == "cuda"
-    batch_size = GPU_BATCH_SIZE if on_gpu else 1
+    dtype, batch_size = (torch.bfloat16, BF16_BATCH_SIZE) if in_bf16 else (torch.float32, 1)
+    if device.type == "cuda":
+        dtype, batch_size = torch.float16, GPU_BATCH_SIZE
     for start in range(0, len(images), batch_size):
         inputs = [prepare(image, side, device) for image in images[start : start + batch_size]]
         batch = torch.cat(inputs + inputs[-1:] * (batch_size - len(inputs)))
-        with torch.no_grad(), autocast(device, torch.float16 if on_gpu else torch.float32):
+        with torch.no_grad(), autocast(device, dtype):
             outputs = network(batch)[: len(inputs)].float().cpu()
         # Cast to uint8, a NaN would pass for a blank mask.
         if not outputs.isfinite().all():

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from timm.layers import resample_abs_pos_embed
+from timm.layers import Attention, resample_abs_pos_embed
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from spcl.devices import choose_dtype
 from spcl.errors import UserError
 from spcl.silhouettes.backends import predict
 
@@ -97,14 +98,18 @@ def build_head() -> nn.Sequential:
 class Dinov2:
     """A backend whose masks hold only 0 and 255."""
 
-    def __init__(self, file: Path, device: torch.device, head_file: Path = HEAD_FILE) -> None:
+    def __init__(self, file: Path, device: torch.device, head_file: Path = HEAD_FILE, precision: str = "auto") -> None:
         head = build_head()
         head.load_state_dict(load_file(head_file))
-        self.network = nn.Sequential(Dinov2Encoder(file), head).to(device).eval()
-        self.device = device
+        encoder = Dinov2Encoder(file)
+        self.network, self.device = nn.Sequential(encoder, head).to(device).eval(), device
+        self.in_bf16 = device.type == "cpu" and choose_dtype(precision, device) == torch.bfloat16
+        for part in encoder.modules():
+            if self.in_bf16 and isinstance(part, Attention):
+                part.fused_attn = False  # type: ignore[misc]  # in bf16, a CPU's fused kernel is the slower one
 
     def __call__(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
-        outputs = predict(self.network, images, SIDE, self.device)
+        outputs = predict(self.network, images, SIDE, self.device, self.in_bf16)
         return [to_mask(logits, *image.shape[:2]) for logits, image in zip(outputs, images, strict=True)]
 
 

@@ -12,7 +12,7 @@ from torch import nn
 from spcl.commands.silhouettes import write_folder
 from spcl.errors import UserError
 from spcl.silhouettes.backends import load_backend, predict, stream_masks
-from spcl.silhouettes.dinov2 import HEAD_FILE, Dinov2Encoder
+from spcl.silhouettes.dinov2 import HEAD_FILE, Dinov2, Dinov2Encoder
 from spcl.store.downloads import plan_download
 from tools.fit_head import intersection_over_union, score, split_ecssd
 
@@ -154,3 +154,12 @@ def test_only_the_chosen_backend_is_imported():
         "assert not {'timm', 'spcl.silhouettes.tracer'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.skipif(not torch.cpu._is_avx512_bf16_supported(), reason="this CPU has no bf16")
+def test_dinov2_in_bf16_follows_fp32_whatever_the_batch(dinov2, dinov2_weights):
+    images = [ball(100 + 5 * step)[0] for step in range(9)]
+    masks = dinov2(images)
+    assert dinov2.in_bf16 and np.array_equal(masks[5], dinov2(images[5:6])[0])
+    exact = Dinov2(dinov2_weights / "model.safetensors", CPU, precision="fp32")
+    assert intersection_over_union(masks[-1] > 0, exact(images[-1:])[0] > 0) > 0.995
