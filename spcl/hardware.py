@@ -11,6 +11,7 @@ from typing import NamedTuple
 NO_DEVICES = 6  # nvidia-smi's status in a job that was given none
 PCI_DEVICES = Path("/sys/bus/pci/devices")
 NVIDIA, DISPLAY_CLASS = "0x10de", "0x03"
+OMP_NUM_THREADS = os.environ.get("OMP_NUM_THREADS", "")  # the user's, read before a job sets its own
 
 
 class Gpu(NamedTuple):
@@ -21,8 +22,10 @@ class Gpu(NamedTuple):
 
 
 def cores() -> int:
-    """Those that this process may use, where the system can say."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may use. Like `nproc`, it keeps to the affinity mask and to OMP_NUM_THREADS."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    asked = OMP_NUM_THREADS.partition(",")[0].strip()
+    return min(allowed, int(asked) or allowed) if asked.isdecimal() else allowed
 
 
 def processor() -> str:

@@ -210,6 +210,7 @@ def test_several_processes_use_no_deprecated_option():
 
 def test_a_mac_needs_neither_linuxs_calls_nor_faiss(monkeypatch):
     monkeypatch.delattr(os, "sched_getaffinity")
+    monkeypatch.setattr(hardware, "OMP_NUM_THREADS", "")
     monkeypatch.setattr(kmeans.sys, "platform", "darwin")
     monkeypatch.setitem(sys.modules, "faiss", None)
     assert hardware.cores() == os.cpu_count()

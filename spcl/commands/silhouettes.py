@@ -1,6 +1,5 @@
 """`spcl silhouettes`: masks for a folder of images, outside any study, as PNG files that `masks=` can read."""
 
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from spcl import hardware
 from spcl.config.backends import SILHOUETTE_BACKENDS
 from spcl.config.keys import lay_over_config, parse_pairs, to_settings
 from spcl.config.presets import check_paths
@@ -40,7 +40,7 @@ def write_folder(source: Path, destination: Path, backend: str, pairs: Sequence[
             held.enter_context(using(settings.store, destination, entry_names([download])))
             run_jobs([download], settings.store, 1)
             weights = Entry(settings.store, download.stage, download.key).folder
-        device = claim_device(settings.device, min(settings.threads, os.cpu_count() or 1))
+        device = claim_device(settings.device, min(settings.threads, hardware.cores()))
         return write_silhouettes(targets, load_backend(backend, weights, device), settings.pixel_range)
 
 

@@ -114,7 +114,14 @@ class Workflow:
         return markers
 
     def cost(self, name: str) -> Callable[[Wildcards], int]:
-        return lambda wildcards: self._cost(wildcards)[name]
+        return self._threads if name == "threads" else lambda wildcards: self._cost(wildcards)[name]
+
+    def _threads(self, wildcards: Wildcards) -> int:
+        """On a workstation, a job that asked for more than the others would wait for them beside a free core."""
+        cost = self._cost(wildcards)
+        if self._is_local and not cost["in_network"]:
+            return min(cost["threads"], self.run.plan.settings.threads)
+        return cost["threads"]
 
     def memory(self, wildcards: Wildcards, attempt: int) -> int:
         """A job that was killed for its memory says nothing of why, so each retry asks for more."""
@@ -141,8 +148,8 @@ class Workflow:
         return 1 if self.run.plan.settings.device == "mps" else len(nvidia_gpus())
 
     def all_cores(self, wildcards: Wildcards) -> int:
-        """On a workstation all that the run has, and on a cluster the job's own request."""
-        return self.snakemake.cores if self._is_local else self._cost(wildcards)["threads"]
+        """For a workstation's first jobs, which have priority. Only another data set's jobs could run beside them."""
+        return self.snakemake.cores if self._is_local and len(self.run.plan.datasets) == 1 else self._threads(wildcards)
 
     def environment(self, wildcards: Wildcards) -> str:
         on_gpu = wildcards.get("stage", UPDATE) != UPDATE and self._cost(wildcards)["gpus"]

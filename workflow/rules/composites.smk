@@ -6,7 +6,7 @@ rule make_counterfactuals:
     output: marker("make_counterfactuals")
     log: LOG
     benchmark: BENCHMARK
-    threads: pipeline.all_cores
+    threads: pipeline.cost("threads")
     resources: **RESOURCES
     conda: pipeline.environment
     priority: 2
@@ -21,7 +21,7 @@ rule make_cues:
     output: marker("make_cues")
     log: LOG
     benchmark: BENCHMARK
-    threads: pipeline.all_cores
+    threads: pipeline.cost("threads")
     resources: **RESOURCES
     conda: pipeline.environment
     priority: 2

@@ -16,6 +16,7 @@ rule generate_shapes:
     log: LOG
     benchmark: BENCHMARK
     threads: pipeline.all_cores
+    priority: 1
     resources: **GROUP_RESOURCES
     conda: pipeline.environment
     group: "data"
@@ -28,6 +29,7 @@ rule unpack_parquet:
     log: LOG
     benchmark: BENCHMARK
     threads: pipeline.all_cores
+    priority: 1
     resources: **GROUP_RESOURCES
     conda: pipeline.environment
     group: "data"
@@ -42,6 +44,7 @@ rule index_images:
     log: LOG
     benchmark: BENCHMARK
     threads: pipeline.all_cores
+    priority: 1
     resources: **GROUP_RESOURCES
     conda: pipeline.environment
     group: "data"
@@ -57,6 +60,7 @@ rule pack_images:
     log: LOG
     benchmark: BENCHMARK
     threads: pipeline.all_cores
+    priority: 1
     resources: **GROUP_RESOURCES
     conda: pipeline.environment
     group: "data"
@@ -71,7 +75,7 @@ rule pack_views:
     output: marker("pack_views")
     log: LOG
     benchmark: BENCHMARK
-    threads: pipeline.all_cores
+    threads: pipeline.cost("threads")
     resources: **GROUP_RESOURCES
     conda: pipeline.environment
     group: "data"
@@ -85,7 +89,7 @@ rule pack_ood:
     output: marker("pack_ood")
     log: LOG
     benchmark: BENCHMARK
-    threads: pipeline.all_cores
+    threads: pipeline.cost("threads")
     resources: **GROUP_RESOURCES
     conda: pipeline.environment
     group: "data"

@@ -24,7 +24,7 @@ rule pack_masks:
     output: marker("pack_masks")
     log: LOG
     benchmark: BENCHMARK
-    threads: pipeline.all_cores
+    threads: pipeline.cost("threads")
     resources: **RESOURCES
     conda: pipeline.environment
     priority: 2

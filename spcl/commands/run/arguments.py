@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import chdir
 from pathlib import Path
 
+from spcl import hardware
 from spcl.config.keys import parse_pairs, read_keys
 from spcl.config.settings import KEYS
 from spcl.errors import UserError
@@ -40,7 +41,7 @@ def read_arguments(arguments: Sequence[str], retrain: Sequence[str]) -> tuple[li
     if options.profile:
         flags += ["--profile", str(SLURM_PROFILE) if options.profile == "slurm" else options.profile]
     elif not any(flag.startswith(CAPACITY_FLAGS) for flag in flags):
-        flags += ["--cores", "all"]
+        flags += ["--cores", str(hardware.cores())]
     place = ["--snakefile", str(ROOT / "Snakefile"), "--directory", str(folder)]
     return [*targets, *place, *flags], Command(keys, cells)
 
