@@ -19,10 +19,8 @@ from tools.fit_head import score, split_ecssd
 if __name__ == "__main__":
     pairs, store = split_ecssd(Path(sys.argv[1]))[1], Path(*sys.argv[2:] or ["store"])
     run_jobs([download := plan_download("dinov2")], store, 1)
-    file, device = (
-        Entry(store, download.stage, download.key).folder / "model.safetensors",
-        claim_device("cpu", hardware.cores()),
-    )
+    file = Entry(store, download.stage, download.key).folder / "model.safetensors"
+    device = claim_device("cpu", hardware.cores())
     scores = []
     for name in ("fp32", "bf16"):
         backend = Dinov2(file, device, precision=name)
