@@ -5,8 +5,8 @@ and no network. The benchmark is the paper's Imagenette recipe, on as many gener
 
     python -m benchmarks.gpu --paper IMAGES MASKS [--minutes 8] [key=value ...]
 
-trains and scores the paper's Imagenette cells instead, without Snakemake. That also needs pydantic, pandas, matplotlib,
-Jinja2 and tensorboard. After --minutes it saves and exits with status 75, and the same command continues from store/.
+trains and scores the paper's Imagenette cells instead, without Snakemake. That also needs pydantic, pandas, OpenCV,
+matplotlib, Jinja2 and tensorboard. After --minutes it saves and exits with status 75, and the same command continues.
 """
 
 import argparse

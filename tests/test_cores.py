@@ -26,4 +26,4 @@ def test_only_the_jobs_that_all_others_wait_for_take_every_core(datasets, expect
     jobs = re.findall(r"rule (\w+):\n((?:.*\n)+? +resources:)", printed)
     assert {"pack_views", "pack_masks", "make_cues", "make_counterfactuals"} <= {name for name, _ in jobs}
     wide = [(name, about) for name, about in jobs if "threads: 2" in about]
-    assert {name for name, _ in wide} == expected and all("priority: 1" in about for _, about in wide)
+    assert {name for name, _ in wide} == expected and all("priority: 3" in about for _, about in wide)

@@ -1,3 +1,6 @@
+# Rules that take all cores start first. The other packs check inputs, so they come before training.
+
+
 rule download:
     """Fetch a data set or weights. This runs on the submitting host, since compute nodes often have no network."""
     output: marker("download")
@@ -16,7 +19,7 @@ rule generate_shapes:
     log: LOG
     benchmark: BENCHMARK
     threads: pipeline.all_cores
-    priority: 1
+    priority: 3
     resources: **GROUP_RESOURCES
     conda: pipeline.environment
     group: "data"
@@ -29,7 +32,7 @@ rule unpack_parquet:
     log: LOG
     benchmark: BENCHMARK
     threads: pipeline.all_cores
-    priority: 1
+    priority: 3
     resources: **GROUP_RESOURCES
     conda: pipeline.environment
     group: "data"
@@ -44,7 +47,7 @@ rule index_images:
     log: LOG
     benchmark: BENCHMARK
     threads: pipeline.all_cores
-    priority: 1
+    priority: 3
     resources: **GROUP_RESOURCES
     conda: pipeline.environment
     group: "data"
@@ -60,7 +63,7 @@ rule pack_images:
     log: LOG
     benchmark: BENCHMARK
     threads: pipeline.all_cores
-    priority: 1
+    priority: 3
     resources: **GROUP_RESOURCES
     conda: pipeline.environment
     group: "data"
@@ -79,6 +82,7 @@ rule pack_views:
     resources: **GROUP_RESOURCES
     conda: pipeline.environment
     group: "data"
+    priority: 2
     shell: RUN_JOB
 
 
@@ -93,6 +97,7 @@ rule pack_ood:
     resources: **GROUP_RESOURCES
     conda: pipeline.environment
     group: "data"
+    priority: 2
     shell: RUN_JOB
 
 
@@ -106,4 +111,5 @@ rule pack_test:
     threads: pipeline.cost("threads")
     resources: **RESOURCES
     conda: pipeline.environment
+    priority: 2
     shell: RUN_JOB

@@ -11,6 +11,7 @@ rule collect_samples:
     threads: pipeline.cost("threads")
     resources: **RESOURCES
     conda: pipeline.environment
+    priority: 2
     shell: RUN_JOB
 
 
