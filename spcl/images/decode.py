@@ -91,7 +91,7 @@ def open_image(data: bytes) -> tuple[Image.Image, int]:
         raise Unreadable(reason)
     with _decoding():
         image.load()  # turns a TIFF upright, and drops its orientation
-    orientation = None
+    orientation: Any = None
     with suppress(Unreadable), _decoding():  # EXIF that cannot be parsed gives no orientation
         orientation = image.getexif().get(ExifTags.Base.Orientation)
     return image, orientation if orientation in range(2, 9) else UPRIGHT

@@ -41,8 +41,9 @@ def list_own_images(given: Path, split_folders: Sequence[str] = (), key: str = "
         return list_tables(root, read_shards(root, shards), split_folders)
     if is_table(given):
         return list_tables(root, [_read_table(root, given.name)], split_folders)
-    files = sorted(file for file in walk(str(root), METADATA, []) if Path(file).name in METADATA)
-    if tables := [table for file in files if _is_metadata(table := _read_table(root, file))]:
+    files = sorted(walk(str(root), (*METADATA, ".parquet"), []))
+    found = (_read_table(root, file) for file in files if Path(file).name in METADATA)
+    if tables := list(filter(_is_metadata, found)):
         return _list_by_metadata(root, tables, split_folders)
     listing = list_folder(root, split_folders)
     if not listing.classes and (unread := sorted({*files, *(file.name for file in root.glob("[!.]*.csv"))})):

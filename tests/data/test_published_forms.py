@@ -195,6 +195,13 @@ def test_a_parquet_row_without_bytes_is_read_from_its_path_whose_content_is_in_t
     assert plan(images="set/a.parquet").train.key != before
 
 
+def test_parquet_files_among_many_images_are_named_if_nothing_gives_labels():
+    labels = {f"{number}.png": "ab"[number % 2] for number in range(8)}
+    write(*labels)
+    write_parquet("set/rows.parquet", labels)
+    assert "No labels are read from rows.parquet" in list_own_images(Path("set")).notes[0]
+
+
 @pytest.mark.parametrize(
     "about", ["{", "[]", '{"info": 1}', json.dumps({"info": {"features": {"label": {"names": 2}}}})]
 )
