@@ -6,7 +6,7 @@ plain: supervised  # the baseline that plain=true adds
 budgets:
   all: {images_seen: 4000, most_epochs: 4000}
   supervised: {most_epochs: 40}
-  supervised-drawn: {images_seen: 12000}
+  supervised-drawn: {images_seen: 6500}
 
 settings:
   optimiser: soap
@@ -29,4 +29,4 @@ method_recipes:
   distil: {lr: 2e-4, batch_size: 8, crop_scale: 0.55, blend: auto}
   supervised: {optimiser: adamw, lr: 3e-5, crop_scale: 0.55, jitter: 0.3, hue_jitter: 0, grey_probability: 0,
                blur_probability: 0}
-  supervised-drawn: {optimiser: soap, lr: 4e-4}
+  supervised-drawn: {optimiser: soap, lr: 4e-4, crop_scale: 0.8}

@@ -87,3 +87,13 @@ def heads_loss(logits: Tensor, labels: Tensor, is_real: Tensor, smoothing: float
     together = F.cross_entropy(logits.mean(dim=1), labels[:, 0], reduction="none", label_smoothing=smoothing)
     apart = F.cross_entropy(logits.transpose(1, 2), labels[:, : logits.shape[1]], reduction="none").sum(dim=1)
     return torch.where(is_real, together, apart).mean()
+
+
+def evidence_loss(logits: Tensor, labels: Tensor, masks: Tensor, smoothing: float = 0.1) -> Tensor:
+    """(B,), for the `logits` (B, classes, h, w) of each place: the object tells the class, and the ground tells none.
+
+    A place that is half covered by its mask (B, 1, S, S) counts as the object's.
+    """
+    on_object = (2 * F.adaptive_avg_pool2d(masks, logits.shape[2:])[:, 0]).clamp(max=1) * (1 - smoothing)
+    own = F.cross_entropy(logits, labels[:, None, None].expand_as(on_object), reduction="none")
+    return (-logits.log_softmax(dim=1).mean(dim=1)).lerp(own, on_object).mean(dim=(1, 2))

@@ -3,8 +3,6 @@
 Images are (B, 3, S, S) and masks (B, 1, S, S), both in [0, 1]. Each image's seed decides its view.
 """
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
@@ -55,23 +53,19 @@ KINDS = (
 )
 
 
-def render(
-    images: Tensor, masks: Tensor, donors: Tensor, seeds: Tensor, places: Sequence[int]
-) -> tuple[Tensor, Tensor]:
-    """The photographs as they are now placed, and their views. `donors` lend their grounds and textures."""
-    textures = tile(donors, seeds)
-    images, masks = _move_away(images, masks, textures, Dice(seeds + 2))
+def render(images: Tensor, masks: Tensor, seeds: Tensor, mine: slice) -> tuple[Tensor, Tensor, Tensor]:
+    """For a process's share of a batch: the photographs and masks as they are now placed, and their views."""
+    without_objects = images.lerp(images.mean((2, 3), keepdim=True), masks)
+    grounds, textures = (tile(each.roll(1, 0)[mine], seeds[mine]) for each in (without_objects, images))
+    seeds, places = seeds[mine], range(mine.start, mine.stop)
+    images, masks = _move_away(images[mine], masks[mine], grounds, Dice(seeds + 2))
     views = torch.empty_like(images)
     for kind in dict.fromkeys(KINDS):
         if rows := [row for row, place in enumerate(places) if KINDS[place % len(KINDS)] is kind]:
             parts = (torch.stack([each[row] for row in rows]) for each in (images, masks, textures, seeds))
             for row, view in zip(rows, kind(*parts), strict=True):
                 views[row] = view
-    return images, views
-
-
-def without_objects(images: Tensor, masks: Tensor) -> Tensor:
-    return images.lerp(images.mean((2, 3), keepdim=True), masks)
+    return images, masks, views
 
 
 def _move_away(images: Tensor, masks: Tensor, grounds: Tensor, dice: Dice) -> tuple[Tensor, Tensor]:

@@ -7,9 +7,11 @@ import pytest
 import tiny
 import torch
 
+from spcl.models.pretrained import build_network
+from spcl.objectives.losses import evidence_loss
 from spcl.packs.packed import Manifest
 from spcl.styles.renditions import KINDS, photograph, render, scribble
-from spcl.training.learners.transfer import nearest_mean_head
+from spcl.training.learners.transfer import _pools_maps, nearest_mean_head
 
 
 def test_the_head_starts_by_answering_with_the_nearest_mean():
@@ -28,12 +30,11 @@ def test_a_rare_class_comes_as_often_as_a_common_one(tmp_path):
     assert len(set(first)) == 100 + 96 + 4 and set(first) != set(second)
 
 
-def test_a_view_depends_on_its_seed_and_place_and_not_on_its_batch():
+def test_a_view_depends_on_its_seed_and_place_and_not_on_the_number_of_processes():
     data = tiny.packs(16)
     images, masks = (torch.from_numpy(data[name].pixels) / 255 for name in ("images", "masks"))
-    parts = (images, masks, images.roll(1, 0), torch.arange(16))
-    placed, views = render(*parts, range(16))
-    torch.testing.assert_close(render(*(each[8:] for each in parts), range(8, 16))[1], views[8:])
+    placed, _, views = render(images, masks, torch.arange(16), slice(0, 16))
+    torch.testing.assert_close(render(images, masks, torch.arange(16), slice(8, 16))[2], views[8:])
     assert [view.equal(each) for view, each in zip(views, placed, strict=True)] == [k is photograph for k in KINDS]
     assert views.min() >= -1e-5 and views.max() <= 1 + 1e-5
 
@@ -42,6 +43,7 @@ def test_the_loss_by_hand_for_a_head_that_always_gives_the_same_chances(tmp_path
     trainer = tiny.finetuner(tmp_path, "supervised-drawn")
     learner, chances = trainer.learner, torch.tensor([0.5, 0.3, 0.2])
     learner.network.heads[0].load_state_dict({"weight": torch.zeros(3, 128), "bias": chances.log()})
+    learner.pools_maps = False
     learner.teacher.outputs = lambda images: learner.network.backbone.outputs(learner.seen[0].pictures)
     step = next(trainer.steps(next(trainer.run_epoch("supervised-drawn"))))
     evenly = -math.log(0.5 * 0.3 * 0.2) / 3
@@ -63,3 +65,15 @@ def test_it_trains_every_layer_on_every_image_and_resumes_exactly(tmp_path, phas
     stopped.save(tmp_path / "state")
     resumed.load(tmp_path / "state")
     tiny.assert_same_state(tiny.train(resumed, phase), whole)
+
+
+def test_the_object_is_to_tell_the_class_and_the_ground_none():
+    logits = torch.tensor([[0.8, 0.6], [0.2, 0.4]]).log().view(1, 2, 1, 2)  # of two places
+    masks = torch.tensor([[1.0, 0, 0, 0]]).view(1, 1, 1, 4)
+    on_object, on_ground = -0.95 * math.log(0.8) - 0.05 * math.log(0.2), -math.log(0.6 * 0.4) / 2
+    assert evidence_loss(logits, torch.tensor([0]), masks).item() == pytest.approx((on_object + on_ground) / 2)
+
+
+@pytest.mark.parametrize(("name", "pools"), [("test_resnet", True), ("test_convnext", False), ("test_vit", False)])
+def test_places_have_logits_only_where_features_are_the_mean_of_the_maps(name, pools):
+    assert _pools_maps(build_network({"backbone": f"timm:{name}"}), 32) == pools

@@ -1,6 +1,7 @@
 """`supervised` from a trained model: a new head, and with -drawn a frozen copy that keeps it near that model."""
 
 import copy
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,11 +9,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from spcl.augment.crops import central_views
+from spcl.augment.drawings import usable
 from spcl.augment.views import normalise
 from spcl.objectives.distillation import features_loss
+from spcl.objectives.losses import evidence_loss
 from spcl.packs.packed import Manifest, read_pack
 from spcl.randomness import generator
-from spcl.styles.renditions import KINDS, render, scribble, without_objects
+from spcl.styles.renditions import KINDS, render, scribble
 from spcl.training.learners.base import Outcome, Step, Targets
 from spcl.training.learners.supervised import Supervised
 
@@ -31,6 +34,7 @@ class Transfer(Supervised):
             head.load_state_dict(start)
         if self.phase.drawn:
             self.teacher = copy.deepcopy(self.network.backbone).requires_grad_(False)
+            self.pools_maps = _pools_maps(self.teacher, self.settings.image_size)
 
     def rows(self, manifest: Manifest) -> np.ndarray:
         """None is set aside, since a new head has no earlier answers to compare with."""
@@ -46,13 +50,14 @@ class Transfer(Supervised):
             return super().forward(step, targets)
         mine = self.processes.share(len(step.rows))
         images = self.views.pictures(step.pixels, step.views[0], step.masks)
-        masks, places = self.views.masks(step.masks, step.views[0]), range(mine.start, mine.stop)
-        donors = without_objects(images, masks).roll(1, 0)
-        images, views = render(images[mine], masks[mine], donors[mine], step.drawings[mine], places)
+        images, masks, views = render(images, self.views.masks(step.masks, step.views[0]), step.drawings, mine)
         found = self.learn_from(views, mine)
         logits, labels = self.network.heads[0](found.features), step.labels[mine, 0]
         losses = F.cross_entropy(logits, labels, label_smoothing=self.label_smoothing, reduction="none")
         losses = losses + features_loss(found, self.outputs(self.teacher, images))
+        if self.pools_maps:
+            by_place = self.network.heads[0](found.maps.movedim(1, -1)).movedim(-1, 1)
+            losses = losses + evidence_loss(by_place, labels, masks) * usable(masks).flatten()
         is_scribble = torch.arange(mine.start, mine.stop, device=logits.device) % len(KINDS) == KINDS.index(scribble)
         # A scribble is of no class, so all are equally likely.
         losses = losses.where(~is_scribble, -SCRIBBLE_WEIGHT * logits.log_softmax(dim=1).mean(dim=1))
@@ -79,3 +84,9 @@ def nearest_mean_head(means: Tensor) -> dict[str, Tensor]:
     lengths = offsets.square().sum(dim=1)
     scale = HEAD_SCALE / lengths.mean().clamp(min=1e-12)
     return {"weight": scale * offsets, "bias": -scale * (offsets @ centre + lengths / 2)}
+
+
+def _pools_maps(network: Any, side: int) -> bool:
+    """Whether its features are the mean of its maps, so that its logits are the mean of those of each place."""
+    maps, features, _ = network.outputs(torch.ones(1, 3, side, side))
+    return maps.ndim == 4 and maps.shape[1] == features.shape[1] and maps.mean((2, 3)).allclose(features, atol=1e-4)
