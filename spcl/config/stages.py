@@ -21,7 +21,7 @@ SETTLED_STAGES = {
     "collect_samples": 1,
     "import_model": 2,
     "pretrain": 1,
-    "blend_weights": 1,
+    "blend_weights": 2,
     "extract_features": 1,
     "evaluate_linear": 2,
     "evaluate_knn": 2,
@@ -34,7 +34,7 @@ SETTLED_STAGES = {
     "evaluate_fusion": 2,
     "evaluate_test": 2,
     "evaluate_dist": 1,
-    "evaluate_dial": 3,
+    "evaluate_dial": 4,
 }
 FOLDER_SCRIPTS = ("update_study", "write_report")  # these work on a study's folder, and store nothing
 

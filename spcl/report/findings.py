@@ -168,7 +168,8 @@ def _not_improved(scores: ScoreTable, tuned: Row, other: Row) -> Iterator[str]:
     for headline in headlines_of(scores, [tuned]):
         change = scores.get(tuned, *headline.column).minus(scores.get(other, *headline.column))
         if (found := change.without_leaks.estimate) and _sign(change) in named:
-            named[_sign(change)].append(f"the {headline.phrase} ({found.text(signed=True)})")
+            unleaked = "" if found == change.estimate else " without leaks"
+            named[_sign(change)].append(f"the {headline.phrase} ({found.text(signed=True)}{unleaked})")
     for sign, verdict in ((-1, "clearly worse"), (0, "not clearly better")):
         if names := named[sign]:
             yield f"Against {other.name}, {tuned.name} is {verdict} in {_list(names, len(names))}."

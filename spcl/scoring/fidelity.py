@@ -18,6 +18,7 @@ from spcl.randomness import generator
 VIEWS, VIEWS_OF_EACH, LEAST_AREA, BATCH_SIZE = 500, 8, 0.25, 16
 SHARPNESS = 3  # an answer is taken from a sharpened softmax, which varies less than the top class alone
 NEIGHBOURS, NEIGHBOUR_TEMPERATURE = 200, 0.05
+NEIGHBOUR_SHARE = 0.5  # of a head's loss that the nearest images show, as measured on models that have one
 LEAST_CONFIDENCE = 0.85  # about what a good classifier gets right of a cleanly labelled test set
 BLENDS = (0.25, 0.5, 0.75, 1)
 
@@ -80,7 +81,8 @@ class HeldOut:
         return cosines / NEIGHBOUR_TEMPERATURE
 
     def loss_of(self, network: Pretrained) -> Tensor:
-        return expected_loss(self._factor * self.initial, self._factor * self.logits(network, self.views))
+        loss = expected_loss(self._factor * self.initial, self._factor * self.logits(network, self.views))
+        return loss if self.has_head else loss / NEIGHBOUR_SHARE
 
     @torch.no_grad()
     def _pass(self, network: nn.Module | Callable, views: Tensor) -> Tensor:
