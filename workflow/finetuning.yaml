@@ -27,6 +27,6 @@ settings:
 
 method_recipes:
   distil: {lr: 2e-4, batch_size: 8, crop_scale: 0.55, blend: auto}
-  supervised: {optimiser: adamw, lr: 3e-5, crop_scale: 0.55, jitter: 0.3, hue_jitter: 0, grey_probability: 0,
+  supervised: {optimiser: adamw, lr: 3e-5, crop_scale: 0.25, jitter: 0.8, hue_jitter: 0, grey_probability: 0,
                blur_probability: 0}
-  supervised-drawn: {optimiser: soap, lr: 4e-4, crop_scale: 0.8}
+  supervised-drawn: {optimiser: soap, lr: 4e-4, crop_scale: 0.8, jitter: 0.3}

@@ -94,8 +94,8 @@ class Request:
         return grids
 
     def _methods(self, grid: Settings) -> tuple[str, ...]:
-        if (grid.head == NEW_HEAD and not grid.init) or (grid.plain and grid.head != NEW_HEAD):
-            raise UserError("plain=true needs head=new, which needs a model to start from, as in `spcl finetune`.")
+        if grid.plain and grid.head != NEW_HEAD:
+            raise UserError("plain=true needs head=new. It adds a baseline for a classifier of your own classes.")
         if not grid.init:
             return grid.methods
         usual = [self._finetuning["plain"]] * grid.plain + [self._finetuning["methods"][grid.head]]

@@ -9,7 +9,7 @@ import tiny
 import torch
 from miniatures import write_photos
 from PIL import Image
-from studies import read_rows, spcl, start_run
+from studies import read_rows, spcl
 
 from spcl.errors import UserError
 
@@ -72,8 +72,3 @@ def test_a_mistake_is_refused_before_any_work(words, message, tmp_path):
     with pytest.raises(UserError, match=message):
         spcl("finetune", "model.pt", *words.split(), "--out", tmp_path / "out")
     assert not (tmp_path / "out").exists()
-
-
-def test_a_study_needs_a_model_for_a_new_head():
-    with pytest.raises(UserError, match="needs a model to start from"):
-        start_run("images=photos", "head=new")

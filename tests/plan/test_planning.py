@@ -188,7 +188,7 @@ def test_every_setting_of_a_recipe_is_part_of_some_key():
     of_the_split = {"imagenet_split", "shapes_per_class", "shapes_coloured", "val_fraction", "tuning"}
     by_their_effect = {"split_folders", "pixel_range", "mask_object", "sample"}  # tests/data has those
     of_init = {"init", "mean", "std", "prefix", "training_size", "blend", "test", "classes", "dist"}
-    of_init |= {"views", "max_loss"}
+    of_init |= {"views", "max_loss", "head", "plain"}
     not_with_layers = {"patch_size", "mask_weight"}  # tests/plan/test_methods.py
     assert unnamed == grid | machine | by_content | of_the_split | by_their_effect | of_init | not_with_layers
 
