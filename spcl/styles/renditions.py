@@ -3,6 +3,8 @@
 Images are (B, 3, S, S) and masks (B, 1, S, S), both in [0, 1]. Each image's seed decides its view.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -53,12 +55,20 @@ KINDS = (
 )
 
 
+def is_kind(kind: Callable[..., Tensor], mine: slice, like: Tensor) -> Tensor:
+    """(B,), for a process's share of a batch, on the device of `like`."""
+    places = torch.arange(mine.start, mine.stop, device=like.device) % len(KINDS)
+    return torch.stack([places == place for place, each in enumerate(KINDS) if each is kind]).any(dim=0)
+
+
 def render(images: Tensor, masks: Tensor, seeds: Tensor, mine: slice) -> tuple[Tensor, Tensor, Tensor]:
     """For a process's share of a batch: the photographs and masks as they are now placed, and their views."""
     without_objects = images.lerp(images.mean((2, 3), keepdim=True), masks)
     grounds, textures = (tile(each.roll(1, 0)[mine], seeds[mine]) for each in (without_objects, images))
     seeds, places = seeds[mine], range(mine.start, mine.stop)
-    images, masks = _move_away(images[mine], masks[mine], grounds, Dice(seeds + 2))
+    moved, stays = _move_away(images[mine], masks[mine], grounds, Dice(seeds + 2)), is_kind(photograph, mine, seeds)
+    pairs = zip((images, masks), moved, strict=True)
+    images, masks = (before[mine].where(stays[:, None, None, None], after) for before, after in pairs)
     views = torch.empty_like(images)
     for kind in dict.fromkeys(KINDS):
         if rows := [row for row, place in enumerate(places) if KINDS[place % len(KINDS)] is kind]:

@@ -15,13 +15,13 @@ from spcl.objectives.distillation import features_loss
 from spcl.objectives.losses import evidence_loss
 from spcl.packs.packed import Manifest, read_pack
 from spcl.randomness import generator
-from spcl.styles.renditions import KINDS, render, scribble
+from spcl.styles.renditions import is_kind, photograph, render, scribble
 from spcl.training.learners.base import Outcome, Step, Targets
 from spcl.training.learners.supervised import Supervised
 
 MEAN_IMAGES, MEAN_OF_EACH = 1000, (4, 32)  # that the head starts from: in all, and the fewest and most of a class
 HEAD_SCALE = 5.0  # about the logit of a class's mean
-SCRIBBLE_WEIGHT = 5.0
+PHOTOGRAPH_WEIGHT, SCRIBBLE_WEIGHT = 3.0, 5.0
 
 
 class Transfer(Supervised):
@@ -54,11 +54,12 @@ class Transfer(Supervised):
         found = self.learn_from(views, mine)
         logits, labels = self.network.heads[0](found.features), step.labels[mine, 0]
         losses = F.cross_entropy(logits, labels, label_smoothing=self.label_smoothing, reduction="none")
+        losses = losses.where(~is_kind(photograph, mine, logits), PHOTOGRAPH_WEIGHT * losses)
         losses = losses + features_loss(found, self.outputs(self.teacher, images))
         if self.pools_maps:
             by_place = self.network.heads[0](found.maps.movedim(1, -1)).movedim(-1, 1)
             losses = losses + evidence_loss(by_place, labels, masks) * usable(masks).flatten()
-        is_scribble = torch.arange(mine.start, mine.stop, device=logits.device) % len(KINDS) == KINDS.index(scribble)
+        is_scribble = is_kind(scribble, mine, logits)
         # A scribble is of no class, so all are equally likely.
         losses = losses.where(~is_scribble, -SCRIBBLE_WEIGHT * logits.log_softmax(dim=1).mean(dim=1))
         right = (logits.detach().argmax(dim=1) == labels)[None] * ~is_scribble
