@@ -62,8 +62,9 @@ class Transfer(Supervised):
         is_scribble = is_kind(scribble, mine, logits)
         # A scribble is of no class, so all are equally likely.
         losses = losses.where(~is_scribble, -SCRIBBLE_WEIGHT * logits.log_softmax(dim=1).mean(dim=1))
-        right = (logits.detach().argmax(dim=1) == labels)[None] * ~is_scribble
-        return Outcome(losses.mean(), 100 * right.sum(dim=1) / (~is_scribble).sum().clamp(min=1))
+        right = (logits.detach().argmax(dim=1) == labels) & ~is_scribble
+        labelled = (~is_kind(scribble, slice(0, len(step.rows)), logits)).float().mean()
+        return Outcome(losses.mean(), 100 * right.float().mean()[None] / labelled)
 
     def _by_class(self, manifest: Manifest, rng: np.random.Generator) -> list[np.ndarray]:
         return [rng.permutation(np.flatnonzero(manifest.labels == label)) for label in range(self.classes)]
