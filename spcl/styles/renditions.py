@@ -66,6 +66,7 @@ def render(images: Tensor, masks: Tensor, seeds: Tensor, mine: slice) -> tuple[T
     without_objects = images.lerp(images.mean((2, 3), keepdim=True), masks)
     grounds, textures = (tile(each.roll(1, 0)[mine], seeds[mine]) for each in (without_objects, images))
     seeds, places = seeds[mine], range(mine.start, mine.stop)
+    # Photographs stay as they are, since the size of a texture may be what tells two classes apart.
     moved, stays = _move_away(images[mine], masks[mine], grounds, Dice(seeds + 2)), is_kind(photograph, mine, seeds)
     pairs = zip((images, masks), moved, strict=True)
     images, masks = (before[mine].where(stays[:, None, None, None], after) for before, after in pairs)

@@ -47,7 +47,7 @@ def first_step(folder, processes=None):
 
 def test_two_processes_give_the_same_loss_and_gradients_as_one(tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    environment = os.environ | {"PYTHONPATH": str(Path(tiny.__file__).parent)}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, Path(tiny.__file__).parents[:2]))}
     alone = first_step(tmp_path)
     subprocess.run([*torchrun, "--nproc-per-node=2", __file__, tmp_path], env=environment, check=True)
     for rank in range(2):

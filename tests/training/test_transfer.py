@@ -33,9 +33,9 @@ def test_a_rare_class_comes_as_often_as_a_common_one(tmp_path):
 def test_a_view_depends_on_its_seed_and_place_and_not_on_the_number_of_processes():
     data = tiny.packs(16)
     images, masks = (torch.from_numpy(data[name].pixels) / 255 for name in ("images", "masks"))
-    placed, _, views = render(images, masks, torch.arange(16), slice(0, 16))
+    _, _, views = render(images, masks, torch.arange(16), slice(0, 16))
     torch.testing.assert_close(render(images, masks, torch.arange(16), slice(8, 16))[2], views[8:])
-    assert [view.equal(each) for view, each in zip(views, placed, strict=True)] == [k is photograph for k in KINDS]
+    assert [view.equal(each) for view, each in zip(views, images, strict=True)] == [k is photograph for k in KINDS]
     assert views.min() >= -1e-5 and views.max() <= 1 + 1e-5
 
 
@@ -47,8 +47,9 @@ def test_the_loss_by_hand_for_a_head_that_always_gives_the_same_chances(tmp_path
     learner.teacher.outputs = lambda images: learner.network.backbone.outputs(learner.seen[0].pictures)
     step = next(trainer.steps(next(trainer.run_epoch("supervised-drawn"))))
     evenly = -math.log(0.5 * 0.3 * 0.2) / 3
-    assert KINDS.index(scribble) == 7
-    labelled = sum(-0.9 * math.log(chances[label]) + 0.1 * evenly for label in step.labels[:7, 0])
+    assert (KINDS[0], KINDS[6], KINDS[7]) == (photograph, photograph, scribble)
+    losses = [-0.9 * math.log(chances[label]) + 0.1 * evenly for label in step.labels[:7, 0]]
+    labelled = 3 * (losses[0] + losses[6]) + sum(losses[1:6])
     assert learner(step, None).loss.item() == pytest.approx((labelled + 5 * evenly) / 8, rel=1e-5)
 
 
