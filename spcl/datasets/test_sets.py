@@ -11,6 +11,7 @@ from spcl.errors import UserError, some, suggest
 from spcl.images.csv_files import read_csv_table
 from spcl.images.layouts import Listing, nfc
 from spcl.images.own_images import list_own_images, name_of, root_of
+from spcl.images.split_folders import UnclearSplits
 
 TEST_ROLE = "test:"  # and the set's name, among a job's inputs
 HELD_OUT = "held-out"  # the name under which a data set's own held-out images count as a test set
@@ -45,8 +46,11 @@ def describe_test_sets(folders: Sequence[Path], cache: Path, remember: bool) -> 
 
 def describe_test_set(given: Path, key: str, cache: Path, remember: bool) -> TestSet:
     """It is read as `images=` is. `key` is the setting that named it."""
-    root, whole = root_of(given), list_own_images(given, key=key)
-    listing = scored_part(whole)
+    try:
+        whole = list_own_images(given, key=key)
+    except UnclearSplits as error:
+        raise UserError(f"{error.fault} Give {key}= a folder or a table with only the images to score.") from error
+    root, listing = root_of(given), scored_part(whole)
     if not whole.classes:
         fault = f"{key}={given} needs two or more class folders, or a table with as many labels."
         raise UserError(" ".join([fault, *whole.notes[:-1]]))  # the last says only that there are no labels

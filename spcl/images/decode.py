@@ -17,7 +17,16 @@ FORMATS = {"JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "JPEG2000", "AVIF
 UPRIGHT = 1
 DEEP_MODES = ("I", "F")  # the first letter of every mode with more than 8 bits
 PixelRange = tuple[float, float]  # the values of black and white
+PNG_METADATA = (b"iCCP", b"tEXt", b"zTXt", b"iTXt", b"pHYs", b"tIME", b"sRGB", b"gAMA", b"cHRM", b"bKGD", b"sBIT")
 
+
+def _check_chunk(stream: Any, kind: bytes, data: bytes) -> None:
+    """Pillow would refuse a PNG for the checksum of a chunk that has no say in its pixels."""
+    check = PngImagePlugin.ChunkStream.crc_skip if kind in PNG_METADATA else PngImagePlugin.ChunkStream.crc
+    check(stream, kind, data)
+
+
+PngImagePlugin.PngStream.crc = _check_chunk  # type: ignore[assignment]
 Image.MAX_IMAGE_PIXELS = None  # read_header has a limit of its own, with a clearer message
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # or a colour profile of 1 MB would be too large
 Image.init()

@@ -14,6 +14,7 @@ from spcl.images.split_folders import (
     TRAIN_NAMES,
     VAL_NAMES,
     Splits,
+    UnclearSplits,
     find_splits,
     folders_alike,
     role_of,
@@ -82,9 +83,9 @@ def list_folder(root: Path, split_folders: Sequence[str] = ()) -> Listing:
     notes += check_mounts(top, (train_name, val_name), broken_links, bool(split_folders))
 
     if val and val[0].class_name is None:
-        raise UserError(
-            f"{top.path / str(val_name)} has no class folders, so nothing can be scored on it. Sort it "
-            f"into classes, or give images={top.path / str(train_name)} and spcl makes a split."
+        raise UnclearSplits(
+            f"{top.path / str(val_name)} has no class folders, so nothing can be scored on it.",
+            f"Sort it into classes, or give images={top.path / str(train_name)} and spcl makes a split.",
         )
     return find_classes(train, val, notes)
 
@@ -137,9 +138,10 @@ def _split_within_classes(
         unused += [f"{top}/{name}" for name in each.folders if name not in splits[top]]
         inner[top] = list(each.folders[str(splits[top][0])].folders)
     if alike := folders_alike(inner):
-        raise UserError(
+        raise UnclearSplits(
             f"In {folder}, {some([f'{top}/' for top in alike])} each hold splits of the same classes, so they look "
-            f"like data sets. Give one, as in images={folder / alike[0]}, or set split_folders=none for classes."
+            "like data sets.",
+            f"Give one, as in images={folder / alike[0]}, or set split_folders=none for classes.",
         )
     names = next(each for each in splits.values() if all(each))
     notes.append("Each class's {}/ is trained on, and its {}/ held out.".format(*names))

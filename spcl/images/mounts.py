@@ -6,7 +6,7 @@ from pathlib import Path
 
 from spcl.errors import UserError, some
 from spcl.images.listing import Folder, folders_without_images, refuse_broken_links
-from spcl.images.split_folders import TRAIN, VAL_NAMES, Splits, role_of
+from spcl.images.split_folders import TRAIN, VAL_NAMES, Splits, UnclearSplits, role_of
 
 
 def check_mounts(top: Folder, splits: Splits, broken_links: Sequence[str], splits_given: bool) -> list[str]:
@@ -37,9 +37,9 @@ def check_mounts(top: Folder, splits: Splits, broken_links: Sequence[str], split
     for path in imageless:
         is_empty = all(name[0] == "." for _, _, files in os.walk(root / path) for name in files)
         if is_a_better_val(path) and (is_empty or Path(path).name.lower() in VAL_NAMES):
-            raise UserError(
-                f"{root / path} has no images. If it is on a disk, mount that. To do without it, name the other "
-                "splits as split_folders=TRAIN,HELD_OUT or as TRAIN alone."
+            raise UnclearSplits(
+                f"{root / path} has no images. If it is on a disk, mount that.",
+                "To do without it, name the other splits as split_folders=TRAIN,HELD_OUT or as TRAIN alone.",
             )
         if is_empty and would_be_read(path) and (root / path).is_symlink():
             raise UserError(f"{root / path} links to an empty folder. Mount its disk, or remove the link.")

@@ -25,6 +25,14 @@ Contents = Mapping[str, Collection[str]]  # each folder's own folders, with '' f
 Splits = tuple[str | None, str | None]  # the folders to train on and to hold out
 
 
+class UnclearSplits(UserError):
+    """The `advice` is for images=. A test set needs another, since split_folders does not apply to it."""
+
+    def __init__(self, fault: str, advice: str = ADVICE) -> None:
+        super().__init__(f"{fault} {advice}")
+        self.fault = fault
+
+
 @lru_cache(maxsize=10_000)
 def role_of(name: str) -> int | None:
     """An index into ROLE_WORDS, for names such as training_set, seg_test, TrainData and val2017."""
@@ -40,25 +48,25 @@ def find_splits(folder: Path, contents: Contents, given: Sequence[str]) -> Split
     trains = [name for name in contents if name.lower() in TRAIN_NAMES]
     vals = [name for known in VAL_NAMES for name in contents if name.lower() == known]
     if len(trains) > 1:
-        raise UserError(f"{folder} has both {trains[0]}/ and {trains[1]}/. {ADVICE}")
+        raise UnclearSplits(f"{folder} has both {trains[0]}/ and {trains[1]}/.")
     if trains and (vals or set(contents) <= {trains[0], ""}):
         return trains[0], vals[0] if vals else None
     if found := _by_role(contents):
         return found
     if vals:
-        raise UserError(f"{folder} has {vals[0]}/ but no train/. {ADVICE}")
+        raise UnclearSplits(f"{folder} has {vals[0]}/ but no train/.")
     if trains and "" not in contents[trains[0]]:  # a train/ of loose images is a class: railway trains
         others = some([f"{name}/" for name in contents if name and name != trains[0]])
-        raise UserError(f"{folder} has {trains[0]}/ beside {others}, so it could be a split or a class. {ADVICE}")
+        raise UnclearSplits(f"{folder} has {trains[0]}/ beside {others}, so it could be a split or a class.")
     roles = _roles(contents)
     has_classes = any("" not in contents[name] for name, role in roles.items() if role == TRAIN)
     if TRAIN in roles.values() and any(roles.values()) and (has_classes or len(contents) <= MOST_SPLITS):
         names = some([f"{name}/" for name in roles])
-        raise UserError(f"In {folder}, {names} are named as splits, but do not pair up as two. {ADVICE}")
+        raise UnclearSplits(f"In {folder}, {names} are named as splits, but do not pair up as two.")
     alike = folders_alike(contents)
     if alike and len(alike) <= 3 and len(contents) <= len(alike) + 1:
         names = some([f"{name}/" for name in alike])
-        raise UserError(f"In {folder}, {names} hold the same classes, so they look like splits. {ADVICE}")
+        raise UnclearSplits(f"In {folder}, {names} hold the same classes, so they look like splits.")
     return None, None
 
 
@@ -68,9 +76,9 @@ def splits_within_classes(folder: Path, contents: Contents) -> dict[str, Splits]
     if 2 * sum(all(splits) for splits in found.values()) <= len(found):
         return {}
     if odd := [f"{name}/" if name else "loose images" for name, (train, _) in found.items() if not train]:
-        raise UserError(
-            f"Most folders in {folder} hold splits, but {some(odd)} has none to train on. Give it one, or set "
-            f"split_folders={NO_SPLITS} to pool each class's images."
+        raise UnclearSplits(
+            f"Most folders in {folder} hold splits, but {some(odd)} has none to train on.",
+            f"Give it one, or set split_folders={NO_SPLITS} to pool each class's images.",
         )
     return found
 

@@ -12,7 +12,7 @@ from spcl.images.columns import UNLABELLED, Table, as_paths, find_files, plain, 
 from spcl.images.layouts import ImageFile, Listing, find_classes
 from spcl.images.parquet import is_embedded
 from spcl.images.several_labels import find_several
-from spcl.images.split_folders import NO_SPLITS, TRAIN, role_of
+from spcl.images.split_folders import NO_SPLITS, TRAIN, UnclearSplits, role_of
 
 MAY_MEAN_BLANK = ("na", "n/a", "#n/a", "<na>", "nan", "null", "-", "?")
 ADVICE = f"Name the splits as split_folders=TRAIN,HELD_OUT or as TRAIN alone, or set split_folders={NO_SPLITS}."
@@ -42,9 +42,9 @@ def list_tables(
         for row in _read_rows(root, table, columns | dict(table.known)):
             of_file = "" if list(split_folders) == [NO_SPLITS] else table.split or splits.get(row.path, "")
             if role_of(of_file) and role_of(row.split) == TRAIN:  # a column may only divide training files further
-                raise UserError(
-                    f"In {table.file}, the files of the split {of_file} have rows whose column says {row.split}. "
-                    f"Remove that column, or set split_folders={NO_SPLITS} and spcl makes a split."
+                raise UnclearSplits(
+                    f"In {table.file}, the files of the split {of_file} have rows whose column says {row.split}.",
+                    f"Remove that column, or set split_folders={NO_SPLITS} and spcl makes a split.",
                 )
             rows.append(row if "split" in columns else row._replace(split=of_file))
     places = [(table, row) for table in tables for row in range(len(table.numbers))]
@@ -112,9 +112,10 @@ def _list_rows(source: Path, rows: Sequence[ImageRow], given: Sequence[str], not
     if unused := sorted(set(splits) - {*trained, *held_out}):
         notes.append(f"Using the splits {', '.join([*trained, *held_out])}, and leaving out {some(unused)}.")
     if across := sorted({plain(row.group) for row in train} & {plain(row.group) for row in val} - {""}):
-        raise UserError(
+        raise UnclearSplits(
             f"{source} has images of the groups {some(across)} both to train on and held out, which would inflate "
-            f"every score. Move each group to one side, or set split_folders={NO_SPLITS} and spcl splits by group."
+            "every score.",
+            f"Move each group to one side, or set split_folders={NO_SPLITS} and spcl splits by group.",
         )
     listing = find_classes(_as_files(train), _as_files(val), notes)
     if blank := [image.path for image in listing.val if not image.class_name]:
@@ -144,7 +145,7 @@ def _choose_splits(
         raise UserError(f"{source} gives no split for {some([row.path for row in splits['']])}. Give every row one.")
     roles = {name: TRAIN if name in UNLABELLED else role_of(name) for name in splits}
     if None in roles.values() or TRAIN not in roles.values():
-        raise UserError(f"{source} has the splits {some(sorted(splits))}, and not just train, val and test. {ADVICE}")
+        raise UnclearSplits(f"{source} has the splits {some(sorted(splits))}, not just train, val and test.", ADVICE)
     labelled = {role for name, role in roles.items() if role and any(row.label for row in splits[name])}
     trained, held_out = (
         [name for name in splits if roles[name] == role] for role in (TRAIN, min(labelled, default=-1))

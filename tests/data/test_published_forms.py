@@ -17,7 +17,7 @@ from studies import notes_of, read_rows, spcl
 from spcl.datasets.categories import is_sure_name, match_classes, wnids
 from spcl.datasets.test_sets import describe_test_set
 from spcl.errors import UserError
-from spcl.images.decode import decode_image
+from spcl.images.decode import Unreadable, decode_image
 from spcl.images.own_images import list_own_images
 
 pytestmark = pytest.mark.usefixtures("working_folder")
@@ -256,6 +256,26 @@ def test_sound_pixels_beside_odd_metadata_are_read(kind, metadata):
     pixels, file = np.arange(60, dtype=np.uint8).reshape(4, 5, 3), io.BytesIO()
     Image.fromarray(pixels).save(file, kind, lossless=True, **metadata)
     np.testing.assert_array_equal(decode_image(file.getvalue())[0], pixels)
+
+
+def test_a_wrong_checksum_refuses_a_png_only_where_it_covers_the_picture():
+    pixels, file = np.arange(60, dtype=np.uint8).reshape(4, 5, 3), io.BytesIO()
+    Image.fromarray(pixels).save(file, "PNG", icc_profile=b"a profile", transparency=(255, 255, 255))
+    whole = file.getvalue()
+    np.testing.assert_array_equal(decode_image(whole.replace(b"ICC Profile", b"ICC profile"))[0], pixels)
+    with pytest.raises(Unreadable):
+        decode_image(whole.replace(b"tRNS\0\xff", b"tRNS\0\0"))
+
+
+@pytest.mark.parametrize("given", ["set", "set/list.csv"])
+def test_a_test_set_with_unclear_splits_is_not_advised_a_setting_of_images(given):
+    write("val/cat/0.png", "val/dog/1.png", "test/cat/2.png", "test/dog/3.png")
+    Path("set/list.csv").write_text("path,label,split\nval/cat/0.png,cat,north\nval/dog/1.png,dog,south\n")
+    with pytest.raises(UserError, match="split_folders="):
+        list_own_images(Path(given))
+    with pytest.raises(UserError, match="Give test= a folder or a table") as refusal:
+        describe_test_set(Path(given), "test", Path("cache"), False)
+    assert "split_folders" not in str(refusal.value)
 
 
 @pytest.mark.parametrize("orientation", range(10))
