@@ -19,7 +19,7 @@
 ## Such as simclr-shape, spcl, byol, dino, supervised-shapeaug or A+B. docs/methods.md lists them all.
 # methods: [random, moco, pcl, spcl, spcl+moco]
 
-## Epoch budgets. Each is its own cosine run.
+## Epoch budgets. Each is a run with its own schedule.
 # epochs: [20]
 
 ## Two or more give intervals and verdicts.
@@ -145,7 +145,7 @@
 ## The optimiser of pretraining (sgd, adam, adamw, lars, soap).
 # optimiser: sgd
 
-## Initial learning rate of the cosine schedule.
+## Highest learning rate. It falls along a cosine, or with init= in a line.
 # lr: 0.03
 
 ## Share of the steps over which the learning rate first rises from 0.

@@ -12,6 +12,7 @@ settings:
   classes: A,B,C or a text file, the names of a head's outputs in order
   image_size: N, the side in pixels that the network sees
   head: new, to train a classifier for the folder's classes
+  plain: true, to train a baseline too, with head=new
   blend: 0 (the first model) to 2. More gives more shape
   device: cpu, cuda or mps
   threads: N, how many CPU threads a job may use
@@ -23,12 +24,12 @@ commands:
     settings: [images, preset, methods, epochs, seeds, backbone, test, study]
     examples:
       - spcl run images=photos methods=simclr,simclr-shape seeds=0,1,2
-      - spcl run results/paper/tables/table1.csv --profile slurm
+      - spcl run results/paper/tables/table6.tex --profile slurm
   plan:
     settings: [images, preset, methods, epochs, seeds, backbone, study]
     examples:
       - spcl plan images=photos seeds=0,1,2
-      - spcl plan results/paper/tables/table1.csv --gpu H100
+      - spcl plan results/paper/tables/table6.tex --gpu H100
   check:
     settings: [images, preset, methods, backbone, device]
     examples: [spcl check images=photos, spcl check preset=paper datasets=stl10]
@@ -45,7 +46,7 @@ commands:
       - spcl evaluate timm:resnet18.tv_in1k images=photos --out answer
       - spcl evaluate first.pt second.pt test=sketches --out compared
   finetune:
-    settings: [images, head, test, blend, epochs, device]
+    settings: [images, head, plain, test, blend, epochs, device]
     examples:
       - spcl finetune timm:resnet18.tv_in1k images=photos --out tuned
       - spcl finetune timm:resnet18.tv_in1k images=photos head=new --out tuned

@@ -47,13 +47,14 @@ def finetune(argument: str, given: Keys, out: Path) -> Report:
         rows.append(PlanRow(model_folder(number, title), network, [TRAINING, *names]))
     models = [model, *(replace(model, argument="", name=title, cell=None) for title in titles)]
     comparison = Comparison(out, after.settings, source, study.paintings, models, rows, rows[0].pictures)
-    print(f"{model.name}: {model.summary}. It will train {_budget(after)}.", flush=True)
+    new_head = "" if after.keeps_head else f", with a new head for {len(source.classes):,} classes"
+    print(f"{model.name}: {model.summary}. It will train {_budget(after)}{new_head}.", flush=True)
     if after.keeps_head and after.probe_classes and not after.head_answers_held_out:
         print(f"The model does not know the classes of {source.name}. To train a classifier for them, add head=new.")
     with scoring_into_draft(comparison, keys) as (draft, saved):
         for row, described in zip(rows[1:], saved["models"][1:], strict=True):
             images = read_json(draft / row.folder / f"{TRAINING}.json")["details"]["trained_images"]
-            described["account"] = f"fine-tuned it {_budget(row.network)} on {images:,} images"
+            described["account"] = f"fine-tuned it {_budget(row.network)} on {images:,} images{new_head}"
         report = write_folder(draft, saved | {"finetuned": True, "recipe": after.settings.pick(*KEYS)})
         _write_model(draft, model, after, report)
         return report
@@ -69,7 +70,8 @@ def _write_model(folder: Path, initial: ModelDescription, network: Network, repo
     weights, pack = (Entry(settings.store, job.stage, job.key).folder for job in (network.weights, data.train))
     model = read_finetuned(initial, weights, pack, view=settings.pick(*VIEW_KEYS), pixel_range=data.source.pixel_range)
     blend = read_record(weights)["summary"].get("blend", 1)
-    write_model_folder(folder, model, report.answer.text, init=initial.name, blend=blend)
+    scores = f"This model is the row {NAME}. It started from {initial.name}.\n\n{report.answer.text}"
+    write_model_folder(folder, model, scores, init=initial.name, blend=blend)
 
 
 def _check(request: Request, keys: Keys) -> None:

@@ -37,11 +37,11 @@ class Estimate(NamedTuple):
     estimated_for: str
 
     def describe(self) -> str:
-        on_gpu = f" and {self.gpu_memory_gb:,} GB of its GPU's" if self.gpu_memory_gb else ""
+        on_gpu = f" and {self.gpu_memory_gb:,} GB of GPU memory" if self.gpu_memory_gb else ""
         return (
             f"They would take about {in_words(3600 * self.hours)} on {self.estimated_for}. The longest takes "
             f"{in_words(3600 * self.longest_job_hours)}, and the largest needs about {self.memory_gb:,} GB of "
-            f"memory{on_gpu}."
+            f"RAM{on_gpu}."
         )
 
 
@@ -56,6 +56,8 @@ def show_plan(keys: Keys, targets: Sequence[str], as_json: bool, gpu: str | None
     jobs, results = State(plan).work_left(wanted)
     estimate = estimate_time(_choose_machine(plan, gpu), jobs.values())
     tree, notes = branches(plan, cells), list(plan.notes())
+    if not all(plan.datasets[cell.dataset].source.available for cell in cells):
+        notes.append("imagenet100: a run needs your copy of ImageNet, as imagenet=FOLDER.")
     epochs = {key: branch.segment.end - branch.segment.start for key, branch in tree.items()}
     summary = {
         "study": plan.request.study,
@@ -72,8 +74,8 @@ def show_plan(keys: Keys, targets: Sequence[str], as_json: bool, gpu: str | None
         return
     print(*draw_tree(tree, jobs), "", *notes, sep="\n")
     print(
-        "{cells:,} cells, {cells_done:,} done. {epochs_to_train:,} epochs to train and {epochs_done:,} done, "
-        "against {epochs_without_sharing:,} without sharing.\n"
+        "{cells:,} cells, {cells_done:,} done. {epochs_to_train:,} epochs to train, {epochs_done:,} done. "
+        "If cells shared no epochs, there would be {epochs_without_sharing:,}.\n"
         "{jobs:,} jobs would add about {disk_gb:,} GB to the store.".format(**summary)
     )
     if jobs:

@@ -158,7 +158,7 @@ class Settings:
     methods: Study[Methods] = ("random", "moco", "pcl", "spcl", "spcl+moco")
     """Such as simclr-shape, spcl, byol, dino, supervised-shapeaug or A+B. docs/methods.md lists them all."""
     epochs: Study[Annotated[tuple[Budget, ...], Some, Several, Ascending]] = (20,)
-    """Epoch budgets. Each is its own cosine run."""
+    """Epoch budgets. Each is a run with its own schedule."""
     seeds: Study[Annotated[tuple[Seed, ...], Some, Several, Ascending]] = (0,)
     """Two or more give intervals and verdicts."""
     evaluations: Study[Evaluations] = ("linear", "knn", "style", "smoothgrad")
@@ -242,7 +242,7 @@ class Settings:
     optimiser: Pretraining[Literal["sgd", "adam", "adamw", "lars", "soap"]] = "sgd"
     """The optimiser of pretraining."""
     lr: Pretraining[Positive] = 0.03
-    """Initial learning rate of the cosine schedule."""
+    """Highest learning rate. It falls along a cosine, or with init= in a line."""
     lr_warmup_share: Pretraining[Share] = 0.0
     """Share of the steps over which the learning rate first rises from 0."""
     momentum: Pretraining[Annotated[float, Limits(ge=0, lt=1)]] = 0.9

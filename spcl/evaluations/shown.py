@@ -57,4 +57,4 @@ def is_probe(classifier: str) -> bool:
 def in_words(classifier: str) -> str:
     """A difference may have two, as in "own head minus logistic probe"."""
     sides = classifier.split(MINUS)
-    return MINUS.join(f"its {side}" if side.endswith("head") else f"the {side}" for side in sides)
+    return MINUS.join(f"its {side}" if side == "own head" else f"the {side}" for side in sides)

@@ -73,7 +73,8 @@ def _card(model: Model, library: str, scores: str) -> str:
     usage = USAGE[library].replace("{auto}", "AutoModelForImageClassification" if has_head else "AutoModel")
     parts = [
         f"---\nlibrary_name: {library}\npipeline_tag: image-{'classification' if has_head else 'feature-extraction'}",
-        f"{TAG}\n---\n\n# {model.config['backbone']}\n\nspcl {spcl.__version__} wrote this from `{model.name}`.",
+        f"{TAG}\n---\n\n# A model from spcl\n\nspcl {spcl.__version__} made it from `{model.name}`.",
+        f"Its network is that of `{model.config['backbone']}`.",
         f"\n## Use\n\n{usage}\n\n`spcl {'predict' if has_head else 'embed'}` and `spcl evaluate` take this folder.",
         "\n## Preprocessing\n\nPixels run from 0 to 1 before they are normalised.\n",
         *(f"- {name}: {value}" for name, value in describe_input(model).items()),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from spcl.config.methods import is_trained
 from spcl.datasets.categories import readable
+from spcl.evaluations.measures import BY_TEXTURE, CHANCE
 from spcl.evaluations.shown import Headline, is_probe
 from spcl.jobs.sample import WAY_OUT
 from spcl.outputs.cells import TRAINING, data_result
@@ -16,7 +17,7 @@ from spcl.report.headlines import headline_columns, headlines_of, longest_budget
 from spcl.report.score import Score
 from spcl.report.score_table import ScoreTable
 from spcl.report.sweeps import Advice, advice
-from spcl.report.table import Table, describe_sample, explain_numbers, names_by, pivot, who_answers
+from spcl.report.table import Table, describe_sample, explain_numbers, in_a_list, names_by, pivot, who_answers
 
 MOST_NAMED = 4
 # By the worst and the best sign of a study's trials.
@@ -130,13 +131,16 @@ def _best(scores: ScoreTable, ranking: Sequence[Score], headline: Headline) -> s
     best, name = ranking[0], ranking[0].row.name
     so_far = "" if all(row.is_complete(best.evaluation) for row in scores.folder.planned_rows) else " so far"
     if not ranking[1:]:
-        sentence = f"the {headline.phrase} of {name} is {_with_interval(best)}{so_far}."
+        sentence = f"for {name}, the {headline.phrase} is {_with_interval(best)}{so_far}."
     else:
         sentence = f"{name} has the highest {headline.phrase}{so_far}, {_with_interval(best)}."
         if (lead := best.minus(ranking[1])).estimate:
             subject = "It" if best.seeds.keys() == ranking[1].seeds.keys() else "On the seeds that both have, it"
             sentence += f" {subject} is {_how_far(lead)} {ranking[1].row.name}, {_noise(lead)}."
     if headline.bias:
+        texture, chance = (scores.get(best.row, best.evaluation, metric) for metric in (BY_TEXTURE, CHANCE))
+        if not ranking[1:] and texture.estimate and chance.estimate:
+            sentence += f" It answers {_percent(texture)} by texture, and chance is {chance.estimate.mean:.1f}%."
         bias = scores.get(best.row, *headline.bias.column)
         whose = f"The shape bias of {name}" if ranking[1:] else "Its shape bias"
         what = _with_interval(bias, "") if bias.estimate else "withheld, as guessing could explain it"
@@ -154,8 +158,8 @@ def _before_and_after(scores: ScoreTable, tuned: Row, other: Row, headline: Head
             old, new = _percent(before, unit), _percent(after, unit)
             if other is not tuned.initial or before.answered_by != after.answered_by:
                 gain = f"{abs(points):.1f} points {'more' if points >= 0 else 'less'}"
-                both = f"{new} for {tuned.name} and {old} for {other.name}"
-                yield f"The {each.phrase} is {both}: {gain}, {_noise(change)}."
+                both = f"{other.name} has a {each.phrase} of {old}, and {tuned.name} has {new}"
+                yield f"{both}: {gain}, {_noise(change)}."
             else:
                 verb = "raises" if points > 0 else "lowers" if points else "leaves"
                 ends = f"from {old} to {new}" if points else f"at {new}"
@@ -172,7 +176,7 @@ def _not_improved(scores: ScoreTable, tuned: Row, other: Row) -> Iterator[str]:
             named[_sign(change)].append(f"the {headline.phrase} ({found.text(signed=True)}{unleaked})")
     for sign, verdict in ((-1, "clearly worse"), (0, "not clearly better")):
         if names := named[sign]:
-            yield f"Against {other.name}, {tuned.name} is {verdict} in {_list(names, len(names))}."
+            yield f"Against {other.name}, {tuned.name} is {verdict} in {in_a_list(names)}."
 
 
 def _favourite_classes(scores: ScoreTable, row: Row) -> str:
@@ -313,10 +317,9 @@ def _subject(names: Sequence[str], singular: str, plural: str) -> str:
 
 
 def _list(names: Sequence[str], most: int = MOST_NAMED) -> str:
-    shown = [*names[: most - 1], f"{len(names) - most + 1} more"] if len(names) > most else names
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    return in_a_list([*names[: most - 1], f"{len(names) - most + 1} more"] if len(names) > most else names)
 
 
 def _capital(sentence: str) -> str:
     """A model's own name keeps its case."""
-    return sentence[0].upper() + sentence[1:] if sentence.startswith("the ") else sentence
+    return sentence[0].upper() + sentence[1:] if sentence.startswith(("the ", "for ", "plain ")) else sentence

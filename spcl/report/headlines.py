@@ -100,7 +100,7 @@ def table_of_differences(scores: ScoreTable, item: ReportItem, rows: Sequence[Ro
         {**row.heading, "Against": other.name, **scores.against(row, other, columns)}
         for row, other in _pairs(scores, rows)
     ]
-    note = "Differences are in points, paired image by image. One needs the same images and choice of answers."
+    note = "Differences are in points, paired by image. Only scores on the same images and classes are compared."
     return with_notes(scores.folder, item, lines, note)
 
 

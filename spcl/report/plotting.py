@@ -82,5 +82,5 @@ def draw_reference(axes: Axes, height: float, name: str, colour: str = GREY) -> 
 
 
 def mark_gap(axes: Axes) -> None:
-    axes.text(0.5, 0.5, "not\nmeasured", ha="center", va="center", color=GREY, transform=axes.transAxes)
+    axes.text(0.5, 0.5, "no score", ha="center", va="center", color=GREY, transform=axes.transAxes)
     axes.set(xticks=[], yticks=[])

@@ -9,7 +9,7 @@ from spcl.datasets.base import Source as DataSource
 from spcl.datasets.base import find_dataset
 from spcl.evaluations.base import Evaluation
 from spcl.evaluations.measures import BY_SHAPE, CHANCE, UNLEAKED, group
-from spcl.evaluations.shown import in_words, is_probe
+from spcl.evaluations.shown import MINUS, in_words, is_probe
 from spcl.jobs.sample import SAMPLING_KEYS, Sample
 from spcl.outputs.report_items import ReportItem
 from spcl.outputs.results import Result, settings_of
@@ -38,11 +38,9 @@ class Table:
         classifiers = {score.answered_by for score in self.scores if score.estimate and not score.is_fixed}
         if not any(map(is_probe, classifiers)):
             return self.title
-        return (
-            f"{self.title}, by {in_words(*classifiers)}"
-            if len(classifiers) == 1
-            else f"{self.title}, partly by a probe"
-        )
+        if len(classifiers) == 1:
+            return f"{self.title}, by {in_words(*classifiers)}"
+        return f"{self.title}, some by a probe"
 
     @property
     def columns(self) -> list[str]:
@@ -142,6 +140,10 @@ def names_by(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     return group(dict.fromkeys(pairs))
 
 
+def in_a_list(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
 def with_notes(folder: Folder, item: ReportItem, lines: Sequence[Line], *notes: str) -> Table:
     table = Table(item.title, lines).without_blank_columns()
     legend = " ".join([*explain_numbers(folder, table.scores), *_explain_marks(table.scores)])
@@ -169,11 +171,13 @@ def _of_people(folder: Folder, table: Table) -> Line:
 
 def who_answers(table: Table) -> str:
     """A sentence for each group of columns that have the same classifiers for the same rows."""
+    if mixed := sorted({in_words(x.answered_by) for x in table.scores if x.estimate and MINUS in x.answered_by}):
+        return f"Some differences compare two kinds of classifier: {'; '.join(mixed)}."
     answers = {}
     for title in table.columns:
         shown = (x for x in table.column(title) if isinstance(x, Score) and x.estimate and not x.is_fixed)
         models = names_by((in_words(score.answered_by), score.row.title) for score in shown)
-        each = (f"{classifier} for {', '.join(names)}" for classifier, names in models.items())
+        each = (f"{classifier} for {in_a_list(names)}" for classifier, names in models.items())
         answers[title] = ", and by ".join(each if len(models) > 1 else models)
     titles = names_by((answer, title) for title, answer in answers.items() if answer)
     if len(titles) == 1:

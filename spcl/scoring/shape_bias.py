@@ -40,9 +40,10 @@ def _why_guessing(conflicts: list[Conflict], classes: int, answers: Counter[str]
     chance = max(2 / classes, shuffled)
     needed = min(2 * chance, chance + (1 - chance) / 4)
     matches = sum(answer in (shape, texture) for answer, shape, texture in conflicts)
-    if matches and betaincinv(matches, count - matches + 1, 1 - CONFIDENCE) > needed:  # Clopper and Pearson's bound
+    bound = betaincinv(matches, count - matches + 1, 1 - CONFIDENCE) if matches else 0  # Clopper and Pearson's
+    if bound > needed:
         return None
     return (
-        f"{matches / count:.0%} of {count:,} answers follow the shape or the texture, which is not clearly above "
-        f"chance: guessing gives {chance:.0%}, and a bias needs safely over {needed:.0%}"
+        f"{matches / count:.0%} of {count:,} answers follow the shape or the texture, where guessing gives "
+        f"{chance:.0%}. Their lower 95% bound is {bound:.0%}, and a bias needs over {needed:.0%}"
     )

@@ -258,3 +258,9 @@ def test_held_out_images_never_enter_pretraining():
 def test_one_of_the_papers_exhibits_needs_only_its_own_cells(target, dataset, rows):
     cells = {Path(path).parts[1:4] for path in work("", f"results/paper/{target}").wanted_results}
     assert cells == {(dataset, *row.replace("/", "/e").split("/")) for row in rows.split()}
+
+
+def test_a_plan_says_if_its_target_needs_imagenet():
+    tables = "results/paper/tables"
+    assert "imagenet=FOLDER" in spcl("plan", f"{tables}/table1.csv")
+    assert "imagenet=FOLDER" not in spcl("plan", f"{tables}/table6.csv")

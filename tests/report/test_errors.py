@@ -1,5 +1,6 @@
 """Each class's accuracy, confusions, changed images and the mean over test sets, from answers that are known."""
 
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -64,8 +65,8 @@ def test_the_mean_leaves_out_the_held_out_images_and_has_the_interval_of_two_sam
 
 def test_the_findings_set_the_last_model_against_each_other_one():
     text = answer(score_table(finetuning(PROBED, PLAIN, TUNED)), {}).text
-    assert "test sets is 90.0% for the fine-tuned model and 50.0% for the initial model: 40.0 points more" in text
-    assert "90.0% for the fine-tuned model and 75.0% for plain fine-tuning: 15.0 points more, which is beyond" in text
+    assert "test sets of 50.0%, and the fine-tuned model has 90.0%: 40.0 points more" in text
+    assert re.search("Plain fine-tuning has .* of 75.0%, and .* has 90.0%: 15.0 points more, which is beyond", text)
     assert "plain fine-tuning, the fine-tuned model is clearly worse in the top-1 on held-out images (−15.0)." in text
     assert "is not clearly better in the top-1 on cartoon (+0.0)." in text
     assert "the initial model: “Chihuahua” for 95% of the sketch images, where 50% are that." in text

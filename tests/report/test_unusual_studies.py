@@ -52,4 +52,4 @@ def test_a_difference_names_both_of_its_classifiers():
     study = scored_by(study_with({"random": [200], "moco": [240]}), "logistic", "head")
     write_report(study, "tables/differences")
     text = (study.path / "tables/differences.md").read_text()
-    assert "Answered by its trained head minus the logistic probe." in text
+    assert "two kinds of classifier: the trained head minus the logistic probe." in text

@@ -56,7 +56,8 @@ def _describe(model: str, name: str, entry: Entry) -> Iterator[str]:
     scores = {score.metric: score for score in stored_scores(row, evaluation)}
     for headline in (each for each in evaluation.headlines_of(summary) if each.metric in scores):
         score = scores[headline.metric]
-        line = f"{model}: {headline.title} {_text(score)}, by {in_words(score.answered_by)}"
+        line = f"{model}: {headline.title} {_text(score)}"
+        line += f", by {in_words(score.answered_by)}" if score.estimate else ""
         line += f", among {score.choices}" if score.choices else ""
         if score.inflated:
             line += ", which may be inflated"
