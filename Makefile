@@ -5,16 +5,20 @@ BIN := $(VENV)/bin
 # `auto` is cpu on Linux with neither a GPU nor SLURM, if that can be fetched, and otherwise pypi.
 TORCH ?= auto
 
-.PHONY: demo test test-slurm test-gpu format
+.PHONY: demo test lint pytest test-slurm test-gpu format
 
 demo: $(VENV)/.installed
 	@$(BIN)/spcl run
 
-test: $(VENV)/.installed-test
+test: lint pytest
+
+lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/snakemake --lint
+
+pytest: $(VENV)/.installed-test
 	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 
 # Starts a one-node SLURM cluster of its own, so it needs root and Debian's slurm-wlm, munge and iproute2.

@@ -19,6 +19,14 @@ def shared():
     return SHARED
 
 
+@pytest.fixture(autouse=True, scope="session")
+def quick_pdf_fonts():
+    """Embedding TrueType fonts is a third of a figure's time. Reports that a process of their own writes keep them."""
+    from spcl.report.plotting import STYLE
+
+    STYLE["pdf.fonttype"] = 3
+
+
 @pytest.fixture
 def working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

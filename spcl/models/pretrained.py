@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Required, Self, TypedDict
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from spcl.models.model import Model
 
 POOLER = {"pooler.dense.weight", "pooler.dense.bias"}  # of a ViT in transformers, where it is untrained
+RANDOM_FILLS = ("normal_", "uniform_", "kaiming_uniform_", "erfinv_")
 RUN_ERRORS = (AssertionError, AttributeError, RuntimeError, TypeError, ValueError)  # libraries refuse in all these ways
 
 
@@ -109,11 +110,25 @@ class Pretrained(nn.Module):
         return None
 
 
+class _SkippingRandomWeights(torch.overrides.TorchFunctionMode):
+    """Drawing weights that are about to be replaced is most of the time that it takes to build a network."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        target = args[0] if args else kwargs.get("tensor")
+        if isinstance(target, nn.Parameter) and func.__name__ in RANDOM_FILLS:
+            target.data.zero_()
+            return target
+        return func(*args, **kwargs)
+
+
 def build_network(
     config: NetworkConfig, weights: Mapping[str, Tensor] | None = None, classifier: Mapping[str, Tensor] = {}
 ) -> Pretrained:
     """A frozen network. `weights` must have exactly its keys. Without them it is untrained."""
-    network = import_module(source_of(config["backbone"])[0].code).build(config)
+    source = import_module(source_of(config["backbone"])[0].code)
+    with _SkippingRandomWeights() if weights else nullcontext():
+        network = source.build(config)
     if weights:
         network.load_weights(weights)
     if classifier:

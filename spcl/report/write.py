@@ -136,4 +136,5 @@ def _write_files(scores: ScoreTable, item: ReportItem, writing: Writing) -> Tabl
                     scratch.write_bytes(files[name.rpartition(".")[2]])
                 else:
                     made.savefig(scratch)
+                    made.set_layout_engine("none")  # the next format keeps this layout, which is slow to find
     return made if files else None

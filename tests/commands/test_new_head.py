@@ -9,6 +9,7 @@ import tiny
 import torch
 from miniatures import write_photos
 from PIL import Image
+from safetensors.torch import load_file
 from studies import read_rows, spcl
 
 from spcl.errors import UserError
@@ -51,7 +52,8 @@ def test_the_report_scores_the_head_that_timm_loads_beside_the_probe_and_plain_f
 
 def test_the_baseline_changes_nothing_in_the_model(tmp_path):
     assert "pretrain" not in spcl(*FINETUNE, "--out", tmp_path)
-    assert (tmp_path / "model.safetensors").read_bytes() == Path("out/model.safetensors").read_bytes()
+    alone, beside = (load_file(Path(out, "model.safetensors")) for out in (tmp_path, "out"))
+    torch.testing.assert_close(alone, beside, rtol=0, atol=0)
 
 
 def test_classes_that_the_model_does_not_know_get_a_hint(tmp_path):

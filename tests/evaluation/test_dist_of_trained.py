@@ -19,6 +19,16 @@ def test_dist_without_a_test_set_marks_a_photograph_that_was_trained_on():
         Path("dist", folder).mkdir(parents=True)
         Image.open("loose/any/0.png").rotate(90 * place).save(f"dist/{folder}/copy.jpg", quality=95)
     keys = ("image_size=32", "device=cpu", "threads=1", "epochs=1", "gram_features=untrained", "blend=1")
-    spcl("finetune", "model.pt", "images=loose", "dist=dist", "evaluations=dist", *keys, "--out", "tuned")
+    spcl(
+        "finetune",
+        "model.pt",
+        "images=loose",
+        "dist=dist",
+        "evaluations=dist",
+        "silhouettes=grabcut",
+        *keys,
+        "--out",
+        "tuned",
+    )
     leaked = [read_rows(file)[0]["leaked"] for file in sorted(Path("tuned").glob("models/*/dist.csv"))]
     assert leaked == ["False", "True"]

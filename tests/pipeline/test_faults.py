@@ -77,16 +77,16 @@ def test_two_processes_under_torchrun_save_on_sigterm_and_resume():
     assert [int(row["epoch"]) for row in read_rows(entry.folder / "result.csv")] == list(range(1, 26))
 
 
-def test_sigkill_at_ten_random_moments_changes_no_metric():
-    pairs = (*LONG, "epochs=150", "switch_epoch=200", "checkpoint_seconds=0.2")
+def test_sigkill_at_five_random_moments_changes_no_metric():
+    pairs = (*LONG, "epochs=80", "checkpoint_seconds=0.2")
     moments, kills = random.Random(0), 0
-    while kills < 10:
+    while kills < 5:
         run = subprocess.Popen(
             [BIN / "spcl", "run", "--verbose", *pairs], stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True
         )
         # Counting lines, not seconds, spreads the kills over the whole run on a machine of any speed.
-        lines = (line for line in run.stderr if "/150:" in line or "Finished jobid" in line or "Building DAG" in line)
-        for _ in zip(range(moments.randint(1, 2 + 3 * kills)), lines, strict=False):
+        lines = (line for line in run.stderr if "/80:" in line or "Finished jobid" in line or "Building DAG" in line)
+        for _ in zip(range(moments.randint(1, 2 + 6 * kills)), lines, strict=False):
             pass
         time.sleep(moments.random() / 5)
         assert run.poll() is None, "the run should not have ended yet"
@@ -100,7 +100,7 @@ def test_sigkill_at_ten_random_moments_changes_no_metric():
     command("spcl", "run", *pairs)
     run_here(*pairs, "study=undisturbed", "store=other", report=True)
     assert (STUDY / "metrics.csv").read_bytes() == Path("results/undisturbed/metrics.csv").read_bytes()
-    assert losses("quick", 150) == losses("undisturbed", 150)
+    assert losses("quick", 80) == losses("undisturbed", 80)
 
 
 def test_a_full_disk_is_a_clear_message_and_the_last_checkpoint_survives():

@@ -73,5 +73,5 @@ def test_a_head_of_another_size_leaves_the_test_set_to_the_probe():
 def test_a_fine_tuning_counts_the_images_that_it_trained_on():
     torch.save(tiny.classifier().state_dict(), "model.pt")
     write_photos(Path("loose"), None, ["any"], train=20, val=0)
-    spcl("finetune", "model.pt", "images=loose", "epochs=1", *QUICK, "--out", "out")
+    spcl("finetune", "model.pt", "images=loose", "epochs=1", "silhouettes=grabcut", *QUICK, "--out", "out")
     assert "on 18 images" in Path("out/report.html").read_text()
