@@ -53,14 +53,13 @@ def any_trainer(phase, count=50, **keys):
     return trainer(data, phase=phase, tables=tables, **keys)
 
 
-def classifier(classes=1000, seed=0):
-    """A ResNet-18 whose head passes for a trained one."""
-    import torchvision
-
-    torch.manual_seed(seed)
-    network = torchvision.models.resnet18(num_classes=classes).eval()
+def classifier(classes=1000, backbone="small"):
+    """A network whose head passes for a trained one. A ResNet-18 is torchvision's, and is many times slower."""
+    torch.manual_seed(0)
+    network, width = build_backbone(backbone)
+    network.fc = torch.nn.Linear(width, classes)
     torch.nn.init.normal_(network.fc.weight, std=0.3)
-    return network
+    return network.eval()
 
 
 def finetuner(folder, phase="distil", **keys):

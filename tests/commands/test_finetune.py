@@ -56,7 +56,7 @@ def metrics_of(out, method):
 def test_the_model_loads_strictly_and_scores_as_its_report_says(tmp_path):
     network, before = tiny.classifier(), tiny.classifier()
     network.load_state_dict(load_file("whole/model.safetensors"))
-    assert not network.conv1.weight.equal(before.conv1.weight) and network.fc.weight.equal(before.fc.weight)
+    assert not network.stem[0].weight.equal(before.stem[0].weight) and network.fc.weight.equal(before.fc.weight)
     view = [transforms.Resize(36), transforms.CenterCrop(32), transforms.ToTensor(), transforms.Normalize(MEAN, STD)]
     for row in read_rows("whole/models/2-fine-tuned/test.csv"):
         logits = network(transforms.Compose(view)(Image.open(Path("birds", row["path"])))[None])
@@ -76,8 +76,8 @@ def test_the_model_loads_strictly_and_scores_as_its_report_says(tmp_path):
 def test_the_command_of_a_blend_on_the_page_makes_that_model(tmp_path):
     page = Path("whole/report.html")
     spcl(*copied_command(page, "#tables-dial tr:has-text('blend 0.5') button"))
-    start, whole = tiny.classifier().conv1.weight.detach(), load_file("whole/model.safetensors")["conv1.weight"]
-    torch.testing.assert_close(load_file("whole-blend0.5/model.safetensors")["conv1.weight"], (start + whole) / 2)
+    start, whole = tiny.classifier().stem[0].weight.detach(), load_file("whole/model.safetensors")["stem.0.weight"]
+    torch.testing.assert_close(load_file("whole-blend0.5/model.safetensors")["stem.0.weight"], (start + whole) / 2)
     (tuned,) = (row for row in read_rows("whole/tables/dial.csv") if row["Dial"] == "blend 1 (saved)")
     assert float(tuned["Top-1 change low"]) < float(tuned["Top-1 change"]) < float(tuned["Top-1 change high"])
     assert "when an image is drawn or retextured" in page.read_text() and "figures-training_views" in page.read_text()
@@ -89,9 +89,9 @@ def test_the_dial_trains_nothing_and_keeps_the_earlier_model(tmp_path):
     trainings = sorted(Path("store/pretrain").iterdir())
     spcl(*FINETUNE, "blend=0.25", "--out", out)
     assert sorted(Path("store/pretrain").iterdir()) == trainings
-    start, whole = tiny.classifier().conv1.weight.detach(), load_file("whole/model.safetensors")["conv1.weight"]
-    torch.testing.assert_close(load_file(out / "model.safetensors")["conv1.weight"], 0.75 * start + 0.25 * whole)
-    assert load_file(next(out.glob("previous/*/model.safetensors")))["conv1.weight"].equal(whole)
+    start, whole = tiny.classifier().stem[0].weight.detach(), load_file("whole/model.safetensors")["stem.0.weight"]
+    torch.testing.assert_close(load_file(out / "model.safetensors")["stem.0.weight"], 0.75 * start + 0.25 * whole)
+    assert load_file(next(out.glob("previous/*/model.safetensors")))["stem.0.weight"].equal(whole)
 
 
 def test_the_default_blend_is_the_same_with_and_without_test_sets_and_its_own_textures_are_marked(tmp_path):
@@ -252,7 +252,7 @@ def test_a_module_scores_as_its_checkpoint_does_and_is_left_as_it_was(tmp_path):
     rows = api.evaluate(module, tmp_path, test=[Path("birds")], ood="ood", image_size=32, device="cpu", threads=1)
     assert module.training and module.fc.weight.requires_grad
     assert {row["evaluation"] for row in rows} == {"test", "ood"}
-    assert read_rows(tmp_path / "models/1-resnet/test.csv") == read_rows("whole/models/1-model-pt/test.csv")
+    assert read_rows(tmp_path / "models/1-sequential/test.csv") == read_rows("whole/models/1-model-pt/test.csv")
 
     class Flat(torch.nn.Conv2d):
         def forward(self, images):

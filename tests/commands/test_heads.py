@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import timm
+import tiny
 import torch
 import torchvision
 from miniatures import write_photos
@@ -82,7 +83,7 @@ def top1_of_file(file, logits):
     """With the names that the file itself has."""
     with safe_open(file, "pt") as opened:
         names = json.loads(opened.metadata()["spcl_export"])["classes"]
-    network = resnet(logits)
+    network = tiny.classifier(logits)
     network.load_state_dict(load_file(file))
     return top1(network, names)
 
@@ -103,7 +104,7 @@ def assert_scores(expected, out, printed):
 
 @pytest.mark.parametrize(("logits", "form"), [(1, "given"), (2, "class_to_idx"), (7, "id2label"), (1000, "classes")])
 def test_every_accuracy_is_what_plain_torch_gets_from_the_file_that_it_describes(logits, form):
-    random, network = np.random.default_rng(logits), resnet(logits)
+    random, network = np.random.default_rng(logits), tiny.classifier(logits)
     names = [f"kind{number}" for number in random.permutation(max(2, logits))]
     names = names if names != sorted(names) else names[::-1]
     images = [noise(random) for _ in range(23)]

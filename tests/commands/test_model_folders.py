@@ -47,7 +47,7 @@ def with_new_head(argument, **keys):
 
 
 def test_the_folder_of_a_fine_tuning_is_a_model_with_its_scores_and_its_history():
-    torch.save(tiny.classifier(3).state_dict() | {"classes": NAMES}, "model.pt")
+    torch.save(tiny.classifier(3, "resnet18").state_dict() | {"classes": NAMES}, "model.pt")
     write_photos(Path("photos"), None, NAMES, train=4, val=1)
     keys = (
         "images=photos",
@@ -122,7 +122,7 @@ def test_a_model_of_transformers_with_a_new_head_is_a_classifier(kind):
 
 
 def test_timm_passes_over_a_projection_and_a_head_that_does_not_fit_stays_apart():
-    network = tiny.classifier()
+    network = tiny.classifier(backbone="resnet18")
     network.fc = torch.nn.Sequential(torch.nn.Linear(512, 8), torch.nn.ReLU(), torch.nn.Linear(8, 4))
     torch.save(network.state_dict(), "moco.pt")
     model = load_model("moco.pt", {"image_size": "32"})

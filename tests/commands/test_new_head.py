@@ -21,7 +21,7 @@ FINETUNE = ("finetune", "model.pt", "images=photos", "masks=masks", "head=new", 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     with chdir(folder := tmp_path_factory.mktemp("new_head")):
-        torch.save(tiny.classifier().state_dict(), "model.pt")
+        torch.save(tiny.classifier(backbone="resnet18").state_dict(), "model.pt")
         write_photos(Path("photos"), Path("masks"), classes=["owl", "quoll"])
         write_photos(Path("drawn"), classes=["owl", "quoll"], train=4, val=0, suffix=".jpg")
         write_photos(Path("others"), classes=["owl", "yak"], train=2, val=0)
