@@ -247,7 +247,7 @@
 ## Their standard deviation.
 # std: [0.5, 0.5, 0.5]
 
-## Of the keys to take, if the checkpoint has two networks.
+## If a checkpoint has two networks, the start of the keys to load.
 # prefix: state_dict_ema
 
 ## The names of a head's outputs, in order, or a text file with one name a line. Default: the model's own.

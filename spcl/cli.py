@@ -35,7 +35,7 @@ Model = Annotated[str, typer.Argument(help="A cell, a file, a model folder, timm
 Study = Annotated[str | None, typer.Argument(help="A folder under results/. Default: each of them.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 Ood = Annotated[Path | None, typer.Option(metavar="DIR", help="The model-vs-human benchmark's sets.")]
-Prefix = Annotated[str | None, typer.Option(help="Of the keys to take, if a checkpoint has two networks.")]
+Prefix = Annotated[str | None, typer.Option(help="If a checkpoint has two networks, the start of the keys to load.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

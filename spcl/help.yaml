@@ -13,7 +13,7 @@ settings:
   image_size: N, the side in pixels that the network sees
   head: new, to train a classifier for the folder's classes
   plain: true, to train a baseline too, with head=new
-  blend: 0 (the first model) to 2. More gives more shape
+  blend: 0 (the initial model) to 2. More gives more shape
   device: cpu, cuda or mps
   threads: N, how many CPU threads a job may use
   precision: bf16 is faster where the hardware has it, and less exact

@@ -55,6 +55,7 @@ def finetune(argument: str, given: Keys, out: Path) -> Report:
         for row, described in zip(rows[1:], saved["models"][1:], strict=True):
             images = read_json(draft / row.folder / f"{TRAINING}.json")["details"]["trained_images"]
             described["account"] = f"fine-tuned it {_budget(row.network)} on {images:,} images{new_head}"
+            described["account"] += f", by the method {row.network.training[-1].segment.phase}"
         report = write_folder(draft, saved | {"finetuned": True, "recipe": after.settings.pick(*KEYS)})
         _write_model(draft, model, after, report)
         return report

@@ -308,7 +308,7 @@ class Settings:
     std: Loading[Channels] = ()
     """Their standard deviation."""
     prefix: Loading[str | None] = None
-    """Of the keys to take, if the checkpoint has two networks."""
+    """If a checkpoint has two networks, the start of the keys to load."""
     classes: Loading[Annotated[tuple[str, ...], Before(_read_classes)]] = ()
     """The names of a head's outputs, in order, or a text file with one name a line. Default: the model's own."""
     head: Finetuning[Literal["keep", "new"]] = "keep"

@@ -94,6 +94,7 @@ def evidence_loss(logits: Tensor, labels: Tensor, masks: Tensor, smoothing: floa
 
     A place that is half covered by its mask (B, 1, S, S) counts as the object's.
     """
-    on_object = (2 * F.adaptive_avg_pool2d(masks, logits.shape[2:])[:, 0]).clamp(max=1) * (1 - smoothing)
+    height, width = logits.shape[2:]
+    on_object = (2 * F.adaptive_avg_pool2d(masks, (height, width))[:, 0]).clamp(max=1) * (1 - smoothing)
     own = F.cross_entropy(logits, labels[:, None, None].expand_as(on_object), reduction="none")
     return (-logits.log_softmax(dim=1).mean(dim=1)).lerp(own, on_object).mean(dim=(1, 2))

@@ -81,7 +81,7 @@ def items_of_scores(contents: Contents, summary_form: str = "summary") -> Iterat
         yield contents.of_cells(shown.name, shown.form, shown.title, rows, [*names, *shown.beside], seeds)
     yield contents.of_all("figures/summary", summary_form, "The main scores", *HEADLINES)
     yield contents.of_all("tables/classes", "classes", "Top-1 for each class, in percent", *ERRORS, longest=True)
-    yield contents.of_all("figures/confusions", "confusions", "What is taken for what", *ERRORS, longest=True)
+    yield contents.of_all("figures/confusions", "confusions", "Confusion matrices", *ERRORS, longest=True)
     methods = {row[:2] for row in contents.rows_with(*HEADLINES)}
     if len(methods) > len({dataset for dataset, _ in methods}):
         yield contents.of_all("tables/differences", "differences", "Differences on the same images", *HEADLINES)

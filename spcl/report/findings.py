@@ -104,7 +104,7 @@ def _answer_the_title(scores: ScoreTable, rows: Sequence[Row]) -> Iterator[str]:
     if not headline or folder.trials is None:
         return
     if not any(row in rows for row, _ in folder.trials):
-        yield "the study has no baseline to answer that by: add each method's plain form, such as moco for spcl."
+        yield "the study has no baseline. To see whether a method helps, add its plain form, such as moco for spcl."
         return
     if folder.shape_first and not headline.bias:
         yield "the study has no test of shape beside the dial: add cues to evaluations=, or give ood=FOLDER."
@@ -176,7 +176,7 @@ def _not_improved(scores: ScoreTable, tuned: Row, other: Row) -> Iterator[str]:
             named[_sign(change)].append(f"the {headline.phrase} ({found.text(signed=True)}{unleaked})")
     for sign, verdict in ((-1, "clearly worse"), (0, "not clearly better")):
         if names := named[sign]:
-            yield f"Against {other.name}, {tuned.name} is {verdict} in {in_a_list(names)}."
+            yield f"Against {other.name}, {tuned.name} is {verdict} in {in_a_list(names, 'and' if sign else 'or')}."
 
 
 def _favourite_classes(scores: ScoreTable, row: Row) -> str:
@@ -309,7 +309,7 @@ def _scope(folder: Folder) -> Iterator[str]:
         if sample := describe_sample(dataset):
             yield f"{name} is {sample}. {WAY_OUT}"
     if len(folder.seeds) == 1 and any(is_trained(row.method) for row in folder.planned_rows):
-        yield "With one seed, noise is that of the test images alone. seeds=0,1,2 measures that of training too."
+        yield "With one seed, the intervals leave out the variation between trainings. seeds=0,1,2 includes it."
 
 
 def _subject(names: Sequence[str], singular: str, plural: str) -> str:

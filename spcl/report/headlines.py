@@ -110,7 +110,7 @@ def _pairs(scores: ScoreTable, rows: Sequence[Row]) -> list[tuple[Row, Row]]:
         for headline in main_headlines(scores, own):
             last = longest_budgets(scores, own, headline)
             leaders = [(each[0].row, each[1].row) for each in rankings(scores, last, headline) if each[1:]]
-            pairs += [(first, second) for first, second in leaders if second.initial is not first]
+            pairs += [(first, second) for first, second in leaders if first not in (second.initial, second.floor)]
             pairs += [(row, other) for row in last for other in (row.floor, *row.rivals) if other and other in own]
     pairs += [pair for pair in scores.folder.pairs if pair[::-1] not in pairs and set(pair) <= set(rows)]
     # An untrained or initial model is the same at each of its budgets.

@@ -19,7 +19,7 @@ from spcl.report.score_table import ScoreTable
 
 TOP = 5
 MOST_COLUMNS_NAMED = 3
-RANKED = "Rows are ranked by the share of cue conflicts that are answered by shape, among those of equal chance."
+RANKED = "Rows with the same chance level are ranked by the share of cue conflicts that they answer by shape."
 PEOPLE = "People's figures are from the test's authors, on all of its images and categories."
 Columns = dict[str, tuple[str, str]]  # by title, an evaluation and its metric
 Adjust = Callable[[Score], Score]
@@ -40,7 +40,7 @@ class Table:
             return self.title
         if len(classifiers) == 1:
             return f"{self.title}, by {in_words(*classifiers)}"
-        return f"{self.title}, some by a probe"
+        return f"{self.title} (a probe gives some of them)"
 
     @property
     def columns(self) -> list[str]:
@@ -140,8 +140,8 @@ def names_by(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     return group(dict.fromkeys(pairs))
 
 
-def in_a_list(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+def in_a_list(names: Sequence[str], conjunction: str = "and") -> str:
+    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def with_notes(folder: Folder, item: ReportItem, lines: Sequence[Line], *notes: str) -> Table:
@@ -214,7 +214,7 @@ def _explain_marks(scores: Sequence[Score]) -> Iterator[str]:
         yield f"‡ may be inflated{brackets if any(score.unleaked for score in shown) else ''}. {reasons}"
     withheld = ([flag for flag in score.flags if flag.kind == "withheld"] for score in scores if score.withheld)
     if reasons := _explain(flags[0] for flags in withheld if flags):
-        yield f"Why a shape bias is withheld. {reasons}"
+        yield f"A shape bias is withheld where guessing could explain it. {reasons}"
 
 
 def _explain(flags: Iterable[Flag]) -> str:
@@ -236,7 +236,7 @@ def _describe_dataset(folder: Folder, name: str, shown: Sequence[Result]) -> str
         parts.append(f"counterfactuals {describe_counterfactuals(dataset)}")
     if settings_of(shown, "stylise_images"):
         paintings = ", ".join(painting[0] for painting in folder.saved["paintings"])
-        parts.append(f"{recipe['style_transfer']} styles ({paintings}), which are not the paper's")
+        parts.append(f"{recipe['style_transfer']} styles ({paintings}), which are not those of the S-PCL paper")
     return f"{name}: {'; '.join(filter(None, parts))}."
 
 

@@ -76,7 +76,7 @@ class Machine:
         if self.measured:
             return f"{size}, as `spcl check` measured"
         guess = f", taken to be like the {USUAL_GPU}" if self.gpus and not self.known_gpu else ""
-        return f"{size}, from a count of operations{guess}"
+        return f"{size}, from a count of operations (a rough guess){guess}"
 
     def threads(self, job: Job) -> int:
         return min(job.cost.threads, self.cores)

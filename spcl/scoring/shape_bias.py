@@ -45,5 +45,5 @@ def _why_guessing(conflicts: list[Conflict], classes: int, answers: Counter[str]
         return None
     return (
         f"{matches / count:.0%} of {count:,} answers follow the shape or the texture, where guessing gives "
-        f"{chance:.0%}. Their lower 95% bound is {bound:.0%}, and a bias needs over {needed:.0%}"
+        f"{chance:.0%}. The true share could be as low as {bound:.0%}, and must be over {needed:.0%}"
     )

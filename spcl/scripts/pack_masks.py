@@ -24,7 +24,7 @@ def run(task: Task) -> dict[str, int]:
     write_pack(task.out, originals.manifest(), (1, size, size), (mask[None] for mask in masks))
     summary = count_degenerate(np.asarray(read_pack(task.out).pixels))
     if summary["blank"] or summary["full"]:
-        log.warning("Of %(images)d silhouettes, %(blank)d are blank and %(full)d fill the image.", summary)
+        log.warning("Of %(images)d silhouettes, blank: %(blank)d, full: %(full)d. They are kept.", summary)
     return summary
 
 

@@ -258,7 +258,7 @@ def test_blank_and_full_masks_are_counted(folders, packed, caplog):
         save(np.full((36, 48), value, np.uint8), folders[1] / f"train/{name}.png")
     shutil.rmtree(folders[1] / "val")
     packed()
-    assert "Of 6 silhouettes, 2 are blank and 1 fill" in caplog.text
+    assert "Of 6 silhouettes, blank: 2, full: 1" in caplog.text
 
 
 def test_transparency_is_laid_over_white(tmp_path):

@@ -41,8 +41,8 @@ def test_the_shares_and_chance_stand_beside_the_bias():
 @pytest.mark.parametrize(
     ("trials", "classes", "reason"),
     [
-        (answers(150, 170, 680), 10, "32% of 1,000 answers .* guessing gives 20%.* a bias needs over 40%"),
-        (answers(3, 3, 4), 10, "60% of 10 answers .* lower 95% bound is 30%"),
+        (answers(150, 170, 680), 10, "32% of 1,000 answers .* guessing gives 20%.* must be over 40%"),
+        (answers(3, 3, 4), 10, "60% of 10 answers .* as low as 30%"),
         (answers(0, 0, 50), 10, "0% of 50 answers"),
         (answers(90, 10, 0, classes=2), 2, "two classes"),
         ([("0", "0", str(1 + n % 9)) for n in range(900)] + [("0", "1", "0")] * 100, 10, "guessing gives 100%"),

@@ -44,7 +44,7 @@ def test_each_score_of_a_study_names_its_classifier():
     expected |= {(method, "knn", "nearest neighbours") for method in by_method}
     assert classifiers(STUDY, "method", "evaluation") == expected
     heading, *_ = table = (STUDY / "tables/test.md").read_text().splitlines()
-    assert "some by a probe" in heading
+    assert "a probe gives some" in heading
     assert re.search(r"the trained head for Supervised \(probe=head\)[.;]", "\n".join(table))
     assert "linear probe" not in (STUDY / "report.html").read_text()
 
@@ -58,7 +58,7 @@ def test_the_terminal_and_the_findings_say_where_a_probe_answers():
     printed = spcl("evaluate", "model.pt", *keys, "--out", "mixed")
     assert re.search(r"Top-1 on sides .*, by the logistic probe", printed)
     assert re.search(r"Top-1 on birds .*, by its own head", printed)
-    assert "Scores, in percent, some by a probe" in printed
+    assert "Scores, in percent (a probe gives some of them)" in printed
     assert "Top-1 on sides: answered by the logistic probe. Top-1 on birds: answered by its own head." in printed
     assert re.search(r"For model.pt, the top-1 on sides is .* Answered by the logistic probe\.", printed)
     assert classifiers("mixed", "metric") == {("top1_sides", "logistic probe"), ("top1_birds", "own head")}
