@@ -8,6 +8,7 @@ from studies import command
 from spcl.paths import ROOT
 
 
+@pytest.mark.slow
 def test_bench_times_each_contender(tmp_path):
     """That it runs and reports. How fast is for the benchmark to say."""
     names = ["spcl", "bare", "lightly" if find_spec("lightly") else "torchvision"]

@@ -268,7 +268,7 @@ def test_a_module_scores_as_its_checkpoint_does_and_is_left_as_it_was(tmp_path):
         knn_neighbours=1,
     )
     assert {row["evaluation"] for row in rows} == {"knn"}
-    with pytest.raises(UserError, match="classes= has 2 names, but ResNet tells 1,000"):
+    with pytest.raises(UserError, match="classes= has 2 names, but Sequential tells 1,000"):
         api.evaluate(module, tmp_path, classes=["a", "b"], test="birds", image_size=32)
 
 

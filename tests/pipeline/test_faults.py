@@ -66,6 +66,7 @@ def test_sigterm_saves_and_a_rerun_continues_to_the_same_result(caplog):
     assert losses("quick") == losses("straight")
 
 
+@pytest.mark.slow
 def test_two_processes_under_torchrun_save_on_sigterm_and_resume():
     pairs = (*LONG, "epochs=25", "gpus=2", "lr=0.0001")
     words, entry = training_job(*pairs, "gpus=1")
@@ -77,6 +78,7 @@ def test_two_processes_under_torchrun_save_on_sigterm_and_resume():
     assert [int(row["epoch"]) for row in read_rows(entry.folder / "result.csv")] == list(range(1, 26))
 
 
+@pytest.mark.slow
 def test_sigkill_at_five_random_moments_changes_no_metric():
     pairs = (*LONG, "epochs=80", "checkpoint_seconds=0.2")
     moments, kills = random.Random(0), 0

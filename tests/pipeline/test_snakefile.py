@@ -99,6 +99,7 @@ def edges_of(graph):
     return {(names[first], names[second]) for first, second in re.findall(r"(\d+) -> (\d+)", graph)}
 
 
+@pytest.mark.slow
 def test_snakemakes_own_flags_do_what_its_users_expect(working_folder):
     settings = (*SMALL, "shapes_per_class=4", "methods=spcl", "epochs=2", "silhouettes=grabcut")
     study, knn = Path("results/demo"), Path("results/demo/cells/shapes/spcl/e2/seed0/knn.json")
@@ -149,6 +150,7 @@ def test_every_rule_takes_its_inputs_from_the_stages_that_its_jobs_read(tmp_path
     assert {edge for edge in drawn if edge[1] in STAGE_VERSIONS} == planned
 
 
+@pytest.mark.slow
 def test_the_paper_preset_shrunk_by_settings_makes_every_table_and_figure(tmp_path, working_folder):
     imagenet = write_imagenet(tmp_path / "imagenet", "devkit")
     save(picture(0, (9, 9))[0], tmp_path / "art" / "one.png")
