@@ -3,6 +3,7 @@ import subprocess
 import sys
 from importlib.util import find_spec
 
+import pytest
 from studies import command
 
 from spcl.paths import ROOT
