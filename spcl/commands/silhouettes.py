@@ -27,6 +27,8 @@ from spcl.store.entries import Entry
 from spcl.store.execute import run_jobs
 from spcl.store.registry import entry_names, using
 
+MOST_ROUNDED = 0.02  # of a mask's area, which another device, precision or number of threads can change
+
 
 def write_folder(source: Path, destination: Path, backend: str, pairs: Sequence[str]) -> dict[str, int]:
     if backend not in SILHOUETTE_BACKENDS:
@@ -97,6 +99,7 @@ def save_mask(mask: np.ndarray, target: Path) -> None:
 def holds(file: Path, mask: np.ndarray) -> bool:
     try:
         with Image.open(file) as saved:
-            return np.array_equal(np.asarray(saved), mask)
+            pixels = np.asarray(saved, float)
     except OSError:
         return False
+    return pixels.shape == mask.shape and np.abs(pixels - mask).mean() <= 255 * MOST_ROUNDED

@@ -15,7 +15,7 @@ from spcl.config.backends import SILHOUETTE_BACKENDS
 from spcl.devices import autocast
 from spcl.errors import UserError
 
-GPU_BATCH_SIZE, BF16_BATCH_SIZE = 16, 8
+GPU_BATCH_SIZE = 16
 # (H, W, 3) uint8 RGB images to (H, W) uint8 masks, each of its image's size and 255 on the object.
 Backend = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
 
@@ -47,14 +47,18 @@ def prepare(image: np.ndarray, side: int, device: torch.device) -> Tensor:
 
 
 def predict(
-    network: nn.Module, images: Sequence[np.ndarray], side: int, device: torch.device, in_bf16: bool = False
+    network: nn.Module,
+    images: Sequence[np.ndarray],
+    side: int,
+    device: torch.device,
+    dtype: torch.dtype = torch.float32,
+    batch_size: int = 1,
 ) -> Iterator[Tensor]:
-    """Yield the network's output for each image, as float32 on the CPU. A GPU computes in fp16, and a CPU as asked.
+    """Yield the network's output for each image, as float32 on the CPU. `dtype` and `batch_size` are for a CPU.
 
     Kernels round differently at different batch sizes, which would make a mask depend on its shard. So every
-    batch has one size: the last is padded, and a CPU in fp32, which gains little from more, takes one image.
+    batch has one size, and the last is padded.
     """
-    dtype, batch_size = (torch.bfloat16, BF16_BATCH_SIZE) if in_bf16 else (torch.float32, 1)
     if device.type == "cuda":
         dtype, batch_size = torch.float16, GPU_BATCH_SIZE
     for start in range(0, len(images), batch_size):

@@ -103,13 +103,14 @@ class Dinov2:
         head.load_state_dict(load_file(head_file))
         encoder = Dinov2Encoder(file)
         self.network, self.device = nn.Sequential(encoder, head).to(device).eval(), device
-        self.in_bf16 = device.type == "cpu" and choose_dtype(precision, device) == torch.bfloat16
+        in_bf16 = device.type == "cpu" and choose_dtype(precision, device) == torch.bfloat16
+        self.dtype, self.batch_size = (torch.bfloat16, 8) if in_bf16 else (torch.float32, 4)
         for part in encoder.modules():
-            if self.in_bf16 and isinstance(part, Attention):
+            if in_bf16 and isinstance(part, Attention):
                 part.fused_attn = False  # type: ignore[misc]  # in bf16, a CPU's fused kernel is the slower one
 
     def __call__(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
-        outputs = predict(self.network, images, SIDE, self.device, self.in_bf16)
+        outputs = predict(self.network, images, SIDE, self.device, self.dtype, self.batch_size)
         return [to_mask(logits, *image.shape[:2]) for logits, image in zip(outputs, images, strict=True)]
 
 

@@ -160,6 +160,6 @@ def test_only_the_chosen_backend_is_imported():
 def test_dinov2_in_bf16_follows_fp32_whatever_the_batch(dinov2, dinov2_weights):
     images = [ball(100 + 5 * step)[0] for step in range(9)]
     masks = dinov2(images)
-    assert dinov2.in_bf16 and np.array_equal(masks[5], dinov2(images[5:6])[0])
+    assert dinov2.dtype == torch.bfloat16 and np.array_equal(masks[5], dinov2(images[5:6])[0])
     exact = Dinov2(dinov2_weights / "model.safetensors", CPU, precision="fp32")
     assert intersection_over_union(masks[-1] > 0, exact(images[-1:])[0] > 0) > 0.995

@@ -71,6 +71,9 @@ def test_blank_and_full_masks_are_counted(tmp_path, monkeypatch):
 
 def test_a_stopped_run_can_be_repeated(photos, tmp_path):
     counts = write(photos, tmp_path / "masks")
+    rounded = square(30, height=50)[1]
+    rounded[10, 30:33] = 0  # as on another machine
+    save(rounded, tmp_path / "masks/café au lait/b.v2.png")
     whole = contents(tmp_path / "masks")
     (tmp_path / "masks/a.png").unlink()
     assert write(photos, tmp_path / "masks") == counts
@@ -80,7 +83,7 @@ def test_a_stopped_run_can_be_repeated(photos, tmp_path):
 @pytest.mark.parametrize("is_image", [True, False])
 def test_a_file_in_the_way_stops_the_run_before_any_writing(photos, tmp_path, is_image):
     own = tmp_path / "masks/café au lait/b.v2.png"
-    save(square(31, height=50)[1], own)
+    save(square(33, height=50)[1], own)
     if not is_image:
         own.write_text("something else")
     before = contents(tmp_path / "masks")
