@@ -59,7 +59,7 @@ if __name__ == "__main__":
     study = FinishedStudy(sys.argv[1])
     for cell in sorted(study.plan.cells):
         result, minutes = study.result(cell), Counter()
-        for job in (job for job in result["jobs"] if job["stage"] in PARTS):
+        for job in (job for job in result["provenance"]["jobs"] if job["stage"] in PARTS):
             minutes[PARTS[job["stage"]]] += job["seconds"] / 60
         parts = ", ".join(f"{name} {each:.1f}" for name, each in minutes.items())
         print(f"{cell.method}, {cell.epochs} epochs: {result['metrics']['top1']:.1f}% in {minutes.total():.1f} min")

@@ -255,6 +255,9 @@ def check_recipe(settings: Settings, method: str, has_masks: bool = True, labell
         faults.append(f"{settings.backbone} cannot take image_size={settings.image_size}{patches}. Change one of them.")
     if settings.mask_weight and not settings.init and is_transformer(settings.backbone):
         faults.append(f"mask_weight needs the maps of a convolutional network, and {settings.backbone} has none.")
+    moves_objects = settings.init and traits.from_init and any(each.drawn and each.shape_prototypes for each in phases)
+    if settings.mask_weight and moves_objects:
+        faults.append(f"{method} moves each object away from the mask that mask_weight predicts. Set mask_weight=0.")
     additions = settings.shape_embedding == "edges" or settings.mask_weight or settings.colour_weight
     if settings.prototype_layers and additions and any(phase.shape_prototypes for phase in phases):
         faults.append(

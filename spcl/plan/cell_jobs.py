@@ -143,7 +143,7 @@ class StudyDataset(DataJobs):
             settings = plain = replace(settings, image_size=settings.training_size or settings.image_size)
             schedule["set_aside"] = "whole groups"  # unlike what earlier versions stored
             if phases[0].traits.from_init:
-                schedule["learner"] = phases[0].traits.from_init
+                schedule |= {"learner": phases[0].traits.from_init, "favours_rare_classes": True}
         keys, options = _keys_read_by(segment)
         if phases[0].traits.own_views and DRAWN in settings.views:  # without them, the key of earlier versions
             keys.append("views")

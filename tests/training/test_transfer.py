@@ -30,6 +30,19 @@ def test_a_rare_class_comes_as_often_as_a_common_one(tmp_path):
     assert len(set(first)) == 100 + 96 + 4 and set(first) != set(second)
 
 
+@pytest.mark.parametrize(
+    ("counts", "bonus"), [([400, 100, 4], [0, 0, 3 / 2 - 3 / 10]), ([9, 36, 1], [0.5, 0, 2.5]), ([5, 5, 5], [0, 0, 0])]
+)
+def test_the_saved_head_favours_a_class_that_has_fewer_images(tmp_path, monkeypatch, counts, bonus):
+    labels = np.repeat([0, 1, 2, -1], [*counts, 7])
+    manifest = Manifest(list("abc"), list(map(str, range(len(labels)))), labels, np.full((len(labels), 2), 32))
+    learner = tiny.finetuner(tmp_path, "supervised").learner
+    monkeypatch.setattr("spcl.training.learners.transfer.read_manifest", lambda folder: manifest)
+    saved, trained = learner.classifier(), learner.network.heads[0]
+    assert (saved["bias"] - trained.bias).tolist() == pytest.approx(bonus, abs=1e-5)
+    assert saved["weight"].equal(trained.weight)
+
+
 def test_a_view_depends_on_its_seed_and_place_and_not_on_the_number_of_processes():
     data = tiny.packs(16)
     images, masks = (torch.from_numpy(data[name].pixels) / 255 for name in ("images", "masks"))

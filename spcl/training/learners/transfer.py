@@ -13,7 +13,7 @@ from spcl.augment.drawings import usable
 from spcl.augment.views import normalise
 from spcl.objectives.distillation import features_loss
 from spcl.objectives.losses import evidence_loss
-from spcl.packs.packed import Manifest, read_pack
+from spcl.packs.packed import Manifest, read_manifest, read_pack
 from spcl.randomness import generator
 from spcl.styles.renditions import is_kind, photograph, render, scribble
 from spcl.training.learners.base import Outcome, Step, Targets
@@ -22,6 +22,7 @@ from spcl.training.learners.supervised import Supervised
 MEAN_IMAGES, MEAN_OF_EACH = 1000, (4, 32)  # that the head starts from: in all, and the fewest and most of a class
 HEAD_SCALE = 5.0  # about the logit of a class's mean
 PHOTOGRAPH_WEIGHT, SCRIBBLE_WEIGHT = 3.0, 5.0
+RARE_CLASS_BONUS, ENOUGH_IMAGES = 3.0, 100
 
 
 class Transfer(Supervised):
@@ -65,6 +66,13 @@ class Transfer(Supervised):
         right = (logits.detach().argmax(dim=1) == labels) & ~is_scribble
         labelled = (~is_kind(scribble, slice(0, len(step.rows)), logits)).float().mean()
         return Outcome(losses.mean(), 100 * right.float().mean()[None] / labelled)
+
+    def classifier(self) -> dict[str, Tensor]:
+        """A rare class is learned by heart, so its new images score lower than its own. Its bias makes up for that."""
+        head, manifest = super().classifier(), read_manifest(self.inputs["images"])
+        counts = np.bincount(manifest.labels[manifest.labelled_rows], minlength=self.classes).clip(1, ENOUGH_IMAGES)
+        bonus = RARE_CLASS_BONUS * (counts**-0.5 - counts.max() ** -0.5)
+        return head | {"bias": head["bias"] + head["bias"].new_tensor(bonus)}
 
     def _by_class(self, manifest: Manifest, rng: np.random.Generator) -> list[np.ndarray]:
         return [rng.permutation(np.flatnonzero(manifest.labels == label)) for label in range(self.classes)]
