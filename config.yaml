@@ -232,6 +232,9 @@
 ## Share of views blurred, with σ from 0.1 to 2 pixels.
 # blur_probability: 0.5
 
+## Whether half of the views are mirrored. Turn it off for classes that are each other's mirror images.
+# flip: true
+
 ## The number format. `auto` scores in fp32, and trains in bf16 where it can, else fp16 on a GPU or fp32
 ## (auto, fp32, bf16, fp16).
 # precision: auto

@@ -11,6 +11,8 @@ from typing import Any
 
 from spcl.errors import UserError
 
+FORMULA_STARTS = tuple("=+-@\t\r")
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -64,17 +66,19 @@ def as_csv(rows: Iterable[Mapping[str, Any]], columns: Iterable[str] = ()) -> by
 
 
 def as_text(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
 
 
 def read_csv(path: Path) -> list[dict[str, str]]:
-    """Column names come in lower case, and blank rows are dropped."""
+    """Column names come in lower case, blank rows are dropped, and `as_text` is undone."""
     try:
         with path.open(newline="", encoding="utf-8-sig") as file:
             header, *rows = [row for row in csv.reader(file, skipinitialspace=True) if "".join(row).strip()] or [[]]
     except (UnicodeDecodeError, csv.Error) as error:
         raise UserError(f"Cannot read {path} as CSV in UTF-8: {error}.") from error
-    return [dict(zip((name.strip().lower() for name in header), row, strict=False)) for row in rows]
+    names, escaped = [name.strip().lower() for name in header], tuple(f"'{start}" for start in FORMULA_STARTS)
+    cells = ([cell[1:] if cell.startswith(escaped) else cell for cell in row] for row in rows)
+    return [dict(zip(names, row, strict=False)) for row in cells]
 
 
 def read_json(path: Path) -> Any:

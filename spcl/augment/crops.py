@@ -17,8 +17,8 @@ ASPECT_RANGE = (3 / 4, 4 / 3)
 ATTEMPTS = 10
 
 
-def draw_boxes(sizes: np.ndarray, least_area: float, rng: np.random.Generator) -> np.ndarray:
-    """Boxes (N, 4) for originals of `sizes` (N, 2), distributed as RandomResizedCrop's and flipped at p 0.5."""
+def draw_boxes(sizes: np.ndarray, least_area: float, rng: np.random.Generator, flip: bool = True) -> np.ndarray:
+    """Boxes (N, 4) for originals of `sizes` (N, 2), distributed as RandomResizedCrop's. `flip` mirrors half."""
     count = len(sizes)
     height, width = sizes.T.astype(np.float64)
     # An image that no attempt fits keeps the largest central box of an allowed aspect.
@@ -37,7 +37,7 @@ def draw_boxes(sizes: np.ndarray, least_area: float, rng: np.random.Generator) -
     slack = sizes - extent
     corner = np.where(placed[:, None], np.floor(rng.random((count, 2)) * (slack + 1)), slack // 2)
     boxes = np.concatenate([corner / sizes, extent / sizes], axis=1)
-    flipped = rng.random(count) < 0.5
+    flipped = (rng.random(count) < 0.5) & flip
     boxes[flipped, 1] += boxes[flipped, 3]
     boxes[flipped, 3] *= -1
     return boxes.astype(np.float32)

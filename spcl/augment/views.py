@@ -31,15 +31,16 @@ class Views:
     size: int
     crop_scale: float
     strengths: Strengths
+    flip: bool = True
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
         strengths = Strengths(**{key: settings[key] for key in Strengths.__annotations__})
-        return cls(settings["image_size"], settings["crop_scale"], strengths)
+        return cls(settings["image_size"], settings["crop_scale"], strengths, settings.get("flip", True))
 
     def draw(self, sizes: np.ndarray, shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """One row of parameters for each image, given its original size and its stored shape, both (N, 2)."""
-        boxes = draw_boxes(sizes, self.crop_scale, rng)
+        boxes = draw_boxes(sizes, self.crop_scale, rng, self.flip)
         appearance = draw_appearance(len(sizes), self.strengths, rng)
         return np.column_stack([boxes, shapes.astype(np.float32), appearance.table()])
 

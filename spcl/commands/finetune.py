@@ -10,7 +10,7 @@ from spcl.config.groups import FINETUNING_KEYS, MACHINE_KEYS, VIEW_KEYS
 from spcl.config.init import ModelDescription
 from spcl.config.keys import Keys
 from spcl.config.presets import Request, check_paths
-from spcl.config.settings import KEYS
+from spcl.config.settings import KEYS, NEW_HEAD
 from spcl.errors import UserError
 from spcl.files import read_json
 from spcl.jobs.network import Network
@@ -24,7 +24,11 @@ from spcl.report.write import Report
 from spcl.store.entries import Entry, read_record
 
 NAME, PLAIN_NAME = "Fine-tuned", "Plain fine-tuning"
-RECIPE_KEYS = ("backbone", "epochs", "seeds", "batch_size", "optimiser", "lr", "momentum", "weight_decay", "crop_scale")
+RECIPE_KEYS = (
+    *("backbone", "epochs", "seeds", "batch_size", "optimiser", "lr", "momentum", "weight_decay"),
+    *("crop_scale", "flip"),
+)
+OWN_HEAD_KEYS = ("views", "blend", "max_loss")
 TAKEN_KEYS = {*READ_KEYS, *FINETUNING_KEYS, *MACHINE_KEYS, *RECIPE_KEYS} - {"init", "datasets", "gpus", "max_minutes"}
 
 
@@ -72,7 +76,8 @@ def _write_model(folder: Path, initial: ModelDescription, network: Network, repo
     model = read_finetuned(initial, weights, pack, view=settings.pick(*VIEW_KEYS), pixel_range=data.source.pixel_range)
     blend = read_record(weights)["summary"].get("blend", 1)
     scores = f"This model is the row {NAME}. It started from {initial.name}.\n\n{report.answer.text}"
-    write_model_folder(folder, model, scores, init=initial.name, blend=blend)
+    if write_model_folder(folder, model, scores, init=initial.name, blend=blend) == "spcl":
+        print("Neither timm nor transformers loads this model's folder. Its README.md says how to export it.")
 
 
 def _check(request: Request, keys: Keys) -> None:
@@ -81,6 +86,8 @@ def _check(request: Request, keys: Keys) -> None:
         raise UserError(
             f"spcl finetune has no use for {', '.join(unread)}. Leave it out, or use `spcl run init=MODEL`."
         )
+    if settings.head == NEW_HEAD and (unread := [key for key in OWN_HEAD_KEYS if key in keys]):
+        raise UserError(f"head=new has no use for {', '.join(unread)}, which is for a model that keeps its head.")
     if not settings.images:
         raise UserError("Give images=FOLDER to train on. The images need labels only for head=new.")
     if len(settings.seeds) > 1 or len(settings.epochs) > 1:

@@ -73,8 +73,9 @@ def plan_targets(source: Path, destination: Path) -> dict[Path, Path]:
         raise UserError(f"{source} holds no images. Name the folder that does.")
 
     owners: dict[str, Path] = {}
+    resolved = source.resolve()
     for image, target in targets.items():
-        if target.resolve().is_relative_to(source.resolve()):
+        if target.resolve().is_relative_to(resolved):
             raise UserError(
                 f"{target} lies inside {source}, where masks would overwrite images or be taken for them. "
                 "Choose a folder outside it."

@@ -20,7 +20,7 @@ TRAINING_KEYS = (
 )
 PROTOTYPE_KEYS = ("clusters", "num_negative_prototypes", "concentration_alpha")
 # Options that the papers do not have. Each joins a job's key only when it is on.
-LOOP_OPTIONS = ("optimiser", "patch_size", "lr_warmup_share", "colour_weight")
+LOOP_OPTIONS = ("optimiser", "patch_size", "lr_warmup_share", "colour_weight", "flip")
 SHAPE_TERM_OPTIONS = ("prototype_layers", "doubtful_share", "shape_weight", "shape_embedding", "mask_weight")
 SPCL_OPTIONS = (*SHAPE_TERM_OPTIONS, "fade_share")
 # The settings that one method of a study may have to itself.

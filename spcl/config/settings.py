@@ -297,6 +297,8 @@ class Settings:
     """Share of views turned grey."""
     blur_probability: Augmentation[Share] = 0.5
     """Share of views blurred, with σ from 0.1 to 2 pixels."""
+    flip: Pretraining[bool] = True
+    """Whether half of the views are mirrored. Turn it off for classes that are each other's mirror images."""
     precision: Pretraining[Literal["auto", "fp32", "bf16", "fp16"]] = "auto"
     """The number format. `auto` scores in fp32, and trains in bf16 where it can, else fp16 on a GPU or fp32."""
 

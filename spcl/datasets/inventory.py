@@ -9,6 +9,8 @@ from spcl.digests import digest, digest_files
 from spcl.errors import some
 from spcl.images.layouts import ImageFile, Listing
 
+RARE_SHARE = 1 / 5  # of the largest class's images
+
 
 @dataclass(frozen=True)
 class Inventory:
@@ -51,5 +53,11 @@ def count_images(listing: Listing, fingerprints: dict[str, str], files: dict[str
     sizes = Counter(image.class_name for image in (listing.val or listing.train))
     if unscored := [name for name in listing.classes if sizes[name] < (1 if listing.val else 2)]:
         notes = [*notes, f"No held-out image is of {some(unscored)}, so no score covers them."]
+    counts = Counter(image.class_name for image in listing.train if image.class_name is not None)
+    most = max(counts.values(), default=0)
+    if rare := [name for name in listing.classes if 0 < counts[name] < RARE_SHARE * most]:
+        fewest = f"as few as {min(counts.values()):,}, where the largest has {most:,}"
+        advice = "A score over all images can hide that they are missed, so read the accuracy of each class."
+        notes = [*notes, f"Some classes have few images ({fewest}): {some(rare)}. {advice}"]
     unlabelled = len(listing.train) - labelled
     return Inventory(labelled, len(listing.val), unlabelled, fingerprints, False, notes, listing.classes, files)

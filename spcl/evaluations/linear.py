@@ -28,7 +28,7 @@ class Linear(Evaluation):
         settings = network.settings
         chosen = super().key_settings(network) | {"probe": settings.probe, "seed": network.seed}
         if settings.probe == "sgd":
-            chosen |= settings.pick(*SGD_PROBE_KEYS) | settings.pick_changed("precision")
+            chosen |= settings.pick(*SGD_PROBE_KEYS) | settings.pick_changed("precision", "flip")
         return chosen
 
     def cost(self, network: Network) -> Cost:

@@ -31,7 +31,7 @@ def learning_rate(initial: float, epoch: int, epochs: int) -> float:
 
 
 def fit_sgd(
-    model: FrozenModel, train: Pack, epochs: int, lr: float, batch_size: int, seed: int, state: Path
+    model: FrozenModel, train: Pack, epochs: int, lr: float, batch_size: int, seed: int, state: Path, flip: bool = True
 ) -> nn.Linear:
     """The paper's protocol (appendix E): random crops and flips, no weight decay, and the last epoch counts.
 
@@ -64,7 +64,7 @@ def fit_sgd(
         optimiser.param_groups[0]["lr"] = learning_rate(lr, epoch, epochs)
         rng = generator(seed, "probe batches", epoch)
         order = rng.permutation(train.manifest.labelled_rows)
-        boxes = torch.from_numpy(draw_boxes(train.manifest.sizes[order], CROP_SCALE, rng)).to(device)
+        boxes = torch.from_numpy(draw_boxes(train.manifest.sizes[order], CROP_SCALE, rng, flip)).to(device)
         for (numbers, pixels), box in zip(images.in_order(batch_size, order), boxes.split(batch_size), strict=True):
             features, at_once = in_parts(embed_crops, (pixels, box, images.sizes[numbers]), at_once)
             optimiser.zero_grad()

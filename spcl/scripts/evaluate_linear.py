@@ -16,10 +16,11 @@ def run(task: Task) -> dict[str, Any]:
     settings = task.settings
     features, val = load_features(task, "val")
     if settings["probe"] == "sgd":
-        schedule = (settings["probe_epochs"], settings["probe_lr"], settings["probe_batch_size"])
+        schedule = (settings["probe_epochs"], settings["probe_lr"], settings["probe_batch_size"], settings["seed"])
         # Named by the weights, which may have been trained again since an attempt was killed.
         state = task.out / f"{read_record(task.inputs['encoder'])['stamp']}.{STATE}"
-        classifier = fit_sgd(load_model(task), read_pack(task.inputs["train"]), *schedule, settings["seed"], state)
+        images, flip = read_pack(task.inputs["train"]), dict(settings).get("flip", True)
+        classifier = fit_sgd(load_model(task), images, *schedule, state, flip)
     elif settings["probe"] == "head":
         classifier = load_classifier(task.inputs["encoder"], features.device)
     else:

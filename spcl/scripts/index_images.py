@@ -112,13 +112,15 @@ def _check_counts(
 ) -> Problems:
     trained = {listing.classes[record.label] for record in train if record.label != UNLABELLED}
     scored = {entry.class_name for entry in listing.val if entry.class_name}
+    listed = {entry.class_name for entry in listing.train if entry.class_name}
     too_few = [] if train else ["none is left to train on"]
     if listing.classes and not val:
         too_few.append(
             "none can be held out, which takes a class with two images that no group or chain of near copies joins"
         )
     return {
-        "Classes found only among the validation images. Add training images, or remove them": sorted(scored - trained),
+        "Classes found only among the validation images. Add training images, or remove them": sorted(scored - listed),
+        "Classes with no readable image to train on. Add some, or remove them": sorted(listed - trained),
         f"Settings that need more than the {len(train)} pretraining images. Lower them, or add images": [
             f"{setting} needs {least}" for setting, least in least_images.items() if least > len(train)
         ],

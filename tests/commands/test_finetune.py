@@ -209,6 +209,7 @@ def test_a_study_starts_every_method_from_init_and_shows_the_change(tmp_path):
         ("methods=distil", "Give init=MODEL"),
         ("blend=0.5", "Give init=MODEL"),
         ("init=timm:x backbone=small", "decides"),
+        ("init=model.pt methods=supervised blend=auto", "Give a number"),
         ("init=model.pt methods=supervised-shape-drawn mask_weight=1", "moves each object"),
     ],
 )

@@ -163,6 +163,7 @@ def test_a_model_of_several_labels_has_the_probabilities_of_its_pipeline(picture
     best = transformers.pipeline("image-classification", "model", device="cpu")(pictures[0])[0]
     (row,) = api.predict("hf:model", "pictures/ant/0.png")
     assert (row["prediction"], row["probability"]) == (best["label"], pytest.approx(best["score"], abs=0.01))
+    assert load_model("hf:model", {}).build().config_with_head(["a", "b"])["config"]["problem_type"] is None
 
 
 def test_a_processor_that_transformers_cannot_run_gets_a_message():

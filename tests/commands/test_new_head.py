@@ -9,9 +9,9 @@ import tiny
 import torch
 from miniatures import write_photos
 from PIL import Image
-from safetensors.torch import load_file
 from studies import read_rows, spcl
 
+from spcl.commands.evaluate.output import _content
 from spcl.errors import UserError
 
 QUICK = ("image_size=32", "epochs=1", "device=cpu", "threads=1")
@@ -52,8 +52,7 @@ def test_the_report_scores_the_head_that_timm_loads_beside_the_probe_and_plain_f
 
 def test_the_baseline_changes_nothing_in_the_model(tmp_path):
     assert "pretrain" not in spcl(*FINETUNE, "--out", tmp_path)
-    alone, beside = (load_file(Path(out, "model.safetensors")) for out in (tmp_path, "out"))
-    torch.testing.assert_close(alone, beside, rtol=0, atol=0)
+    assert _content(tmp_path / "model.safetensors") == _content(Path("out/model.safetensors"))
 
 
 def test_classes_that_the_model_does_not_know_get_a_hint(tmp_path):
@@ -66,7 +65,7 @@ def test_classes_that_the_model_does_not_know_get_a_hint(tmp_path):
     [
         ("images=loose head=new", "head=new needs labels"),
         ("images=photos plain=true", "needs head=new"),
-        ("images=photos head=new blend=auto", "Give a number"),
+        ("images=photos head=new blend=0.5 views=drawn", "no use for views, blend"),
         ("images=photos head=new test=others", "lacks the test sets' classes yak"),
     ],
 )

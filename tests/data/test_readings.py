@@ -161,6 +161,20 @@ def test_an_empty_val_is_refused_but_an_empty_class_or_a_broken_link_to_a_text_i
         list_folder(images)
 
 
+def test_a_rare_class_is_named(tmp_path):
+    photos = write_photos(tmp_path / "photos", classes=("cat", "dog", "owl"), train=16, val=0)
+    for name, kept in (("dog", 4), ("owl", 3)):
+        for file in sorted(photos.rglob(f"{name}/*"))[kept:]:
+            file.unlink()
+    assert "few images (as few as 3, where the largest has 16): owl." in pack(tmp_path / "store", images=photos).notes
+
+
+def test_a_class_whose_images_are_all_skipped_is_refused(tmp_path, images):
+    touch(images, "train/owl/0.jpg")
+    with pytest.raises(UserError, match=r"no readable image to train on.*\n  owl"):
+        pack(tmp_path / "store", images=images, skip_unreadable=True)
+
+
 def test_a_class_with_no_held_out_image_is_named(tmp_path, images, packed):
     shutil.rmtree(images / "val/dog")
     assert "No held-out image is of dog" in packed().notes and packed().summary["unscored"] == ["dog"]

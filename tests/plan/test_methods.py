@@ -108,6 +108,7 @@ def test_a_variant_is_compared_with_itself_less_each_addition():
         ("methods=simclr preset=quick datasets=shapes optimiser=sgd", {"lr": 0.06, "weight_decay": 1e-4}),
         ("methods=simclr-shape preset=quick datasets=shapes", {"batch_size": 2400 // 32}),
         ("methods=simclr preset=quick datasets=shapes shapes_per_class=50", {"batch_size": 32}),
+        ("methods=supervised flip=false", {"flip": False}),
         ("methods=moco preset=quick datasets=shapes", {"batch_size": 128}),
         ("methods=spcl mask_weight=2 colour_weight=3", {"mask_weight": 2, "colour_weight": 3}),
     ],

@@ -6,7 +6,7 @@ import pytest
 from studies import read_rows
 
 from spcl.config.keys import parse_pairs
-from spcl.files import write_csv, write_json
+from spcl.files import read_csv, write_csv, write_json
 from spcl.report.formats import as_markdown
 from spcl.report.latex import as_latex
 from spcl.report.study import read_study
@@ -84,6 +84,7 @@ def test_users_text_stays_text():
     assert "U+732B ü" in as_latex(Table("猫ü", odd.lines), "odd")  # which pdflatex would refuse
     write_csv(Path("t.csv"), [{"name": '=HYPERLINK("x")', "value": -1.5}, {"name": "a,b\nc"}])
     assert read_rows("t.csv") == [{"name": '\'=HYPERLINK("x")', "value": "-1.5"}, {"name": "a,b\nc", "value": ""}]
+    assert read_csv(Path("t.csv"))[0] == {"name": '=HYPERLINK("x")', "value": "-1.5"}
 
 
 def test_moco_shape_is_spcl_to_the_claims_and_to_the_papers_tables():

@@ -7,10 +7,13 @@ import pytest
 import tiny
 import torch
 
+from spcl.augment.views import Views
+from spcl.config.settings import Settings
 from spcl.models.pretrained import build_network
 from spcl.objectives.losses import evidence_loss
 from spcl.packs.packed import Manifest
 from spcl.styles.renditions import KINDS, photograph, render, scribble
+from spcl.training.learners.distil import Crops
 from spcl.training.learners.transfer import _pools_maps, nearest_mean_head
 
 
@@ -41,6 +44,14 @@ def test_the_saved_head_favours_a_class_that_has_fewer_images(tmp_path, monkeypa
     saved, trained = learner.classifier(), learner.network.heads[0]
     assert (saved["bias"] - trained.bias).tolist() == pytest.approx(bonus, abs=1e-5)
     assert saved["weight"].equal(trained.weight)
+
+
+@pytest.mark.parametrize("flip", [True, False])
+def test_views_are_mirrored_unless_flip_is_off(flip):
+    sizes, rng = np.full((50, 2), 32), np.random.default_rng(0)
+    plain, crops = (kind.of(vars(Settings(flip=flip))) for kind in (Views, Crops))
+    for views in (plain, crops, crops.pieces):
+        assert (views.draw(sizes, sizes, rng)[:, 3] < 0).any() == flip
 
 
 def test_a_view_depends_on_its_seed_and_place_and_not_on_the_number_of_processes():

@@ -85,7 +85,8 @@ class TransformersModel(Pretrained):
     def config_with_head(self, classes: Sequence[str]) -> NetworkConfig | None:
         if type(self.model.config) not in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING:
             return None
-        config = {**self.config, "classifies": True, "config": self.config["config"] | _labels(classes)}
+        own = self.config["config"] | _labels(classes) | {"problem_type": None}  # the old head's may be multi-label
+        config = {**self.config, "classifies": True, "config": own}
         return cast(NetworkConfig, {key: config[key] for key in config if key not in ("class_token", "has_pooler")})
 
     def write_config(self, folder: Path, model: Model) -> str | None:

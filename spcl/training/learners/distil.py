@@ -40,16 +40,15 @@ class Crops(Views):
 
     @property
     def pieces(self) -> Views:
-        return Views(self.size, self.piece_scale, PIECE_COLOURS)
+        return Views(self.size, self.piece_scale, PIECE_COLOURS, self.flip)
 
     def draw(self, sizes: np.ndarray, shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         turns = np.arange(len(sizes)) % TURNS  # so that every batch has both kinds of view
         seeds = TURNS * rng.integers(2**21, size=len(sizes)) + turns
         border = rng.standard_normal((len(sizes), BORDER_GRID**2))
         pieces = [self.pieces.draw(sizes, shapes, rng) for _ in range(2)]
-        return np.column_stack([draw_boxes(sizes, self.crop_scale, rng), shapes, seeds, border, *pieces]).astype(
-            np.float32
-        )
+        boxes = draw_boxes(sizes, self.crop_scale, rng, self.flip)
+        return np.column_stack([boxes, shapes, seeds, border, *pieces]).astype(np.float32)
 
     def plain(self, pixels: Tensor, parameters: Tensor) -> tuple[Tensor, Tensor]:
         """The crops, in [0, 1], and their seeds."""
