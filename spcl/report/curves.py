@@ -75,19 +75,29 @@ def _accuracy(scores: ScoreTable, rows: Sequence[Row], label: str, place: Callab
 
 def training(scores: ScoreTable, item: ReportItem, rows: Sequence[Row]) -> Figure:
     datasets = by_dataset(rows)
-    log = _read_logs(rows, TRAINING, "loss", "info_nce_chance", *TRAINING_PANELS)
+    log = _read_logs(rows, TRAINING, "loss", "step_losses", "info_nce_chance", *TRAINING_PANELS)
     log["own_loss"] = log["loss"].where(log["info_nce"].isna())
     titles = {column: title for column, title in TRAINING_PANELS.items() if log.empty or log[column].notna().any()}
     figure, grid = panels(len(datasets), len(titles), width=2.8, height=2.5 + 0.04 * len(rows))
     for row_of_axes, dataset in zip(grid, datasets, strict=True):
         own = log[log["dataset"] == dataset]
         for axes, (column, title) in zip(row_of_axes, titles.items(), strict=True):
-            _plot_means(axes, own, column)
+            _plot_means(axes, _by_step(own) if column == "own_loss" else own, column)
             axes.set(title=title, xlabel=f"Epoch on {dataset}")
             for chance in own.dropna(subset=column)["info_nce_chance"].unique() if column == "info_nce" else ():
                 axes.axhline(float(chance), color="#aaaaaa", linewidth=0.8, label="Chance")
     add_legend(figure)
     return figure
+
+
+def _by_step(log: pd.DataFrame) -> pd.DataFrame:
+    """An epoch that has the losses of evenly spaced steps gives way to those."""
+    lines = []
+    for line in log.dropna(subset="own_loss").to_dict("records"):
+        losses = str(line["step_losses"] if pd.notna(line["step_losses"]) else line["own_loss"]).split()
+        for place, loss in enumerate(losses, 1):
+            lines.append((line["row"], int(line["epoch"]) - 1 + place / len(losses), loss))
+    return pd.DataFrame(lines, columns=["row", "epoch", "own_loss"])
 
 
 def ami(scores: ScoreTable, item: ReportItem, rows: Sequence[Row], only: str | None = None) -> Figure:
@@ -134,7 +144,7 @@ def _read_logs(rows: Sequence[Row], name: str, *columns: str) -> pd.DataFrame:
 
 def _plot_means(axes: Axes, log: pd.DataFrame, column: str) -> None:
     """A line for each row, of each epoch's mean over seeds."""
-    for row, own in log.dropna(subset=column).astype({"epoch": int, column: float}).groupby("row", sort=False):
+    for row, own in log.dropna(subset=column).astype({"epoch": float, column: float}).groupby("row", sort=False):
         means = own.groupby("epoch")[column].mean()
         axes.plot(means, ms=3, markevery=1 + len(means) // 20, linewidth=1.2, **line_of(row))
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))

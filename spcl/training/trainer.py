@@ -35,6 +35,7 @@ from spcl.training.optimisers import (
 )
 from spcl.training.processes import Processes
 
+FEW_EPOCHS, CURVE_POINTS = 3, 40  # so few epochs make no curve, so a fine-tuning also logs some of each one's steps
 log = logging.getLogger(__name__)
 
 
@@ -123,7 +124,7 @@ class Trainer:
             epoch.row["seconds"] += time.perf_counter() - clock
             yield epoch
             clock = time.perf_counter()
-            self.take_step(step, targets, epoch)
+            self._log_step(self.take_step(step, targets, epoch), epoch)
             if self._is_cold:  # timed apart, since compiling falls on whichever job meets a cold cache
                 weight.cpu()  # waits for the device
                 epoch.row["startup_seconds"] = time.perf_counter() - clock
@@ -135,7 +136,8 @@ class Trainer:
         for pack in self.packs.values():
             pack.keep_on_device_if_it_fits()
 
-    def take_step(self, step: Step, targets: Targets, epoch: Epoch) -> None:
+    def take_step(self, step: Step, targets: Targets, epoch: Epoch) -> Tensor:
+        """Returns this process's loss."""
         done, steps = self._steps(epoch.row["phase"], epoch.steps_done)
         for group in self.optimiser.param_groups:
             group["lr"] = self._learning_rate(done, steps)
@@ -150,6 +152,14 @@ class Trainer:
         found = torch.cat([loss.detach()[None], terms])
         epoch.sums = found if epoch.sums is None else epoch.sums + found
         epoch.steps_done += 1
+        return loss.detach()
+
+    def _log_step(self, loss: Tensor, epoch: Epoch) -> None:
+        if "init" in self.inputs and self.budget <= FEW_EPOCHS:
+            steps = self.feed.steps_per_epoch(phase_of(epoch.row["phase"]))
+            if epoch.steps_done * CURVE_POINTS // steps > (epoch.steps_done - 1) * CURVE_POINTS // steps:
+                self.processes.average_(loss)
+                epoch.row["step_losses"] = f"{epoch.row.get('step_losses', '')} {loss:.4g}".lstrip()
 
     def steps(self, epoch: Epoch) -> Iterator[Step]:
         """The epoch's remaining steps."""

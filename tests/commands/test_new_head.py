@@ -2,6 +2,7 @@
 
 from contextlib import chdir
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 import timm
@@ -11,8 +12,11 @@ from miniatures import write_photos
 from PIL import Image
 from studies import read_rows, spcl
 
+from spcl.commands.evaluate.description import read_comparison
 from spcl.commands.evaluate.output import _content
 from spcl.errors import UserError
+from spcl.report import curves
+from spcl.report.score_table import ScoreTable
 
 QUICK = ("image_size=32", "epochs=1", "device=cpu", "threads=1")
 FINETUNE = ("finetune", "model.pt", "images=photos", "masks=masks", "head=new", "test=drawn", *QUICK)
@@ -48,6 +52,16 @@ def test_the_report_scores_the_head_that_timm_loads_beside_the_probe_and_plain_f
         for row in read_rows(f"out/models/3-fine-tuned/{name}.csv"):
             logits = model(transform(Image.open(Path(images, row["path"])))[None])
             assert row["prediction"] == model.pretrained_cfg["label_names"][logits.argmax()]
+
+
+def test_a_single_epoch_has_a_curve_of_its_steps():
+    (epoch,) = read_rows("out/models/3-fine-tuned/training.csv")
+    losses = list(map(float, epoch["step_losses"].split()))
+    assert len(losses) > 1 and fmean(losses) == pytest.approx(float(epoch["loss"]), rel=1e-3)
+    folder = read_comparison(Path("out"))
+    figure = curves.training(ScoreTable(folder), None, folder.rows_of("figures/training"))
+    steps = [step / len(losses) for step in range(1, len(losses) + 1)]
+    assert figure.axes[0].lines[-1].get_xydata().T.tolist() == [steps, losses]
 
 
 def test_the_baseline_changes_nothing_in_the_model(tmp_path):
