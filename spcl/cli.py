@@ -21,6 +21,7 @@ from spcl.outputs.previous import telling_moves
 from spcl.outputs.study_file import local_studies
 from spcl.paths import PACKAGE, RESULTS, ROOT
 from spcl.progress import showing_bars
+from spcl.startup import prepare_process
 
 app = typer.Typer(
     help="Teach vision models to see shape, and measure whether they do.",
@@ -257,6 +258,7 @@ def _studies(study: str | None) -> list[str]:
 
 
 def main() -> None:
+    prepare_process()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("spcl").setLevel(logging.INFO)
     try:

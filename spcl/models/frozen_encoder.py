@@ -19,7 +19,8 @@ from spcl.models.inference import in_parts
 from spcl.packs.transform import Transform
 from spcl.parallel import map_in_order
 
-CPU_BATCH_SIZE, GPU_BATCH_SIZE = 16, 128  # a CPU is fastest on batches that fit its cache
+CPU_BATCH_PIXELS = 16 * 224**2  # a CPU is fastest on batches that fit its cache
+BATCH_SIZES = (16, 128)  # the least and the most, which a GPU takes
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,8 @@ class FrozenEncoder:
                 return self.backbone(images).float().cpu()
 
         views = map_in_order(read, files, torch.get_num_threads(), "Images")
-        at_once = CPU_BATCH_SIZE if device.type == "cpu" else GPU_BATCH_SIZE
+        fitting = int(np.clip(CPU_BATCH_PIXELS // self.image_size**2, *BATCH_SIZES))
+        at_once = fitting if device.type == "cpu" else BATCH_SIZES[1]
         while batch := list(islice(views, at_once)):
             outputs = torch.empty(0)
             if readable := [view for view in batch if not isinstance(view, Unreadable)]:

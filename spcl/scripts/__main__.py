@@ -2,7 +2,6 @@
 
 import argparse
 import atexit
-import gc
 import logging
 import os
 from importlib import import_module
@@ -12,6 +11,7 @@ from spcl.errors import UserError, describe_failure
 from spcl.files import read_json
 from spcl.runner.job_logs import Formatter
 from spcl.runner.publish import finish_job
+from spcl.startup import prepare_process
 from spcl.store.execute import Spec, make_entry
 
 log = logging.getLogger("spcl")
@@ -57,9 +57,7 @@ def _start_logging(label: str, file: Path | None) -> None:
 
 
 if __name__ == "__main__":
-    # Importing torch makes about a million objects. Searching them for garbage, and freeing them one by one
-    # at exit, would take a third of a short job's time.
-    gc.set_threshold(700, 10, 10_000)  # young objects are collected as usual
+    prepare_process()
     status = main()
     atexit._run_exitfuncs()
-    os._exit(status)
+    os._exit(status)  # sooner than freeing every object

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from spcl.errors import UserError, describe_failure
 from spcl.files import read_csv
 from spcl.runner.timing import Rate
+from spcl.startup import prepare_process
 from spcl.store.entries import Entry
 from spcl.store.execute import Spec, job_spec, make_entry
 from spcl.store.jobs import Job
@@ -33,7 +34,7 @@ class Outcome(NamedTuple):
 
 def measure(job: Job, store: Path, threads: int) -> Outcome:
     try:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), prepare_process) as process:
             return process.submit(_run, job_spec(job, store), threads, job.cost.work, time.monotonic()).result()
     except BrokenProcessPool:
         return Outcome(fault=KILLED)
