@@ -1,6 +1,8 @@
 """The command line's help, its progress bar, and `spcl plan` of a target."""
 
 import json
+import os
+import subprocess
 import sys
 import time
 
@@ -37,3 +39,14 @@ def test_only_a_terminal_gets_a_bar(is_terminal, capsys, monkeypatch):
         for seconds in progress([1.05 if is_terminal else 0, 0], "Waiting"):
             time.sleep(seconds)
     assert ("Waiting:  50%|" in capsys.readouterr().err) == is_terminal
+
+
+@pytest.mark.parametrize(
+    ("given", "spins"), [({}, "10000"), ({"GOMP_SPINCOUNT": "7"}, "7"), ({"OMP_WAIT_POLICY": "ACTIVE"}, "None")]
+)
+def test_threads_spin_briefly_unless_the_user_has_said_how_they_wait(given, spins):
+    code = "import atexit, os, sys; from spcl.cli import main\n"
+    code += "assert 'torch' not in sys.modules; atexit.register(lambda: print(os.getenv('GOMP_SPINCOUNT'))); main()"
+    kept = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    printed = subprocess.check_output([sys.executable, "-c", code, "--version"], env=kept | given, text=True)
+    assert printed.split()[-1] == spins
