@@ -13,7 +13,7 @@ from spcl.models.backbones import build_backbone
 from spcl.paths import PACKAGE
 from spcl.plan.init import describe_model
 
-BASE = ("__init__", "errors", "files", "paths", "digests", "progress", "parallel", "randomness", "hardware")
+BASE = ("__init__", "errors", "files", "paths", "digests", "progress", "parallel", "randomness", "hardware", "startup")
 PLANNING = ("config", "outputs", "store", "images", "datasets", "jobs", "evaluations", "plan", "runner")
 LAYERS = (
     *BASE,

@@ -36,7 +36,7 @@ class Views:
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
         strengths = Strengths(**{key: settings[key] for key in Strengths.__annotations__})
-        return cls(settings["image_size"], settings["crop_scale"], strengths, settings.get("flip", True))
+        return cls(settings["image_size"], settings["crop_scale"], strengths, settings["flip"])
 
     def draw(self, sizes: np.ndarray, shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """One row of parameters for each image, given its original size and its stored shape, both (N, 2)."""

@@ -46,7 +46,7 @@ def _views(task: Task) -> dict[str, Any]:
     from spcl.augment.views import Views
 
     train, masks = read_pack(task.inputs["train"]), read_pack(task.inputs["masks"])
-    views = Views.of(task.settings)
+    views = Views.of({**task.settings, "flip": False})
     rows = pick_rows(train.manifest, SHOWN)
     rng = generator(0, "sample views")
     plain = views.draw(train.manifest.sizes[rows], train.shapes[rows], rng)

@@ -157,6 +157,7 @@ def test_the_tree_as_it_is_printed():
         ("prototype_layers=layer2", {"spcl"}, SCORED | {"ami"}),
         ("doubtful_share=0.1", {"spcl"}, SCORED | {"ami"}),
         ("optimiser=adam", ALL, SCORED | {"ami"}),
+        ("flip=false", ALL, SCORED | {"ami"}),
         ("fade_share=1 finetune_epochs=2 shapeaug_views=one cue_images=5", set(), set()),
         ("gram_crop=16", set(), {"style", "smoothgrad"}),
         ("probe=sgd", set(), {"linear", "style", "smoothgrad"}),
@@ -177,7 +178,7 @@ def test_a_setting_changes_exactly_what_depends_on_it(pairs, retrained, evaluate
 
 def test_every_setting_of_a_recipe_is_part_of_some_key():
     extras = "optimiser=adam prototype_layers=1 doubtful_share=0.1 finetune_epochs=2 gram_crop=16 switch_epoch=3"
-    extras += " lr_warmup_share=0.1 shape_weight=2 shape_embedding=network"
+    extras += " lr_warmup_share=0.1 shape_weight=2 shape_embedding=network flip=false"
     methods = "methods=pcl,spcl-fade,simclr-shapeaug,supervised-background evaluations=linear,knn,smoothgrad,cues,ood"
     jobs = upstream(work(f"{OWN} probe=sgd warmup_epochs=1 {extras} {methods}").plan.results.values()).values()
     unnamed = set(KEYS) - {key for job in jobs for key in job.settings}
