@@ -49,11 +49,11 @@ def inventory_of(
 
 
 def count_images(listing: Listing, fingerprints: dict[str, str], files: dict[str, list[str]]) -> Inventory:
-    labelled, notes = sum(image.class_name is not None for image in listing.train), listing.notes
-    sizes = Counter(image.class_name for image in (listing.val or listing.train))
+    counts = Counter(image.class_name for image in listing.train if image.class_name is not None)
+    labelled, notes = counts.total(), listing.notes
+    sizes = Counter(image.class_name for image in listing.val) or counts
     if unscored := [name for name in listing.classes if sizes[name] < (1 if listing.val else 2)]:
         notes = [*notes, f"No held-out image is of {some(unscored)}, so no score covers them."]
-    counts = Counter(image.class_name for image in listing.train if image.class_name is not None)
     most = max(counts.values(), default=0)
     if rare := [name for name in listing.classes if 0 < counts[name] < RARE_SHARE * most]:
         fewest = f"as few as {min(counts.values()):,}, where the largest has {most:,}"

@@ -20,7 +20,7 @@ from spcl.packs.transform import Transform
 from spcl.parallel import map_in_order
 
 CPU_BATCH_PIXELS = 16 * 224**2  # a CPU is fastest on batches that fit its cache
-BATCH_SIZES = (16, 128)  # the least and the most, which a GPU takes
+SMALLEST_BATCH, LARGEST_BATCH = 16, 128
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ class FrozenEncoder:
                 return self.backbone(images).float().cpu()
 
         views = map_in_order(read, files, torch.get_num_threads(), "Images")
-        fitting = int(np.clip(CPU_BATCH_PIXELS // self.image_size**2, *BATCH_SIZES))
-        at_once = fitting if device.type == "cpu" else BATCH_SIZES[1]
+        fitting = int(np.clip(CPU_BATCH_PIXELS // self.image_size**2, SMALLEST_BATCH, LARGEST_BATCH))
+        at_once = fitting if device.type == "cpu" else LARGEST_BATCH
         while batch := list(islice(views, at_once)):
             outputs = torch.empty(0)
             if readable := [view for view in batch if not isinstance(view, Unreadable)]:

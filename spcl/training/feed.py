@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import repeat
 
 import numpy as np
@@ -24,7 +25,7 @@ class Feed:
     counterfactual_labels: np.ndarray | None  # (N, 3)
     seed: int
 
-    @property
+    @cached_property
     def rows(self) -> np.ndarray:
         return self.learner.rows(self.packs["images"].pack.manifest)
 
