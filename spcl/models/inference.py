@@ -13,6 +13,7 @@ from spcl.augment.views import normalise
 from spcl.devices import autocast
 from spcl.errors import UserError
 from spcl.models.encoder import GroupedBatchNorm
+from spcl.models.winograd import WinogradConv2d
 from spcl.packs.batches import Batches
 from spcl.progress import progress
 
@@ -27,7 +28,7 @@ def with_folded_norms(network: nn.Module) -> nn.Module:
     for pair in folded.modules():
         if isinstance(pair, nn.Sequential) and len(pair) == 2:
             convolution, norm = pair
-            if type(convolution) is nn.Conv2d and type(norm) in (nn.BatchNorm2d, GroupedBatchNorm):
+            if type(convolution) in (nn.Conv2d, WinogradConv2d) and type(norm) in (nn.BatchNorm2d, GroupedBatchNorm):
                 pair[0], pair[1] = nn.utils.fuse_conv_bn_eval(convolution, cast(nn.BatchNorm2d, norm)), nn.Identity()
     return folded
 
