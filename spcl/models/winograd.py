@@ -1,6 +1,7 @@
 """3 × 3 convolutions in a quarter of the multiplications (Lavin and Gray, 2016), for fp32 on a CPU.
 
-Along one axis, a tile's outputs are Aᵀ·((G·kernel) ⊙ (B·inputs)). Summed over channels, each ⊙ is a matrix product.
+Along one axis, a tile's outputs are Aᵀ·((G·kernel) ⊙ (B·inputs)), where B is their Bᵀ. Summed over channels, each
+of the P products in ⊙ is one of matrices. A tile has P² of them over both axes.
 """
 
 import math
@@ -23,7 +24,7 @@ SHORT_SIDES = {
 
 
 def use_winograd(network: nn.Module) -> None:
-    """Only with AVX2, where it is measured. Wider vectors speed up torch's own convolution more than this one."""
+    """Change the class of each convolution that gains. Only with AVX2, since AVX-512 and ARM are not measured."""
     for module in network.modules() if torch.backends.cpu.get_cpu_capability() == "AVX2" else ():
         if type(module) is nn.Conv2d and module.in_channels >= FEWEST_CHANNELS:
             is_plain = (module.groups, module.dilation, module.padding_mode) == (1, (1, 1), "zeros")
@@ -34,10 +35,11 @@ def use_winograd(network: nn.Module) -> None:
 class WinogradConv2d(nn.Conv2d):
     def forward(self, maps: Tensor) -> Tensor:
         is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
-        if is_traced or not maps.is_cpu or maps.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
+        is_fp32 = maps.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        if is_traced or not (maps.is_cpu and is_fp32 and maps.dim() == 4):
             return super().forward(maps)
-        tiles = maps.shape[:-3].numel() * math.prod(math.ceil(side / TILE / self.stride[0]) for side in maps.shape[-2:])
-        if maps.dim() != 4 or tiles < FEWEST_TILES[self.stride]:
+        tiles = len(maps) * math.prod(math.ceil(side / TILE / self.stride[0]) for side in maps.shape[2:])
+        if tiles < FEWEST_TILES[self.stride]:
             return super().forward(maps)
         outputs = convolve(maps, self.weight, self.stride)
         return outputs if self.bias is None else outputs.add_(self.bias[:, None, None])
@@ -115,14 +117,17 @@ def _plan(size: tuple[int, ...], stride: tuple[int, ...], tiles: int) -> _Plan:
 
 
 def _rows(maps: Tensor) -> Tensor:
+    """(B·H·W, C), which is a view if the maps are channels-last."""
     return maps.detach().permute(0, 2, 3, 1).contiguous().flatten(0, 2)
 
 
-def _by_product(tiles: Tensor, products: int) -> Tensor:
-    return tiles.view(-1, products, tiles.shape[1]).transpose(0, 1)
+def _by_product(tiles: Tensor, count: int) -> Tensor:
+    """From (tiles·P², C) to (P², tiles, C), where `count` is P²."""
+    return tiles.view(-1, count, tiles.shape[1]).transpose(0, 1)
 
 
 def _multiply(tiles: Tensor, kernels: Tensor) -> Tensor:
+    """From (tiles·P², C) to (tiles·P², K), by `kernels` (P², C, K)."""
     products = tiles.new_empty(len(tiles), kernels.shape[2])
     torch.bmm(_by_product(tiles, len(kernels)), kernels, out=_by_product(products, len(kernels)))
     return products

@@ -3,6 +3,7 @@
 import copy
 
 import pytest
+import tiny
 import torch
 from torch import nn
 from torch.nn import functional as F
@@ -25,9 +26,8 @@ def on_avx2(monkeypatch):
 def test_outputs_and_gradients_are_those_of_a_convolution(monkeypatch, size, stride):
     monkeypatch.setattr(winograd, "MOST_TILES", 8)  # several parts, of which the last is short
     generator = torch.Generator().manual_seed(0)
-    maps, weight = (
-        torch.randn(shape, generator=generator).requires_grad_() for shape in [(11, 5, *size), (6, 5, 3, 3)]
-    )
+    maps, weight = torch.randn(11, 5, *size, generator=generator), torch.randn(6, 5, 3, 3, generator=generator)
+    maps, weight = maps.requires_grad_(), weight.to(memory_format=torch.channels_last).requires_grad_()
     right, found = F.conv2d(maps.double(), weight.double(), None, stride, 1), convolve(maps, weight, (stride, stride))
     above = torch.randn(right.shape, generator=generator)
     assert found.shape == right.shape and error(found, right) < 1e-5
@@ -60,3 +60,10 @@ def test_half_precision_and_a_few_small_maps_take_torchs_convolution():
     assert torch.equal(layer(maps[:2]), plain(maps[:2]))
     with torch.autocast("cpu", torch.bfloat16):
         assert torch.equal(layer(maps), plain(maps))
+
+
+@pytest.mark.usefixtures("on_avx2")
+def test_training_resumes_exactly(monkeypatch, tmp_path):
+    monkeypatch.setattr(winograd, "FEWEST_TILES", {(1, 1): 1, (2, 2): 1})
+    assert any(isinstance(module, WinogradConv2d) for module in tiny.trainer().objective.modules())
+    tiny.assert_resumes_exactly("spcl", {}, tmp_path / "state")
