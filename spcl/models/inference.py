@@ -27,9 +27,9 @@ def with_folded_norms(network: nn.Module) -> nn.Module:
     folded = copy.deepcopy(network).eval()
     for pair in folded.modules():
         if isinstance(pair, nn.Sequential) and len(pair) == 2:
-            convolution, norm = pair
+            convolution, norm = cast(tuple[nn.Conv2d, nn.BatchNorm2d], pair)
             if type(convolution) in (nn.Conv2d, WinogradConv2d) and type(norm) in (nn.BatchNorm2d, GroupedBatchNorm):
-                pair[0], pair[1] = nn.utils.fuse_conv_bn_eval(convolution, cast(nn.BatchNorm2d, norm)), nn.Identity()
+                pair[0], pair[1] = nn.utils.fuse_conv_bn_eval(convolution, norm), nn.Identity()
     return folded
 
 

@@ -15,7 +15,9 @@ from torch.nn import functional as F
 TILE = 4
 POINTS = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)  # and infinity. These round less than whole numbers do
 TILES_A_THREAD, MOST_TILES = 256, 1024  # at once, so that they stay in the cache
-FEWEST_CHANNELS, FEWEST_TILES = 64, {(1, 1): 32, (2, 2): 128}  # by stride. With fewer, torch's own is as fast
+# With fewer, torch's own is as fast
+FEWEST_CHANNELS = 64
+FEWEST_TILES: dict[tuple[int, ...], int] = {(1, 1): 32, (2, 2): 128}  # by stride
 # B, G and A for sides on which the kernel sees mostly padding
 SHORT_SIDES = {
     1: ([[0, 1, 0]], [[0, 1, 0]], [[1]]),
