@@ -96,12 +96,12 @@ class GroupedBatchNorm(nn.BatchNorm2d):
     def all_at_once(self, features: Tensor) -> Tensor:
         """`forward` as plain reductions, which a compiler fuses into a few large kernels."""
         assert self.running_mean is not None and self.running_var is not None
-        batch, channels, height, width = features.shape
-        grouped = features.permute(0, 2, 3, 1).reshape(self.groups, -1, channels).float()  # (G, B/G·H·W, C)
-        variance, mean = torch.var_mean(grouped, dim=1, keepdim=True, correction=0)  # (G, 1, C)
+        # Merging the batch and pixel axes makes inductor simplify nested indices for minutes in a ResNet's backward.
+        grouped = features.permute(0, 2, 3, 1).unflatten(0, (self.groups, -1)).float()  # (G, B/G, H, W, C)
+        variance, mean = torch.var_mean(grouped, dim=(1, 2, 3), keepdim=True, correction=0)
         with torch.no_grad():
-            unbiased = variance * (grouped.shape[1] / (grouped.shape[1] - 1))
-            for running, found in ((self.running_mean, mean), (self.running_var, unbiased)):
-                running.mul_(STATISTICS_KEPT_EACH_STEP).add_((self.shares * found[:, 0]).sum(dim=0))
+            count = grouped.shape[1:4].numel()
+            for running, found in ((self.running_mean, mean), (self.running_var, variance * (count / (count - 1)))):
+                running.mul_(STATISTICS_KEPT_EACH_STEP).add_((self.shares * found.flatten(1)).sum(dim=0))
         normalised = (grouped - mean) * (torch.rsqrt(variance + self.eps) * self.weight) + self.bias
-        return normalised.to(features.dtype).view(batch, height, width, channels).permute(0, 3, 1, 2)
+        return normalised.to(features.dtype).flatten(0, 1).permute(0, 3, 1, 2)
