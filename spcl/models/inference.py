@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from spcl.augment.views import normalise
 from spcl.devices import autocast
 from spcl.errors import UserError
+from spcl.models.convolutions import FastConv2d
 from spcl.models.encoder import GroupedBatchNorm
-from spcl.models.winograd import WinogradConv2d
 from spcl.packs.batches import Batches
 from spcl.progress import progress
 
@@ -28,7 +28,7 @@ def with_folded_norms(network: nn.Module) -> nn.Module:
     for pair in folded.modules():
         if isinstance(pair, nn.Sequential) and len(pair) == 2:
             convolution, norm = cast(tuple[nn.Conv2d, nn.BatchNorm2d], pair)
-            if type(convolution) in (nn.Conv2d, WinogradConv2d) and type(norm) in (nn.BatchNorm2d, GroupedBatchNorm):
+            if type(convolution) in (nn.Conv2d, FastConv2d) and type(norm) in (nn.BatchNorm2d, GroupedBatchNorm):
                 pair[0], pair[1] = nn.utils.fuse_conv_bn_eval(convolution, norm), nn.Identity()
     return folded
 

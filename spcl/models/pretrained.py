@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from spcl.augment.views import MEAN, STD
 from spcl.config.init import source_of
 from spcl.errors import UserError
-from spcl.models.winograd import use_winograd
+from spcl.models.convolutions import use_fast_convolutions
 
 if TYPE_CHECKING:
     from spcl.models.model import Model
@@ -65,7 +65,7 @@ class Pretrained(nn.Module):
 
     def place(self, device: torch.device) -> Self:
         if self.memory_format == torch.channels_last:
-            use_winograd(self)
+            use_fast_convolutions(self)
         return self.to(device, memory_format=self.memory_format)  # type: ignore[call-overload]
 
     def forward(self, images: Tensor) -> Tensor:

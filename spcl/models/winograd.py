@@ -4,47 +4,21 @@ Along one axis, a tile's outputs are Aᵀ·((G·kernel) ⊙ (B·inputs)), where 
 of the P products in ⊙ is one of matrices. A tile has P² of them over both axes.
 """
 
-import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 TILE = 4
 POINTS = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)  # and infinity. These round less than whole numbers do
 TILES_A_THREAD, MOST_TILES = 256, 1024  # at once, so that they stay in the cache
-# With fewer, torch's own is as fast
-FEWEST_CHANNELS = 64
-FEWEST_TILES: dict[tuple[int, ...], int] = {(1, 1): 32, (2, 2): 128}  # by stride
 # B, G and A for sides on which the kernel sees mostly padding
 SHORT_SIDES = {
     1: ([[0, 1, 0]], [[0, 1, 0]], [[1]]),
     2: ([[0, 1, 1, 0], [0, 0, 1, 0], [0, 1, 0, 0]], [[0, 1, 0], [0, -1, 1], [1, -1, 0]], [[1, 1], [1, 0], [0, 1]]),
 }
-
-
-def use_winograd(network: nn.Module) -> None:
-    """Change the class of each convolution that gains. Only with AVX2, since AVX-512 and ARM are not measured."""
-    for module in network.modules() if torch.backends.cpu.get_cpu_capability() == "AVX2" else ():
-        if type(module) is nn.Conv2d and module.in_channels >= FEWEST_CHANNELS:
-            is_plain = (module.groups, module.dilation, module.padding_mode) == (1, (1, 1), "zeros")
-            if is_plain and (module.kernel_size, module.padding) == ((3, 3), (1, 1)) and module.stride in FEWEST_TILES:
-                module.__class__ = WinogradConv2d
-
-
-class WinogradConv2d(nn.Conv2d):
-    def forward(self, maps: Tensor) -> Tensor:
-        is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
-        is_fp32 = maps.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        if is_traced or not (maps.is_cpu and is_fp32 and maps.dim() == 4):
-            return super().forward(maps)
-        tiles = len(maps) * math.prod(math.ceil(side / TILE / self.stride[0]) for side in maps.shape[2:])
-        if tiles < FEWEST_TILES[self.stride]:
-            return super().forward(maps)
-        outputs = convolve(maps, self.weight, self.stride)
-        return outputs if self.bias is None else outputs.add_(self.bias[:, None, None])
 
 
 def convolve(maps: Tensor, weight: Tensor, stride: tuple[int, ...]) -> Tensor:

@@ -18,7 +18,7 @@ from spcl.config.settings import Settings
 from spcl.devices import choose_dtype, lacks_for_compiling
 from spcl.errors import UserError, some
 from spcl.models.checkpoints import damaged, load_checkpoint, save_checkpoint, under
-from spcl.models.winograd import use_winograd
+from spcl.models.convolutions import use_fast_convolutions
 from spcl.objectives.prototypes import Prototypes
 from spcl.packs.batches import Batches
 from spcl.training import health
@@ -90,7 +90,7 @@ class Trainer:
         self.learner = learner(phase, settings, classes, self.seed, self.dtype, self.processes, self.inputs)
         self.objective = Objective(self.learner, self.seed)
         self.objective.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        use_winograd(self.objective)
+        use_fast_convolutions(self.objective)
         self.feed = Feed(self.learner, self.packs, self.tables.get("counterfactuals"), self.seed)
         self.weights = self.objective.weights
         self.optimiser = build_optimiser(list(self.weights.values()), settings)

@@ -22,8 +22,8 @@ from spcl.augment.appearance import SIGMA_RANGE
 from spcl.augment.views import MEAN, STD
 from spcl.config.settings import Settings
 from spcl.devices import autocast, choose_dtype
+from spcl.models.convolutions import use_fast_convolutions
 from spcl.models.encoder import Encoder
-from spcl.models.winograd import use_winograd
 from spcl.training.trainer import should_compile
 
 
@@ -60,8 +60,8 @@ class Bare(Peer):
 
     def __init__(self, settings: Settings, steps: int, device: torch.device) -> None:
         super().__init__(settings, 1e-3, device)
-        use_winograd(self.query)
-        use_winograd(self.key)
+        use_fast_convolutions(self.query)
+        use_fast_convolutions(self.key)
         self.steps = steps
         shape = (settings.batch_size, 3, settings.image_size, settings.image_size)
         self.views = [torch.randn(shape, device=device).contiguous(memory_format=torch.channels_last) for _ in range(2)]

@@ -1,4 +1,4 @@
-"""Winograd's convolution against torch's own, in double precision."""
+"""Our convolutions against torch's own, in double precision."""
 
 import copy
 
@@ -8,8 +8,9 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from spcl.models import winograd
-from spcl.models.winograd import WinogradConv2d, convolve, use_winograd
+from spcl.models import convolutions, winograd
+from spcl.models.convolutions import FastConv2d, use_fast_convolutions
+from spcl.models.winograd import convolve
 
 
 def error(found, right):
@@ -42,8 +43,8 @@ def test_a_frozen_network_keeps_its_answers_its_keys_and_the_gradient_of_its_inp
     layers = [nn.Conv2d(64, 64, 3, **{"padding": 1} | options) for options in [{}, {"stride": 2}, *others]]
     plain = nn.Sequential(*layers).requires_grad_(False)
     network = copy.deepcopy(plain)
-    use_winograd(network)
-    assert [type(layer) for layer in network] == [WinogradConv2d] * 2 + [nn.Conv2d] * len(others)
+    use_fast_convolutions(network)
+    assert [type(layer) for layer in network] == [FastConv2d] * 2 + [nn.Conv2d] * len(others)
     assert network.state_dict().keys() == plain.state_dict().keys()
     maps = torch.randn(32, 64, 16, 16, requires_grad=True)
     found, right = network(maps), plain(maps)
@@ -55,7 +56,7 @@ def test_a_frozen_network_keeps_its_answers_its_keys_and_the_gradient_of_its_inp
 def test_half_precision_and_a_few_small_maps_take_torchs_convolution():
     plain = nn.Conv2d(64, 8, 3, padding=1)
     layer, maps = copy.deepcopy(plain), torch.randn(32, 64, 4, 4)
-    use_winograd(layer)
+    use_fast_convolutions(layer)
     assert not torch.equal(layer(maps), plain(maps))
     assert torch.equal(layer(maps[:2]), plain(maps[:2]))
     with torch.autocast("cpu", torch.bfloat16):
@@ -63,7 +64,25 @@ def test_half_precision_and_a_few_small_maps_take_torchs_convolution():
 
 
 @pytest.mark.usefixtures("on_avx2")
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("size", [(1, 1), (1, 2), (2, 1), (2, 2), (2, 3)])
+def test_tiny_maps_in_bf16_get_a_convolutions_outputs_and_gradients(monkeypatch, size, stride):
+    torch.manual_seed(0)
+    layer, maps = nn.Conv2d(64, 8, 3, stride, padding=1), torch.randn(5, 64, *size, requires_grad=True)
+    right = F.conv2d(maps.double(), layer.weight.double(), layer.bias.double(), stride, 1)
+    use_fast_convolutions(layer)
+    if size != (2, 3):
+        monkeypatch.delattr(F, "conv2d")
+    with torch.autocast("cpu", torch.bfloat16):
+        found = layer(maps)
+    assert (found.shape, found.dtype) == (right.shape, torch.bfloat16) and error(found, right) < 0.02
+    above = torch.randn(right.shape)
+    gradients = (torch.autograd.grad((each * above).sum(), (maps, *layer.parameters())) for each in (found, right))
+    assert max(map(error, *gradients)) < 0.02
+
+
+@pytest.mark.usefixtures("on_avx2")
 def test_training_resumes_exactly(monkeypatch, tmp_path):
-    monkeypatch.setattr(winograd, "FEWEST_TILES", {(1, 1): 1, (2, 2): 1})
-    assert any(isinstance(module, WinogradConv2d) for module in tiny.trainer().objective.modules())
+    monkeypatch.setattr(convolutions, "FEWEST_TILES", {(1, 1): 1, (2, 2): 1})
+    assert any(isinstance(module, FastConv2d) for module in tiny.trainer().objective.modules())
     tiny.assert_resumes_exactly("spcl", {}, tmp_path / "state")
